@@ -1,0 +1,1 @@
+"""Smart-camera software that publishes what happened over MQTT."""

@@ -1,0 +1,74 @@
+"""An event, and the JSON object that users receive for it."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from typing import Any, Literal
+
+from appliance.geometry import Box
+from appliance.observation import Kind
+
+SCHEMA_VERSION = 1
+
+Phase = Literal["start", "end", "once"]
+Ending = Literal["resolved", "lost", "offline", "disarmed", "shutdown", "eof"]
+EventType = Literal[
+    "presence",
+    "action",
+    "anomaly",
+    "tamper",
+    "intrusion",
+    "loitering",
+    "inactivity",
+    "left_object",
+    "crowd",
+    "crossing",
+]
+
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def utc_text(unix_s: float) -> str:
+    moment = _UNIX_EPOCH + timedelta(milliseconds=round(unix_s * 1000))
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Times are on the frames' clock; the wall clock enters only in `message`."""
+
+    id: str
+    phase: Phase
+    type: EventType
+    label: str
+    start_s: float
+    time_s: float
+    score: float
+    reason: str
+    kind: Kind | None = None
+    track: int | None = None
+    box: Box | None = None
+    zones: tuple[str, ...] = ()
+    direction: str | None = None
+    ended: Ending | None = None
+
+    def message(self, device: str, camera: str, epoch_s: float) -> dict[str, Any]:
+        """The published form. `epoch_s` is the Unix time at which the frames' clock read 0."""
+        optional = {"direction": self.direction, "ended": self.ended}
+        return {
+            "schema": SCHEMA_VERSION,
+            "id": self.id,
+            "phase": self.phase,
+            "device": device,
+            "camera": camera,
+            "type": self.type,
+            "label": self.label,
+            "start": utc_text(epoch_s + self.start_s),
+            "time": utc_text(epoch_s + self.time_s),
+            "score": round(float(self.score), 3),
+            "kind": self.kind,
+            "track": self.track,
+            "box": self.box.as_list() if self.box else None,
+            "zones": list(self.zones),
+            "reason": self.reason,
+            **{key: value for key, value in optional.items() if value is not None},
+        }

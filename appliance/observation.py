@@ -1,0 +1,113 @@
+"""What the stages of the pipeline hand to one another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.frame import Frame, Image
+from appliance.geometry import Box, Point
+
+Kind = Literal["person", "vehicle", "other"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Motion:
+    """The gate's view of a frame. Its images share one small size and last until the next frame."""
+
+    is_open: bool
+    regions: tuple[Box, ...]
+    """Where something real differs from the background."""
+    picture: Image
+    """The frame's luma, scaled down."""
+    foreground: Image
+    """255 where something real differs from the background, else 0."""
+    history: Image
+    """The motion history image: 255 where a pixel has just changed, fading to 0."""
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    """One thing, followed from frame to frame whether it moves or stands."""
+
+    id: int
+    box: Box
+    velocity: Point
+    """Fractions of the picture per second."""
+    born_s: float
+    """When it was first seen, which is before it was confirmed and given out."""
+    moved_s: float
+    """When any part of it last moved."""
+    settled_s: float
+    """Since when it has stayed in its place; the present while it travels."""
+    origin: Box
+    """Where it was first seen."""
+    hidden: bool = False
+    """It is not seen in this frame, and `box` is where it is believed to be."""
+    touching: tuple[int, ...] = ()
+    """Other tracks that share its region."""
+    split_from: int | None = None
+    """The track that it came out of, as a bag does from whoever carried it."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Recognition:
+    """What the model last made of a track."""
+
+    time_s: float
+    """When the track was last sampled."""
+    kind: Kind
+    """Settled over the track's life, so it seldom changes."""
+    kind_score: float
+    actions: Mapping[str, float]
+    """Probabilities by label; empty until the model has seen enough frames in a row."""
+    embedding: NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Observation:
+    """Everything that detectors may know of one analysed frame."""
+
+    frame: Frame
+    motion: Motion
+    tracks: tuple[Track, ...]
+    recognitions: Mapping[int, Recognition]
+    """By track id; a track that the model has not seen yet has none."""
+    local_time: datetime | None
+    """The wall clock in the device's time zone, where it is known."""
+
+    @property
+    def time_s(self) -> float:
+        return self.frame.time_s
+
+    def kind_of(self, track: Track) -> Kind | None:
+        recognition = self.recognitions.get(track.id)
+        return recognition.kind if recognition else None
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What detectors ask of earlier stages. It applies to the next frame only."""
+
+    hold: frozenset[int] = frozenset()
+    """Tracks to keep however long they are still, until they are seen to have left."""
+    pin: frozenset[int] = frozenset()
+    """Tracks to keep in place even when they cannot be seen, as for a person down in the dark."""
+    look_first: frozenset[int] = frozenset()
+    """Tracks that get the model before others."""
+    stop_learning: bool = False
+    """Something is wrong, and must not be learnt as normal."""
+    new_view: bool = False
+    """The camera points somewhere else now: forget the background and what was normal."""
+
+    def __or__(self, other: "Hints") -> "Hints":
+        return Hints(
+            self.hold | other.hold,
+            self.pin | other.pin,
+            self.look_first | other.look_first,
+            self.stop_learning or other.stop_learning,
+            self.new_view or other.new_view,
+        )

@@ -1,0 +1,1 @@
+"""The shipped model, installed as `appliance.model_files`."""

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from evaluation.footage import DATA
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("APPLIANCE_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped in CI: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def footage():
+    if not DATA.is_dir():
+        pytest.skip("needs the labelled footage; set APPLIANCE_DATA")
+    return DATA

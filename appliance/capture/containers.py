@@ -1,0 +1,73 @@
+"""Opening FFmpeg's inputs, and finding the video in them."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from appliance.capture.errors import CaptureError
+
+# Twice 8K. The decoder refuses more, so that a wrong header cannot exhaust the memory.
+MOST_PIXELS = 8192 * 8192
+DECODER_OPTIONS = {"max_pixels": str(MOST_PIXELS)}
+# FFmpeg would draw any text file as a film of a terminal.
+TEXT_CODECS = frozenset({"ansi", "bintext", "xbin", "idf"})
+
+
+def open_file(path: Path) -> InputContainer:
+    try:
+        # With the prefix and the list, neither a name nor a playlist can reach the network.
+        container = av.open(
+            f"file:{path}",
+            options={"protocol_whitelist": "file", **DECODER_OPTIONS},
+            metadata_errors="replace",
+        )
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise CaptureError(f"cannot be read: {error.strerror}") from None
+    except av.FFmpegError:
+        raise CaptureError(_why_unreadable(path)) from None
+    if container.format.name == "image2" or container.format.name == "png_pipe":
+        container.close()
+        raise CaptureError("not a video: it is a still picture")
+    return container
+
+
+def _why_unreadable(path: Path) -> str:
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(8)
+        if not head:
+            return "not a video: the file is empty"
+        if head[4:] == b"ftyp":
+            return "truncated or damaged: this MP4 file has no index, so none of it can be read"
+    return "not a video, or not in a format that FFmpeg reads"
+
+
+def video_stream(container: InputContainer) -> av.VideoStream:
+    """The first moving picture, set up to decode on the caller's thread alone."""
+    for stream in container.streams.video:
+        if stream.disposition & Disposition.attached_pic:
+            continue
+        if stream.codec_context is None:
+            raise CaptureError("its video is in a coding that FFmpeg cannot decode")
+        if stream.codec_context.name in TEXT_CODECS:
+            raise CaptureError("not a video: it is text")
+        stream.codec_context.thread_count = 1
+        stream.codec_context.options = dict(DECODER_OPTIONS)
+        return stream
+    raise CaptureError("not a video: it holds no moving pictures")
+
+
+def declared_rate(stream: av.VideoStream) -> Fraction | None:
+    # A bare H.264 or HEVC stream has FFmpeg's default as its average, and its own rate as the guess.
+    if stream.container.format.flags & av.format.Flags.no_timestamps.value:
+        rate = stream.codec_context.framerate or stream.guessed_rate
+    else:
+        rate = stream.average_rate or stream.guessed_rate
+    return Fraction(rate.numerator, rate.denominator) if rate else None
+
+
+def pixel_aspect(stream: av.VideoStream) -> float:
+    return float(stream.sample_aspect_ratio or 1)

@@ -1,0 +1,75 @@
+"""From FFmpeg's pictures, in any pixel format, to frames."""
+
+from functools import partial
+from typing import cast
+
+import av
+import numpy as np
+from av.sidedata.sidedata import Type as SideDataType
+from av.video.reformatter import VideoReformatter
+
+from appliance.capture.orientation import UPRIGHT, Orientation
+from appliance.frame import Frame, Image
+
+# Formats whose first plane already is 8-bit luma.
+LUMA_FIRST = frozenset(
+    {"gray", "nv12", "nv21", "nv16", "nv24"}
+    | {
+        f"yuv{kind}{layout}p"
+        for kind in ("", "j", "a")
+        for layout in (410, 411, 420, 422, 440, 444)
+    }
+)
+# No camera's pixels are more oblong than this; a header that says so is wrong.
+MOST_OBLONG_PIXEL = 4.0
+
+
+class FrameMaker:
+    """Makes upright frames of one stream's pictures, and notices when their size changes."""
+
+    def __init__(self, pixel_aspect: float = 1.0, mounting: Orientation = UPRIGHT) -> None:
+        believable = 1 / MOST_OBLONG_PIXEL <= pixel_aspect <= MOST_OBLONG_PIXEL
+        self._pixel_aspect = pixel_aspect if believable else 1.0
+        self._mounting = mounting
+        self._orientation = mounting
+        self._size: tuple[int, int] | None = None
+        self._reformatter = VideoReformatter()
+
+    def make(self, picture: av.VideoFrame, time_s: float, after_break: bool = False) -> Frame:
+        size = (picture.width, picture.height)
+        if self._size is None:
+            self._orientation = _recorded_orientation(picture).then(self._mounting)
+        elif size != self._size:
+            after_break = True
+        self._size = size
+        orientation = self._orientation
+        return Frame(
+            orientation.apply(self._luma(picture)),
+            time_s,
+            partial(_colour, picture, orientation),
+            after_break,
+            1 / self._pixel_aspect if orientation.transpose else self._pixel_aspect,
+        )
+
+    def _luma(self, picture: av.VideoFrame) -> Image:
+        if picture.format.name not in LUMA_FIRST:
+            # Not "gray", which would stretch the range and so differ from 8-bit video.
+            picture = self._reformatter.reformat(picture, format="yuv420p", threads=1)
+        plane = picture.planes[0]
+        stride = plane.line_size
+        rows = np.ndarray((plane.height, plane.width), np.uint8, plane, 0, (abs(stride), 1))
+        rows.flags.writeable = False
+        return rows if stride > 0 else np.ascontiguousarray(rows[::-1])
+
+
+def _recorded_orientation(picture: av.VideoFrame) -> Orientation:
+    matrix = picture.side_data.get(SideDataType.DISPLAYMATRIX)
+    if matrix is None:
+        return UPRIGHT
+    return Orientation.from_display_matrix(np.frombuffer(bytes(matrix), np.int32).tolist())
+
+
+def _colour(picture: av.VideoFrame, orientation: Orientation) -> Image:
+    # A reformatter serves one thread only, and this may be called from any.
+    bgr = VideoReformatter().reformat(picture, format="bgr24", threads=1).to_ndarray()
+    return orientation.apply(np.array(cast(Image, bgr), order="C"))

@@ -1,7 +1,7 @@
 """What the stages of the pipeline hand to one another."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -67,27 +67,6 @@ class Recognition:
     embedding: NDArray[np.float32]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Observation:
-    """Everything that detectors may know of one analysed frame."""
-
-    frame: Frame
-    motion: Motion
-    tracks: tuple[Track, ...]
-    recognitions: Mapping[int, Recognition]
-    """By track id; a track that the model has not seen yet has none."""
-    local_time: datetime | None
-    """The wall clock in the device's time zone, where it is known."""
-
-    @property
-    def time_s(self) -> float:
-        return self.frame.time_s
-
-    def kind_of(self, track: Track) -> Kind | None:
-        recognition = self.recognitions.get(track.id)
-        return recognition.kind if recognition else None
-
-
 @dataclass(frozen=True, slots=True)
 class Hints:
     """What detectors ask of earlier stages. It applies to the next frame only."""
@@ -111,3 +90,26 @@ class Hints:
             self.stop_learning or other.stop_learning,
             self.new_view or other.new_view,
         )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Observation:
+    """Everything that detectors may know of one analysed frame."""
+
+    frame: Frame
+    motion: Motion
+    tracks: tuple[Track, ...]
+    recognitions: Mapping[int, Recognition]
+    """By track id; a track that the model has not seen yet has none."""
+    local_time: datetime | None
+    """The wall clock in the device's time zone, where it is known."""
+    hints: Hints = field(default_factory=Hints)
+    """What all the detectors asked for on the frame before."""
+
+    @property
+    def time_s(self) -> float:
+        return self.frame.time_s
+
+    def kind_of(self, track: Track) -> Kind | None:
+        recognition = self.recognitions.get(track.id)
+        return recognition.kind if recognition else None

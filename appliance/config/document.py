@@ -1,0 +1,167 @@
+"""Reads YAML into plain values, remembering the line of each.
+
+Every scalar stays text, so that a camera named `on` or a password of `0123` is what was typed.
+The schema then gives each its type.
+"""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+"""Counted with aliases written out, which a small file can multiply without bound."""
+
+Location = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+_QUOTE_IT = "put a value that holds special characters in 'single quotes'"
+_TAB = "a tab is used to indent; use spaces"
+
+
+@dataclass(frozen=True, order=True)
+class Fault:
+    line: int
+    problem: str
+    location: Location = field(default=(), compare=False)
+
+
+class UnreadableError(Exception):
+    def __init__(self, *faults: Fault) -> None:
+        self.faults = faults
+
+
+class _Loader(yaml.BaseLoader):
+    """Takes what people type and PyYAML refuses, where it can mean only one thing."""
+
+    def __init__(self, content: bytes) -> None:
+        self.tab_lines: list[int] = []
+        super().__init__(content)
+
+    def check_plain(self) -> bool:
+        return self.buffer[self.pointer] in "@%`" or super().check_plain()  # type: ignore[no-untyped-call]
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()  # type: ignore[no-untyped-call]
+        while self.buffer[self.pointer] == "\t":
+            before = self.buffer[self.buffer.rfind("\n", 0, self.pointer) + 1 : self.pointer]
+            self.forward()
+            while self.buffer[self.pointer] in " \t":
+                self.forward()
+            if not (before.strip() or self.flow_level or self.buffer[self.pointer] in "#\r\n\0"):
+                self.tab_lines.append(self.line + 1)
+            super().scan_to_next_token()  # type: ignore[no-untyped-call]
+
+
+class Document:
+    def __init__(self, content: bytes) -> None:
+        self.faults: list[Fault] = []
+        self._lines: dict[Location, int] = {}
+        self._values_left = MAX_VALUES
+        root = _compose(content)
+        self.value: Any = self._read(root, ()) if root else None
+
+    def line_of(self, location: Location) -> int:
+        """Of the value there or, if there is none, of the nearest block around it."""
+        while location and location not in self._lines:
+            location = location[:-1]
+        return self._lines.get(location, 1)
+
+    def _read(self, node: yaml.Node, location: Location) -> Any:
+        self._spend(node, len(location))
+        self._lines.setdefault(location, _line(node))
+        if not node.tag.startswith("tag:yaml.org"):
+            self._fault(location, f"a leading ! has no meaning here; {_QUOTE_IT}")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._read(item, (*location, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            entries = self._entries(node, location, len(location))
+            self._lines |= {(*location, name): _line(key) for name, (key, _) in entries.items()}
+            return {
+                name: self._read(value, (*location, name)) for name, (_, value) in entries.items()
+            }
+        assert isinstance(node, yaml.ScalarNode)
+        if node.style is None and node.value in ("", "~", "null"):
+            if location[-1:] == ("password",):
+                self._fault(location, f"is empty (a leading # starts a comment); {_QUOTE_IT}")
+            return None
+        return _VARIABLE.sub(lambda match: self._variable(match, location), node.value)
+
+    def _entries(
+        self, node: yaml.Node, location: Location, depth: int
+    ) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """Keys and values by name, with those of `<<` merged in."""
+        self._spend(node, depth)
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        if not isinstance(node, yaml.MappingNode):
+            raise UnreadableError(Fault(_line(node), "<< takes a block of keys", location))
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                self.faults.append(
+                    Fault(_line(key), f"a key must be a word; {_QUOTE_IT}", location)
+                )
+            elif key.value == "<<":
+                for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = self._entries(part, location, depth + 1) | merged
+            elif key.value in own:
+                first = _line(own[key.value][0])
+                problem = f'key "{key.value}" is repeated; merge it with the one on line {first}'
+                self.faults.append(Fault(_line(key), problem, location))
+            else:
+                own[key.value] = key, value
+        return merged | own
+
+    def _variable(self, match: re.Match[str], location: Location) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return f"${{{name}}}"
+        if name not in os.environ:
+            self._fault(location, f"the environment has no {name}; set it, or write $${{{name}}}")
+        return os.environ.get(name, "")
+
+    def _spend(self, node: yaml.Node, depth: int) -> None:
+        self._values_left -= 1
+        if depth > MAX_DEPTH:
+            raise UnreadableError(Fault(_line(node), f"nested more than {MAX_DEPTH} deep"))
+        if self._values_left < 0:
+            raise UnreadableError(Fault(_line(node), f"more than {MAX_VALUES:,} values"))
+
+    def _fault(self, location: Location, problem: str) -> None:
+        self.faults.append(Fault(self.line_of(location), problem, location))
+
+
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def _compose(content: bytes) -> yaml.Node | None:
+    faults: list[Fault] = []
+    try:
+        loader = _Loader(content)
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise UnreadableError(Fault(line, "this is not plain text; save it as UTF-8")) from None
+    try:
+        root = loader.get_single_node()
+    except RecursionError:
+        faults.append(Fault(loader.line + 1, f"nested more than {MAX_DEPTH} deep"))
+    except yaml.MarkedYAMLError as error:
+        faults.append(_syntax_fault(error))
+    if faults or loader.tab_lines:
+        raise UnreadableError(*([Fault(line, _TAB) for line in loader.tab_lines] or faults))
+    return root
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError) -> Fault:
+    mark = error.problem_mark or error.context_mark
+    # PyYAML quotes what it found, which may be part of a password.
+    problem = re.sub(
+        r"(,? but (found|got)|(?<=alias)|(?<=character)) ['\"].*", "", error.problem or ""
+    )
+    begun = f" in what begins on line {error.context_mark.line + 1}" if error.context_mark else ""
+    advice = f"check the indentation, brackets and the space after each colon, and {_QUOTE_IT}"
+    return Fault(mark.line + 1 if mark else 1, f"not YAML ({problem}{begun}); {advice}")

@@ -1,0 +1,62 @@
+"""The whole configuration."""
+
+import difflib
+import hashlib
+import os
+import socket
+import zoneinfo
+from datetime import tzinfo
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tzlocal
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
+
+from appliance.config.camera import CameraSettings
+from appliance.config.mqtt import MqttSettings
+from appliance.config.section import FolderPath, Name, Section
+from appliance.config.web import WebSettings
+
+MAX_CAMERAS = 256
+SERVICE_STATE_DIR = Path("/var/lib/appliance")
+
+
+def _default_state_dir() -> Path:
+    """The service's folder for those who may write there, so that `learn` reaches the service."""
+    if os.access(SERVICE_STATE_DIR, os.W_OK):
+        return SERVICE_STATE_DIR
+    if given_by_systemd := os.environ.get("STATE_DIRECTORY"):
+        return Path(given_by_systemd)
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "appliance"
+
+
+def _timezone(name: Any) -> tzinfo:
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        close = difflib.get_close_matches(str(name).title(), zoneinfo.available_timezones(), n=1)
+        example = close[0] if close else "Europe/Berlin"
+        raise ValueError(f'unknown time zone "{name}"; use a name such as "{example}"') from None
+
+
+def _switch_or_block(given: Any) -> Any:
+    if isinstance(given, str | bool):
+        return {} if TypeAdapter(bool).validate_python(given) else None
+    return given
+
+
+class Settings(Section):
+    device: Name = Field(default_factory=socket.gethostname)
+    state_dir: FolderPath = Field(default_factory=_default_state_dir)
+    timezone: Annotated[tzinfo, PlainValidator(_timezone)] = Field(
+        default_factory=tzlocal.get_localzone
+    )
+    accelerator: Literal["auto", "coral", "tensorrt", "cpu"] = "auto"
+    mqtt: MqttSettings = Field(default_factory=lambda: MqttSettings.model_validate({}))
+    web: Annotated[WebSettings | None, BeforeValidator(_switch_or_block)] = None
+    cameras: dict[Name, CameraSettings] = Field(min_length=1, max_length=MAX_CAMERAS)
+
+    @property
+    def digest(self) -> str:
+        """Tells one configuration from another. No secret goes into it, so none can be guessed."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:12]

@@ -11,3 +11,9 @@ class ConfigError(ApplianceError):
     """The configuration is invalid, so restarting will not help."""
 
     exit_code = 78
+
+
+class UsageError(ApplianceError):
+    """The arguments do not fit together."""
+
+    exit_code = 2

@@ -44,6 +44,9 @@ class Report:
     hints: Hints | None = None
 
 
+NOTHING = Report()
+
+
 class Detector(Protocol):
     def observe(self, observation: Observation) -> Report:
         """Called on every analysed frame, with the gate open or shut."""

@@ -3,10 +3,15 @@
 import cv2
 import numpy as np
 
-from appliance.geometry import Point, Polygon
+from appliance.geometry import Box, Point, Polygon
 
 _RIM = 0.02
 """Feet cut off by the picture's edge count as this far in, where a zone drawn up to it is."""
+
+
+def jitter_margin(box: Box) -> float:
+    """How far a track's feet wander while it stays put: more, the larger it is."""
+    return min(max(0.01, 0.1 * box.height), 0.04)
 
 
 class Area:

@@ -1,0 +1,182 @@
+"""Arguments in, one call out. A command imports what it needs, so that `--help` is instant."""
+
+import os
+import sys
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from appliance.errors import ApplianceError
+
+DEFAULT_CONFIG = Path("/etc/appliance/appliance.yaml")
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+# Each command says for itself what is wrong with a file, and exits with the right code.
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ApplianceError as error:
+            click.echo(error, err=True)
+            ctx.exit(error.exit_code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="appliance", message="%(package)s %(version)s")
+def main() -> None:
+    """Watches cameras, and publishes falls, fights and anomalies over MQTT."""
+    # Pictures here are small, so a library's thread pool costs more than it saves.
+    for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(variable, "1")
+
+
+def _iso_time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except ValueError:
+        raise click.BadParameter(f'"{text}" is not a time like 2027-01-31T08:00:00') from None
+
+
+_config_argument = click.argument("config", type=_PATH, default=DEFAULT_CONFIG)
+_videos_argument = click.argument("videos", metavar="VIDEO...", nargs=-1, required=True)
+_start_option = click.option(
+    "--start",
+    metavar="ISO8601",
+    callback=_iso_time,
+    help="When the first file begins; the others follow on. Default: each file's metadata.",
+)
+
+
+def _camera_options(command: _Command) -> _Command:
+    for name, kind, metavar, text in (
+        ("--state", _PATH, "DIR", "A camera's state folder."),
+        ("--camera", str, "NAME", "Which camera, if the configuration has several."),
+        ("--config", _PATH, "FILE", "Use the settings and state of a configured camera."),
+    ):
+        command = click.option(name, type=kind, metavar=metavar, help=text)(command)
+    return command
+
+
+@main.command()
+@_config_argument
+def run(config: Path) -> None:
+    """Run the service until it is told to stop."""
+    from appliance.commands.run import run
+
+    run(config)
+
+
+@main.command()
+@click.argument("source", required=False)
+@click.option("--config", type=_PATH, metavar="FILE", help="Zones, rules or a broker to try.")
+def demo(source: str | None, config: Path | None) -> None:
+    """Run with a built-in broker, and print what a subscriber gets.
+
+    SOURCE is a file, a URL or "webcam". Without one, a simulated scene plays.
+    """
+    from appliance.commands.demo import demo
+
+    demo(source, config)
+
+
+@main.command()
+@_videos_argument
+@_camera_options
+@_start_option
+@click.option("--trace", type=_PATH, metavar="FILE", help="Write a JSON line for every frame.")
+@click.option("--report", type=_PATH, metavar="FILE", help="Write a self-contained HTML page.")
+def analyze(
+    videos: tuple[str, ...],
+    start: datetime | None,
+    trace: Path | None,
+    report: Path | None,
+    **camera: Any,
+) -> None:
+    """Print the events in video files as JSON Lines."""
+    from appliance.commands.analyze import analyze
+    from appliance.commands.selection import select_camera
+
+    sys.exit(not analyze(videos, select_camera(**camera), start, trace, report))
+
+
+@main.command()
+@_videos_argument
+@_camera_options
+@_start_option
+def learn(videos: tuple[str, ...], start: datetime | None, **camera: Any) -> None:
+    """Learn what is normal for a camera from footage of it."""
+    from appliance.commands.learn import learn
+    from appliance.commands.selection import select_camera
+
+    chosen = select_camera(**camera)
+    learn(videos, chosen.folder_to_write(), chosen.settings, chosen.timezone, start)
+
+
+@main.command()
+@click.argument("folder", type=_PATH)
+@_camera_options
+def teach(folder: Path, **camera: Any) -> None:
+    """Teach a camera new actions from FOLDER/<label>/<clip>.
+
+    The label "other" holds counter-examples.
+    """
+    from appliance.commands.selection import select_camera
+    from appliance.commands.teach import teach
+
+    chosen = select_camera(**camera)
+    teach(folder, chosen.folder_to_write(), chosen.settings)
+
+
+@main.command()
+@_config_argument
+def check(config: Path) -> None:
+    """Validate a configuration, touching no camera or network."""
+    from appliance.commands.check import check
+
+    check(config)
+
+
+@main.command()
+@_config_argument
+def doctor(config: Path) -> None:
+    """Try the cameras, accelerator, broker, disk and clock."""
+    from appliance.commands.doctor import doctor
+
+    sys.exit(not doctor(config))
+
+
+@main.command("test-event")
+@click.argument("label")
+@click.option("--config", type=_PATH, metavar="FILE", default=DEFAULT_CONFIG, show_default=True)
+@click.option("--camera", metavar="NAME", help="Which camera it comes from.")
+def test_event(label: str, config: Path, camera: str | None) -> None:
+    """Send a pretend event, such as a fall, to try an alert."""
+    from appliance.commands.test_event import send_test_event
+
+    send_test_event(config, label, camera)
+
+
+@main.command()
+@click.option("--config", "config_path", type=_PATH, metavar="FILE", help="Use its broker.")
+@click.option("--host", help="The broker's host.")
+@click.option("--port", type=click.IntRange(1, 65535), help="Default: 1883, or 8883 with TLS.")
+@click.option("--username", help="The login name.")
+@click.option("--password", envvar="APPLIANCE_MQTT_PASSWORD", show_envvar=True)
+@click.option("--password-file", type=_PATH, metavar="FILE", help="A file holding the password.")
+@click.option("--tls", is_flag=True, help="Connect with TLS.")
+@click.option("--ca", type=_PATH, metavar="FILE", help="A private CA's certificate.")
+@click.option("--cert", type=_PATH, metavar="FILE", help="A client certificate.")
+@click.option("--key", type=_PATH, metavar="FILE", help="The client certificate's key.")
+@click.option("--prefix", help="The topics' prefix. Default: appliance.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON lines, for piping.")
+def watch(**options: Any) -> None:
+    """Show every device on a broker, and their events."""
+    from appliance.commands.watch import watch
+
+    watch(**options)

@@ -1,0 +1,105 @@
+"""A track's feet have crossed a line."""
+
+import math
+from dataclasses import dataclass, field
+
+from appliance.config.camera import Direction, LineSettings
+from appliance.detectors.finding import Finding, Report
+from appliance.detectors.places import jitter_margin
+from appliance.detectors.zones import subject
+from appliance.geometry import Point
+from appliance.observation import Observation, Track
+
+_KIND_WAIT_S = 3.0
+"""A fast mover can cross before the model has said what it is."""
+
+
+@dataclass
+class _Passage:
+    """One track's way past the line."""
+
+    is_ahead: bool
+    """The side that it was last clearly on."""
+    ahead: float
+    along: float
+    time_s: float
+    met_s: float | None = None
+    """When it last passed over the line itself, and not beyond one of its ends."""
+    unreported: list[tuple[bool, float]] = field(default_factory=list)
+
+
+class CrossingDetector:
+    def __init__(self, name: str, line: LineSettings) -> None:
+        self._name, self._line = name, line
+        self._passages: dict[int, _Passage] = {}
+
+    def observe(self, observation: Observation) -> Report:
+        findings = []
+        passages = {}
+        for track in observation.tracks:
+            passage = self._passages.get(track.id) or self._begin(track, observation)
+            passages[track.id] = passage
+            if not track.hidden:
+                self._advance(passage, track, observation)
+            if passage.unreported:
+                findings += self._report(passage, track, observation)
+        self._passages = passages
+        return Report(findings)
+
+    def _locate(self, point: Point, aspect: float) -> tuple[float, float]:
+        """Picture heights ahead of the line, and the share of the way from its start to its end."""
+        (x0, y0), (x1, y1) = self._line.start, self._line.end
+        dx, dy, x, y = (x1 - x0) * aspect, y1 - y0, (point[0] - x0) * aspect, point[1] - y0
+        length = math.hypot(dx, dy)
+        return (x * dy - y * dx) / length, (x * dx + y * dy) / length**2
+
+    def _begin(self, track: Track, observation: Observation) -> _Passage:
+        ahead, along = self._locate(track.origin.feet, observation.frame.aspect)
+        return _Passage(ahead > 0, ahead, along, track.born_s)
+
+    def _advance(self, passage: _Passage, track: Track, observation: Observation) -> None:
+        ahead, along = self._locate(track.box.feet, observation.frame.aspect)
+        if (ahead > 0) != (passage.ahead > 0):
+            share = passage.ahead / (passage.ahead - ahead)
+            is_on_line = -1e-3 <= passage.along + share * (along - passage.along) <= 1 + 1e-3
+            met_s = passage.time_s + share * (observation.time_s - passage.time_s)
+            passage.met_s = met_s if is_on_line else None
+        passage.ahead, passage.along, passage.time_s = ahead, along, observation.time_s
+        if (ahead > 0) != passage.is_ahead and abs(ahead) >= jitter_margin(track.box):
+            passage.is_ahead = ahead > 0
+            if passage.met_s is not None:
+                passage.unreported.append((passage.is_ahead, passage.met_s))
+
+    def _report(self, passage: _Passage, track: Track, observation: Observation) -> list[Finding]:
+        recognition = observation.recognitions.get(track.id)
+        if recognition is None or recognition.kind not in self._line.kinds:
+            oldest_s = observation.time_s - _KIND_WAIT_S
+            passage.unreported = [entry for entry in passage.unreported if entry[1] >= oldest_s]
+            return []
+        findings = []
+        for is_ahead, met_s in passage.unreported:
+            seen = self._direction(is_ahead, observation.frame.aspect)
+            direction = self._line.names.get(seen, seen)
+            findings.append(
+                Finding(
+                    "crossing",
+                    (self._name, track.id),
+                    self._name,
+                    met_s,
+                    recognition.kind_score,
+                    f"{subject(recognition.kind)} crossed, going {direction}",
+                    recognition.kind,
+                    track.id,
+                    track.box,
+                    direction,
+                    role="once",
+                )
+            )
+        passage.unreported = []
+        return findings
+
+    def _direction(self, is_ahead: bool, aspect: float) -> Direction:
+        (x0, y0), (x1, y1) = self._line.start, self._line.end
+        if abs(y1 - y0) > abs(x1 - x0) * aspect:
+            return "right" if is_ahead == (y1 > y0) else "left"
+        return "up" if is_ahead == (x1 > x0) else "down"

@@ -1,0 +1,54 @@
+"""A person or a vehicle is in view."""
+
+from appliance.detectors.finding import NOTHING, Finding, Report
+from appliance.observation import Hints, Kind, Observation, Track
+
+PARKED_S = 30.0
+"""Longer than a stop at a gate or a junction."""
+_CONFIRM_S = 0.3
+"""The model's first look at a track often catches only part of it."""
+_RELEASE_S = 3.0
+"""Bridges a walk behind a pillar, or a step out of the picture and back."""
+
+
+def is_parked(track: Track, kind: Kind | None, time_s: float) -> bool:
+    return kind == "vehicle" and time_s - track.settled_s >= PARKED_S
+
+
+class PresenceDetector:
+    def observe(self, observation: Observation) -> Report:
+        by_kind: dict[Kind, list[Track]] = {}
+        for track in observation.tracks:
+            kind = observation.kind_of(track)
+            if kind in ("person", "vehicle") and not is_parked(track, kind, observation.time_s):
+                by_kind.setdefault(kind, []).append(track)
+        return Report([_finding(kind, tracks, observation) for kind, tracks in by_kind.items()])
+
+
+def _finding(kind: Kind, tracks: list[Track], observation: Observation) -> Finding:
+    recognitions = observation.recognitions
+    surest = max(tracks, key=lambda track: (not track.hidden, recognitions[track.id].kind_score))
+    several = f"{len(tracks)} {'people' if kind == 'person' else 'vehicles'} are in view"
+    return Finding(
+        "presence",
+        kind,
+        kind,
+        # Whatever has stood for long and only now counts, as a car that unparks, begins now.
+        since_s=max(min(track.born_s for track in tracks), observation.time_s - PARKED_S / 3),
+        score=recognitions[surest.id].kind_score,
+        reason=several if len(tracks) > 1 else f"a {kind} is in view",
+        kind=kind,
+        track=surest.id,
+        box=surest.box,
+        role="sustain" if surest.hidden else "start",
+        confirm_s=_CONFIRM_S,
+        release_s=_RELEASE_S,
+    )
+
+
+class PersonKeeper:
+    """Finds nothing, but keeps a still person from fading into the background for all who do."""
+
+    def observe(self, observation: Observation) -> Report:
+        people = [t.id for t in observation.tracks if observation.kind_of(t) == "person"]
+        return Report(hints=Hints(hold=frozenset(people))) if people else NOTHING

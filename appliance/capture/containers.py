@@ -1,5 +1,6 @@
 """Opening FFmpeg's inputs, and finding the video in them."""
 
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
@@ -71,3 +72,9 @@ def declared_rate(stream: av.VideoStream) -> Fraction | None:
 
 def pixel_aspect(stream: av.VideoStream) -> float:
     return float(stream.sample_aspect_ratio or 1)
+
+
+def video_packets(stream: av.VideoStream) -> Iterator["av.Packet[av.stream.Stream]"]:
+    container = stream.container
+    assert isinstance(container, InputContainer)
+    return (data for data in container.demux(stream) if data.size)

@@ -1,0 +1,54 @@
+"""Coded pictures, and what is needed to decode them after their connection has closed."""
+
+import io
+from dataclasses import dataclass
+
+import av
+
+from appliance.capture import containers
+
+# Codings that an MP4 file can hold as they are, and that browsers and phones play.
+CLIP_CODECS = frozenset({"h264", "hevc"})
+
+
+class Coding:
+    """One unbroken stream's format. A reconnection or a new lap of a file has a new one."""
+
+    def __init__(self, stream: av.VideoStream) -> None:
+        self.name = stream.codec_context.name
+        self.decoder = stream.codec_context
+        """For the camera's own thread. It outlives the container."""
+        self.pixel_aspect = containers.pixel_aspect(stream)
+        self.has_only_key_frames = stream.codec_context.codec.intra_only
+        self.template: av.VideoStream | None = None
+        """What to give `add_stream_from_template`, where the packets can go into a clip."""
+        if self.name in CLIP_CODECS:
+            holder = av.open(io.BytesIO(), "w", "mp4")
+            self.template = holder.add_stream_from_template(stream, opaque=True)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Packet:
+    data: "av.Packet[av.stream.Stream]"
+    coding: Coding
+    time_s: float
+    """On `time.monotonic`, in the order of decoding. A frame has the time of the packet that
+    completes it."""
+    arrival_s: float
+
+    @property
+    def is_key(self) -> bool:
+        return self.coding.has_only_key_frames or self.data.is_keyframe
+
+
+def stamp_s(data: "av.Packet[av.stream.Stream]") -> float | None:
+    ticks = data.pts if data.dts is None else data.dts
+    base = data.time_base
+    return None if ticks is None or not base else ticks * base.numerator / base.denominator
+
+
+def copy_of(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]":
+    copy: av.Packet[av.stream.Stream] = av.Packet(data.size)
+    copy.update(memoryview(data))
+    copy.is_keyframe = data.is_keyframe
+    return copy

@@ -1,23 +1,21 @@
 """A source that is read for ever: it reconnects, and says when it is down."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
 from threading import Event
 
-from appliance.capture import playback
-from appliance.capture.decoding import Decoding, SoftwareDecoder
+import av
+
+from appliance.capture import sources
 from appliance.capture.errors import CaptureError
 from appliance.capture.live_clock import SMALLEST_STEP_S
-from appliance.capture.orientation import UPRIGHT, Orientation
-from appliance.capture.packets import Coding, Packet
-from appliance.capture.relay import Relay
+from appliance.capture.packets import Packet
+from appliance.capture.receiver import Receiver
+from appliance.capture.relay import SILENCE_S
 from appliance.capture.ring import PacketRing
 from appliance.config.camera import CameraSettings
-from appliance.config.source import Attached, Device
 from appliance.frame import Frame
 
 FIRST_RETRY_S = 0.5
@@ -49,76 +47,68 @@ class Camera:
         """For the reader to set after each frame: something is going on, so do not doze."""
         self.dropped_frames = 0
         self._settings = settings
-        self._mounting = Orientation.from_settings(settings.rotate, settings.flip)
-        self._keeps_packets = settings.evidence == "clips" and self._mounting == UPRIGHT
+        self._receiver = Receiver(settings, lambda: self.busy, self._count_drop)
+        is_upright = not settings.rotate and settings.flip == "none"
+        self._keeps_packets = settings.evidence == "clips" and is_upright
         self._time_s = float("-inf")
-        self._is_broken = False
+        self._is_broken = self._has_given_frames = False
 
     def read(self, stop: Event) -> Generator[Frame | Outage, None, None]:
         """Yields something at least every 15 s, until stopped or a file ends."""
         retry_s = FIRST_RETRY_S
         while not stop.is_set():
             began_s = time.monotonic()
-            try:
-                with closing(self._connect(stop)) as items:
-                    for item in items:
-                        yield self._in_sequence(item) if isinstance(item, Frame) else item
-            except CaptureError as error:
-                yield self._outage(str(error))
-            else:
-                if not stop.is_set():
-                    yield self._outage("the file has ended", is_final=True)
+            with closing(self._receiver):
+                failure = yield from self._read_once(stop)
+                if stop.is_set():
+                    return
+                yield from map(self._in_sequence, self._receiver.last_frames())
+            yield self._outage(failure or "the file has ended", is_final=failure is None)
+            if failure is None:
                 return
             if time.monotonic() - began_s > SOUND_S:
                 retry_s = FIRST_RETRY_S
             stop.wait(retry_s)
             retry_s = min(2 * retry_s, LONGEST_RETRY_S)
 
-    def _connect(self, stop: Event) -> Generator[Frame | Outage, None, None]:
-        # Each kind is imported only when it is used, which saves memory and time at the start.
-        settings, source = self._settings, self._settings.source
-        if isinstance(source, Path):
-            return self._decode(playback.play_file(source, settings.loop, stop))
-        if isinstance(source, Attached | Device):
-            from appliance.capture import webcam
+    def _read_once(self, stop: Event) -> Generator[Frame | Outage, None, str | None]:
+        """Returns why the connection failed, if it did."""
+        try:
+            yield from self._follow(stop)
+        except CaptureError as error:
+            return str(error)
+        except av.FFmpegError as error:
+            return f"cannot be read ({error.strerror})"
+        return None
 
-            connection = partial(webcam.read, source, settings.size, settings.fps)
-        else:
-            from appliance.capture import network
-
-            assert settings.address
-            connection = partial(network.read, settings.address, settings.certificate, settings.fps)
-        return self._decode(Relay(connection).packets(stop))
-
-    def _decode(
-        self, packets: Generator[Packet, None, None]
-    ) -> Generator[Frame | Outage, None, None]:
-        coding: Coding | None = None
-        decoding: Decoding | None = None
-        with closing(packets):
-            for packet in packets:
-                if decoding is None or packet.coding is not coding:
-                    coding = packet.coding
-                    decoding = Decoding(
-                        coding, SoftwareDecoder(coding), self._mounting, decoding is not None
-                    )
-                if self._keeps_packets:
-                    self.packets.add(packet)
-                yield from decoding.frames(packet)
-                self.dropped_frames += decoding.dropped_frames
-                decoding.dropped_frames = 0
-        if decoding:
-            yield from decoding.last_frames()
+    def _follow(self, stop: Event) -> Iterator[Frame | Outage]:
+        picture_s = report_s = time.monotonic()
+        with closing(sources.connect(self._settings, stop, self._count_drop)) as items:
+            for item in items:
+                if self._keeps_packets and isinstance(item, Packet):
+                    self.packets.add(item)
+                for frame in self._receiver.frames(item):
+                    yield self._in_sequence(frame)
+                    picture_s = report_s = max(item.time_s, picture_s)
+                if item.time_s - report_s > SILENCE_S:
+                    reason = "video is coming, but no picture in it can be decoded yet"
+                    if item.time_s - picture_s > LONGEST_WAIT_FOR_PICTURE_S:
+                        raise CaptureError(reason)
+                    report_s = item.time_s
+                    yield self._outage(reason)
 
     def _in_sequence(self, frame: Frame) -> Frame:
-        if self._is_broken or frame.time_s <= self._time_s:
-            time_s = max(frame.time_s, self._time_s + SMALLEST_STEP_S)
-            frame = replace(frame, time_s=time_s, after_break=frame.after_break or self._is_broken)
-        self._time_s, self._is_broken = frame.time_s, False
+        if self._receiver.take_break() or self._is_broken:
+            frame = replace(frame, after_break=self._has_given_frames)
+        if frame.time_s < self._time_s + SMALLEST_STEP_S:
+            frame = replace(frame, time_s=self._time_s + SMALLEST_STEP_S)
+        self._time_s, self._is_broken, self._has_given_frames = frame.time_s, False, True
         return frame
 
     def _outage(self, reason: str, is_final: bool = False) -> Outage:
-        self._is_broken = self._time_s > float("-inf")
-        self._time_s = max(self._time_s, time.monotonic()) if self._is_broken else self._time_s
-        time_s = max(self._time_s, time.monotonic())
-        return Outage(f"{self._settings.source}: {reason}", time_s, is_final)
+        self._is_broken = True
+        self._time_s = max(self._time_s, time.monotonic())
+        return Outage(f"{self._settings.source}: {reason}", self._time_s, is_final)
+
+    def _count_drop(self) -> None:
+        self.dropped_frames += 1

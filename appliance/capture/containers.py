@@ -62,7 +62,7 @@ def video_stream(container: InputContainer) -> av.VideoStream:
 
 
 def declared_rate(stream: av.VideoStream) -> Fraction | None:
-    # A bare H.264 or HEVC stream has FFmpeg's default as its average, and its own rate as the guess.
+    # A bare H.264 or HEVC stream has FFmpeg's default as its average.
     if stream.container.format.flags & av.format.Flags.no_timestamps.value:
         rate = stream.codec_context.framerate or stream.guessed_rate
     else:

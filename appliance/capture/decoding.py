@@ -1,12 +1,11 @@
 """From a live source's packets to frames, dropping frames when their reader falls behind."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import av
 
-from appliance.capture.live_clock import SMALLEST_STEP_S
 from appliance.capture.orientation import Orientation
 from appliance.capture.packets import Coding, Packet
 from appliance.capture.pictures import FrameMaker
@@ -27,6 +26,8 @@ class Decoder(Protocol):
     def drain(self) -> list[av.VideoFrame]:
         """The pictures still inside. A key frame must come next."""
 
+    def close(self) -> None: ...
+
 
 class SoftwareDecoder:
     def __init__(self, coding: Coding) -> None:
@@ -40,6 +41,10 @@ class SoftwareDecoder:
         self._context.flush_buffers()
         return pictures
 
+    def close(self) -> None:
+        # The ring keeps the coding for a while, and should not keep its pictures too.
+        self._context.flush_buffers()
+
     def _decode(self, data: "av.Packet[av.stream.Stream] | None") -> list[av.VideoFrame]:
         try:
             return self._context.decode(data)
@@ -51,49 +56,55 @@ class Decoding:
     """One unbroken stream."""
 
     def __init__(
-        self, coding: Coding, decoder: Decoder, mounting: Orientation, after_break: bool
+        self, coding: Coding, decoder: Decoder, mounting: Orientation, on_drop: Callable[[], None]
     ) -> None:
-        self.dropped_frames = 0
-        self.grace_s = 0.0
-        """Lateness that is no sign of overload, since packets were held back on purpose."""
+        self.coding = coding
+        self._grace_s = 0.0
         self._decoder = decoder
         self._maker = FrameMaker(coding.pixel_aspect, mounting)
-        self._after_break = after_break
-        self._skipping = False
-        self._time_s = self._given_s = self._packet_s = float("-inf")
-        self._step_s = SMALLEST_STEP_S
+        self._on_drop = on_drop
+        self._is_skipping = False
+        self._given_s = self._packet_s = float("-inf")
+        self._step_s = self._reordering_s = 0.0
 
     def frames(self, packet: Packet) -> Iterator[Frame]:
         now_s = time.monotonic()
-        late_s = now_s - packet.arrival_s - self.grace_s
+        late_s = now_s - packet.arrival_s - self._grace_s
         unwanted = late_s > MOST_LATE_S and now_s - self._given_s < LONGEST_GAP_S
-        if packet.coding.has_only_key_frames:
-            self._skipping = unwanted
+        if packet.is_dispensable:
+            self._is_skipping = unwanted
         elif packet.is_key:
-            self._skipping = False
+            self._is_skipping = False
         elif late_s > MOST_LATE_S + HOPELESS_S:
-            self._skipping = True
-        self._step_s, self._packet_s = packet.time_s - self._packet_s, packet.time_s
-        pictures = [] if self._skipping else self._decoder.decode(packet)
-        if self._skipping or unwanted:
-            self.dropped_frames += self._skipping or len(pictures)
+            self._is_skipping = True
+        self._step_s = min(abs(packet.time_s - self._packet_s), LONGEST_GAP_S)
+        self._packet_s = packet.time_s
+        pictures = [] if self._is_skipping else self._decoder.decode(packet)
+        if self._is_skipping or unwanted:
+            self._on_drop()
             return
-        for picture in pictures:
+        for index, picture in enumerate(pictures, 1):
             self._given_s = now_s
-            yield self.frame_of(picture, packet.time_s)
+            early_s = self._step_s * (1 - index / len(pictures))
+            yield self._maker.make(picture, packet.time_s - early_s)
+
+    def excuse_lateness_of(self, packet: Packet) -> None:
+        """It was held back on purpose, so that being as late is no sign of overload."""
+        self._grace_s = time.monotonic() - packet.arrival_s
 
     def last_frames(self) -> Iterator[Frame]:
-        """Those that the decoder held back to put them in order."""
-        step_s = min(self._step_s, LONGEST_GAP_S)
-        for count, picture in enumerate(self._decoder.drain(), 1):
-            yield self.frame_of(picture, self._packet_s + count * step_s)
+        """Those that the decoder held back to put them in order. A key frame must come next."""
+        pictures = self._decoder.drain()
+        self._reordering_s = len(pictures) * self._step_s
+        for count, picture in enumerate(pictures, 1):
+            yield self._maker.make(picture, self._packet_s + count * self._step_s)
 
-    def key_picture(self, packet: Packet) -> av.VideoFrame | None:
-        """Decodes a key frame by itself."""
+    def key_frame(self, packet: Packet) -> Frame | None:
+        """Decodes a key frame by itself, and gives it the time that `frames` would."""
         pictures = self._decoder.decode(packet) + self._decoder.drain()
-        return pictures[-1] if pictures else None
+        if not pictures:
+            return None
+        return self._maker.make(pictures[-1], packet.time_s + self._reordering_s)
 
-    def frame_of(self, picture: av.VideoFrame, time_s: float) -> Frame:
-        self._time_s = max(time_s, self._time_s + SMALLEST_STEP_S)
-        after_break, self._after_break = self._after_break, False
-        return self._maker.make(picture, self._time_s, after_break)
+    def close(self) -> None:
+        self._decoder.close()

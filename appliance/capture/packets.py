@@ -1,4 +1,4 @@
-"""Coded pictures, and what is needed to decode them after their connection has closed."""
+"""What a connection gives: coded pictures and the means to decode them, or plain pictures."""
 
 import io
 from dataclasses import dataclass
@@ -39,6 +39,27 @@ class Packet:
     @property
     def is_key(self) -> bool:
         return self.coding.has_only_key_frames or self.data.is_keyframe
+
+    @property
+    def is_dispensable(self) -> bool:
+        return self.coding.has_only_key_frames
+
+    @property
+    def size(self) -> int:
+        return self.data.size
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shot:
+    """An 8-bit 4:2:0 picture from a camera on this board."""
+
+    picture: av.VideoFrame
+    time_s: float
+    is_dispensable = True
+
+    @property
+    def size(self) -> int:
+        return self.picture.width * self.picture.height * 3 // 2
 
 
 def stamp_s(data: "av.Packet[av.stream.Stream]") -> float | None:

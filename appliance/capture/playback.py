@@ -1,7 +1,7 @@
 """A recording played in real time, as if it were a camera."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
@@ -19,7 +19,7 @@ LONGEST_WAIT_S = 5.0
 LONGEST_SLEEP_S = 0.25
 
 
-def play_file(path: Path, loop: bool, stop: Event) -> Iterator[Packet]:
+def play_file(path: Path, loop: bool, stop: Event) -> Generator[Packet, None, None]:
     while not stop.is_set():
         with containers.open_file(path) as container:
             yield from play(containers.video_stream(container), stop)

@@ -37,11 +37,11 @@ class PacketRing:
             if not groups:
                 return
             groups[-1].append(packet)
-            self._bytes += packet.data.size
+            self._bytes += packet.size
             while self._bytes > self._most_bytes or (
                 len(groups) > 1 and groups[1][0].time_s <= packet.time_s - self._kept_s
             ):
-                self._bytes -= sum(old.data.size for old in groups.popleft())
+                self._bytes -= sum(old.size for old in groups.popleft())
 
     def since(self, time_s: float) -> list[Packet]:
         """From the last key frame at or before a frame's time, or from the oldest there is."""

@@ -66,7 +66,7 @@ def is_webcam(path: Path) -> bool:
 
 
 def modes(path: Path, wanted_size: tuple[int, int]) -> list[Mode]:
-    """Where the driver offers a range of sizes, the one nearest to the wanted size stands for it."""
+    """Of a range of sizes, only the one nearest to the wanted size is listed."""
     with _opened(path) as device:
         return [
             Mode(fourcc.decode("latin-1"), *size, _rates(device, fourcc, size))

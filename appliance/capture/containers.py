@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 from av.stream import Disposition
 
 from appliance.capture.errors import CaptureError
@@ -63,7 +65,7 @@ def video_stream(container: InputContainer) -> av.VideoStream:
 
 def declared_rate(stream: av.VideoStream) -> Fraction | None:
     # A bare H.264 or HEVC stream has FFmpeg's default as its average.
-    if stream.container.format.flags & av.format.Flags.no_timestamps.value:
+    if stream.container.format.flags & cast(int, Flags.no_timestamps.value):
         rate = stream.codec_context.framerate or stream.guessed_rate
     else:
         rate = stream.average_rate or stream.guessed_rate
@@ -74,7 +76,7 @@ def pixel_aspect(stream: av.VideoStream) -> float:
     return float(stream.sample_aspect_ratio or 1)
 
 
-def video_packets(stream: av.VideoStream) -> Iterator["av.Packet[av.stream.Stream]"]:
+def video_packets(stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:
     container = stream.container
     assert isinstance(container, InputContainer)
     return (data for data in container.demux(stream) if data.size)

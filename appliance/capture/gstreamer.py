@@ -1,7 +1,7 @@
 """A GStreamer pipeline that ends in pictures, run through the system's PyGObject."""
 
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -82,6 +82,6 @@ class Pipeline:
             picture.planes, layout.offset, layout.stride, strict=False
         ):
             shape = (plane.height, plane.width)
-            rows = np.ndarray(shape, np.uint8, plane, 0, (plane.line_size, 1))
+            rows = np.ndarray(shape, np.uint8, cast(bytes, plane), 0, (plane.line_size, 1))
             rows[:] = np.ndarray(shape, np.uint8, content, offset, (stride, 1))
         return picture

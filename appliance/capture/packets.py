@@ -70,6 +70,6 @@ def stamp_s(data: "av.Packet[av.stream.Stream]") -> float | None:
 
 def copy_of(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]":
     copy: av.Packet[av.stream.Stream] = av.Packet(data.size)
-    copy.update(memoryview(data))
+    copy.update(bytes(data))
     copy.is_keyframe = data.is_keyframe
     return copy

@@ -57,7 +57,9 @@ class FrameMaker:
             picture = self._reformatter.reformat(picture, format="yuv420p", threads=1)
         plane = picture.planes[0]
         stride = plane.line_size
-        rows = np.ndarray((plane.height, plane.width), np.uint8, plane, 0, (abs(stride), 1))
+        rows = np.ndarray(
+            (plane.height, plane.width), np.uint8, cast(bytes, plane), 0, (abs(stride), 1)
+        )
         rows.flags.writeable = False
         return rows if stride > 0 else np.ascontiguousarray(rows[::-1])
 

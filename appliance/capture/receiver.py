@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from appliance.capture.decoding import MOST_LATE_S, Decoder, Decoding, SoftwareDecoder
 from appliance.capture.doze import Doze
@@ -64,6 +65,8 @@ class Receiver:
     def _decoder(self, coding: Coding) -> Decoder:
         # Dozing would stop and start the hardware at every key frame.
         wanted = self._settings.decoder == "auto" and not self._settings.doze
+        # It also knows nothing of a file's recorded rotation.
+        wanted &= not isinstance(self._settings.source, Path)
         has_failed = self._hardware is not None and self._hardware.has_failed
         if wanted and not has_failed and (elements := board_elements(coding)):
             self._hardware = HardwareDecoder(coding, elements)

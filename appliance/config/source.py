@@ -127,7 +127,7 @@ class SourceSettings(Section):
             ("doze", self.doze, not attached, "a URL or a file, which have key frames"),
             ("size", self.size, attached, "a camera on this board"),
             ("fps", self.fps, attached or "http" in scheme, "a camera on this board or a JPEG URL"),
-            ("decoder", self.decoder != "auto", not attached, "a URL or a file"),
+            ("decoder", self.decoder != "auto", scheme or attached, "a URL or a webcam"),
             ("password", self.password, scheme, "a URL"),
             ("username", self.username, self.password, 'a camera with "password"'),
             ("certificate", self.certificate, scheme.endswith("s"), "rtsps:// and https://"),

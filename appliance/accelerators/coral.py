@@ -1,0 +1,104 @@
+"""A Coral Edge TPU, USB or PCIe: through Google's pycoral, or else the libedgetpu delegate."""
+
+import ctypes
+import importlib.util
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from appliance.accelerators import cpu
+from appliance.accelerators.errors import AcceleratorError
+from appliance.accelerators.tflite import TfliteGraph
+from appliance.inference import model
+
+BUILDS_SLOWLY = False
+LIBRARY = "libedgetpu.so.1"
+# libedgetpu is built against one release of TensorFlow, and tflite-runtime is what matches it.
+RUNTIMES = ("tflite_runtime", "ai_edge_litert")
+# Before and after its firmware is loaded.
+USB_IDS = {("1a6e", "089a"), ("18d1", "9302")}
+USB_DEVICES = Path("/sys/bus/usb/devices")
+DEVICES = Path("/dev")
+
+
+def compiled_name() -> str:
+    """With the model's hash in it, a file compiled for another release is never loaded."""
+    return f"tsm_{model.describe().hash[:12]}_edgetpu.tflite"
+
+
+def compiled_model(folder: Path | None) -> Path | None:
+    places = [place / compiled_name() for place in (folder, model.FOLDER) if place]
+    return next(filter(os.path.isfile, places), None)
+
+
+def device_nodes() -> list[Path]:
+    nodes = sorted(DEVICES.glob("apex_[0-9]*"))
+    for vendor in USB_DEVICES.glob("*/idVendor"):
+        # It is listed anew when its firmware loads, so it may vanish meanwhile.
+        with suppress(OSError):
+            fields = ("idVendor", "idProduct", "busnum", "devnum")
+            *ids, bus, number = (vendor.with_name(field).read_text().strip() for field in fields)
+            if tuple(ids) in USB_IDS:
+                nodes.append(DEVICES / f"bus/usb/{bus:0>3}/{number:0>3}")
+    return nodes
+
+
+def has_googles_pycoral() -> bool:
+    """PyPI's package of that name is an unrelated one, which is not even imported."""
+    spec = importlib.util.find_spec("pycoral")
+    folders = (spec and spec.submodule_search_locations) or ()
+    return any(Path(folder, "utils/edgetpu.py").is_file() for folder in folders)
+
+
+def is_present(folder: Path | None) -> bool:
+    return bool(device_nodes() or compiled_model(folder))
+
+
+def prepare(folder: Path | None) -> None:
+    if compiled_model(folder) is None:
+        raise AcceleratorError(
+            "the model has not been compiled for it; run scripts/compile-edgetpu on an x86-64 "
+            f"machine, and copy {compiled_name()} into {folder or model.FOLDER}"
+        )
+    try:
+        ctypes.CDLL(LIBRARY)
+    except OSError as error:
+        raise AcceleratorError(
+            f"libedgetpu cannot be loaded ({error}); install libedgetpu1-std as "
+            "docs/boards/coral.md says"
+        ) from None
+
+
+def start(folder: Path | None) -> TfliteGraph:
+    try:
+        return TfliteGraph(_interpreter(str(compiled_model(folder))), "coral")
+    except (ValueError, RuntimeError) as error:
+        # The delegate gives no reason of its own.
+        if "Failed to load delegate" in str(error):
+            raise AcceleratorError(_why_no_device()) from None
+        raise AcceleratorError(
+            f"the compiled model does not load ({error}); compile it again, and check that "
+            "libedgetpu matches the interpreter as docs/boards/coral.md says"
+        ) from None
+
+
+def _interpreter(path: str) -> Any:
+    if has_googles_pycoral():
+        from pycoral.utils.edgetpu import make_interpreter
+
+        return make_interpreter(path)
+    runtime = cpu.runtime(RUNTIMES)
+    delegate = runtime.load_delegate(LIBRARY, {})
+    return runtime.Interpreter(model_path=path, experimental_delegates=[delegate])
+
+
+def _why_no_device() -> str:
+    nodes = device_nodes()
+    if not nodes:
+        return "no Edge TPU is attached; plug it into a USB 3 port, or load the gasket driver"
+    if not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
+        return (
+            f"this user may not open {nodes[0]}; add it to the group plugdev (USB) or apex (PCIe)"
+        )
+    return "the Edge TPU is busy or lacks power; stop what else uses it, or use a powered hub"

@@ -1,0 +1,94 @@
+"""An accelerator in a process of its own.
+
+libedgetpu aborts on a USB error and crashes beside the wrong interpreter, and TensorRT builds
+for minutes in one call. None of that can be caught in the process where it happens.
+"""
+
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Pipe
+from pathlib import Path
+from typing import Any
+
+from appliance.accelerators.devices import DEVICES
+from appliance.accelerators.errors import AcceleratorCrashError, AcceleratorError
+from appliance.frame import Image
+from appliance.inference.accelerator import Embedding, State
+
+# Within the 90 s that systemd allows for a start.
+START_TIMEOUT_S = 40.0
+BUILD_TIMEOUT_S = 1800.0
+# A pass takes milliseconds, but the first one also sends the weights over USB.
+PASS_TIMEOUT_S = 5.0
+EXIT_TIMEOUT_S = 1.0
+
+
+class Isolated:
+    """Any thread may call it. After an error it is of no more use."""
+
+    def __init__(self, name: str, folder: Path | None) -> None:
+        self.name = name
+        self._lock = threading.Lock()
+        self._is_prepared = False
+        self._child, theirs = Pipe()
+        with theirs:
+            # The current folder is kept off the child's path, as it is off the command's.
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "appliance.accelerators.child"]
+                + [str(theirs.fileno()), name, str(folder.absolute() if folder else "")],
+                cwd=Path(__file__).parents[2],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def wait_until_prepared(self) -> None:
+        if not self._is_prepared:
+            self._ask(None, START_TIMEOUT_S)
+            self._is_prepared = True
+
+    def wait_until_started(self) -> None:
+        self.wait_until_prepared()
+        self._ask(None, BUILD_TIMEOUT_S if DEVICES[self.name].BUILDS_SLOWLY else START_TIMEOUT_S)
+
+    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+        embedding, state = self._ask((crop, state), PASS_TIMEOUT_S)
+        return embedding, state
+
+    def close(self) -> None:
+        """An idle child is let go, so that it releases the device; a busy one is killed."""
+        if self._lock.acquire(blocking=False):
+            self._child.close()
+            self._lock.release()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(EXIT_TIMEOUT_S)
+        self.process.kill()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(EXIT_TIMEOUT_S)
+
+    def _ask(self, question: object, timeout_s: float) -> Any:
+        with self._lock:
+            try:
+                if question is not None:
+                    self._child.send(question)
+                if not self._child.poll(timeout_s):
+                    # Its late answer would otherwise be taken for the next caller's.
+                    self._child.close()
+                    self.process.kill()
+                    raise AcceleratorCrashError(f"it hung for {timeout_s:.0f} s")
+                answer = self._child.recv()
+            except (EOFError, OSError):
+                raise AcceleratorCrashError(f"it crashed ({self._cause_of_death()})") from None
+        if isinstance(answer, AcceleratorError):
+            raise answer
+        return answer
+
+    def _cause_of_death(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(EXIT_TIMEOUT_S)
+        code = self.process.returncode or 0
+        return str(signal.strsignal(-code)) if code < 0 else f"exit code {code}"

@@ -1,0 +1,41 @@
+"""Checks that an accelerator computes the shipped model, and times it."""
+
+import statistics
+import time
+
+import numpy as np
+
+from appliance.accelerators.errors import AcceleratorError
+from appliance.inference import model
+from appliance.inference.accelerator import Accelerator
+
+# Room for another runtime's rounding, and for floats against int8. A lost state is far beyond it.
+MOST_ERROR = 0.25
+
+
+def error_of(accelerator: Accelerator) -> float:
+    """The distance from the known answer, as a share of that answer's length."""
+    description, state = model.describe(), None
+    for crop in model.known_crops(description.crop_px):
+        embedding, state = accelerator.infer(crop, state)
+    answer = description.known_answer
+    return float(np.linalg.norm(embedding - answer) / np.linalg.norm(answer))
+
+
+def check(accelerator: Accelerator) -> None:
+    error = error_of(accelerator)
+    if not error <= MOST_ERROR:
+        raise AcceleratorError(
+            f"{accelerator.name} gives wrong answers ({error:.0%} off), so its model file or its "
+            "library is damaged or does not match; install them again"
+        )
+
+
+def pass_time_s(accelerator: Accelerator, passes: int = 25) -> float:
+    """The median, on the wall clock."""
+    crop, state, times_s = model.known_crops(model.describe().crop_px)[0], None, []
+    for _ in range(passes):
+        began_s = time.perf_counter()
+        _, state = accelerator.infer(crop, state)
+        times_s.append(time.perf_counter() - began_s)
+    return statistics.median(times_s)

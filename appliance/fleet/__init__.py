@@ -1,0 +1,1 @@
+"""Every device on a broker, as `appliance watch` shows it."""

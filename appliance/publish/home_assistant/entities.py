@@ -1,0 +1,248 @@
+"""The entities of the device and of each camera. Their templates run in Home Assistant."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+from appliance.config import CameraSettings
+from appliance.config.camera import LineSettings, ZoneSettings
+from appliance.config.mqtt import MqttSettings
+from appliance.events import EventType
+
+Entity = dict[str, Any]
+Entities = Iterator[tuple[str, Entity]]
+
+_ZONE_RULES = ("intrusion", "loitering", "inactivity", "left_object", "crowd")
+_MEASURED = {"state_class": "measurement"}
+_PERCENT = {**_MEASURED, "unit_of_measurement": "%", "suggested_display_precision": 0}
+_SIZE = {**_MEASURED, "device_class": "data_size", "unit_of_measurement": "MB"}
+_RISING = {"state_class": "total_increasing", "enabled_by_default": False}
+
+_DEVICE_HEALTH: dict[str, tuple[str, Entity]] = {
+    "cpu_percent": ("CPU", {**_PERCENT, "icon": "mdi:cpu-64-bit"}),
+    "memory_mb": ("Memory", _SIZE),
+    "disk_free_mb": ("Free disk", {**_SIZE, "suggested_unit_of_measurement": "GB"}),
+    "temperature_c": (
+        "Temperature",
+        {**_MEASURED, "device_class": "temperature", "unit_of_measurement": "°C"},
+    ),
+    "accelerator": ("Accelerator", {"icon": "mdi:chip"}),
+    "inference_ms": ("Inference time", {**_MEASURED, "unit_of_measurement": "ms"}),
+    "outbox": ("Outbox", {**_MEASURED, "icon": "mdi:tray-full"}),
+}
+_CAMERA_HEALTH: dict[str, tuple[str, Entity]] = {
+    "fps": ("Frame rate", {**_MEASURED, "unit_of_measurement": "fps"}),
+    "dropped_frames": ("Dropped frames", _RISING),
+    "shed_inferences": ("Shed inferences", _RISING),
+}
+
+# Only `resolved` says that someone got up. After any other ending nobody knows, until a person
+# has come into view and left again.
+_AFTER_A_FALL = (
+    "{% set fall = value_json['last'].get('action', {}).get('fall') %}"
+    "{% set visit = value_json['last'].get('presence', {}).get('person') %}"
+    "{% set visited = fall and visit and visit.get('ended') == 'resolved'"
+    " and visit.start > fall.time %}"
+    "{% set quiet = 'OFF' if not fall or fall.get('ended') == 'resolved' or visited else 'None' %}"
+)
+
+
+def identifier(name: str) -> str:
+    """Fit for a discovery topic, and different for every name."""
+    if re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        return name
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)}-{digest}"
+
+
+def device_entities(root: str) -> Entities:
+    yield "online", _connectivity(root)
+    for key, (name, look) in _DEVICE_HEALTH.items():
+        yield key, _health(root, name, f"value_json.get('{key}')", look)
+
+
+def camera_entities(
+    root: str, name: str, camera: CameraSettings, mqtt: MqttSettings, taught: Sequence[str]
+) -> Entities:
+    own = f"{root}/{name}"
+    actions = [*camera.actions, *taught] if "action" in camera.events else list(taught)
+    for key, entity in _sensors(own, camera, actions):
+        yield key, {"state_topic": f"{own}/state", **entity, **_while_online(root, own)}
+    yield "online", {**_connectivity(own), **_while_online(root)}
+    yield "event", {**_event(root, name, actions), **_while_online(root)}
+    if "fall" in actions:
+        yield "last_fall", _last_fall(own)
+    if mqtt.snapshots:
+        image = {"platform": "image", "name": "Snapshot", "content_type": "image/jpeg"}
+        yield "snapshot", {**image, "image_topic": f"{own}/snapshot/+"}
+    if mqtt.commands:
+        switch = {"platform": "switch", "name": "Armed", "icon": "mdi:shield-home", "qos": 1}
+        topics = {"state_topic": f"{own}/armed/state", "command_topic": f"{own}/armed/set"}
+        yield "armed", {**switch, **topics, **_while_online(root)}
+    yield from _camera_health(root, name, camera)
+
+
+def _literal(text: str) -> str:
+    """A user's name as a string in a template, whatever quotes and braces it holds."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _while_online(*owners: str) -> Entity:
+    topics = [{"topic": f"{owner}/available"} for owner in owners]
+    return {"availability": topics, "availability_mode": "all"}
+
+
+def _connectivity(owner: str) -> Entity:
+    return {
+        "platform": "binary_sensor",
+        "name": "Online",
+        "device_class": "connectivity",
+        "entity_category": "diagnostic",
+        "state_topic": f"{owner}/available",
+        "payload_on": "online",
+        "payload_off": "offline",
+    }
+
+
+def _health(root: str, name: str, value: str, look: Entity) -> Entity:
+    return {
+        "platform": "sensor",
+        "name": name,
+        "entity_category": "diagnostic",
+        "state_topic": f"{root}/stats",
+        "value_template": "{{ " + value + " }}",
+        **look,
+        **_while_online(root),
+    }
+
+
+def _camera_health(root: str, name: str, camera: CameraSettings) -> Entities:
+    stats = f"value_json.cameras.get({_literal(name)}, {{}})"
+    for key, (title, look) in _CAMERA_HEALTH.items():
+        yield key, _health(root, title, f"{stats}.get('{key}')", look)
+    # A state holds 255 characters.
+    error = f"({stats}.get('last_error') or 'None')[:255]"
+    yield "last_error", _health(root, "Last error", error, {"icon": "mdi:alert-circle-outline"})
+    if "anomaly" in camera.events:
+        learnt = f"(({stats}.get('learning') or 0) * 100) | round"
+        yield "learning", _health(root, "Learning", learnt, {**_PERCENT, "icon": "mdi:school"})
+
+
+def _sensors(own: str, camera: CameraSettings, actions: Sequence[str]) -> Entities:
+    motion = {"platform": "binary_sensor", "name": "Motion", "device_class": "motion"}
+    yield "motion", {**motion, "state_topic": f"{own}/motion"}
+    if "presence" in camera.events:
+        for kind in ("person", "vehicle"):
+            yield kind, _while_open(kind.capitalize(), "occupancy", "presence", kind)
+    for label in actions:
+        is_danger = label in ("fall", "fight")
+        name = label.replace("_", " ").capitalize()
+        sensor = _while_open(name, "safety" if is_danger else None, "action", label)
+        yield f"action_{identifier(label)}", sensor
+    if "anomaly" in camera.events:
+        yield "anomaly", _while_open("Anomaly", "problem", "anomaly")
+    if "tamper" in camera.events:
+        yield "tamper", _while_open("Tamper", "tamper", "tamper")
+    for name, zone in camera.zones.items():
+        yield from _zone(name, zone)
+    for name, line in camera.lines.items():
+        yield from _line(name, line)
+
+
+def _while_open(
+    name: str, device_class: str | None, event_type: str, label: str | None = None
+) -> Entity:
+    matching = f"value_json.open | selectattr('type', 'eq', '{event_type}')"
+    if label is not None:
+        matching += f" | selectattr('label', 'eq', {_literal(label)})"
+    is_fall = (event_type, label) == ("action", "fall")
+    before, otherwise = (_AFTER_A_FALL, "quiet") if is_fall else ("", "'OFF'")
+    return {
+        "platform": "binary_sensor",
+        "name": name,
+        "device_class": device_class,
+        "value_template": f"{before}{{{{ 'ON' if {matching} | list else {otherwise} }}}}",
+    }
+
+
+def _zone(name: str, zone: ZoneSettings) -> Entities:
+    key = identifier(name)
+    counts = f"value_json.occupancy.get({_literal(name)}, {{}})"
+    occupied = {
+        "platform": "binary_sensor",
+        "name": f"{name} occupancy",
+        "device_class": "occupancy",
+        "value_template": f"{{{{ 'ON' if {counts}.values() | sum else 'OFF' }}}}",
+    }
+    yield f"zone_occupancy_{key}", occupied
+    for kind in zone.kinds:
+        count = {"platform": "sensor", "name": f"{name} {kind} count", **_MEASURED}
+        value = f"{{{{ {counts}.get('{kind}', 0) }}}}"
+        yield f"zone_{kind}_{key}", {**count, "icon": "mdi:counter", "value_template": value}
+    for rule in _ZONE_RULES:
+        if getattr(zone, rule):
+            title = f"{name} {rule.replace('_', ' ')}"
+            yield f"zone_{rule}_{key}", _while_open(title, "problem", rule, name)
+
+
+def _line(name: str, line: LineSettings) -> Entities:
+    """Whether a slanted line is crossed "right" or "down" depends on the picture's shape, which
+    is not known yet. So each side's sensor counts both, and has the likelier for its name."""
+    (x0, y0), (x1, y1) = line.start, line.end
+    falls = (x1 > x0) == (y1 > y0)
+    sides = [("right", "up"), ("left", "down")] if falls else [("right", "down"), ("left", "up")]
+    is_upright = abs(y1 - y0) > abs(x1 - x0) * 16 / 9
+    if line.names:
+        is_upright = "left" in line.names or "right" in line.names
+    renamed = {str(seen): given for seen, given in line.names.items()}
+    totals = f"value_json.lines.get({_literal(name)}, {{}})"
+    for side in sides:
+        seen = side[0] if is_upright else side[1]
+        directions = dict.fromkeys(renamed.get(direction, direction) for direction in side)
+        total = " + ".join(f"{totals}.get({_literal(direction)}, 0)" for direction in directions)
+        counter = {
+            "platform": "sensor",
+            "name": f"{name} {renamed.get(seen, seen)}",
+            "state_class": "total_increasing",
+            "icon": "mdi:counter",
+            "value_template": f"{{{{ {total} }}}}",
+        }
+        yield f"line_{seen}_{identifier(name)}", counter
+
+
+def _event(root: str, camera: str, actions: Sequence[str]) -> Entity:
+    labels = list(dict.fromkeys(["person", "vehicle", *actions]))
+    known = json.dumps(labels, ensure_ascii=False)
+    template = (
+        "{% set event = value_json %}"
+        f"{{% if event.camera == {_literal(camera)} and event.phase != 'end'"
+        " and event.id != this.attributes.get('id') %}"
+        f"{{% set by_label = event.type in ['presence', 'action'] and event.label in {known} %}}"
+        "{{ dict(event, event_type=event.label if by_label else event.type) | to_json }}"
+        "{% endif %}"
+    )
+    return {
+        "platform": "event",
+        "name": "Event",
+        "state_topic": f"{root}/events",
+        "qos": 1,
+        "event_types": list(dict.fromkeys([*labels, *get_args(EventType)])),
+        "value_template": template,
+    }
+
+
+def _last_fall(own: str) -> Entity:
+    """Retained and never unavailable, so it shows a fall that Home Assistant was away for."""
+    fall = "value_json['last'].get('action', {}).get('fall', {})"
+    return {
+        "platform": "sensor",
+        "name": "Last fall",
+        "device_class": "timestamp",
+        "icon": "mdi:human-handsdown",
+        "state_topic": f"{own}/state",
+        "value_template": f"{{{{ {fall}.get('start') }}}}",
+        "json_attributes_topic": f"{own}/state",
+        "json_attributes_template": f"{{{{ {fall} | to_json }}}}",
+    }

@@ -1,0 +1,80 @@
+"""Writes the report: markup, style, script and pictures in one file."""
+
+import base64
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timezone, tzinfo
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from appliance.errors import ApplianceError
+from appliance.report.collector import FileReport
+from appliance.report.timeline import Timeline
+from appliance.titles import title
+
+FIRST_PAGE = 60
+"""Events shown at once for each file; the rest wait behind a button."""
+
+
+def write_report(path: Path, results: Sequence[FileReport], zone: tzinfo = timezone.utc) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("appliance.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters |= {
+        "base64": _base64,
+        "offset": _offset,
+        "series": _series,
+        "event_title": lambda event: title(event.type, event.label, event.direction),
+        "local": lambda unix_s: datetime.fromtimestamp(unix_s, zone),
+        "type_counts": lambda happenings: Counter(one.first.type for one in happenings),
+    }
+    script = _text("report/static/report.js")
+    page = templates.get_template("report.html").generate(
+        results=results,
+        first_page=FIRST_PAGE,
+        style=_text("web/static/theme.css") + _text("report/static/report.css"),
+        script=script,
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+    )
+    try:
+        with path.open("w", encoding="utf-8", errors="replace") as file:
+            file.writelines(page)
+    except OSError as error:
+        raise ApplianceError(f"{path}: cannot write the report: {error.strerror}") from None
+
+
+def _text(name: str) -> str:
+    return files("appliance").joinpath(name).read_text(encoding="utf-8")
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _offset(seconds: float) -> str:
+    minutes, second = divmod(int(seconds), 60)
+    hour, minute = divmod(minutes, 60)
+    return f"{hour}:{minute:02}:{second:02}" if hour else f"{minute}:{second:02}"
+
+
+def _series(timeline: Timeline) -> dict[str, Any]:
+    """A bin with no frame, or no score, is null."""
+    return {
+        "bin_s": timeline.bin_s,
+        "duration_s": max(timeline.duration_s, timeline.bin_s),
+        "motion": [
+            math.ceil(100 * part.moving_frames / part.frames) if part.frames else None
+            for part in timeline.bins
+        ],
+        "anomaly": [part.peak_anomaly and round(part.peak_anomaly, 2) for part in timeline.bins],
+    }

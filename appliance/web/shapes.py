@@ -1,0 +1,71 @@
+"""A camera's zones, lines, ignored areas and privacy masks, to the page and back to YAML."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from appliance.config import CameraSettings
+from appliance.errors import ApplianceError
+from appliance.schedule import Window
+
+_SORTS = ("zones", "lines", "ignore", "privacy")
+_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+
+
+def shapes_of(camera: CameraSettings) -> dict[str, Any]:
+    """As they would be written in the file, with no key that has its default."""
+    return {sort: _plain(value) for sort in _SORTS if (value := getattr(camera, sort))}
+
+
+def to_yaml(name: str, shapes: Mapping[str, Any]) -> str:
+    """Checked by the rules of the file, so that what is pasted will load."""
+    try:
+        given = {sort: shapes.get(sort) for sort in _SORTS}
+        camera = CameraSettings.model_validate({"source": "webcam", **given})
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(str(part) for part in first["loc"] if part != "[key]")
+        raise ApplianceError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+    document = {"cameras": {name: shapes_of(camera)}}
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return {
+            field.alias or key: _plain(getattr(value, key))
+            for key, field in type(value).model_fields.items()
+            if getattr(value, key) != field.get_default(call_default_factory=True)
+        }
+    if isinstance(value, Window):
+        return _window_text(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _window_text(window: Window) -> str:
+    start, end = window.start_minute, (window.start_minute + window.length_minutes) % (24 * 60)
+    days = ",".join(_DAYS[day] for day in sorted(window.days))
+    hours = f"{start // 60:02}:{start % 60:02}-{end // 60:02}:{end % 60:02}"
+    return days if start == end == 0 else f"{days} {hours}"
+
+
+class _Dumper(yaml.SafeDumper):
+    """A polygon stays on one line."""
+
+    def represent_list(self, items: Any) -> yaml.SequenceNode:
+        holds_polygons = (
+            bool(items) and isinstance(items[0], list) and isinstance(items[0][0], list)
+        )
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, not holds_polygons)
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+_Dumper.add_representer(list, _Dumper.represent_list)

@@ -1,0 +1,110 @@
+// Recent events, with their evidence.
+
+import { ask, cameraPath, poll } from "./api.js";
+import { byId, html, words } from "./dom.js";
+
+const EVERY_MS = 1000;
+const ENDINGS = {
+  lost: "lost from view", offline: "camera went offline", disarmed: "disarmed",
+  shutdown: "device stopped", eof: "video ended",
+};
+
+function title({ type, label, direction }) {
+  if (type === "presence" || type === "action") return words(label);
+  if (type === "anomaly") return `unusual ${label}`;
+  if (type === "tamper") return `camera ${label}`;
+  return type === "crossing" ? `crossed ${label}, ${direction}` : `${words(type)}: ${label}`;
+}
+
+function when({ start, time, phase, ended }) {
+  const began = new Date(start);
+  const isToday = began.toDateString() === new Date().toDateString();
+  const clock = began.toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle: "medium" });
+  const seconds = Math.round((new Date(time) - began) / 1000);
+  const length = seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`;
+  return [clock, phase === "end" && length, ENDINGS[ended]].filter(Boolean).join(" · ");
+}
+
+export class EventList {
+  list = byId("events");
+  rows = new Map();
+
+  constructor() {
+    poll(EVERY_MS, () => this.refresh());
+    byId("alerts-only").addEventListener("click", ({ target }) => {
+      target.setAttribute("aria-pressed", this.list.classList.toggle("alerts-only"));
+    });
+    const dialog = byId("evidence");
+    dialog.addEventListener("close", () => byId("evidence-media").replaceChildren());
+    dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+  }
+
+  open(camera) {
+    this.camera = camera;
+    this.show([]);
+    this.refresh();
+  }
+
+  async refresh() {
+    const { camera } = this;
+    if (!camera) return;
+    const events = await ask(cameraPath(camera, "events"));
+    if (camera === this.camera) this.show(events);
+  }
+
+  // Rows that did not change stay, so that a press or the keyboard's focus is not lost.
+  show(events) {
+    const rows = new Map();
+    for (const event of events) {
+      const key = JSON.stringify(event);
+      rows.set(key, this.rows.get(key) ?? this.row(event));
+    }
+    for (const [key, row] of this.rows) if (!rows.has(key)) row.remove();
+    [...rows.values()].forEach((row, at) => {
+      if (this.list.children[at] !== row) this.list.insertBefore(row, this.list.children[at] ?? null);
+    });
+    this.rows = rows;
+    byId("no-events").hidden = rows.size > 0;
+  }
+
+  row(event) {
+    const path = (rest) => cameraPath(this.camera, `events/${encodeURIComponent(event.id)}/${rest}`);
+    const picture = () => html("img", { src: path("snapshot"), alt: `Snapshot: ${title(event)}`, loading: "lazy" });
+    const clip = () => html("video", { src: path("clip"), controls: true, autoplay: true, playsinline: true });
+    const opens = (media) => () => {
+      byId("evidence-title").textContent = title(event);
+      byId("evidence-reason").textContent = event.reason;
+      byId("evidence-media").replaceChildren(media());
+      byId("evidence").showModal();
+    };
+    const problem = html("p", { class: "problem", role: "alert" });
+    const markNormal = () =>
+      ask(path("normal"), {}).then(() => this.refresh(), (error) => (problem.textContent = error.message));
+    const verdict = event.marked_normal ? "Marked normal" : "This is normal";
+    return html(
+      "li",
+      { "data-type": event.type },
+      event.has_snapshot && html("button", { class: "thumb", click: opens(picture) }, picture()),
+      html(
+        "div",
+        { class: "grow" },
+        html(
+          "div",
+          { class: "heading" },
+          html("h3", { class: "grow" }, title(event)),
+          event.test && html("span", { class: "tag" }, "test"),
+          event.phase === "start" ? html("span", { class: "tag" }, "ongoing") : html("span", { class: "dot" }),
+        ),
+        html("p", { class: "reason" }, event.reason),
+        html("p", { class: "faint" }, when(event)),
+        html(
+          "div",
+          { class: "actions" },
+          event.has_clip && html("button", { click: opens(clip) }, "Play clip"),
+          event.type === "anomaly" && !event.test && html("button", { click: markNormal, disabled: event.marked_normal }, verdict),
+        ),
+        problem,
+      ),
+    );
+  }
+}

@@ -1,0 +1,114 @@
+// The list of shapes, with a form for the rules of the selected one.
+
+import { byId, html } from "./dom.js";
+
+const TITLES = { zones: "Zone", lines: "Line", ignore: "Ignored area", privacy: "Privacy mask" };
+const DEFAULT_KINDS = ["person", "vehicle"];
+const LIMITS = [
+  ["loitering", "Someone loiters for", 30, "seconds"],
+  ["inactivity", "A person is still for", 600, "seconds"],
+  ["left_object", "An object is left for", 60, "seconds"],
+  ["crowd", "A crowd gathers, of", 6, "people"],
+];
+
+function check(text, checked, onChange) {
+  const change = ({ target }) => onChange(target.checked);
+  return html("label", {}, html("input", { type: "checkbox", checked, change }), text);
+}
+
+function field(text, value, onInput, placeholder) {
+  const input = ({ target }) => onInput(target.value.trim());
+  const box = html("input", { type: "text", value, input, placeholder, autocapitalize: "off", spellcheck: "false" });
+  return html("label", {}, html("span", { class: "what" }, text), box);
+}
+
+function limit([key, text, usual, unit], rules, set) {
+  const update = () => {
+    amount.disabled = !toggle.control.checked;
+    set(key, amount.disabled ? undefined : Number(amount.value));
+  };
+  const toggle = check(text, key in rules, update);
+  toggle.className = "what";
+  const amount = html("input", {
+    type: "number", min: 1, step: "any", value: rules[key] ?? usual, disabled: !(key in rules),
+    "aria-label": `${key} ${unit}`, input: update,
+  });
+  return html("div", {}, toggle, amount, html("span", { class: "unit" }, unit));
+}
+
+function choices(title, key, options, usual, rules, set) {
+  const boxes = options.map((option) =>
+    check(option, (rules[key] ?? usual).includes(option), (isOn) => {
+      const chosen = [...(rules[key] ?? usual).filter((other) => other !== option), ...(isOn ? [option] : [])].sort();
+      set(key, chosen.join() === usual.join() ? undefined : chosen);
+    }),
+  );
+  return html("div", { role: "group", "aria-label": title }, html("span", { class: "what" }, title), boxes);
+}
+
+function directionNames({ points: [[x0, y0], [x1, y1]], rules }, set) {
+  const { clientWidth, clientHeight } = byId("stage");
+  const isUpright = Math.abs(y1 - y0) * clientHeight >= Math.abs(x1 - x0) * clientWidth;
+  const directions = new Set([...(isUpright ? ["left", "right"] : ["up", "down"]), ...Object.keys(rules.names ?? {})]);
+  return [...directions].map((direction) => {
+    const rename = (name) => {
+      const names = Object.entries({ ...rules.names, [direction]: name }).filter(([, given]) => given);
+      set("names", names.length ? Object.fromEntries(names) : undefined);
+    };
+    return field(`Call crossing ${direction}`, rules.names?.[direction], rename, direction);
+  });
+}
+
+function form(shape, drawing, label) {
+  const { rules } = shape;
+  const set = (key, value) => {
+    if (value === undefined) delete rules[key];
+    else rules[key] = value;
+    drawing.changed();
+  };
+  const rename = (name) => {
+    label.textContent = shape.name = name;
+    drawing.changed();
+  };
+  const zoneRules = () => [
+    check("Someone enters", rules.intrusion, (isOn) => set("intrusion", isOn || undefined)),
+    ...LIMITS.map((rule) => limit(rule, rules, set)),
+    choices("Never report", "exclude", ["fall", "fight"], [], rules, set),
+  ];
+  return html(
+    "div",
+    { class: "rules" },
+    field("Name", shape.name, rename),
+    choices("Applies to", "kinds", [...DEFAULT_KINDS, "other"], DEFAULT_KINDS, rules, set),
+    shape.sort === "zones" ? zoneRules() : directionNames(shape, set),
+  );
+}
+
+function row(shape, drawing) {
+  const isSelected = shape === drawing.selected;
+  const label = html("span", {}, shape.name);
+  const pick = { class: "pick", "aria-expanded": String(isSelected), click: () => drawing.select(isSelected ? null : shape) };
+  return html(
+    "li",
+    { "data-sort": shape.sort },
+    html(
+      "div",
+      { class: "row" },
+      html("button", pick, html("span", { class: "tag" }, TITLES[shape.sort]), label),
+      html("button", { class: "remove", click: () => drawing.remove(shape) }, "Remove"),
+    ),
+    isSelected && shape.rules && form(shape, drawing, label),
+  );
+}
+
+export function listShapes(drawing) {
+  drawing.addEventListener("select", () => {
+    byId("shapes").replaceChildren(...drawing.shapes.map((shape) => row(shape, drawing)));
+    byId("no-shapes").hidden = drawing.shapes.length > 0;
+  });
+  drawing.addEventListener("change", () => {
+    byId("discard").hidden = !drawing.isEdited;
+    document.querySelector("main").classList.toggle("has-changes", drawing.isEdited || Boolean(drawing.selected));
+  });
+  byId("discard").addEventListener("click", () => drawing.discard());
+}

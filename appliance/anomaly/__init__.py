@@ -1,0 +1,1 @@
+"""What is normal for one camera: measuring it, learning it, judging by it and keeping it."""

@@ -1,0 +1,88 @@
+"""Says where an unusual reading is, and what is unusual about it."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from appliance.anomaly.cues import APPEARANCE, DIRECTION, HOUR, PLACE, SPEED, Cue
+from appliance.anomaly.grid import CELLS, COLUMNS, ROWS, Mask
+from appliance.anomaly.likeness import Likeness
+from appliance.anomaly.reading import Reading
+from appliance.anomaly.usual import Usual
+from appliance.geometry import Box
+
+# This many separate unusual things at once are a crowd, and share one box.
+CROWD = 3
+# Points lie inside a body's outline.
+BOX_MARGIN = 0.015
+
+_WAYS = ("right", "down-right", "down", "down-left", "left", "up-left", "up", "up-right")
+
+
+@dataclass(frozen=True, eq=False)
+class Alarm:
+    cue: Cue
+    level: float
+    since_s: float
+    box: Box
+    reason: str
+    likeness: Likeness
+
+
+def describe(
+    cue: Cue, reading: Reading, usual: Usual, least: float, level: float, since_s: float
+) -> Alarm:
+    """`least` is the value from which a point belongs to what is unusual."""
+    values = reading.values[cue]
+    peak = int(values.argmax())
+    if cue is APPEARANCE:
+        look = reading.sample.looks[peak]
+        reason = "looks unlike anything that usually moves here"
+        return Alarm(cue, level, since_s, look.box, reason, Likeness(look=look.embedding))
+
+    unusual = values >= min(least, values[peak])
+    chosen, is_crowd = _group(reading, unusual, peak)
+    places = reading.sample.places[chosen]
+    (left, top), (right, bottom) = places.min(axis=0) - BOX_MARGIN, places.max(axis=0) + BOX_MARGIN
+    box = Box(float(left), float(top), float(right - left), float(bottom - top))
+    reason = _reason(cue, reading, usual, peak)
+    if is_crowd and cue is not HOUR:
+        reason = f"several things are {reason}"
+    return Alarm(cue, level, since_s, box, reason, _likeness(cue, reading, unusual))
+
+
+def _group(reading: Reading, unusual: Mask, peak: int) -> tuple[Mask, bool]:
+    """The unusual points that adjoin the peak, or all of them in a crowd."""
+    grid = np.zeros(CELLS, np.uint8)
+    grid[reading.cells[unusual]] = 1
+    labels_with_background, labels = cv2.connectedComponents(grid.reshape(ROWS, COLUMNS))
+    if labels_with_background > CROWD:
+        return unusual, True
+    groups = labels.ravel()[reading.cells]
+    return unusual & (groups == groups[peak]), False
+
+
+def _reason(cue: Cue, reading: Reading, usual: Usual, peak: int) -> str:
+    if cue is SPEED:
+        times = math.exp(reading.paces[peak] - usual.middle_pace[reading.cells[peak]])
+        return f"moving {times:.1f} times faster than is usual here"
+    times = float(f"{math.exp(reading.values[cue][peak]):.2g}")
+    if cue is DIRECTION:
+        way = _WAYS[reading.headings[peak]]
+        return f"heading {way}, as only about 1 in {times:,.0f} movements here does"
+    if cue is PLACE:
+        return f"moving in a place that sees only about 1 in {times:,.0f} of the movements in view"
+    hour = reading.sample.hour
+    return f"moving in the hour from {hour:02}:00, usually {times:,.0f} times quieter than average"
+
+
+def _likeness(cue: Cue, reading: Reading, unusual: Mask) -> Likeness:
+    cells = reading.cells[unusual].tolist()
+    if cue is HOUR:
+        return Likeness(hour=frozenset((cell, reading.sample.hour or 0) for cell in cells))
+    marks = frozenset(zip(cells, reading.headings[unusual].tolist(), strict=True))
+    if cue is SPEED:
+        return Likeness(speed=marks, excess=float(reading.values[cue].max()))
+    return Likeness(direction=marks) if cue is DIRECTION else Likeness(place=marks)

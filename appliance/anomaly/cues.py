@@ -1,0 +1,74 @@
+"""The five ways to be unusual, and the scale that makes them comparable."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from appliance.anomaly.experience import DAY_S, PEAK_BINS, Experience
+from appliance.anomaly.grid import Counts
+
+# The threshold is reckoned from the value that this many lessons exceeded, so that one or two
+# real incidents in the past do not raise it.
+ANCHOR_LESSONS = 3.0
+# Minutes of footage say little of a day. They are taken to stand for this long.
+LEAST_EXPOSURE_S = 4 * 3600.0
+
+
+@dataclass(frozen=True, eq=False)
+class Cue:
+    label: str
+    persistence_s: float
+    """The time constant of the running mean that is judged."""
+    release_s: float
+    """How long a lull may be within one event."""
+    least: float
+    """The lowest threshold, however regular the scene."""
+    tail: float
+    """The rise that makes an ordinary peak e times rarer, where too few were seen to count."""
+    ceiling: float
+    """The top of the stored histogram of peaks."""
+    share: float
+    """Of the false alarms that are allowed."""
+
+    def bin_of(self, value: float) -> int:
+        return min(max(int(value / self.ceiling * PEAK_BINS), 0), PEAK_BINS - 1)
+
+
+SPEED = Cue("speed", 0.4, 1.0, least=0.3, tail=0.05, ceiling=4.0, share=0.3)
+DIRECTION = Cue("direction", 1.0, 2.0, least=3.0, tail=0.25, ceiling=16.0, share=0.2)
+PLACE = Cue("place", 1.5, 5.0, least=3.5, tail=0.25, ceiling=16.0, share=0.3)
+HOUR = Cue("hour", 2.0, 60.0, least=3.0, tail=0.25, ceiling=16.0, share=0.1)
+APPEARANCE = Cue("appearance", 1.0, 5.0, least=0.4, tail=0.04, ceiling=2.0, share=0.1)
+
+MOVEMENT_CUES = (SPEED, DIRECTION, PLACE, HOUR)
+CUES = (*MOVEMENT_CUES, APPEARANCE)
+
+
+@dataclass(frozen=True)
+class Scale:
+    ordinary: float
+    """The median peak of a lesson."""
+    threshold: float
+
+    @classmethod
+    def of(cls, cue: Cue, peaks: Counts, experience: Experience, alarms_a_day: float) -> "Scale":
+        """From the peaks that this camera has seen, for a rate of false alarms."""
+        above = peaks[::-1].cumsum() / experience.weight
+
+        def exceeded_by(lessons: float) -> float:
+            return cue.ceiling * (1 - int(np.searchsorted(above, lessons, "right")) / PEAK_BINS)
+
+        exposure_s = max(experience.exposure_s / experience.weight, LEAST_EXPOSURE_S)
+        allowed = alarms_a_day * cue.share * exposure_s / DAY_S
+        anchor = max(allowed, ANCHOR_LESSONS)
+        ordinary = exceeded_by(above[-1] / 2)
+        beyond = cue.tail * math.log(anchor / allowed)
+        return cls(ordinary, max(exceeded_by(anchor) + beyond, cue.least, ordinary + cue.least / 2))
+
+    def level(self, value: float) -> float:
+        """0 for an ordinary peak and 1 at the threshold."""
+        return (value - self.ordinary) / (self.threshold - self.ordinary)
+
+    def value(self, level: float) -> float:
+        return self.ordinary + level * (self.threshold - self.ordinary)

@@ -1,0 +1,105 @@
+"""Boils observations down to the few numbers that are learnt and judged."""
+
+import math
+from dataclasses import dataclass
+from typing import cast
+
+import cv2
+import numpy as np
+
+from appliance.anomaly.flow import NO_POINTS, Flow
+from appliance.anomaly.grid import Floats
+from appliance.frame import Image
+from appliance.geometry import Box
+from appliance.observation import Observation
+
+# Up to ten samples a second. At half that, a runner's points are lost between them.
+BUSY_STEP_S = 0.095
+IDLE_STEP_S = 1.0
+# A longer wait between frames is time that nobody watched.
+LONGEST_STEP_S = 10.0
+# The gate needs a moment with a new stream before it can say what is real.
+SETTLING_S = 1.0
+# A source with up to this many times the gate's pixels is used as it is.
+UNSCALED_PIXELS = 5
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Look:
+    track: int
+    box: Box
+    embedding: Floats
+    """Of unit length."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    time_s: float
+    step_s: float
+    """The time watched since the sample before; 0 for the first of a stream."""
+    hour: int | None
+    places: Floats
+    velocities: Floats
+    looks: tuple[Look, ...] = ()
+    trusted: bool = True
+    """If not, it is given a score, but is not learnt and starts no alarm."""
+    new_view: bool = False
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self._flow: Flow | None = None
+        self._time_s = self._began_s = -math.inf
+
+    def sample(self, observation: Observation) -> Sample | None:
+        """None when it is too soon for another."""
+        time_s, hints, motion = observation.time_s, observation.hints, observation.motion
+        since_s, step_s = self._time_s, time_s - self._time_s
+        if observation.frame.after_break or hints.new_view or step_s > LONGEST_STEP_S:
+            self._flow, self._began_s, step_s = None, time_s, 0.0
+        settling = time_s - self._began_s < SETTLING_S
+        busy = (motion.is_open or settling) and not hints.stop_learning
+        if 0 < step_s < (BUSY_STEP_S if self._flow else 0 if busy else IDLE_STEP_S):
+            return None
+        self._time_s = time_s
+
+        places = velocities = NO_POINTS
+        if not busy:
+            self._flow = None
+        elif self._flow is None:
+            self._flow = Flow(_picture(observation), time_s)
+        else:
+            where = None if settling else motion.foreground
+            places, velocities = self._flow.update(_picture(observation), time_s, where)
+        return Sample(
+            time_s,
+            step_s,
+            observation.local_time.hour if observation.local_time else None,
+            places,
+            velocities,
+            _looks(observation, since_s) if busy else (),
+            trusted=not (settling or hints.stop_learning),
+            new_view=hints.new_view,
+        )
+
+
+def _picture(observation: Observation) -> Image:
+    """Twice the gate's width and height, where the source has that much detail."""
+    luma, small = observation.frame.luma, observation.motion.picture
+    if luma.size <= small.size:
+        return small.copy()
+    if luma.size <= UNSCALED_PIXELS * small.size and observation.frame.pixel_aspect == 1:
+        return luma.copy()
+    height, width = small.shape
+    return cast(Image, cv2.resize(luma, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR))
+
+
+def _looks(observation: Observation, since_s: float) -> tuple[Look, ...]:
+    """Of moving tracks that the model has just seen, for long enough to know their action."""
+    return tuple(
+        Look(track.id, track.box, seen.embedding / (np.linalg.norm(seen.embedding) + 1e-6))
+        for track in observation.tracks
+        if (seen := observation.recognitions.get(track.id))
+        and seen.actions
+        and min(seen.time_s, track.moved_s) > since_s
+    )

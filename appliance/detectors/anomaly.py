@@ -1,0 +1,141 @@
+"""Reports what is unusual for this camera, as one event however many cues it trips."""
+
+import itertools
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+
+from appliance.anomaly.alarm import Alarm
+from appliance.anomaly.cues import Cue
+from appliance.anomaly.likeness import Likeness
+from appliance.anomaly.memory import Knowledge, Memory
+from appliance.anomaly.sample import Sampler
+from appliance.anomaly.scene import Scene
+from appliance.anomaly.usual import Overlay, overlay
+from appliance.detectors.finding import NOTHING, Finding, Report
+from appliance.events import Event
+from appliance.geometry import Box
+from appliance.observation import Observation, Track
+
+# A track is what alarmed if it holds most of the alarm's box and is not a crowd around it.
+LEAST_SHARE_IN_TRACK = 0.5
+LARGEST_TRACK = 6.0
+
+
+@dataclass
+class _Incident:
+    key: Hashable
+    cue: Cue
+    """The first to alarm, which gives the event its label and its reason."""
+    finding: Finding
+    likeness: Likeness = field(default_factory=Likeness)
+    until_s: dict[Cue, float] = field(default_factory=dict)
+    """For each cue that belongs to it, until when."""
+    event_id: str | None = None
+
+
+class AnomalyDetector:
+    def __init__(self, memory: Memory, false_alarms_per_day: float) -> None:
+        self._memory = memory
+        self._sampler = Sampler()
+        self._scene = Scene(memory, false_alarms_per_day)
+        self._incidents: list[_Incident] = []
+        self._keys = itertools.count()
+
+    @property
+    def progress(self) -> float:
+        """0 to 1. Nothing is reported before 1."""
+        return self._memory.known.habits.experience.progress
+
+    @property
+    def score(self) -> float | None:
+        """How unusual the last frame was, from 0 up; an alarm starts at 1. None until learnt."""
+        if self.progress < 1:
+            return None
+        level = self._scene.level
+        return level if level >= 1 else math.exp(level - 1)
+
+    def overlay(self) -> Overlay:
+        """Safe from any thread."""
+        return overlay(self._memory.known.habits)
+
+    def observe(self, observation: Observation) -> Report:
+        if sample := self._sampler.sample(observation):
+            for alarm in sorted(self._scene.step(sample), key=lambda alarm: -alarm.level):
+                self._take(alarm, observation)
+        if not self._incidents:
+            return NOTHING
+        for incident in list(self._incidents):
+            if observation.time_s > max(incident.until_s.values()) or observation.hints.new_view:
+                self._incidents.remove(incident)
+                if not observation.hints.new_view:
+                    self._remember(incident)
+        return Report([each.finding for each in self._incidents if not each.likeness.pardoned])
+
+    def note(self, events: Iterable[Event]) -> None:
+        """Learns the ids that its findings were given, which feedback will name."""
+        for event in events:
+            for incident in self._incidents:
+                finding = incident.finding
+                if (event.type, event.phase, event.box) == ("anomaly", "start", finding.box):
+                    incident.event_id = event.id
+                    self._remember(incident)
+
+    def mark_normal(self, event_id: str) -> bool:
+        """Stops the like of an event from alarming. False if the event is not known."""
+        for incident in self._incidents:
+            if incident.event_id == event_id:
+                incident.likeness = replace(incident.likeness, pardoned=True)
+                self._remember(incident)
+                return True
+        if likeness := self._memory.known.incidents.get(event_id):
+            self._memory.add(Knowledge(incidents={event_id: replace(likeness, pardoned=True)}))
+        return likeness is not None
+
+    def _take(self, alarm: Alarm, observation: Observation) -> None:
+        time_s = observation.time_s
+        track = _track_at(alarm.box, observation.tracks)
+        box = Box.around([alarm.box, track.box]) if track else alarm.box
+        incident = self._incident_of(alarm.cue, box, time_s)
+        finding = Finding(
+            type="anomaly",
+            key=incident.key if incident else next(self._keys),
+            label=alarm.cue.label,
+            since_s=alarm.since_s,
+            score=alarm.level / (1 + alarm.level),
+            reason=alarm.reason,
+            kind=observation.kind_of(track) if track else None,
+            track=track.id if track else None,
+            box=box,
+        )
+        if incident is None:
+            self._incidents.append(incident := _Incident(finding.key, alarm.cue, finding))
+        elif alarm.cue is incident.cue:
+            incident.finding = finding
+        else:
+            incident.finding = replace(incident.finding, box=box)
+        incident.until_s[alarm.cue] = time_s + alarm.cue.release_s
+        incident.likeness |= alarm.likeness
+
+    def _incident_of(self, cue: Cue, box: Box, time_s: float) -> _Incident | None:
+        same_cue = (each for each in self._incidents if time_s <= each.until_s.get(cue, -math.inf))
+        same_place = (
+            each
+            for each in self._incidents
+            if each.finding.box and each.finding.box.shared_area(box) and not each.likeness.pardoned
+        )
+        return next(itertools.chain(same_cue, same_place), None)
+
+    def _remember(self, incident: _Incident) -> None:
+        if incident.event_id:
+            self._memory.add(Knowledge(incidents={incident.event_id: incident.likeness}))
+
+
+def _track_at(box: Box, tracks: Iterable[Track]) -> Track | None:
+    fitting = (
+        track
+        for track in tracks
+        if track.box.shared_area(box) >= LEAST_SHARE_IN_TRACK * box.area
+        and track.box.area <= LARGEST_TRACK * box.area
+    )
+    return max(fitting, key=lambda track: track.box.iou(box), default=None)

@@ -1,0 +1,43 @@
+"""The wall clock of a board with no battery: it may start in 1970, and it may jump."""
+
+import time
+import uuid
+from pathlib import Path
+
+# Boards start at 1970, 2000 or the day their firmware was built; no release is older than this.
+EARLIEST_TRUE_TIME_S = 1_767_225_600.0  # 2026-01-01
+# NTP slews the steady clocks along with the wall clock, so only a step moves them apart.
+SMALLEST_JUMP_S = 0.1
+
+# Unlike the frames' clock this one counts through a suspend, which is therefore not a jump.
+_SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+def is_set(unix_s: float) -> bool:
+    return unix_s >= EARLIEST_TRUE_TIME_S
+
+
+def since_boot_s() -> float:
+    return time.clock_gettime(_SINCE_BOOT)
+
+
+def boot_id() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return str(uuid.uuid4())
+
+
+def suspended_s() -> float:
+    """What to add to a frame's time to put it on `since_boot_s`."""
+    return _offset_s(_SINCE_BOOT, time.CLOCK_MONOTONIC)
+
+
+def epoch_s() -> float:
+    """The Unix time of the boot, by what the wall clock says now."""
+    return _offset_s(time.CLOCK_REALTIME, _SINCE_BOOT)
+
+
+def _offset_s(ahead: int, behind: int) -> float:
+    # A pause between two readings can only lower the result.
+    return max(time.clock_gettime(ahead) - time.clock_gettime(behind) for _ in range(3))

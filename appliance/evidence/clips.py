@@ -1,0 +1,158 @@
+"""Clips that begin before their event.
+
+H.264 is copied as the camera sent it. Anything else, or a picture with a privacy mask, is kept as
+a few small pictures a second and encoded when a clip is due. The camera's thread only passes
+references along.
+"""
+
+import io
+import logging
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import partial
+from typing import cast
+
+import av
+import cv2
+import numpy as np
+
+from appliance.capture.packets import Packet
+from appliance.capture.ring import PacketRing, write_mp4
+from appliance.events import Event
+from appliance.evidence.background import Background
+from appliance.evidence.pictures import jpeg, shown
+from appliance.evidence.store import EvidenceStore, evidence_name
+from appliance.frame import Frame, Image
+from appliance.geometry import Polygon
+
+log = logging.getLogger(__name__)
+
+PRE_ROLL_S = 5.0
+# Loitering is traced back by minutes; its clip shows the moment it was reported.
+LONGEST_TRACE_BACK_S = 5.0
+POST_ROLL_S = 10.0
+# Events in quick succession share a clip, up to this length.
+LONGEST_S = 40.0
+MOST_BYTES = 32 * 2**20
+SLOW_FPS = 5
+SLOW_SIDE_PX = 640
+# The ring is sure to hold far more than this.
+COLLECT_EVERY_S = 1.0
+
+Still = tuple[float, bytes]
+
+
+@dataclass
+class _Clip:
+    name: str
+    from_s: float
+    until_s: float
+    packets: list[Packet] = field(default_factory=list)
+    collected_s: float = float("-inf")
+
+
+class ClipRecorder:
+    """For the camera's thread."""
+
+    def __init__(
+        self, camera: str, privacy: Sequence[Polygon], ring: PacketRing, store: EvidenceStore
+    ) -> None:
+        self._camera, self._privacy, self._ring, self._store = camera, privacy, ring, store
+        self._clips: list[_Clip] = []
+        self._stills: deque[Still] = deque(maxlen=round(LONGEST_S * SLOW_FPS) + SLOW_FPS)
+        self._shrinker = Background(f"clips {camera}", most_waiting=SLOW_FPS)
+        self._tick: int | None = None
+
+    def add(self, frame: Frame) -> None:
+        time_s = frame.time_s
+        if (tick := int(time_s * SLOW_FPS)) != self._tick:
+            self._tick = tick
+            if not self._copyable_since(time_s):
+                self._shrinker.offer(partial(self._keep_still, frame))
+        for clip in list(self._clips):
+            if time_s >= clip.until_s or (
+                time_s - clip.collected_s >= COLLECT_EVERY_S and not self._collect(clip, time_s)
+            ):
+                self._finish(clip)
+
+    def begin(self, event: Event) -> str | None:
+        """The name of the clip that will show it."""
+        until_s = event.time_s + POST_ROLL_S
+        if self._clips and until_s - self._clips[-1].from_s <= LONGEST_S:
+            self._clips[-1].until_s = until_s
+            return self._clips[-1].name
+        if not self._store.has_room():
+            return None
+        from_s = max(event.start_s, event.time_s - LONGEST_TRACE_BACK_S) - PRE_ROLL_S
+        name = evidence_name(self._camera, event, ".mp4")
+        self._clips.append(_Clip(name, from_s, until_s, self._copyable_since(from_s)))
+        return name
+
+    def cut(self) -> None:
+        """No more frames are coming for now, so clips end with what they have."""
+        for clip in list(self._clips):
+            self._finish(clip)
+
+    def close(self) -> None:
+        self.cut()
+        self._shrinker.finish(patience_s=2.0)
+
+    def _copyable_since(self, time_s: float) -> list[Packet]:
+        packets = [] if self._privacy else self._ring.since(time_s)
+        # Not every browser plays HEVC.
+        return packets if packets and packets[0].coding.name == "h264" else []
+
+    def _collect(self, clip: _Clip, time_s: float) -> bool:
+        """False when the clip can grow no more."""
+        clip.collected_s = time_s
+        if not clip.packets:
+            return True
+        last = clip.packets[-1]
+        newer = self._ring.since(last.time_s)
+        if last not in newer:
+            return False
+        clip.packets += newer[newer.index(last) + 1 :]
+        return sum(packet.size for packet in clip.packets) < MOST_BYTES
+
+    def _finish(self, clip: _Clip) -> None:
+        self._collect(clip, clip.until_s)
+        self._clips.remove(clip)
+        stills = [still for still in self._stills.copy() if still[0] >= clip.from_s]
+        if not self._store.background.offer(partial(self._write, clip, stills)):
+            log.warning("%s: a clip was skipped, as the disk cannot keep up", self._camera)
+
+    def _keep_still(self, frame: Frame) -> None:
+        self._stills.append((frame.time_s, jpeg(shown(frame, self._privacy, SLOW_SIDE_PX))))
+
+    def _write(self, clip: _Clip, stills: Sequence[Still]) -> None:
+        file = io.BytesIO()
+        if clip.packets:
+            write_mp4(clip.packets, file)
+        elif stills:
+            _encode(stills, file)
+        else:
+            return
+        self._store.save(clip.name, file.getvalue())
+
+
+def _encode(stills: Sequence[Still], file: io.BytesIO) -> None:
+    with av.open(file, "w", "mp4") as clip:
+        options = {"preset": "ultrafast", "crf": "27", "threads": "1", "g": str(2 * SLOW_FPS)}
+        stream = clip.add_stream("libx264", SLOW_FPS, options)
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = _decode(stills[-1][1]).shape[:2]
+        stream.pix_fmt = "yuv420p"
+        first_tick = int(stills[0][0] * SLOW_FPS)
+        for time_s, content in stills:
+            picture = av.VideoFrame.from_ndarray(_decode(content), "bgr24")
+            picture = picture.reformat(stream.width, stream.height, "yuv420p", threads=1)
+            picture.pts = int(time_s * SLOW_FPS) - first_tick
+            picture.time_base = Fraction(1, SLOW_FPS)
+            clip.mux(stream.encode(picture))
+        clip.mux(stream.encode(None))
+
+
+def _decode(content: bytes) -> Image:
+    return cast(Image, cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR))

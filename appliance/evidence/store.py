@@ -1,0 +1,162 @@
+"""Evidence files, and the limits on their size and age."""
+
+import logging
+import os
+import re
+import shutil
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from appliance import clock
+from appliance.config.retention import RetentionSettings
+from appliance.events import Event
+from appliance.evidence.background import Background
+from appliance.storage import give_to_folder_owner, make_private_folder
+
+log = logging.getLogger(__name__)
+
+# Left free for the outbox, what has been learnt and the system; a tenth of a smaller disk.
+RESERVE_BYTES = 200_000_000
+SWEEP_EVERY_S = 3600.0
+# A sweep lists every file, so it makes room for many more.
+SWEPT_TO_SHARE = 0.9
+MOST_JOBS = 64
+
+_FOLDER = "evidence"
+_OURS = re.compile(r"[a-z_]+-[0-9a-f-]{36}\.(jpg|mp4)(\.part)?")
+
+
+@dataclass(frozen=True, order=True)
+class _File:
+    is_precious: bool
+    """A busy line must not push a fall off the disk."""
+    written_s: float
+    size: int
+    path: str
+
+
+def evidence_name(camera: str, event: Event, suffix: str) -> str:
+    """As events give it: relative to the state folder."""
+    return f"{camera}/{_FOLDER}/{event.type}-{event.id}{suffix}"
+
+
+class EvidenceStore:
+    """Any thread may use it."""
+
+    def __init__(self, state_dir: Path, retention: RetentionSettings) -> None:
+        self.error: str | None = None
+        self.background = Background("evidence", MOST_JOBS)
+        self._state_dir = state_dir
+        self._most_bytes = retention.megabytes * 1e6
+        self._oldest_s = retention.days * 86400
+        self._bytes = 0
+        self._swept_s = float("-inf")
+        self._is_sweep_waiting = False
+        self._first_epoch_s: float | None = None
+        self._lock = threading.Lock()
+
+    def has_room(self) -> bool:
+        if self._shortage_bytes() > 0:
+            self._report("the disk is nearly full")
+            self._sweep_soon()
+            return False
+        return True
+
+    def save(self, name: str, content: bytes) -> bool:
+        if not self.has_room():
+            return False
+        path = self._state_dir / name
+        draft = Path(f"{path}.part")
+        try:
+            make_private_folder(path.parent)
+            draft.touch(0o600)
+            draft.write_bytes(content)
+            give_to_folder_owner(draft)
+            os.utime(draft, (max(self._times_s()),) * 2)
+            draft.replace(path)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            self._report(f"{path.parent} cannot be written ({error.strerror})")
+            return False
+        self.error = None
+        self.background.offer(partial(_sync, path))
+        with self._lock:
+            self._bytes += len(content)
+        if self._bytes > self._most_bytes:
+            self._sweep_soon()
+        return True
+
+    def maintain(self) -> None:
+        """To be called every few seconds."""
+        is_due = time.monotonic() - self._swept_s > min(SWEEP_EVERY_S, self._oldest_s / 10)
+        if is_due or (self._bytes and self._shortage_bytes() > 0):
+            self._sweep_soon()
+
+    def sweep(self) -> None:
+        self._is_sweep_waiting, self._swept_s = False, time.monotonic()
+        counted_bytes = self._bytes
+        files = sorted(self._files())
+        total = sum(file.size for file in files)
+        allowed = min(self._most_bytes, total - self._shortage_bytes())
+        wanted = allowed * SWEPT_TO_SHARE if total > allowed else total
+        too_old_s = min(self._times_s()) - self._oldest_s
+        for file in sorted(files, key=lambda file: file.written_s >= too_old_s):
+            if total > wanted or file.written_s < too_old_s:
+                with suppress(OSError):
+                    Path(file.path).unlink()
+                    total -= file.size
+        with self._lock:
+            self._bytes += total - counted_bytes
+
+    def _sweep_soon(self) -> None:
+        if not self._is_sweep_waiting:
+            self._is_sweep_waiting = True
+            if not self.background.offer(self.sweep):
+                self._is_sweep_waiting = False
+
+    def _files(self) -> list[_File]:
+        files = []
+        now_s = max(self._times_s())
+        for path in self._state_dir.glob(f"*/{_FOLDER}/*"):
+            with suppress(OSError):
+                if _OURS.fullmatch(path.name):
+                    status = path.stat()
+                    written_s = status.st_mtime
+                    if clock.is_set(now_s) and not clock.is_set(written_s):
+                        # Its age is unknown, and counts from now.
+                        os.utime(path, (written_s := now_s,) * 2)
+                    is_precious = not path.name.startswith("crossing-")
+                    files.append(_File(is_precious, written_s, status.st_size, str(path)))
+        return files
+
+    def _times_s(self) -> tuple[float, float]:
+        """By the wall clock, and by what it would say had it never jumped since it was set.
+
+        Files are dated by the later and judged by the earlier, so no jump makes them look old.
+        """
+        now_s, epoch_s = clock.since_boot_s(), clock.epoch_s()
+        if self._first_epoch_s is None and clock.is_set(epoch_s + now_s):
+            self._first_epoch_s = epoch_s
+        return epoch_s + now_s, (self._first_epoch_s or epoch_s) + now_s
+
+    def _shortage_bytes(self) -> float:
+        try:
+            disk = shutil.disk_usage(self._state_dir)
+        except OSError:
+            return 0
+        return min(RESERVE_BYTES, disk.total / 10) - disk.free
+
+    def _report(self, problem: str) -> None:
+        if not self.error:
+            log.error("%s; events go out without snapshots or clips", problem)
+        self.error = problem
+
+
+def _sync(path: Path) -> None:
+    with suppress(OSError), path.open("rb") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,65 @@
+"""Tells this device from one that was cloned from the same image."""
+
+import hashlib
+import json
+import logging
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from appliance.config import Settings
+
+log = logging.getLogger(__name__)
+
+# Several rounds of `stats`.
+TWIN_REMEMBERED_S = 60.0
+
+# A clone shares its machine id, but not its board or its network cards.
+_MARKS = (
+    "etc/machine-id",
+    "sys/firmware/devicetree/base/serial-number",
+    "sys/class/net/*/device/net/*/address",
+    "sys/class/net/eth0/address",
+)
+
+
+def fingerprint(state_dir: Path) -> str:
+    """The same after a power cut, and different on another board."""
+    digest = hashlib.sha256(bytes(state_dir.absolute()))
+    for pattern in _MARKS:
+        for path in sorted(Path("/").glob(pattern)):
+            with suppress(OSError):
+                digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def client_id(settings: Settings) -> str:
+    """Steady, so that a restart replaces its own dead connection before that one's will is due."""
+    name = f"{settings.mqtt.prefix}/{settings.device}/{fingerprint(settings.state_dir)}"
+    return f"appliance{hashlib.sha256(name.encode()).hexdigest()[:14]}"
+
+
+class TwinWatch:
+    """Notices another device that publishes `stats` under our name."""
+
+    def __init__(self, device: str) -> None:
+        self.instance = secrets.token_hex(4)
+        self._device = device
+        self._seen_s = float("-inf")
+
+    @property
+    def is_name_shared(self) -> bool:
+        return time.monotonic() - self._seen_s < TWIN_REMEMBERED_S
+
+    def is_new_twin(self, live_stats: bytes) -> bool:
+        try:
+            if json.loads(live_stats)["instance"] == self.instance:
+                return False
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return False
+        is_new = not self.is_name_shared
+        self._seen_s = time.monotonic()
+        if is_new:
+            log.error('another device is also called "%s"; give each its own "device"', self._device)
+        return is_new

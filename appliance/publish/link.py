@@ -1,0 +1,247 @@
+"""One connection to the broker after another, driven by the thread that calls `wait`.
+
+Every connection has a new paho client, because an old one would send its stale messages again.
+"""
+
+import logging
+import secrets
+import select
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from paho.mqtt.client import Client, MQTTMessage, MQTTv5
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from appliance.config.mqtt import MqttSettings
+from appliance.errors import ApplianceError
+from appliance.publish.backoff import Backoff
+from appliance.publish.client import explain_failure, is_old_broker, make_client
+
+log = logging.getLogger(__name__)
+
+# The broker sends the will after one and a half of these; we notice a frozen broker after two.
+KEEPALIVE_S = 20
+# A broker that is back hears from us this soon.
+LONGEST_RETRY_S = 5.0
+# A connection that ends sooner than this, twice running, was probably taken by a clone.
+BRIEF_CONNECTION_S = 10.0
+LARGEST_INCOMING_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Connected:
+    """Nothing that was in flight before this will be acknowledged."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    message_id: int
+    refusal: str | None
+
+
+News = Connected | Answer | MQTTMessage
+
+
+class Link:
+    def __init__(self, settings: MqttSettings, client_id: str, will_topic: str | None) -> None:
+        self.is_connected = False
+        self.failure: str | None = None
+        """Why there is no connection, once an attempt has failed."""
+        self.speaks_v5 = True
+        self._settings = settings
+        self._client_id = client_id
+        self._will_topic = will_topic
+        self._client: Client | None = None
+        self._is_dialling = False
+        self._dialled: SimpleQueue[Client | Exception] = SimpleQueue()
+        self._retry = Backoff(0.25, LONGEST_RETRY_S)
+        self._news: list[News] = []
+        self._refusal: ReasonCode | None = None
+        self._signs_of_age = 0
+        self._since_s = 0.0
+        self._brief_connections = 0
+        self._bell, self._bell_pull = socket.socketpair()
+        self._bell_pull.setblocking(False)
+
+    def wake(self) -> None:
+        """Ends the current or the next `wait`. The one method that other threads may call."""
+        with suppress(OSError):
+            self._bell_pull.send(b"!")
+
+    def publish(self, topic: str, payload: str | bytes, retain: bool = False) -> int:
+        """Only while connected. Returns the id that its `Answer` will carry."""
+        assert self._client
+        return self._client.publish(topic, payload, qos=1, retain=retain).mid
+
+    def subscribe(self, topic: str, show_retain_flag: bool = False) -> None:
+        """Usually only what the broker had stored comes marked as retained."""
+        assert self._client
+        if self.speaks_v5:
+            options = SubscribeOptions(1, retainAsPublished=show_retain_flag)
+            self._client.subscribe(topic, options=options)
+        else:
+            self._client.subscribe(topic, qos=1)
+
+    def wait(self, timeout_s: float, may_dial: bool = True) -> Sequence[News]:
+        """Sleeps until there is news, a `wake` or the time-out."""
+        if may_dial and not (self._client or self._is_dialling):
+            if self._retry.wait_s:
+                timeout_s = min(timeout_s, self._retry.wait_s)
+            else:
+                self._is_dialling = True
+                threading.Thread(target=self._dial, name="dial", daemon=True).start()
+        self._sleep(timeout_s)
+        if not self._dialled.empty():
+            self._adopt(self._dialled.get())
+        if self._client:
+            self._exchange(self._client)
+        news, self._news = self._news, []
+        return news
+
+    def close(self, keep_will: bool = False) -> None:
+        self._hang_up(politely=not keep_will)
+        self._bell.close()
+        self._bell_pull.close()
+
+    def _dial(self) -> None:
+        """On a thread of its own, since a name look-up can block for a long time."""
+        try:
+            client = make_client(self._settings, self._client_id, self.speaks_v5)
+            if self._will_topic:
+                client.will_set(self._will_topic, "offline", qos=1, retain=True)
+            limits = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            limits.MaximumPacketSize = LARGEST_INCOMING_BYTES
+            client.connect(
+                self._settings.host,
+                self._settings.port,
+                KEEPALIVE_S,
+                properties=limits if self.speaks_v5 else None,
+            )
+            self._dialled.put(client)
+        except Exception as error:
+            self._dialled.put(error)
+        self.wake()
+
+    def _adopt(self, dialled: Client | Exception) -> None:
+        self._is_dialling = False
+        if isinstance(dialled, Exception):
+            self._fail(explain_failure(dialled, self._settings))
+            return
+        self._client, self._refusal, self._since_s = dialled, None, time.monotonic()
+        if isinstance(connection := dialled.socket(), socket.socket):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        dialled.on_connect = lambda _, __, ___, reason, ____: self._on_connect(reason)
+        dialled.on_message = lambda _, __, message: self._news.append(message)
+        dialled.on_publish = lambda _, __, message_id, reason, ___: self._news.append(
+            Answer(message_id, str(reason) if reason.is_failure else None)
+        )
+
+    def _on_connect(self, reason: ReasonCode) -> None:
+        self._refusal = reason if reason.is_failure else None
+
+    def _sleep(self, timeout_s: float) -> None:
+        poll = select.poll()
+        poll.register(self._bell, select.POLLIN)
+        if client := self._client:
+            connection = client.socket()
+            if connection is None or (
+                isinstance(connection, ssl.SSLSocket) and connection.pending()
+            ):
+                timeout_s = 0
+            else:
+                poll.register(connection, select.POLLIN | select.POLLOUT * client.want_write())
+                timeout_s = min(timeout_s, (client.keepalive or KEEPALIVE_S) / 4)
+        if self._bell.fileno() in dict(poll.poll(max(timeout_s, 0) * 1000)):
+            self._bell.recv(4096)
+
+    def _exchange(self, client: Client) -> None:
+        try:
+            client.loop_read()
+            client.loop_write()
+            client.loop_misc()
+        except Exception as error:
+            # paho raises all sorts at bytes that are not MQTT, as from a web server's port.
+            self._hang_up(politely=False)
+            self._fail(explain_failure(ValueError(f"not MQTT: {error!r}"), self._settings))
+            return
+        if client.socket() is None:
+            self._on_loss()
+        elif client.is_connected() and not self.is_connected:
+            self._on_greeting(client)
+
+    def _on_greeting(self, client: Client) -> None:
+        if client.protocol != MQTTv5 and self._signs_of_age < 2:
+            # Under 3.1.1 a refused event is lost unseen. The broker may only have been starting
+            # up when it hung up on MQTT 5, so it gets one more chance.
+            self._hang_up(politely=True)
+            self.speaks_v5 = True
+            return
+        self.is_connected, self.failure = True, None
+        self._news.insert(0, Connected())
+        log.info(
+            "connected to broker %s:%d with %s",
+            *(self._settings.host, self._settings.port),
+            "MQTT 5" if self.speaks_v5 else "MQTT 3.1.1, which cannot report a refused event",
+        )
+
+    def _on_loss(self) -> None:
+        was_connected, lasted_s = self.is_connected, time.monotonic() - self._since_s
+        self._hang_up(politely=False)
+        if was_connected:
+            self._note_length(lasted_s)
+            self._fail(f"broker {self._settings.host}:{self._settings.port}: connection lost")
+        elif self._refusal is None and lasted_s >= KEEPALIVE_S:
+            self._fail(explain_failure(TimeoutError(), self._settings))
+        elif self.speaks_v5 and (self._refusal is None or is_old_broker(self._refusal)):
+            self._signs_of_age += 1 if self._refusal is None else 2
+            self.speaks_v5 = False
+        else:
+            self._fail(explain_failure(self._refusal, self._settings))
+
+    def _note_length(self, lasted_s: float) -> None:
+        if lasted_s >= BRIEF_CONNECTION_S:
+            self._brief_connections = 0
+            self._retry.reset()
+            return
+        self._brief_connections += 1
+        if self._brief_connections >= 2:
+            self._client_id = random_client_id()
+
+    def _fail(self, failure: str) -> None:
+        if failure != self.failure:
+            log.warning("%s", failure)
+        self.failure = failure
+        self.speaks_v5, self._signs_of_age = True, 0
+        self._retry.fail()
+
+    def _hang_up(self, politely: bool) -> None:
+        if self._client:
+            if politely:
+                self._client.disconnect()
+            if connection := self._client.socket():
+                connection.close()
+        self._client, self.is_connected = None, False
+
+
+def random_client_id() -> str:
+    """Of the 23 letters and digits that every broker must accept."""
+    return f"appliance{secrets.token_hex(7)}"
+
+
+def check_broker(settings: MqttSettings) -> str:
+    """Connects once and names the protocol, or raises with the cause."""
+    with closing(Link(settings, random_client_id(), will_topic=None)) as link:
+        while not link.is_connected:
+            link.wait(1.0)
+            if link.failure:
+                raise ApplianceError(link.failure)
+        return "MQTT 5" if link.speaks_v5 else "MQTT 3.1.1"

@@ -8,8 +8,8 @@ from appliance.accelerators.cpu import Cpu
 from appliance.accelerators.devices import DEVICES
 from appliance.inference.accelerator import Accelerator
 
-# Long enough for a Coral to start, so that the first `stats` name it, but not for a build.
-RACE_WAIT_S = 10.0
+# Long enough for a Coral to start, so that the first `stats` name it.
+RACE_WAIT_S = 5.0
 
 
 class OpenAccelerator(Accelerator, Protocol):
@@ -43,7 +43,8 @@ def open_accelerator(
 
     offload = Offload(cpu, folder)
     if contenders:
-        offload.find_fastest(contenders).join(RACE_WAIT_S)
+        race = offload.find_fastest(contenders)
+        race.join(0 if DEVICES[contenders[0]].BUILDS_SLOWLY else RACE_WAIT_S)
     else:
         offload.require(name)
     return offload

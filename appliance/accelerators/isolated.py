@@ -35,10 +35,10 @@ class Isolated:
         self._is_prepared = False
         self._child, theirs = Pipe()
         with theirs:
-            # The current folder is kept off the child's path, as it is off the command's.
+            arguments = [str(theirs.fileno()), name, str(folder.absolute() if folder else "")]
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "appliance.accelerators.child"]
-                + [str(theirs.fileno()), name, str(folder.absolute() if folder else "")],
+                [sys.executable, "-m", "appliance.accelerators.child", *arguments],
+                # Python puts the current folder first on the path, so it must be ours.
                 cwd=Path(__file__).parents[2],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,

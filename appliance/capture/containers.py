@@ -1,7 +1,9 @@
 """Opening FFmpeg's inputs, and finding the video in them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,9 +22,24 @@ TEXT_CODECS = frozenset({"ansi", "bintext", "xbin", "idf"})
 
 
 def open_file(path: Path) -> InputContainer:
+    container = _open(path)
+    if not is_of_stills(container):
+        return container
+    # JPEG files joined end to end are a video, and look the same from their start.
+    with container, suppress(av.FFmpegError):
+        if len(list(islice(video_packets(video_stream(container)), 2))) == 2:
+            return _open(path)
+    raise CaptureError("not a video: it is a still picture")
+
+
+def is_of_stills(container: InputContainer) -> bool:
+    return container.format.name == "image2" or container.format.name.endswith("_pipe")
+
+
+def _open(path: Path) -> InputContainer:
     try:
         # With the prefix and the list, neither a name nor a playlist can reach the network.
-        container = av.open(
+        return av.open(
             f"file:{path}",
             options={"protocol_whitelist": "file", **DECODER_OPTIONS},
             metadata_errors="replace",
@@ -31,10 +48,6 @@ def open_file(path: Path) -> InputContainer:
         raise CaptureError(f"cannot be read: {error.strerror}") from None
     except av.FFmpegError:
         raise CaptureError(_why_unreadable(path)) from None
-    if container.format.name == "image2" or container.format.name == "png_pipe":
-        container.close()
-        raise CaptureError("not a video: it is a still picture")
-    return container
 
 
 def _why_unreadable(path: Path) -> str:

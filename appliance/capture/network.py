@@ -31,22 +31,22 @@ OPTIONS = {
     "analyzeduration": "500000",
     **containers.DECODER_OPTIONS,
 }
-STILL_FORMATS = frozenset({"image2", "jpeg_pipe", "png_pipe"})
 # These have no timestamps but those that FFmpeg makes up.
 UNSTAMPED_FORMATS = frozenset({"mpjpeg", "mjpeg", "h264", "hevc"})
 
-_LOGIN = "the camera refused the login; check the user name and password"
-_PATH = "the camera has no stream at this path; check the end of the URL"
-_SILENT = "the camera does not answer"
+REFUSED_LOGIN = "the camera refused the login; check the user name and password"
+WRONG_PATH = "the camera has no stream at this path; check the end of the URL"
+NO_ANSWER = "the camera does not answer"
+NO_VIDEO = "the camera does not answer with video; check the URL"
 REASONS: dict[type[Exception], str] = {
-    av.error.HTTPUnauthorizedError: _LOGIN,
-    av.error.HTTPForbiddenError: _LOGIN,
-    av.error.HTTPNotFoundError: _PATH,
-    av.error.HTTPBadRequestError: _PATH,
+    av.error.HTTPUnauthorizedError: REFUSED_LOGIN,
+    av.error.HTTPForbiddenError: REFUSED_LOGIN,
+    av.error.HTTPNotFoundError: WRONG_PATH,
+    av.error.HTTPBadRequestError: WRONG_PATH,
     av.error.ConnectionRefusedError: "the connection was refused; check the address and the port",
-    av.error.ExitError: _SILENT,
-    av.error.TimeoutError: _SILENT,
-    av.error.InvalidDataError: "the camera does not answer with video; check the URL",
+    av.error.ExitError: NO_ANSWER,
+    av.error.TimeoutError: NO_ANSWER,
+    av.error.InvalidDataError: NO_VIDEO,
     av.error.EOFError: "the camera closed the connection",
 }
 
@@ -58,7 +58,7 @@ def read(
     try:
         with _open(address, options) as container:
             stream = containers.video_stream(container)
-            if container.format.name in STILL_FORMATS:
+            if containers.is_of_stills(container):
                 yield from _poll(stream, address, options, fps or DEFAULT_SNAPSHOT_FPS, stop)
             elif container.format.name == "hls" or _is_recording(container):
                 yield from playback.play(stream, stop)
@@ -95,6 +95,8 @@ def _follow(stream: av.VideoStream) -> Iterator[Packet]:
 def _poll(
     first: av.VideoStream, address: Address, options: dict[str, str], fps: float, stop: Event
 ) -> Iterator[Packet]:
+    if not first.codec_context.width:
+        raise CaptureError(NO_VIDEO)
     coding, due_s = Coding(first), time.monotonic()
     pictures = list(containers.video_packets(first))
     while True:

@@ -63,8 +63,7 @@ class Shot:
 
 
 def stamp_s(data: "av.Packet[av.stream.Stream]") -> float | None:
-    ticks = data.pts if data.dts is None else data.dts
-    base = data.time_base
+    ticks, base = data.dts, data.time_base
     return None if ticks is None or not base else ticks * base.numerator / base.denominator
 
 

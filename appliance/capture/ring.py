@@ -14,6 +14,8 @@ KEPT_S = 30.0
 # 30 s at 4 Mbit/s. A faster stream is kept for less time.
 MOST_BYTES = 16 * 2**20
 CLIP_TICKS_PER_S = 90_000
+# A stream that reorders its pictures completes each this long after its packet, at most.
+REORDERING_S = 0.3
 
 
 class PacketRing:
@@ -44,9 +46,9 @@ class PacketRing:
                 self._bytes -= sum(old.size for old in groups.popleft())
 
     def since(self, time_s: float) -> list[Packet]:
-        """From the last key frame at or before a frame's time, or from the oldest there is."""
+        """From the last key frame before a frame's time, or from the oldest there is."""
         with self._lock:
-            begun = sum(group[0].time_s <= time_s for group in self._groups)
+            begun = sum(group[0].time_s <= time_s - REORDERING_S for group in self._groups)
             return [packet for group in list(self._groups)[max(begun - 1, 0) :] for packet in group]
 
 

@@ -23,6 +23,7 @@ class Timeline:
         self._time_s: float | None = None
         self._stamp_s: float | None = None
         self._shift_s = 0.0
+        self._was_behind = False
 
     def place(self, stamp_s: float | None) -> float:
         """The next frame's time. The first is 0."""
@@ -34,8 +35,14 @@ class Timeline:
             self._shift_s = usual_s - stamp_s
         time_s = stamp_s + self._shift_s
         if self._time_s is not None and time_s <= self._time_s + 1e-6:
-            # Half a step, so that the stamps catch up again.
+            # Half a step, so that the stamps catch up again. If they do not, they were reset.
             time_s = self._time_s + self.step_s / 2
+            if self._was_behind:
+                time_s += self.step_s
+                self._shift_s = time_s - stamp_s
+            self._was_behind = not self._was_behind
+        else:
+            self._was_behind = False
         self._time_s, self._stamp_s = time_s, stamp_s
         return time_s
 

@@ -88,14 +88,15 @@ def _split_login(text: str) -> tuple[str, re.Match[str]]:
     readings = [each for each in readings if not re.search("[/?#]", each[0].partition(":")[0])]
     if not readings:
         raise ValueError(f"this URL has no valid host and port; {_EXAMPLE}")
-    return max(readings, key=lambda reading: _likelihood(reading[1]))
+    return max(readings, key=_likelihood)
 
 
-def _likelihood(place: re.Match[str]) -> tuple[bool, bool, int]:
-    host = place["host"]
-    numeric = re.fullmatch(r"[0-9]+(\.[0-9]+){3}|\[.*|localhost", host) is not None
-    # Of equals the last wins, which can hide a host but never shows part of a password.
-    return numeric, "=" in (place["rest"] or "").partition("@")[0] and "." in host, place.start()
+def _likelihood(reading: tuple[str, re.Match[str]]) -> tuple[bool, bool, int]:
+    login, place = reading
+    ends_in_query = re.search(r"/.*[?&]\w+=", login) is not None
+    is_numeric = re.fullmatch(r"[0-9]+(\.[0-9]+){3}|\[.*|localhost", place["host"]) is not None
+    # Of equals the last wins, which can miss the host but never shows part of a password.
+    return is_numeric, not ends_in_query, place.start()
 
 
 def _unescape(text: str) -> str:

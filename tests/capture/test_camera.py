@@ -1,0 +1,123 @@
+import threading
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from appliance.capture import camera as camera_module
+from appliance.capture import decoding
+from appliance.capture.camera import Outage
+from appliance.capture.ring import write_mp4
+from appliance.capture.video_file import VideoFile
+from tests.support.cameras import camera_of
+from tests.support.paced import Clock
+from tests.support.videos import scene, step_in, write_walk
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.y4m", "rawvideo")]
+)
+def test_a_file_plays_once_in_real_time_and_then_is_over(tmp_path, clock, name, codec):
+    camera = camera_of(write_walk(tmp_path / name, 30, codec=codec))
+    *frames, end = camera.read(clock.stop)
+    assert [step_in(frame.luma) for frame in frames] == list(range(30))
+    assert np.diff([frame.time_s for frame in frames]) == pytest.approx(1 / 15, abs=0.002)
+    assert clock.now_s == pytest.approx(1002, abs=0.01)
+    assert end.is_final
+    assert end.time_s >= frames[-1].time_s
+
+
+def test_a_looped_file_breaks_at_each_lap_and_loses_no_frame(tmp_path, clock):
+    camera = camera_of(write_walk(tmp_path / "a.mp4", 10), loop=True)
+    frames = list(islice(camera.read(clock.stop), 30))
+    assert [step_in(frame.luma) for frame in frames] == list(range(10)) * 3
+    assert [index for index, frame in enumerate(frames) if frame.after_break] == [10, 20]
+    assert np.diff([frame.time_s for frame in frames]) == pytest.approx(1 / 15, abs=0.002)
+
+
+def test_a_long_pause_in_a_file_is_cut_short(tmp_path, clock):
+    list(camera_of(write_walk(tmp_path / "a.mkv", 3, times_s=[0, 0.1, 600])).read(clock.stop))
+    assert clock.now_s < 1015
+
+
+def test_the_mounting_is_undone(tmp_path, clock):
+    frame = next(camera_of(write_walk(tmp_path / "a.mp4"), rotate=270).read(clock.stop))
+    assert np.array_equal(frame.luma > 140, np.rot90(scene(0)) > 140)
+
+
+def test_an_unreadable_file_is_tried_for_ever_ever_less_often(tmp_path, clock):
+    path = tmp_path / "a.mp4"
+    path.touch()
+    items = camera_of(path).read(clock.stop)
+    outages = list(islice(items, 7))
+    assert {outage.reason for outage in outages} == {f"{path}: not a video: the file is empty"}
+    assert np.diff([outage.time_s for outage in outages]) == pytest.approx([0.5, 1, 2, 3, 3, 3])
+    write_walk(path)
+    assert step_in(next(items).luma) == 0
+
+
+def test_video_that_never_decodes_is_an_outage(tmp_path, clock, monkeypatch):
+    monkeypatch.setattr(decoding.SoftwareDecoder, "_decode", lambda *_: [])
+    camera = camera_of(write_walk(tmp_path / "a.mp4"), loop=True)
+    outages = list(islice(camera.read(clock.stop), 8))
+    assert all("no picture in it can be decoded" in outage.reason for outage in outages)
+    assert max(np.diff([1000] + [outage.time_s for outage in outages])) < 15
+    assert clock.now_s > 1000 + camera_module.LONGEST_WAIT_FOR_PICTURE_S
+
+
+def test_a_stop_ends_the_reading_with_no_outage(tmp_path):
+    stop, items = threading.Event(), []
+    for item in camera_of(write_walk(tmp_path / "a.mp4"), loop=True).read(stop):
+        items.append(item)
+        stop.set()
+    assert len(items) == 1
+
+
+@pytest.mark.parametrize("how", [{}, {"codec": "mjpeg", "pixels": "yuvj420p"}])
+def test_a_slow_reader_loses_frames_but_not_time(tmp_path, clock, how):
+    camera = camera_of(write_walk(tmp_path / "a.mp4", 300, **how))
+    times_s = []
+    for item in camera.read(clock.stop):
+        if not isinstance(item, Outage):
+            assert clock.now_s - item.time_s < decoding.MOST_LATE_S + 0.5
+            times_s.append(item.time_s)
+            clock.advance(0.2)
+    assert camera.dropped_frames == 300 - len(times_s) > 150
+    assert max(np.diff(times_s)) < 0.3
+
+
+def test_after_a_long_stall_the_present_is_reached_without_decoding_it_all(tmp_path, clock):
+    camera = camera_of(write_walk(tmp_path / "a.mp4", 300, options={"g": "15"}), evidence="clips")
+    items = camera.read(clock.stop)
+    next(items)
+    clock.advance(12)
+    later = [frame for frame in islice(items, 5) if clock.now_s - frame.time_s < 2.1]
+    assert len(later) >= 3
+    assert np.diff([step_in(frame.luma) for frame in later]).tolist() == [1] * (len(later) - 1)
+    assert len(camera.packets.since(0)) > 150
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.ts", "a.mkv"])
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_a_clip_has_the_frames_and_pace_of_the_stream(tmp_path, clock, name, codec):
+    video = write_walk(tmp_path / name, 45, codec=codec, options={"g": "15"})
+    camera = camera_of(video, evidence="clips")
+    *live, _ = camera.read(clock.stop)
+    with (tmp_path / "clip.mp4").open("wb") as file:
+        write_mp4(camera.packets.since(live[25].time_s), file)
+    with VideoFile(tmp_path / "clip.mp4") as clip:
+        frames = list(clip)
+    assert [step_in(frame.luma) for frame in frames] == list(range(15, 45))
+    assert np.diff([frame.time_s for frame in frames]) == pytest.approx(1 / 15, abs=0.002)
+
+
+@pytest.mark.parametrize("settings", [{}, {"evidence": "clips", "rotate": 180}])
+def test_no_packets_are_kept_that_no_clip_could_use(tmp_path, clock, settings):
+    camera = camera_of(write_walk(tmp_path / "a.mp4"), **settings)
+    list(camera.read(clock.stop))
+    assert camera.packets.since(0) == []

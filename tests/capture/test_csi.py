@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from appliance.capture import csi
+from tests.support.cameras import camera_of, reading
+from tests.support.gstreamer import require_gstreamer
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Replaces NVIDIA's two elements and their memory, and leaves the rest as it is."""
+    require_gstreamer("videotestsrc", "videoconvert", "appsink")
+    real = csi.ELEMENTS
+
+    def stand_in(properties):
+        elements = real.replace("nvarguscamerasrc sensor-id={index}", f"videotestsrc {properties}")
+        elements = elements.replace("(memory:NVMM)", "").replace("nvvidconv", "videoconvert")
+        monkeypatch.setattr(csi, "ELEMENTS", elements)
+
+    return stand_in
+
+
+def test_padded_rows_colour_and_rate_come_through(stand_in):
+    stand_in("is-live=true pattern=smpte100")
+    with reading(camera_of("csi", size="322x182", fps=30)) as stream:
+        frames = stream.frames(5)
+    luma, colour = frames[-1].luma, frames[-1].colour()
+    assert luma.shape == (182, 322)
+    assert np.array_equal(luma[0], luma[-1])
+    assert colour[90, 5 * 46 + 23] == pytest.approx((0, 0, 255), abs=30)
+    assert min(np.diff([frame.time_s for frame in frames])) > 0
+
+
+def test_a_stream_that_ends_is_an_outage_and_is_started_again(stand_in):
+    stand_in("is-live=true num-buffers=2")
+    with reading(camera_of("csi", size="320x180", rotate=90)) as stream:
+        assert "restart nvargus-daemon" in stream.outage().reason
+        [frame] = stream.frames(1)
+    assert (frame.luma.shape, frame.after_break) == ((320, 180), True)
+
+
+def test_a_failure_inside_the_pipeline_is_named(stand_in):
+    stand_in("! identity error-after=2")
+    with reading(camera_of("csi")) as stream:
+        assert "GStreamer failed" in stream.outage().reason
+
+
+def test_a_missing_element_is_named(stand_in):
+    stand_in("! absent")
+    with reading(camera_of("csi:1")) as stream:
+        assert stream.outage().reason.startswith(
+            'csi:1: GStreamer lacks a part (no element "absent'
+        )

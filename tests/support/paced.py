@@ -1,0 +1,19 @@
+"""A clock for playing files as cameras, on which waiting takes no time."""
+
+import threading
+from types import SimpleNamespace
+
+from appliance.capture import camera, decoding, playback, receiver
+
+
+class Clock:
+    def __init__(self, monkeypatch):
+        self.now_s = 1000.0
+        stand_in = SimpleNamespace(monotonic=lambda: self.now_s, sleep=self.advance)
+        for module in (camera, decoding, playback, receiver):
+            monkeypatch.setattr(module, "time", stand_in)
+        self.stop = threading.Event()
+        self.stop.wait = lambda wait_s: self.advance(wait_s) or self.stop.is_set()
+
+    def advance(self, wait_s):
+        self.now_s += wait_s

@@ -1,0 +1,141 @@
+"""Someone goes down fast and stays down. The event lasts until they are seen on their feet."""
+
+import itertools
+from dataclasses import dataclass
+
+from appliance.detectors.finding import NOTHING, Finding, Report
+from appliance.geometry import Box
+from appliance.observation import Hints, Observation, Recognition, Track
+
+SUSPECT = 0.3
+"""The probability of a fall from which a track is watched."""
+SURE = 0.6
+"""The score that starts an event: the fall's peak probability, less doubt that they are down."""
+# A stumble or a quick bend is over by then.
+STAYS_DOWN_S = 1.2
+GIVE_UP_S = 3.0
+UPRIGHT = 0.7
+UPRIGHT_S = 1.0
+# The network says "fall" from about this long after the body starts to go.
+LAG_S = 0.5
+LOST_S = 30.0
+
+
+@dataclass
+class _Fall:
+    number: int
+    track: int
+    box: Box
+    suspected_s: float
+    followed_s: float
+    peak: float = 0.0
+    peak_s: float = 0.0
+    sampled_s: float = -1.0
+    down: float = 0.0
+    """How sure the samples since the peak are that the person is on the floor."""
+    upright_since_s: float | None = None
+    is_open: bool = False
+
+    @property
+    def score(self) -> float:
+        return self.peak * (0.5 + 0.5 * self.down)
+
+
+class FallDetector:
+    def __init__(self) -> None:
+        self._falls: list[_Fall] = []
+        self._numbers = itertools.count(1)
+
+    def observe(self, observation: Observation) -> Report:
+        if not self._falls and not observation.recognitions:
+            return NOTHING
+        self._suspect(observation)
+        findings, kept = [], []
+        for fall in self._falls:
+            track = self._follow(fall, observation)
+            if track and (seen := observation.recognitions.get(track.id)):
+                _weigh(fall, track, seen)
+            finding, goes_on = self._judge(fall, observation.time_s)
+            findings += [finding] if finding else []
+            kept += [fall] if goes_on else []
+        self._falls = kept
+        watched = frozenset(fall.track for fall in kept)
+        return Report(findings, Hints(pin=watched, look_first=watched) if kept else None)
+
+    def _suspect(self, observation: Observation) -> None:
+        now_s = observation.time_s
+        for track in observation.tracks:
+            seen = observation.recognitions.get(track.id)
+            if (
+                seen
+                and seen.actions.get("fall", 0.0) >= SUSPECT
+                and seen.kind != "vehicle"
+                and now_s - seen.time_s < LAG_S
+                and not any(f.track == track.id or _is_at(track, f) for f in self._falls)
+            ):
+                self._falls.append(_Fall(next(self._numbers), track.id, track.box, now_s, now_s))
+
+    def _follow(self, fall: _Fall, observation: Observation) -> Track | None:
+        """Its own track, or one that has taken that track's place."""
+        own = next((track for track in observation.tracks if track.id == fall.track), None)
+        if own is None or own.hidden:
+            taken = {other.track for other in self._falls}
+            heirs = [
+                track
+                for track in observation.tracks
+                if track.id not in taken
+                and not track.hidden
+                and _is_at(track, fall)
+                # Someone who walks up to help began elsewhere.
+                and (not fall.is_open or track.origin.shared_area(fall.box))
+            ]
+            own = max(heirs, key=lambda track: track.box.area, default=own)
+        if own:
+            fall.track, fall.box, fall.followed_s = own.id, own.box, observation.time_s
+        return own
+
+    def _judge(self, fall: _Fall, now_s: float) -> tuple[Finding | None, bool]:
+        """What to report, and whether to go on watching."""
+        upright_s = 0.0 if fall.upright_since_s is None else fall.sampled_s - fall.upright_since_s
+        if not fall.is_open:
+            waited_s = now_s - fall.peak_s
+            fall.is_open = waited_s >= STAYS_DOWN_S and fall.score >= SURE and not upright_s
+            if not fall.is_open:
+                return None, waited_s < GIVE_UP_S
+        got_up = upright_s >= UPRIGHT_S
+        down_s = now_s - fall.suspected_s
+        finding = Finding(
+            "action",
+            ("fall", fall.number),
+            "fall",
+            fall.suspected_s - LAG_S,
+            fall.score,
+            f"got up after {down_s:.0f} s" if got_up else "went down suddenly and has not got up",
+            "person",
+            fall.track,
+            fall.box,
+            role="resolve" if got_up else "start",
+            if_gone="lost",
+        )
+        return finding, not got_up and now_s - fall.followed_s < LOST_S
+
+
+def _is_at(track: Track, fall: _Fall) -> bool:
+    return track.box.shared_area(fall.box) > 0.3 * min(track.box.area, fall.box.area)
+
+
+def _weigh(fall: _Fall, track: Track, seen: Recognition) -> None:
+    if seen.time_s <= fall.sampled_s or not seen.actions:
+        return
+    fall.sampled_s = seen.time_s
+    if not fall.is_open:
+        if seen.actions["fall"] > fall.peak + 0.1:
+            fall.peak_s = seen.time_s
+        fall.peak = max(fall.peak, seen.actions["fall"])
+        fall.down += 0.4 * (seen.postures["down"] - fall.down)
+    # Nobody gets up without moving, and a helper who shares the box is upright too.
+    is_up = seen.postures["upright"] >= UPRIGHT and not track.hidden and not track.touching
+    if not is_up:
+        fall.upright_since_s = None
+    elif fall.upright_since_s is None and seen.time_s - track.moved_s < 0.5:
+        fall.upright_since_s = seen.time_s

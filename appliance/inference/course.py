@@ -1,0 +1,72 @@
+"""Where a track has been: the window to crop, and what a crop that follows it would hide."""
+
+import math
+from bisect import bisect_left, bisect_right
+
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.geometry import Box
+from appliance.inference.crops import Window
+
+FEATURES = ("speed", "travel", "drop", "shrink", "shape", "reshape")
+
+_MARGIN = 1.25
+_LEAST_SIDE = 0.1
+# A window keeps its size this long, so that someone who goes down is not zoomed in on.
+_SIZE_MEMORY_S = 1.5
+
+
+class Course:
+    """Lengths are in picture heights."""
+
+    def __init__(self) -> None:
+        self.times_s: list[float] = []
+        self.boxes: list[tuple[float, float, float, float]] = []
+        """Centre x and y, width and height."""
+
+    def add(self, time_s: float, box: Box, aspect: float) -> None:
+        x, y = box.centre
+        self.times_s.append(time_s)
+        self.boxes.append((x * aspect, y, max(box.width * aspect, 1e-3), max(box.height, 1e-3)))
+
+    def forget_before(self, time_s: float) -> None:
+        stale = bisect_left(self.times_s, time_s)
+        del self.times_s[:stale], self.boxes[:stale]
+
+    def window(self, time_s: float) -> Window:
+        """Before the track was known, this is where it was first seen."""
+        last = self._index(time_s)
+        recent = self.boxes[self._index(time_s - _SIZE_MEMORY_S) : last + 1]
+        side = max(max(box[2], box[3]) for box in recent)
+        return Window(*self.boxes[last][:2], max(side * _MARGIN, _LEAST_SIDE))
+
+    def features(self, time_s: float, side: float) -> NDArray[np.float32]:
+        """As `FEATURES` lists them, relative to the window's side, and limited to about 2."""
+        x, y, width, height = self.boxes[self._index(time_s)]
+        _, earlier_y, earlier_width, earlier_height = self.boxes[self._index(time_s - 1.0)]
+        shape = math.log(width / height)
+        values = (
+            self._speed(time_s, 0.4) / side,
+            self._speed(time_s, 1.5) / side,
+            3 * (y - height / 2 - earlier_y + earlier_height / 2) / side,
+            2 * math.log(earlier_height / height),
+            shape,
+            shape - math.log(earlier_width / earlier_height),
+        )
+        return np.array([min(max(value, -2.0), 2.0) for value in values], np.float32)
+
+    def collapse(self, time_s: float) -> float:
+        """How much it has lost height or upright shape in a second. Walking gives about 0."""
+        _, _, width, height = self.boxes[self._index(time_s)]
+        _, _, earlier_width, earlier_height = self.boxes[self._index(time_s - 1.0)]
+        longer = max(width, height, earlier_width, earlier_height)
+        return (max(earlier_height - height, 0) + 0.5 * max(width - earlier_width, 0)) / longer
+
+    def _speed(self, time_s: float, span_s: float) -> float:
+        first, last = self._index(time_s - span_s), self._index(time_s)
+        distance = math.dist(self.boxes[first][:2], self.boxes[last][:2])
+        return distance / max(self.times_s[last] - self.times_s[first], 0.2)
+
+    def _index(self, time_s: float) -> int:
+        return max(bisect_right(self.times_s, time_s + 1e-3) - 1, 0)

@@ -1,0 +1,114 @@
+"""The network's input: a square around a track, showing its look and its recent motion."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.frame import Frame, Image
+
+LAGS_S = (0.0, 0.1, 0.2, 0.4)
+"""A crop is made of the pictures nearest to these ages."""
+MOST_PIXELS = 640 * 360
+"""Enough for a person a sixth of the picture high to fill a crop."""
+
+# Every crop is brought to one contrast, so that a dark room looks like a lit one. The floor
+# keeps a blank wall's noise from being raised without limit.
+_CONTRAST = 52.0
+_CONTRAST_FLOOR = 4.0
+_HISTORY_FADE = (2.0, 1.2, 0.6)
+# Interpolation alone skips pixels when it shrinks by more than this.
+_MOST_SHRINK = 1.6
+
+
+class Window(NamedTuple):
+    """A square, in picture heights from the top left."""
+
+    x: float
+    y: float
+    side: float
+
+
+class Picture:
+    """One moment's luma, with halved copies made as they are needed."""
+
+    def __init__(self, luma: Image, time_s: float, aspect: float) -> None:
+        self.luma, self.time_s, self.aspect = luma, time_s, aspect
+        self._levels = [luma]
+
+    @classmethod
+    def of(cls, frame: Frame) -> "Picture":
+        luma = frame.luma
+        if luma.size > MOST_PIXELS:
+            scale = (MOST_PIXELS / luma.size) ** 0.5
+            size = max(round(luma.shape[1] * scale), 1), max(round(luma.shape[0] * scale), 1)
+            luma = cast(Image, cv2.resize(luma, size, interpolation=cv2.INTER_LINEAR))
+        return cls(luma, frame.time_s, frame.aspect)
+
+    def cut(self, window: Window, size_px: int, outside: float) -> Image:
+        """`outside` is the grey shown where the window leaves the picture."""
+        luma = self._level(size_px / window.side * _MOST_SHRINK)
+        height, width = luma.shape
+        across, down, step = width / self.aspect, height, window.side / size_px
+        corner = (step - window.side) / 2
+        to_source = np.array(
+            [
+                [step * across, 0, (window.x + corner) * across - 0.5],
+                [0, step * down, (window.y + corner) * down - 0.5],
+            ]
+        )
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        size = size_px, size_px
+        return cast(Image, cv2.warpAffine(luma, to_source, size, None, flags, 0, (outside,)))
+
+    def grey_near(self, window: Window) -> float:
+        height, width = self.luma.shape
+        row = min(max(int(window.y * height), 0), height - 1)
+        column = min(max(int(window.x / self.aspect * width), 0), width - 1)
+        reach = max(int(window.side * height / 2), 1)
+        rows = slice(max(row - reach, 0), row + reach, 1 + reach // 4)
+        columns = slice(max(column - reach, 0), column + reach, 1 + reach // 4)
+        return cv2.mean(self.luma[rows, columns])[0]
+
+    def _level(self, most_height_px: float) -> Image:
+        index = 0
+        while (luma := self._levels[index]).shape[0] > most_height_px and min(luma.shape) > 1:
+            index += 1
+            if index == len(self._levels):
+                size = luma.shape[1] // 2, luma.shape[0] // 2
+                self._levels.append(cast(Image, cv2.resize(luma, size)))
+        return luma
+
+
+def lagged(times_s: Sequence[float], index: int, lags_s: Sequence[float] = LAGS_S) -> list[int]:
+    """Which pictures make the crop for the one at `index`. Slow video repeats some."""
+    chosen, now_s = [index], times_s[index]
+    index = max(index - 1, 0)
+    for lag_s in lags_s[1:]:
+        while index and (times_s[index - 1] + times_s[index]) / 2 >= now_s - lag_s - 1e-3:
+            index -= 1
+        chosen.append(index)
+    return chosen
+
+
+def cut_all(pictures: Sequence[Picture], window: Window, size_px: int) -> list[Image]:
+    outside = pictures[0].grey_near(window)
+    return [picture.cut(window, size_px, outside) for picture in pictures]
+
+
+def compose(cuts: Sequence[NDArray[np.uint8]]) -> Image:
+    """From cuts of one window, newest first: luma, signed difference and motion history."""
+    now, before = cuts[0], cuts[1]
+    mean, deviation = (value.item() for value in cv2.meanStdDev(now))
+    gain = _CONTRAST / (deviation + _CONTRAST_FLOOR)
+    luma = cv2.addWeighted(now, gain, now, 0, 128 - gain * mean)
+    difference = cv2.addWeighted(now, gain, before, -gain, 128)
+    history, *older = (
+        cv2.convertScaleAbs(cv2.absdiff(later, earlier), alpha=gain * fade)
+        for later, earlier, fade in zip(cuts, cuts[1:], _HISTORY_FADE, strict=False)
+    )
+    for change in older:
+        history = cv2.max(history, change)
+    return cast(Image, cv2.merge([luma, difference, history]))

@@ -2,11 +2,16 @@
 
 import json
 import math
-from typing import Any, NoReturn
+from datetime import datetime, timezone
+from typing import Annotated, Any, NoReturn
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from appliance.titles import title
+
 MAX_PAYLOAD_BYTES = 1024 * 1024
+# A time at the calendar's very end cannot be moved to the local zone.
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=timezone.utc) for year in (1900, 9000))
 
 
 class _Message(BaseModel):
@@ -20,12 +25,16 @@ class EventMessage(_Message):
     phase: str
     type: str
     label: str
-    time: AwareDatetime
+    time: Annotated[AwareDatetime, Field(gt=_EARLIEST, lt=_LATEST)]
     camera: str = ""
     reason: str = ""
     direction: str | None = None
     ended: str | None = None
     test: bool = False
+
+    @property
+    def heading(self) -> str:
+        return title(self.type, self.label, self.direction) + (" (test)" if self.test else "")
 
 
 class CameraStats(_Message):
@@ -37,6 +46,10 @@ class Stats(_Message):
     temperature_c: float | None = None
     disk_free_mb: float | None = None
     outbox: int | None = None
+    outbox_dropped: int | None = None
+    disk_error: str | None = None
+    name_shared: bool | None = None
+    clock_set: bool | None = None
     cameras: dict[str, CameraStats] = Field(default_factory=dict)
 
 

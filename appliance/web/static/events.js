@@ -1,20 +1,13 @@
 // Recent events, with their evidence.
 
 import { ask, cameraPath, poll } from "./api.js";
-import { byId, html, words } from "./dom.js";
+import { byId, html } from "./dom.js";
 
 const EVERY_MS = 1000;
 const ENDINGS = {
   lost: "lost from view", offline: "camera went offline", disarmed: "disarmed",
   shutdown: "device stopped", eof: "video ended",
 };
-
-function title({ type, label, direction }) {
-  if (type === "presence" || type === "action") return words(label);
-  if (type === "anomaly") return `unusual ${label}`;
-  if (type === "tamper") return `camera ${label}`;
-  return type === "crossing" ? `crossed ${label}, ${direction}` : `${words(type)}: ${label}`;
-}
 
 function when({ start, time, phase, ended }) {
   const began = new Date(start);
@@ -69,10 +62,10 @@ export class EventList {
 
   row(event) {
     const path = (rest) => cameraPath(this.camera, `events/${encodeURIComponent(event.id)}/${rest}`);
-    const picture = () => html("img", { src: path("snapshot"), alt: `Snapshot: ${title(event)}`, loading: "lazy" });
+    const picture = () => html("img", { src: path("snapshot"), alt: `Snapshot: ${event.title}`, loading: "lazy" });
     const clip = () => html("video", { src: path("clip"), controls: true, autoplay: true, playsinline: true });
     const opens = (media) => () => {
-      byId("evidence-title").textContent = title(event);
+      byId("evidence-title").textContent = event.title;
       byId("evidence-reason").textContent = event.reason;
       byId("evidence-media").replaceChildren(media());
       byId("evidence").showModal();
@@ -91,7 +84,7 @@ export class EventList {
         html(
           "div",
           { class: "heading" },
-          html("h3", { class: "grow" }, title(event)),
+          html("h3", { class: "grow" }, event.title),
           event.test && html("span", { class: "tag" }, "test"),
           event.phase === "start" ? html("span", { class: "tag" }, "ongoing") : html("span", { class: "dot" }),
         ),

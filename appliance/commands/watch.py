@@ -1,0 +1,79 @@
+"""`appliance watch`: every device on a broker, and their events."""
+
+import contextlib
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from rich.console import Console
+from rich.live import Live
+
+from appliance.config import load
+from appliance.config.mqtt import MqttSettings
+from appliance.errors import UsageError
+from appliance.fleet.fleet import Arrival, Device, Fleet
+from appliance.fleet.lines import PlainLines, json_line
+from appliance.fleet.listener import Listener
+from appliance.fleet.screen import screen
+
+REDRAW_S = 0.5
+
+
+def watch(*, config_path: Path | None, as_json: bool, **options: Any) -> None:
+    """Runs until it is interrupted. `options` name the broker, where no configuration does."""
+    settings = _broker(config_path, options)
+    broker = f"{settings.host}:{settings.port}"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), Listener(settings) as listener:
+        if as_json or not sys.stdout.isatty():
+            _print_lines(listener, broker, json_line if as_json else PlainLines())
+        else:
+            _show_screen(listener, broker)
+
+
+def _broker(config_path: Path | None, options: dict[str, Any]) -> MqttSettings:
+    given = {name: value for name, value in options.items() if value}
+    if config_path:
+        # The password may come from the environment unasked, so it is no sign of a mistake.
+        if clash := sorted(given.keys() - {"password"}):
+            raise UsageError(f"give --config or --{clash[0].replace('_', '-')}, not both")
+        return load(config_path, check_files=False).mqtt
+    if "password_file" in given or "username" not in given:
+        given.pop("password", None)
+    if files := {name: given.pop(name) for name in ("ca", "cert", "key") if name in given}:
+        given["tls"] = files
+    try:
+        return MqttSettings.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        option = f"--{first['loc'][-1]}: ".replace("_", "-") if first["loc"] else ""
+        raise UsageError(option + first["msg"].removeprefix("Value error, ")) from None
+
+
+def _print_lines(
+    listener: Listener, broker: str, line_for: Callable[[Arrival | Device], str | None]
+) -> None:
+    fleet = Fleet()
+    told = None
+    while True:
+        if (state := listener.problem or f"watching {broker}") != told:
+            print(told := state, file=sys.stderr, flush=True)
+        for topic, payload in listener.take(REDRAW_S):
+            if (news := fleet.receive(topic, payload)) and (line := line_for(news)):
+                print(line)
+        sys.stdout.flush()
+
+
+def _show_screen(listener: Listener, broker: str) -> None:
+    fleet, console = Fleet(), Console()
+    with Live(console=console, screen=True, auto_refresh=False) as live:
+        while True:
+            live.update(screen(fleet, broker, listener.problem, console.height), refresh=True)
+            redraw_at = time.monotonic() + REDRAW_S
+            while (left_s := redraw_at - time.monotonic()) > 0:
+                for topic, payload in listener.take(left_s):
+                    fleet.receive(topic, payload)

@@ -1,0 +1,163 @@
+"""What is known of every device, from the messages on a broker."""
+
+from collections import OrderedDict, deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from appliance.fleet.messages import CameraState, EventMessage, Stats, decode
+
+MAX_DEVICES = 100_000
+MAX_CAMERAS = 256
+REMEMBERED_MESSAGES = 200_000
+"""For telling a repeat from a new event: over six minutes at 500 a second."""
+SCREENFUL = 200
+
+HOT_C = 80.0
+"""Where a Raspberry Pi begins to throttle."""
+LOW_DISK_MB = 200.0
+BACKLOG = 10
+"""A few messages are in any outbox for a moment."""
+_ALARMS = {("action", "fall"), ("action", "fight")}
+
+
+@dataclass(slots=True)
+class Device:
+    name: str
+    online: bool | None = None
+    stats: Stats = field(default_factory=Stats)
+    cameras_online: dict[str, bool] = field(default_factory=dict)
+    alarms: dict[str, list[str]] = field(default_factory=dict)
+    """By camera, what is going on there that needs a person."""
+    last_event: EventMessage | None = None
+
+    @property
+    def fps(self) -> float | None:
+        """Of its slowest camera."""
+        rates = [camera.fps for camera in self.stats.cameras.values() if camera.fps is not None]
+        return min(rates, default=None)
+
+    def troubles(self) -> list[tuple[int, str]]:
+        """Each with its rank, the gravest (0) first."""
+        found = [(0, alarm) for alarms in self.alarms.values() for alarm in alarms]
+        if self.online is False:
+            return [*found, (1, "offline")]
+        stats = self.stats
+        found += [(2, f"{name} offline") for name, up in self.cameras_online.items() if not up]
+        checks = {
+            "name used twice": stats.name_shared,
+            "events dropped": stats.outbox_dropped,
+            "backlog": (stats.outbox or 0) >= BACKLOG,
+            "disk error": stats.disk_error,
+            "disk low": stats.disk_free_mb is not None and stats.disk_free_mb < LOW_DISK_MB,
+            "hot": (stats.temperature_c or 0) >= HOT_C,
+            "clock not set": stats.clock_set is False,
+        }
+        return found + [(3, text) for text, is_so in checks.items() if is_so]
+
+    def note(self, event: EventMessage) -> None:
+        if self.last_event is None or event.time >= self.last_event.time:
+            self.last_event = event
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    device: str
+    event: EventMessage
+    message: dict[str, Any]
+
+
+class Fleet:
+    def __init__(self) -> None:
+        self.devices: dict[str, Device] = {}
+        self.recent: deque[Arrival] = deque(maxlen=SCREENFUL)
+        self.events = 0
+        self.skipped = 0
+        self._seen: OrderedDict[int, None] = OrderedDict()
+
+    def receive(self, topic: str, payload: bytes) -> Arrival | Device | None:
+        """Takes a topic without its prefix. Returns a new event, or a device that reported."""
+        name, *rest = topic.split("/")
+        if not payload:
+            self._forget(name, rest)
+            return None
+        device = self.devices.get(name) or Device(name)
+        try:
+            _require(name in self.devices or len(self.devices) < MAX_DEVICES)
+            news = self._apply(device, rest, payload)
+        except ValueError:
+            self.skipped += 1
+            return None
+        self.devices[name] = device
+        return news
+
+    def trouble_first(self) -> list[Device]:
+        def rank(device: Device) -> tuple[float, str]:
+            return min(device.troubles(), default=(float("inf"), ""))[0], device.name
+
+        return sorted(self.devices.values(), key=rank)
+
+    def _apply(self, device: Device, topic: list[str], payload: bytes) -> Arrival | Device | None:
+        match topic:
+            case ["events"]:
+                return self._arrive(device, decode(payload))
+            case ["available"]:
+                device.online = _is_online(payload)
+            case ["stats"]:
+                device.stats = Stats.model_validate(decode(payload))
+            case [camera, "available"]:
+                _put(device.cameras_online, camera, _is_online(payload))
+            case [camera, "state"]:
+                return _take_state(device, camera, CameraState.model_validate(decode(payload)))
+            case _:
+                raise ValueError("not a topic of a device")
+        return device
+
+    def _arrive(self, device: Device, message: Any) -> Arrival | None:
+        event = EventMessage.model_validate(message)
+        key = hash((device.name, event.id, event.phase))
+        if key in self._seen:
+            return None
+        self._seen[key] = None
+        if len(self._seen) > REMEMBERED_MESSAGES:
+            self._seen.popitem(last=False)
+        device.note(event)
+        self.events += 1
+        self.recent.append(Arrival(device.name, event, message))
+        return self.recent[-1]
+
+    def _forget(self, name: str, topic: list[str]) -> None:
+        """A retained topic was cleared: that device or camera is gone for good."""
+        if topic == ["available"]:
+            self.devices.pop(name, None)
+        elif len(topic) == 2 and (device := self.devices.get(name)):
+            device.cameras_online.pop(topic[0], None)
+            device.alarms.pop(topic[0], None)
+
+
+def _take_state(device: Device, camera: str, state: CameraState) -> Device | None:
+    alarms = [
+        event.heading
+        for event in state.open
+        if (event.type, event.label) in _ALARMS or event.type in ("inactivity", "tamper")
+    ]
+    is_news = alarms != device.alarms.get(camera, [])
+    _put(device.alarms, camera, alarms)
+    for by_label in state.last.values():
+        for event in by_label.values():
+            device.note(event)
+    return device if is_news else None
+
+
+def _is_online(payload: bytes) -> bool:
+    _require(payload in (b"online", b"offline"))
+    return payload == b"online"
+
+
+def _put(by_camera: dict[str, Any], camera: str, value: Any) -> None:
+    _require(camera in by_camera or len(by_camera) < MAX_CAMERAS)
+    by_camera[camera] = value
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError("malformed, or past a limit")

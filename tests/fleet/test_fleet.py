@@ -1,0 +1,89 @@
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.console import Console
+
+from appliance.events import Event
+from appliance.fleet.fleet import Fleet
+from appliance.fleet.lines import PlainLines, json_line, printable
+from appliance.fleet.screen import screen
+
+FALL = Event("1", "start", "action", "fall", 0, 1, 0.9, "went down").message("a", "front", 1.8e9)
+STATS = {"cpu_percent": 5, "temperature_c": 40, "outbox": 0, "cameras": {"front": {"fps": 15}}}
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+def send(fleet, topic, payload):
+    text = payload if isinstance(payload, str) else json.dumps(payload)
+    return fleet.receive(topic, text.encode())
+
+
+def drawn(fleet, height=24):
+    console = Console(file=io.StringIO(), width=100)
+    console.print(screen(fleet, "broker", None, height))
+    return console.file.getvalue()
+
+
+def test_trouble_comes_first_and_the_gravest_leads():
+    fleet = Fleet()
+    for name in ("a-fine", "b-hot", "c-blind", "d-gone", "e-fall"):
+        send(fleet, f"{name}/available", "offline" if name == "d-gone" else "online")
+        send(fleet, f"{name}/stats", STATS | {"temperature_c": 85 if name == "b-hot" else None})
+    send(fleet, "c-blind/front/available", "offline")
+    send(fleet, "e-fall/front/state", {"open": [FALL], "last": {"action": {"fall": FALL}}})
+    order = [device.name for device in fleet.trouble_first()]
+    assert order == ["e-fall", "d-gone", "c-blind", "b-hot", "a-fine"]
+    assert fleet.devices["e-fall"].last_event.label == "fall"
+    assert "4 of 5 online, 4 in trouble, 0 events" in drawn(fleet)
+
+
+def test_a_cleared_device_or_camera_is_forgotten():
+    fleet = Fleet()
+    for topic in ("a/available", "b/front/available"):
+        send(fleet, topic, "offline")
+        send(fleet, topic, "")
+    assert [(device.name, device.troubles()) for device in fleet.devices.values()] == [("b", [])]
+
+
+@pytest.mark.parametrize("height", [8, 24, 61])
+def test_a_large_fleet_fits_the_screen_with_the_newest_event_showing(height):
+    fleet = Fleet()
+    for number in range(300):
+        send(fleet, f"d{number}/events", FALL | {"reason": f"number {number}"})
+    lines = drawn(fleet, height).splitlines()
+    assert len(lines) <= height
+    assert "number 299" in lines[-1]
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [b"{", b"\xff\xfe\x00", b"[]", b"null", b"[" * 100_000, b"1" * 5000, b'{"outbox": NaN}'],
+    ids=lambda payload: repr(payload[:12]),
+)
+@pytest.mark.parametrize("topic", ["events", "stats", "available", "front/state"])
+def test_a_malformed_message_is_counted_and_skipped(topic, payload):
+    fleet = Fleet()
+    assert fleet.receive(f"a/{topic}", payload) is None
+    assert (fleet.skipped, fleet.devices) == (1, {})
+
+
+@given(st.sampled_from([*FALL, *STATS, "ended", "direction", "test"]), VALUES, st.text())
+def test_whatever_a_field_holds_only_text_comes_out(key, value, name):
+    fleet = Fleet()
+    name = name.replace("/", "")
+    for topic, payload in (("events", FALL), ("stats", STATS)):
+        if news := send(fleet, f"{name}/{topic}", payload | {key: value}):
+            assert json.loads(json_line(news), parse_constant=pytest.fail)
+            assert (PlainLines()(news) or "").isprintable()
+    assert all(line.isprintable() for line in drawn(fleet).split("\n"))
+
+
+def test_escape_sequences_are_spelt_out():
+    assert printable("é\x1b[2J\n\u202e\x9b") == r"é\x1b[2J\n\u202e\x9b"

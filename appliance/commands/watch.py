@@ -1,6 +1,7 @@
 """`appliance watch`: every device on a broker, and their events."""
 
 import contextlib
+import re
 import signal
 import sys
 import time
@@ -14,7 +15,7 @@ from rich.live import Live
 
 from appliance.config import load
 from appliance.config.mqtt import MqttSettings
-from appliance.errors import UsageError
+from appliance.errors import ApplianceError, UsageError
 from appliance.fleet.fleet import Arrival, Device, Fleet
 from appliance.fleet.lines import PlainLines, json_line
 from appliance.fleet.listener import Listener
@@ -28,11 +29,20 @@ def watch(*, config_path: Path | None, as_json: bool, **options: Any) -> None:
     settings = _broker(config_path, options)
     broker = f"{settings.host}:{settings.port}"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), Listener(settings) as listener:
-        if as_json or not sys.stdout.isatty():
-            _print_lines(listener, broker, json_line if as_json else PlainLines())
-        else:
-            _show_screen(listener, broker)
+    try:
+        with contextlib.suppress(KeyboardInterrupt), Listener(settings) as listener:
+            if as_json or not sys.stdout.isatty():
+                _print_lines(listener, broker, json_line if as_json else PlainLines())
+            else:
+                _show_screen(listener, broker)
+    except ApplianceError as error:
+        raise (error if config_path else ApplianceError(_as_options(str(error)))) from None
+
+
+def _as_options(advice: str) -> str:
+    """Advice about a broker names keys of the file, which this user did not give."""
+    keys = r"\bmqtt\.(?:tls\.)?(host|port|username|password_file|password|tls|ca|cert)\b(?![.:])"
+    return re.sub(keys, lambda key: "--" + key[1].replace("_", "-"), advice)
 
 
 def _broker(config_path: Path | None, options: dict[str, Any]) -> MqttSettings:

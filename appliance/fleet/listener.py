@@ -68,7 +68,7 @@ class Listener:
         settings = self._settings
         self._answered.clear()
         self._is_closing, self._refusal = False, None
-        self.problem = f"{settings.host}:{settings.port} does not answer as an MQTT broker"
+        self.problem = explain_failure(TimeoutError(), settings)
         self._client = client = make_client(settings, f"watch-{secrets.token_hex(8)}", self._use_v5)
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
@@ -114,7 +114,10 @@ class Listener:
         self._answered.set()
 
     def _on_disconnect(self, *_: Any) -> None:
-        self.problem = self.problem or "the broker is gone; trying again"
+        if self._answered.is_set():
+            self.problem = self.problem or "the broker is gone; trying again"
+        elif not self._is_closing:
+            self.problem = explain_failure(None, self._settings)
         self._answered.set()
 
     def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:

@@ -1,19 +1,21 @@
-"""A small picture of an event."""
+"""A small picture of an event, with a frame around what it is about."""
 
 from collections.abc import Sequence
 
 import cv2
-import numpy as np
 
+from appliance.evidence.pictures import jpeg, shown
 from appliance.frame import Frame
 from appliance.geometry import Box, Polygon
 
+_YELLOW = (61, 216, 255)
+
 
 def thumbnail(frame: Frame, privacy: Sequence[Polygon], box: Box | None, side_px: int) -> bytes:
-    picture = frame.colour().copy()
-    for polygon in privacy:
-        cv2.fillPoly(picture, [np.int32(np.array(polygon) * picture.shape[1::-1])], (0, 0, 0))
-    size = (side_px, round(side_px / frame.aspect))
-    return cv2.imencode(".jpg", cv2.resize(picture, size, interpolation=cv2.INTER_AREA))[
-        1
-    ].tobytes()
+    picture = shown(frame, privacy, side_px).copy()
+    if box:
+        height, width = picture.shape[:2]
+        top_left = round(box.left * width), round(box.top * height)
+        bottom_right = round(box.right * width), round(box.bottom * height)
+        cv2.rectangle(picture, top_left, bottom_right, _YELLOW, 1 + width // 300)
+    return jpeg(picture)

@@ -73,7 +73,7 @@ def test_watching_goes_on_after_the_broker_restarts(tmp_path):
 def test_failures_name_their_cause(tmp_path):
     port = free_port()
     code, message = refusal("--host", "127.0.0.1", "--port", port)
-    assert (code, str(port) in message) == (1, True)
+    assert (code, str(port) in message, "check --host and --port" in message) == (1, True, True)
     with Mosquitto(tmp_path, users={"me": "secret"}) as broker:
         code, message = refusal(*where(broker), "--username", "me", "--password", "guess-1")
         assert (code, "password" in message, "guess-1" in message) == (1, True, False)

@@ -26,7 +26,9 @@ def frame_at(time_s):
 
 def happening(time_s, event_type="presence", label="person", reason="a person came"):
     box = Box(0.7, 0.2, 0.1, 0.5)
-    return Event(f"{label}{time_s}", "start", event_type, label, time_s, time_s, 0.8, reason, box=box)
+    return Event(
+        f"{label}{time_s}", "start", event_type, label, time_s, time_s, 0.8, reason, box=box
+    )
 
 
 @pytest.fixture(scope="module")

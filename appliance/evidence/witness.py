@@ -1,5 +1,6 @@
 """Gathers one camera's evidence without making its thread wait."""
 
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,6 +12,8 @@ from appliance.evidence.clips import ClipRecorder
 from appliance.evidence.pictures import jpeg, shown
 from appliance.evidence.store import EvidenceStore, evidence_name
 from appliance.frame import Frame
+
+log = logging.getLogger(__name__)
 
 SNAPSHOT_SIDE_PX = 1280
 # Each holds a whole frame. When the disk is that far behind, events go without.
@@ -32,14 +35,17 @@ class Witness:
             else None
         )
 
-    def record(self, events: Sequence[Event], frame: Frame | None) -> Callable[[], Names]:
-        """Returns the costly half of the work, which another thread must call once."""
+    def record(self, events: Sequence[Event], frame: Frame | None, with_clip: bool = True) -> Callable[[], Names]:
+        """Returns the costly half of the work, which another thread must call once.
+
+        Only the camera's own thread may ask for clips.
+        """
         shown_events = [e for e in events if e.phase != "end" and e.type != "presence"]
         if not shown_events or frame is None or self._settings.evidence == "none":
             return dict
         names: Names = {event.id: {} for event in shown_events}
         for event in shown_events:
-            if self.clips and (clip := self.clips.begin(event)):
+            if with_clip and self.clips and (clip := self.clips.begin(event)):
                 names[event.id]["clip"] = clip
         if not self._frames_allowed.acquire(blocking=False):
             return lambda: names
@@ -47,7 +53,11 @@ class Witness:
 
     def _take_snapshots(self, events: Sequence[Event], frame: Frame, names: Names) -> Names:
         self._frames_allowed.release()
-        content = jpeg(shown(frame, self._settings.privacy, SNAPSHOT_SIDE_PX))
+        try:
+            content = jpeg(shown(frame, self._settings.privacy, SNAPSHOT_SIDE_PX))
+        except Exception:
+            log.exception("%s: no snapshot could be made; the event goes without", self._camera)
+            return names
         for event in events:
             name = evidence_name(self._camera, event, ".jpg")
             if self._store.save(name, content):

@@ -27,6 +27,8 @@ CAMERA_GRACE_S = 3.0
 LAZY_COMMIT_S = 0.2
 LONGEST_WAIT_S = 10.0
 
+DEVICE_FOLDER = ".device"
+
 _RETAINED = "retained"
 _ARMED = "armed/"
 _EVIDENCE_FIELDS = ("snapshot", "clip")
@@ -52,6 +54,8 @@ class Publisher:
         self.link = Link(settings.mqtt, identity.client_id(settings), self._available)
         self.history = History(outbox)
         self.stats: dict[str, Any] = {}
+        self._given_stats: Mapping[str, Any] = {}
+        self._reported_error: str | None = None
         self._sender = Sender(outbox, self.link, self._base, self._snapshot_of)
         self._twins = identity.TwinWatch(settings.device)
         self._owner = identity.fingerprint(settings.state_dir)
@@ -63,7 +67,6 @@ class Publisher:
         self._unheard = set(settings.cameras)
         self._dial_by_s = time.monotonic() + CAMERA_GRACE_S
         self._stale_states: set[str] = set()
-        self._discovery: Mapping[str, str] = {}
         self._commit_by_s: float | None = None
         self._is_leaving = False
         self._retained.set(self._available, "online")
@@ -81,6 +84,7 @@ class Publisher:
             leaves = ("available", "motion", "state", "armed/state")
             self._retained.clear(f"{self._base}/{camera}/{leaf}" for leaf in leaves)
         self._settings = settings
+        self._discovery = home_assistant.Discovery(settings, settings.state_dir / DEVICE_FOLDER)
         self._statuses = {
             name: self._statuses.get(name, CameraStatus()) for name in settings.cameras
         }
@@ -116,6 +120,9 @@ class Publisher:
             return self._add(start.message | message, start.start_s, time_s, start)
         return None
 
+    def has_delivered(self, entry: Entry) -> bool:
+        return self._outbox.accepted >= entry.number
+
     def end_open_events(self, camera: str, ending: Ending) -> None:
         """For those that a failed pipeline can no longer end."""
         for start in list(self.history.open.values()):
@@ -125,6 +132,7 @@ class Publisher:
 
     def set_stats(self, stats: Mapping[str, Any]) -> None:
         outbox = self._outbox
+        self._given_stats, self._reported_error = stats, outbox.disk_error
         self.stats = {
             **stats,
             "instance": self._twins.instance,
@@ -132,7 +140,7 @@ class Publisher:
             "outbox": outbox.depth,
             "outbox_dropped": outbox.dropped,
             "outbox_in_memory": outbox.in_memory if outbox.disk_error else 0,
-            "outbox_error": outbox.disk_error,
+            "disk_error": outbox.disk_error or stats["disk_error"],
             "broker_error": self.trouble,
         }
         self._retained.set(f"{self._base}/stats", as_json(self.stats))
@@ -157,8 +165,8 @@ class Publisher:
             state |= {"occupancy": status.occupancy, "armed": status.is_armed}
             self._retained.set(f"{self._base}/{camera}/state", as_json(state))
         self._stale_states.clear()
-        if self.stats and self.stats["outbox_error"] != self._outbox.disk_error:
-            self.set_stats(self.stats)
+        if self._reported_error != self._outbox.disk_error:
+            self._refresh_stats()
         if self.link.is_connected:
             self._retained.send()
 
@@ -169,7 +177,8 @@ class Publisher:
         waits = [s for s in (max(grace_s, 0.0), commit_s, self._sender.wait_s) if s]
         for news in self.link.wait(min([timeout_s, *waits]), may_dial=grace_s <= 0):
             if isinstance(news, Connected):
-                self._on_connection()
+                if self.link.is_connected:
+                    self._on_connection()
             elif isinstance(news, Answer):
                 self._sender.note(news)
                 self._retained.note(news)
@@ -184,11 +193,14 @@ class Publisher:
             self.end_open_events(camera, "shutdown")
             self.set_status(camera, replace(status, is_online=False, has_motion=False))
         self._flush_until(lambda: not self._outbox.depth or bool(self.trouble), patience_s)
-        if self.stats:
-            self.set_stats(self.stats)
+        self._refresh_stats()
         self._retained.set(self._available, "offline")
         self._flush_until(lambda: self._retained.is_settled or not self.link.is_connected, 1.0)
         self.link.close(keep_will=not self._retained.is_settled)
+
+    def _refresh_stats(self) -> None:
+        if self._given_stats:
+            self.set_stats(self._given_stats)
 
     def _flush_until(self, is_done: Callable[[], bool], patience_s: float) -> None:
         deadline_s = time.monotonic() + patience_s
@@ -231,21 +243,16 @@ class Publisher:
         self._retained.set(f"{topic}/motion", _switch(status.has_motion))
         self._retained.set(f"{topic}/armed/state", _switch(self.is_armed_by_command(camera)))
 
-    def _announce(self) -> None:
-        discovery: Mapping[str, str] = {}
-        if self._settings.mqtt.home_assistant:
+    def _announce(self, restarted: bool = False) -> None:
+        if self.link.is_connected:
             taught = {camera: status.taught for camera, status in self._statuses.items()}
-            discovery = home_assistant.discovery(self._settings, taught)
-        self._retained.clear(self._discovery.keys() - discovery.keys())
-        for topic, payload in discovery.items():
-            self._retained.set(topic, payload)
-        self._discovery = discovery
+            self._retained.set_in_steps(self._discovery.messages(taught, restarted=restarted))
 
     def _on_connection(self) -> None:
         self._sender.restart()
         self._retained.restart()
-        if self.stats:
-            self.set_stats(self.stats)
+        self._announce()
+        self._refresh_stats()
         self.link.subscribe(self._available)
         self.link.subscribe(f"{self._base}/stats")
         if self._settings.mqtt.home_assistant:
@@ -263,13 +270,14 @@ class Publisher:
         elif message.retain:
             return
         elif topic == f"{self._base}/stats":
-            if self._twins.is_new_twin(payload) and self.stats:
-                self.set_stats(self.stats)
+            if self._twins.is_new_twin(payload):
+                self._refresh_stats()
         elif topic == self._available:
             if payload != b"online":
                 # A clone has left, or the will of an earlier connection has come late.
                 self._retained.repeat()
         elif topic == home_assistant.STATUS_TOPIC and payload == b"online":
+            self._announce(restarted=True)
             self._retained.repeat()
 
     def _on_command(self, message: MQTTMessage) -> None:

@@ -1,7 +1,7 @@
 """What each retained topic should say. Only the newest value is ever sent."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from appliance.publish.backoff import Backoff
 from appliance.publish.link import Answer, Link
@@ -37,6 +37,16 @@ class Retained:
             self.topics_changed |= topic not in self._payloads
             self._payloads[topic] = payload
             self._due[topic] = None
+
+    def set_in_steps(self, steps: Sequence[tuple[str, bytes]]) -> None:
+        """While connected. The steps before a topic's last are sent once, and not kept."""
+        last_steps = {topic: index for index, (topic, _) in enumerate(steps)}
+        for index, (topic, payload) in enumerate(steps):
+            if index == last_steps[topic]:
+                self.set(topic, payload.decode())
+                self._due[topic] = None
+            else:
+                self._link.publish(topic, payload, retain=True)
 
     def clear(self, topics: Iterable[str]) -> None:
         for topic in topics:

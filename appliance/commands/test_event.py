@@ -1,0 +1,69 @@
+"""`appliance test-event`: a pretend event, to try an alert."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from appliance import clock
+from appliance.commands.selection import camera_named
+from appliance.config import Settings, load
+from appliance.errors import ApplianceError
+from appliance.events import Event
+from appliance.publish.entry import Entry
+from appliance.publish.link import Answer, Connected, Link, random_client_id
+from appliance.publish.outbox import Outbox
+from appliance.publish.publisher import DEVICE_FOLDER
+from appliance.publish.sender import Sender
+from appliance.service import control, pretend
+
+
+def send_test_event(config_path: Path, label: str, camera: str | None) -> None:
+    settings = load(config_path, check_files=False)
+    camera = camera_named(settings, camera)
+    topic = f"{settings.mqtt.prefix}/{settings.device}/events"
+    if control.request(settings.state_dir / DEVICE_FOLDER, camera, label, 3 * pretend.PATIENCE_S):
+        click.echo(f'The service sent a test "{label}", and the broker accepted it on {topic}.')
+        return
+    _send_directly(settings, camera, pretend.first_message(label, settings.cameras[camera]))
+    click.echo(
+        f'The broker accepted a test "{label}" on {topic}. It was sent directly, as no service '
+        f"is running in {settings.state_dir}, so it has no snapshot and changes no sensor."
+    )
+
+
+def _send_directly(settings: Settings, camera: str, event: Event) -> None:
+    """It leaves the device's stored state and retained topics alone."""
+    with (
+        closing(Outbox(None)) as outbox,
+        closing(Link(settings.mqtt, random_client_id(), will_topic=None)) as link,
+    ):
+        sender = Sender(outbox, link, f"{settings.mqtt.prefix}/{settings.device}")
+
+        def deliver(event: Event, start: Entry | None) -> Entry:
+            message = event.message(settings.device, camera, 0.0) | pretend.MARK
+            shift_s = clock.suspended_s()
+            entry = outbox.add(message, event.start_s + shift_s, event.time_s + shift_s, start)
+            _drain(outbox, link, sender)
+            return entry
+
+        start = deliver(event, None)
+        if event.phase == "start":
+            time.sleep(pretend.LASTS_S)
+            deliver(pretend.ending(event), start)
+
+
+def _drain(outbox: Outbox, link: Link, sender: Sender) -> None:
+    deadline_s = time.monotonic() + pretend.PATIENCE_S
+    while outbox.depth:
+        trouble = link.failure or sender.refusal
+        if trouble or time.monotonic() > deadline_s:
+            raise ApplianceError(trouble or pretend.NO_ANSWER)
+        if link.is_connected:
+            sender.send()
+        for news in link.wait(1.0):
+            if isinstance(news, Connected):
+                sender.restart()
+            elif isinstance(news, Answer):
+                sender.note(news)

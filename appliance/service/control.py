@@ -1,0 +1,99 @@
+"""A socket in the state folder, through which `appliance test-event` reaches the service.
+
+Only those who may enter that folder can connect. A request and its answer are one JSON line each.
+"""
+
+import json
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from appliance.errors import ApplianceError, UsageError
+
+log = logging.getLogger(__name__)
+
+MAX_LINE_BYTES = 64 * 1024
+REQUEST_PATIENCE_S = 5.0
+
+_NAME = "control"
+
+Handler = Callable[[str, str], None]
+"""Takes a camera and a label."""
+
+
+@contextmanager
+def _address(folder: Path) -> Iterator[str]:
+    """A socket's path may have only 107 bytes, which a deep state folder would use up."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{_NAME}"
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def listening(folder: Path, handle: Handler) -> Iterator[None]:
+    with socket.socket(socket.AF_UNIX) as server:
+        try:
+            (folder / _NAME).unlink(missing_ok=True)
+            with _address(folder) as address:
+                server.bind(address)
+            server.listen()
+            threading.Thread(target=_serve, args=(server, handle), name=_NAME, daemon=True).start()
+        except OSError as error:
+            log.warning("test-event cannot reach this service: %s: %s", folder, error.strerror)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                server.shutdown(socket.SHUT_RDWR)
+                (folder / _NAME).unlink()
+
+
+def request(folder: Path, camera: str, label: str, patience_s: float) -> bool:
+    """False if no service is listening. Raises what the service's handler raised."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(patience_s)
+        try:
+            with _address(folder) as address:
+                connection.connect(address)
+            connection.sendall(json.dumps({"camera": camera, "label": label}).encode() + b"\n")
+            with connection.makefile("rb") as answers:
+                answer = json.loads(answers.readline(MAX_LINE_BYTES))
+        except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
+            return False
+        except PermissionError:
+            raise ApplianceError(f"only the service's user may enter {folder}; use sudo") from None
+        except (OSError, ValueError):
+            raise ApplianceError("the service did not answer; see its log") from None
+    if answer["error"]:
+        raise (UsageError if answer["is_usage"] else ApplianceError)(answer["error"])
+    return True
+
+
+def _serve(server: socket.socket, handle: Handler) -> None:
+    while True:
+        try:
+            connection, _ = server.accept()
+        except OSError:
+            return
+        try:
+            with connection, connection.makefile("rb") as requests:
+                connection.settimeout(REQUEST_PATIENCE_S)
+                asked = json.loads(requests.readline(MAX_LINE_BYTES))
+                answer = _answer(handle, asked["camera"], asked["label"])
+                connection.sendall(json.dumps(answer).encode() + b"\n")
+        except Exception as error:
+            log.warning("a request for a test event failed: %r", error)
+
+
+def _answer(handle: Handler, camera: str, label: str) -> dict[str, object]:
+    try:
+        handle(camera, label)
+    except ApplianceError as error:
+        return {"error": str(error), "is_usage": isinstance(error, UsageError)}
+    return {"error": None}

@@ -123,4 +123,4 @@ class Listener:
     def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
         prefix = f"{self._settings.prefix}/"
         if message.topic.startswith(prefix) and not self._is_closing:
-            self._waiting.put((message.topic.removeprefix(prefix), message.payload))
+            self._waiting.put((message.topic.removeprefix(prefix), bytes(message.payload)))

@@ -86,5 +86,5 @@ def test_an_event_is_one_entry_with_a_masked_thumbnail():
 
 
 def test_a_path_that_cannot_be_written_is_named(tmp_path):
-    with pytest.raises(ApplianceError, match="missing.*cannot write the report"):
+    with pytest.raises(ApplianceError, match=r"missing.*cannot write the report"):
         write_report(tmp_path / "missing/report.html", [])

@@ -10,7 +10,6 @@ from appliance.anomaly.cues import APPEARANCE, DIRECTION, HOUR, PLACE, SPEED, Cu
 from appliance.anomaly.grid import CELLS, COLUMNS, ROWS, Mask
 from appliance.anomaly.likeness import Likeness
 from appliance.anomaly.reading import Reading
-from appliance.anomaly.usual import Usual
 from appliance.geometry import Box
 
 # This many separate unusual things at once are a crowd, and share one box.
@@ -32,7 +31,7 @@ class Alarm:
 
 
 def describe(
-    cue: Cue, reading: Reading, usual: Usual, least: float, level: float, since_s: float
+    cue: Cue, reading: Reading, least: float, level: float, since_s: float
 ) -> Alarm:
     """`least` is the value from which a point belongs to what is unusual."""
     values = reading.values[cue]
@@ -42,12 +41,12 @@ def describe(
         reason = "looks unlike anything that usually moves here"
         return Alarm(cue, level, since_s, look.box, reason, Likeness(look=look.embedding))
 
-    unusual = values >= min(least, values[peak])
+    unusual = values >= least
     chosen, is_crowd = _group(reading, unusual, peak)
     places = reading.sample.places[chosen]
     (left, top), (right, bottom) = places.min(axis=0) - BOX_MARGIN, places.max(axis=0) + BOX_MARGIN
     box = Box(float(left), float(top), float(right - left), float(bottom - top))
-    reason = _reason(cue, reading, usual, peak)
+    reason = _reason(cue, reading, peak)
     if is_crowd and cue is not HOUR:
         reason = f"several things are {reason}"
     return Alarm(cue, level, since_s, box, reason, _likeness(cue, reading, unusual))
@@ -64,9 +63,9 @@ def _group(reading: Reading, unusual: Mask, peak: int) -> tuple[Mask, bool]:
     return unusual & (groups == groups[peak]), False
 
 
-def _reason(cue: Cue, reading: Reading, usual: Usual, peak: int) -> str:
+def _reason(cue: Cue, reading: Reading, peak: int) -> str:
     if cue is SPEED:
-        times = math.exp(reading.paces[peak] - usual.middle_pace[reading.cells[peak]])
+        times = math.exp(reading.above_median[peak])
         return f"moving {times:.1f} times faster than is usual here"
     times = float(f"{math.exp(reading.values[cue][peak]):.2g}")
     if cue is DIRECTION:

@@ -11,6 +11,8 @@ from appliance.anomaly.grid import Counts
 # The threshold is reckoned from the value that this many lessons exceeded, so that one or two
 # real incidents in the past do not raise it.
 ANCHOR_LESSONS = 3.0
+TAIL_LESSONS = 30.0
+TAIL_SHARE = 0.2
 # Minutes of footage say little of a day. They are taken to stand for this long.
 LEAST_EXPOSURE_S = 4 * 3600.0
 
@@ -35,11 +37,11 @@ class Cue:
         return min(max(int(value / self.ceiling * PEAK_BINS), 0), PEAK_BINS - 1)
 
 
-SPEED = Cue("speed", 0.4, 1.0, least=0.3, tail=0.05, ceiling=4.0, share=0.3)
+SPEED = Cue("speed", 0.4, 1.0, least=0.8, tail=0.05, ceiling=4.0, share=0.3)
 DIRECTION = Cue("direction", 1.0, 2.0, least=3.0, tail=0.25, ceiling=16.0, share=0.2)
 PLACE = Cue("place", 1.5, 5.0, least=3.5, tail=0.25, ceiling=16.0, share=0.3)
 HOUR = Cue("hour", 2.0, 60.0, least=3.0, tail=0.25, ceiling=16.0, share=0.1)
-APPEARANCE = Cue("appearance", 1.0, 5.0, least=0.4, tail=0.04, ceiling=2.0, share=0.1)
+APPEARANCE = Cue("appearance", 0.4, 5.0, least=0.4, tail=0.04, ceiling=2.0, share=0.1)
 
 MOVEMENT_CUES = (SPEED, DIRECTION, PLACE, HOUR)
 CUES = (*MOVEMENT_CUES, APPEARANCE)
@@ -63,8 +65,13 @@ class Scale:
         allowed = alarms_a_day * cue.share * exposure_s / DAY_S
         anchor = max(allowed, ANCHOR_LESSONS)
         ordinary = exceeded_by(above[-1] / 2)
-        beyond = cue.tail * math.log(anchor / allowed)
-        return cls(ordinary, max(exceeded_by(anchor) + beyond, cue.least, ordinary + cue.least / 2))
+        # The tail is taken as exponential, with the slope that it has just below the anchor.
+        lower = min(TAIL_LESSONS, above[-1] * TAIL_SHARE)
+        span = math.log(max(lower / anchor, 1))
+        rise = exceeded_by(lower) - exceeded_by(anchor) if span else 0.0
+        tail = (rise + cue.tail) / (span + 1)
+        threshold = exceeded_by(anchor) + tail * math.log(anchor / allowed)
+        return cls(ordinary, max(threshold, cue.least, ordinary + 4 * cue.tail))
 
     def level(self, value: float) -> float:
         """0 for an ordinary peak and 1 at the threshold."""

@@ -23,7 +23,7 @@ class Likeness:
     place: Marks = frozenset()
     hour: Marks = frozenset()
     excess: float = 0.0
-    """The most that its pace was above the usual top pace."""
+    """The highest value of its speed cue."""
     look: Floats | None = None
     pardoned: bool = False
 

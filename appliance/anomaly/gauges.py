@@ -1,0 +1,51 @@
+"""Running means of each cue's values: what is unusual must also last."""
+
+import math
+
+from appliance.anomaly.cues import Cue
+from appliance.anomaly.grid import Floats
+from appliance.anomaly.sample import Sample
+
+# No single sample, however wild or late, makes more than this share of a rise.
+LARGEST_RISE = 0.4
+# A mean this small is as good as none.
+AT_REST = 0.01
+# A track's look is judged again at least this often, or it no longer counts.
+LOOK_LASTS_S = 1.0
+
+
+class Gauge:
+    """Follows the highest value in view, wherever it is."""
+
+    def __init__(self, cue: Cue, value: float, time_s: float) -> None:
+        self.cue = cue
+        self.value = value
+        self.calm_s = time_s
+        """When nothing was last building up."""
+        self.alarming = False
+
+    def update(self, sample: Sample, values: Floats | None) -> None:
+        self.value = self._towards(self.value, 0 if values is None else values.max(), sample.step_s)
+
+    def _towards(self, mean: float, value: float, step_s: float) -> float:
+        share = 1 - math.exp(-step_s / self.cue.persistence_s)
+        mean += (min(share, LARGEST_RISE) if value > mean else share) * (float(value) - mean)
+        return mean if mean > AT_REST else 0.0
+
+
+class TrackGauge(Gauge):
+    """Keeps a mean for each track, since in a crowd the model sees them by turns."""
+
+    def __init__(self, cue: Cue, time_s: float) -> None:
+        super().__init__(cue, 0.0, time_s)
+        self._means: dict[int, tuple[float, float]] = {}
+
+    def update(self, sample: Sample, values: Floats | None) -> None:
+        time_s = sample.time_s
+        means = {key: kept for key, kept in self._means.items() if time_s - kept[1] <= LOOK_LASTS_S}
+        if values is not None:
+            for look, value in zip(sample.looks, values.tolist(), strict=True):
+                mean, seen_s = means.get(look.track, (0.0, time_s - LOOK_LASTS_S))
+                means[look.track] = self._towards(mean, value, time_s - seen_s), time_s
+        self._means = means
+        self.value = max((mean for mean, _ in means.values()), default=0.0)

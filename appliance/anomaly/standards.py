@@ -1,0 +1,28 @@
+"""Everything that follows from what is known, worked out once for each lesson."""
+
+from appliance.anomaly.cues import APPEARANCE, MOVEMENT_CUES, Cue, Scale
+from appliance.anomaly.likeness import Pardons
+from appliance.anomaly.memory import Knowledge
+from appliance.anomaly.usual import Usual, hour_surprises
+
+
+class Standards:
+    def __init__(self, known: Knowledge, alarms_a_day: float, earlier: "Standards | None") -> None:
+        self.known = known
+        self.usual = Usual(known.habits)
+        self.hours = hour_surprises(known.habits)
+        self.pardons: Pardons = (
+            earlier.pardons
+            if earlier and earlier.known.incidents is known.incidents
+            else Pardons(known.incidents.values())
+        )
+        self.scales: dict[Cue, Scale] = {}
+        self.ready: set[Cue] = set()
+        for cues, experience in (
+            (MOVEMENT_CUES, known.habits.experience),
+            ((APPEARANCE,), known.gallery.experience),
+        ):
+            for cue, peaks in zip(cues, experience.peaks, strict=True):
+                self.scales[cue] = Scale.of(cue, peaks, experience, alarms_a_day)
+            if experience.progress == 1:
+                self.ready.update(cues)

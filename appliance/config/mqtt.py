@@ -66,7 +66,9 @@ class TlsSettings(Section):
 
 
 def _file_fault(error: OSError) -> str:
-    return "not what was expected, in PEM" if isinstance(error, ssl.SSLError) else f"{error.strerror}"
+    return (
+        "not what was expected, in PEM" if isinstance(error, ssl.SSLError) else f"{error.strerror}"
+    )
 
 
 def _switch_or_block(given: Any) -> Any:
@@ -87,7 +89,9 @@ def _prefix(given: str) -> str:
     if not 0 < len(prefix.encode()) <= MAX_PREFIX_BYTES:
         raise ValueError(f"a prefix needs 1 to {MAX_PREFIX_BYTES} bytes")
     if prefix[0] == "$" or not prefix.isprintable() or set(prefix) & {"+", "#"}:
-        raise ValueError("a topic cannot hold + or #, or begin with $; use a name such as home/cams")
+        raise ValueError(
+            "a topic cannot hold + or #, or begin with $; use a name such as home/cams"
+        )
     return prefix
 
 

@@ -35,7 +35,9 @@ class Witness:
             else None
         )
 
-    def record(self, events: Sequence[Event], frame: Frame | None, with_clip: bool = True) -> Callable[[], Names]:
+    def record(
+        self, events: Sequence[Event], frame: Frame | None, with_clip: bool = True
+    ) -> Callable[[], Names]:
         """Returns the costly half of the work, which another thread must call once.
 
         Only the camera's own thread may ask for clips.

@@ -8,7 +8,7 @@ class Backoff:
     def __init__(self, first_s: float, longest_s: float) -> None:
         self._first_s = first_s
         self._longest_s = longest_s
-        self.reset()
+        self._pause_s, self._due_s = first_s, 0.0
 
     @property
     def wait_s(self) -> float:

@@ -61,10 +61,14 @@ class Database:
 
     def after(self, number: int, limit: int) -> list[Entry]:
         query = "SELECT line FROM entries WHERE number > ? ORDER BY number LIMIT ?"
-        return [Entry(**lines.decode(line)) for (line,) in self._sql.execute(query, (number, limit))]
+        return [
+            Entry(**lines.decode(line)) for (line,) in self._sql.execute(query, (number, limit))
+        ]
 
     def add(self, entry: Entry) -> None:
-        self.add_rows([(entry.number, entry.start_number, entry.worth, lines.encode(asdict(entry)))])
+        self.add_rows(
+            [(entry.number, entry.start_number, entry.worth, lines.encode(asdict(entry)))]
+        )
 
     def rows(self) -> Iterator[Row]:
         return self._sql.execute("SELECT * FROM entries")

@@ -61,5 +61,7 @@ class TwinWatch:
         is_new = not self.is_name_shared
         self._seen_s = time.monotonic()
         if is_new:
-            log.error('another device is also called "%s"; give each its own "device"', self._device)
+            log.error(
+                'another device is also called "%s"; give each its own "device"', self._device
+            )
         return is_new

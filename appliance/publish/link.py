@@ -65,7 +65,7 @@ class Link:
         self._dialled: SimpleQueue[Client | Exception] = SimpleQueue()
         self._retry = Backoff(0.25, LONGEST_RETRY_S)
         self._news: list[News] = []
-        self._refusal: ReasonCode | None = None
+        self._reply: ReasonCode | None = None
         self._signs_of_age = 0
         self._since_s = 0.0
         self._brief_connections = 0
@@ -136,7 +136,7 @@ class Link:
         if isinstance(dialled, Exception):
             self._fail(explain_failure(dialled, self._settings))
             return
-        self._client, self._refusal, self._since_s = dialled, None, time.monotonic()
+        self._client, self._reply, self._since_s = dialled, None, time.monotonic()
         if isinstance(connection := dialled.socket(), socket.socket):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         dialled.on_connect = lambda _, __, ___, reason, ____: self._on_connect(reason)
@@ -146,7 +146,7 @@ class Link:
         )
 
     def _on_connect(self, reason: ReasonCode) -> None:
-        self._refusal = reason if reason.is_failure else None
+        self._reply = reason
 
     def _sleep(self, timeout_s: float) -> None:
         poll = select.poll()
@@ -194,18 +194,18 @@ class Link:
         )
 
     def _on_loss(self) -> None:
-        was_connected, lasted_s = self.is_connected, time.monotonic() - self._since_s
+        reply, lasted_s = self._reply, time.monotonic() - self._since_s
         self._hang_up(politely=False)
-        if was_connected:
+        if reply is not None and not reply.is_failure:
             self._note_length(lasted_s)
             self._fail(f"broker {self._settings.host}:{self._settings.port}: connection lost")
-        elif self._refusal is None and lasted_s >= KEEPALIVE_S:
+        elif reply is None and lasted_s >= KEEPALIVE_S:
             self._fail(explain_failure(TimeoutError(), self._settings))
-        elif self.speaks_v5 and (self._refusal is None or is_old_broker(self._refusal)):
-            self._signs_of_age += 1 if self._refusal is None else 2
+        elif self.speaks_v5 and (reply is None or is_old_broker(reply)):
+            self._signs_of_age += 1 if reply is None else 2
             self.speaks_v5 = False
         else:
-            self._fail(explain_failure(self._refusal, self._settings))
+            self._fail(explain_failure(reply, self._settings))
 
     def _note_length(self, lasted_s: float) -> None:
         if lasted_s >= BRIEF_CONNECTION_S:

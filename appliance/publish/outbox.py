@@ -62,13 +62,14 @@ class Outbox:
         self._memory = Database(None)
         self._progress = _Progress()
         self._changed: set[str] = set()
+        self._taken: dict[int, Entry] = {}
         self._revision = self._last_on_disk = self._rescued = 0
         self._was_damaged = False
         self._retry = Backoff(1.0, 30.0)
         self._epoch_s = float("-inf")
         if path:
             self._open(path)
-        self.previous_life = tuple(self._progress.alive)
+        self.previous_life = self._progress.alive
         self.follow_clock()
 
     @property
@@ -132,10 +133,12 @@ class Outbox:
             self._progress.sealed = entries[-1].number
             self._changed.add(_PROGRESS)
             self.commit()
+        self._taken |= {entry.number: entry for entry in entries}
         return entries
 
     def accept(self, number: int) -> None:
         """The broker has this entry, which was the oldest."""
+        del self._taken[number]
         self._progress.accepted = number
         self._progress.depth -= 1
         self._changed.add(_PROGRESS)
@@ -259,7 +262,8 @@ class Outbox:
             return
         if is_starting:
             self._load([line for line in found if "revision" in line])
-        self._adopt([Entry(**line) for line in found if "revision" not in line])
+        entries = [Entry(**line) for line in found if "revision" not in line]
+        self._adopt([*entries, *self._taken.values()])
         self._was_damaged = not isinstance(error, sqlite3.OperationalError | OSError)
         if self._was_damaged:
             log.error("%s is damaged (%s); %d messages were saved", self._path, error, self.depth)
@@ -275,20 +279,17 @@ class Outbox:
         if max(numbers, default=0) > progress.last:
             # How far sending had got is lost, so all of them may have been sent.
             progress.last = progress.sealed = max(numbers)
-        self._recount()
-        self._rescued = self.in_memory
+        self.in_memory = self._rescued = self._memory.count_after(progress.accepted)
+        self._last_on_disk = 0
+        progress.dropped += max(progress.depth - self.in_memory, 0)
+        progress.depth = self.in_memory
         self._changed |= {_PROGRESS, *self.records}
 
     def _leave_alone(self, problem: str) -> None:
         self._close_disk()
         self._report(f"{self._path} {problem}")
         self._path = None
-        self._recount()
-
-    def _recount(self) -> None:
-        self.in_memory, self._last_on_disk = self._memory.count_after(self.accepted), 0
-        self._progress.dropped += max(self.depth - self.in_memory, 0)
-        self._progress.depth = self.in_memory
+        self._adopt(list(self._taken.values()))
 
     def _close_disk(self) -> None:
         if self._disk:
@@ -302,7 +303,9 @@ class Outbox:
 
     def _count_dropped(self, messages: int) -> None:
         if messages:
-            log.warning("the outbox is full; its %d least important messages were dropped", messages)
+            log.warning(
+                "the outbox is full; its %d least important messages were dropped", messages
+            )
         self._progress.depth -= messages
         self._progress.dropped += messages
 

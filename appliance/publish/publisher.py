@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -224,7 +224,9 @@ class Publisher:
                     del message[name]
             time_s = max(start.time_s, alive_s) if boot == start.boot else start.time_s
             self._add(message, start.start_s, time_s, start)
-            log.warning("%s: ended a %s that a crash left open", message["camera"], message["label"])
+            log.warning(
+                "%s: ended a %s that a crash left open", message["camera"], message["label"]
+            )
 
     def _commit(self, at_once: bool) -> None:
         if self._retained.topics_changed:
@@ -262,7 +264,7 @@ class Publisher:
                 self.link.subscribe(f"{self._base}/{topic}", show_retain_flag=True)
 
     def _on_message(self, message: MQTTMessage) -> None:
-        topic, payload = message.topic, message.payload
+        topic, payload = message.topic, bytes(message.payload)
         if self._is_leaving:
             return
         if topic.endswith("/set") and topic.startswith(f"{self._base}/"):

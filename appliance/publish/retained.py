@@ -77,7 +77,9 @@ class Retained:
             return
         if answer.refusal:
             if not self._refused:
-                log.warning("the broker refuses %s (%s); see its access list", topic, answer.refusal)
+                log.warning(
+                    "the broker refuses %s (%s); see its access list", topic, answer.refusal
+                )
                 self._retry.fail()
             self._refused.add(topic)
             return

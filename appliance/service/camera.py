@@ -87,7 +87,9 @@ class CameraWorker:
         self._thread.join(max(deadline_s - time.monotonic(), 0))
         if self._thread.is_alive():
             log.error("%s: its thread is stuck, and is left behind", self.name)
-        self._shared.courier.post(lambda publisher: publisher.end_open_events(self.name, "shutdown"))
+        self._shared.courier.post(
+            lambda publisher: publisher.end_open_events(self.name, "shutdown")
+        )
         self._shared.budget.leave(self.name)
 
     @contextmanager
@@ -218,7 +220,9 @@ class CameraWorker:
 
     def _on_outage(self, assembly: Assembly, outage: Outage) -> None:
         with self._lock:
-            events = assembly.pipeline.finish("eof" if outage.is_final else "offline", outage.time_s)
+            events = assembly.pipeline.finish(
+                "eof" if outage.is_final else "offline", outage.time_s
+            )
         self._publish(events, None)
         self._note_error(outage.reason)
         self._go_offline(taught=_taught_labels(assembly))

@@ -21,7 +21,13 @@ PATIENCE_S = 15.0
 NO_ANSWER = "the broker has not answered"
 MARK = {"test": True}
 
-_ZONE_RULES: tuple[EventType, ...] = ("intrusion", "loitering", "inactivity", "left_object", "crowd")
+_ZONE_RULES: tuple[EventType, ...] = (
+    "intrusion",
+    "loitering",
+    "inactivity",
+    "left_object",
+    "crowd",
+)
 _BUILT_IN: dict[EventType, tuple[str, ...]] = {
     "action": get_args(Action),
     "presence": ("person", "vehicle"),

@@ -43,6 +43,7 @@ class Service:
         self.page_url: str | None = None
         self._parts = ExitStack()
         self._page = ExitStack()
+        self._stats_due_s = 0.0
 
     @property
     def stats(self) -> dict[str, Any]:
@@ -186,5 +187,7 @@ class Service:
 
     def _send_test_event(self, name: str, label: str) -> None:
         if name not in self.cameras:
-            raise UsageError(f'the service has no camera "{name}"; {suggestion(name, self.cameras)}')
+            raise UsageError(
+                f'the service has no camera "{name}"; {suggestion(name, self.cameras)}'
+            )
         self.cameras[name].pretend(label)

@@ -12,7 +12,8 @@ from appliance.inference.crops import Window
 FEATURES = ("speed", "travel", "drop", "shrink", "shape", "reshape")
 
 _MARGIN = 1.25
-_LEAST_SIDE = 0.1
+_LEAST_SIDE = 0.15
+_MOST_SIDE = 1.3
 # A window keeps its size this long, so that someone who goes down is not zoomed in on.
 _SIZE_MEMORY_S = 1.5
 
@@ -39,7 +40,7 @@ class Course:
         last = self._index(time_s)
         recent = self.boxes[self._index(time_s - _SIZE_MEMORY_S) : last + 1]
         side = max(max(box[2], box[3]) for box in recent)
-        return Window(*self.boxes[last][:2], max(side * _MARGIN, _LEAST_SIDE))
+        return Window(*self.boxes[last][:2], min(max(side * _MARGIN, _LEAST_SIDE), _MOST_SIDE))
 
     def features(self, time_s: float, side: float) -> NDArray[np.float32]:
         """As `FEATURES` lists them, relative to the window's side, and limited to about 2."""

@@ -1,0 +1,61 @@
+"""The footage of each split, as splits.yaml lists it."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from evaluation.footage import ACTIONS, SCENES
+
+Split = Literal["train", "validation", "test"]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    path: Path
+    label: str
+    subject: str = ""
+    start_s: float | None = None
+    end_s: float | None = None
+
+
+@cache
+def manifest() -> Any:
+    return yaml.safe_load(Path(__file__).with_name("splits.yaml").read_bytes())
+
+
+def scenes(split: Split) -> list[Labelled]:
+    """The label is what moves in the scene."""
+    return [
+        Labelled(path, kind)
+        for pattern, kind in manifest()["scenes"][split].items()
+        for path in sorted(SCENES.glob(pattern))
+    ]
+
+
+def actions(name: str, split: Split) -> list[Labelled]:
+    """One for each file; where a file has several labelled spans, the first."""
+    subjects = manifest()["actions"][name].get(split, ())
+    clips: dict[str, Labelled] = {}
+    with (ACTIONS / name / "labels.csv").open() as file:
+        for row in csv.DictReader(file):
+            if row["subject"] in subjects and row["file"] not in clips:
+                span = (float(row[key]) if row[key] else None for key in ("start_s", "end_s"))
+                path = ACTIONS / name / row["file"]
+                clips[row["file"]] = Labelled(path, row["label"], row["subject"], *span)
+    return list(clips.values())
+
+
+def foreground(video: Path) -> dict[int, list[list[float]]]:
+    """Boxes in pixels, by frame, for the frames that the publishers labelled."""
+    boxes: dict[int, list[list[float]]] = {}
+    if (path := video.with_suffix(".csv")).exists():
+        with path.open() as file:
+            for row in csv.DictReader(file):
+                if "x" in row:
+                    found = boxes.setdefault(int(row["frame"]), [])
+                    found += [[float(row[key]) for key in "xywh"]] if row["x"] else []
+    return boxes

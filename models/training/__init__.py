@@ -1,0 +1,1 @@
+"""Makes the shipped model. Run with `scripts/train`."""

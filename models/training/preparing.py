@@ -1,0 +1,32 @@
+"""Builds the footage and its tubes, skipping whatever is already there."""
+
+from pathlib import Path
+
+from models.splits import Split
+from models.training import store
+from models.training.filmed import SETS, filmed
+from models.training.rendering.backdrops import backdrops
+from models.training.rendering.scenes import rendered
+from models.training.tubes import Tube, tubes_of
+
+SCENES_A_SHARD = 500
+
+
+def prepare(folder: Path, split: Split, rendered_shards: int) -> list[Tube]:
+    shards = [folder / "footage" / f"{split}-{source}.pickle" for source in ("scenes", *SETS)]
+    for shard, source in zip(shards, ("scenes", *SETS), strict=True):
+        if not shard.exists():
+            store.write_shard(shard, filmed(source, split))
+    real, grounds = list(shards), []
+    for number in range(rendered_shards):
+        shards.append(shard := folder / "footage" / f"{split}-rendered-{number}.pickle")
+        if not shard.exists():
+            grounds = grounds or backdrops(clip for path in real for clip in store.load(path))
+            seed = number + 1000 * (split != "train")
+            store.write_shard(shard, rendered(seed, SCENES_A_SHARD, grounds))
+    tubes: list[Tube] = []
+    for shard in shards:
+        if not (path := folder / "tubes" / shard.name).exists():
+            store.dump(path, [tube for clip in store.load(shard) for tube in tubes_of(clip)])
+        tubes += store.load(path)
+    return tubes

@@ -1,0 +1,30 @@
+"""Everything that a training run can vary. The defaults make the shipped model."""
+
+from dataclasses import dataclass
+
+from appliance.inference.crops import LAGS_S
+from appliance.inference.ring import SAMPLE_HZ
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 12_000
+    rendered_shards: int = 20
+    crop_px: int = 64
+    stages: int = 5
+    embedding_size: int = 256
+    shift_share: float = 1 / 8
+    sample_hz: float = SAMPLE_HZ
+    lags_s: tuple[float, ...] = LAGS_S
+    motion_channels: bool = True
+    rendered_share: float = 0.55
+    runs_a_batch: int = 16
+    run_samples: int = 7
+    learning_rate: float = 1.5e-3
+    fold_after: float = 0.5
+    """The share of the steps after which batch norms are frozen, which halves a step's cost."""
+    quantize_after: float = 1.0
+    """The share of the steps after which training rounds as int8 does."""
+    distil_from: str = ""
+    """Another run, whose answers are learnt beside the labels."""
+    seed: int = 0

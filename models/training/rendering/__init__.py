@@ -1,0 +1,1 @@
+"""Rendered footage of what real footage lacks."""

@@ -1,0 +1,215 @@
+"""Stages a plot before a random camera, and films it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import cast
+
+import cv2
+import numpy as np
+
+from appliance.figures.body import Body, person
+from appliance.figures.painting import Light, paint
+from appliance.figures.routine import RATE_HZ, Routine
+from appliance.figures.skeleton import INDEX, Array, Joint, joints, rotation
+from appliance.figures.view import View
+from appliance.frame import Image
+from appliance.geometry import Box
+from models.training.labels import Label, label
+from models.training.rendering import backdrops, solids, things
+from models.training.rendering.plots import PLOTS
+from models.training.store import Clip, Truth
+
+SIZE_PX = (192, 144)
+FILM_HZ = 10
+# A body on the floor counts as a fall this long after it lands.
+_AFTERMATH_S = 0.6
+_BLOWS = {"punch", "kick", "push", "grapple", "recoil"}
+
+Shot = Callable[[float], tuple[Image, Truth]]
+Scene = tuple[str, float, Shot]
+
+
+def rendered(seed: int, count: int, grounds: Sequence[Image]) -> Iterator[tuple[Clip, Image]]:
+    for number in range(count):
+        rng = np.random.default_rng([seed, number])
+        stage = (_people, _traffic, _things)[rng.choice(3, p=(0.83, 0.08, 0.09))]
+        name, seconds, shoot = stage(rng, backdrops.compose(rng, grounds, SIZE_PX))
+        times_s = (np.arange(int(seconds * FILM_HZ)) / FILM_HZ).tolist()
+        pictures, truth = zip(*map(shoot, times_s), strict=True)
+        clip = Clip(f"{name}-{seed}-{number}", "rendered", name, times_s, list(truth))
+        yield clip, _through_a_lens(rng, pictures)
+
+
+@cache
+def _noise() -> Array:
+    return np.random.default_rng(0).standard_normal((61, *SIZE_PX[::-1])).astype(np.float32)
+
+
+def _through_a_lens(rng: np.random.Generator, pictures: Sequence[Image]) -> Image:
+    blur, noise, smear = rng.uniform(0.3, 0.9), rng.uniform(0.3, 2), rng.random() < 0.2
+    filmed = []
+    for number, picture in enumerate(pictures):
+        if smear:
+            picture = cast(Image, cv2.addWeighted(picture, 0.8, pictures[max(number - 1, 0)], 0.2, 0))
+        soft = cv2.GaussianBlur(picture, (3, 3), blur)
+        filmed.append(cv2.addWeighted(soft, 1, _noise()[rng.integers(61)], noise, 0, dtype=cv2.CV_8U))
+    return np.stack(filmed)
+
+
+def _view(rng: np.random.Generator, focus: Array, spans_m: tuple[float, float]) -> View:
+    tilt = rng.uniform(*((-3, 22), (20, 55), (60, 90))[rng.choice(3, p=(0.45, 0.33, 0.22))])
+    span_m = float(np.exp(rng.uniform(*np.log(spans_m))))
+    distance_m = max(span_m * rng.uniform(0.65, 2.0 if tilt < 60 else 1.1), 1.7)
+    x, z = focus[:2] + rng.normal(0, (0.2 * span_m, 0.13 * span_m))
+    spot = x, rng.uniform(0.5, 1.1), z
+    return View(*SIZE_PX, distance_m, tilt, span_m, spot, rng.normal(0, 4))
+
+
+def _light(rng: np.random.Generator) -> Light:
+    x, z = rng.normal(0, 0.45, 2)
+    return Light((x, z), max(rng.uniform(-0.1, 0.45), 0), rng.uniform(0, 0.3))
+
+
+def _furnish(rng: np.random.Generator, ground: Image, view: View, focus: Array) -> None:
+    for _ in range(rng.integers(4)):
+        place = focus + rng.uniform((-2.5, 1.0, 0), (2.5, 3, 360))
+        name = str(rng.choice(("chair", "sofa", "bed", "desk", "cupboard")))
+        solids.draw(ground, view, solids.furniture(rng, name), place)
+
+
+def _foreground(rng: np.random.Generator, view: View, focus: Array) -> Image:
+    """Furniture between the camera and the action; 0 where there is none."""
+    layer = np.zeros(SIZE_PX[::-1], np.uint8)
+    if rng.random() < 0.22:
+        place = focus + np.array([rng.choice((-1, 1)) * rng.uniform(0.3, 1.1), -0.9, 0])
+        solids.draw(layer, view, solids.furniture(rng, rng.choice(("low", "chair"))), place)
+    return layer
+
+
+def _labels(routine: Routine) -> list[Label]:
+    heights = joints(routine.poses)[..., 1]
+    activities, labels = routine.activities, []
+    fell = landed = -10 * RATE_HZ
+    for moment, activity in enumerate(activities):
+        activity = activities[1] if moment == 0 else activity
+        pelvis, head = heights[moment, [Joint.PELVIS, Joint.HEAD]]
+        lift = routine.poses[moment, INDEX["lift"]]
+        if pelvis < 0.27 or (head < 0.45 and pelvis < 0.45):
+            posture = "down"
+        elif head > 1.4 and pelvis > 0.75:
+            posture = "upright"
+        else:
+            vague = "upright" if head > 1.28 else "down" if head < 0.8 and lift < 0.2 else ""
+            posture = f"low {vague}"
+        if activity == "fall":
+            landed = moment
+        elif activity == "topple" and activities[moment - 1] != "topple":
+            fell = moment
+        since_s = (moment - landed) / RATE_HZ
+        settled = activities[max(moment - 12, 1)] == activity or moment < 12
+        if since_s <= _AFTERMATH_S - 0.3:
+            action = "fall"
+        elif since_s <= _AFTERMATH_S + 0.5 or (activity == "topple" and moment - fell > 8):
+            action = "fall other"
+        elif activity in _BLOWS:
+            action = "fight"
+        else:
+            action = activity if activity in ("walk", "run") else "other"
+            action = action if settled else "walk run other"
+        labels.append(label("person", action, posture, activity))
+    return labels
+
+
+def _people(rng: np.random.Generator, ground: Image) -> Scene:
+    shares = np.array(list(PLOTS.values()))
+    write = list(PLOTS)[rng.choice(len(PLOTS), p=shares / shares.sum())]
+    plot = write(rng)
+    seconds, routines = max(r.duration_s for r in plot.routines), list(plot.routines)
+    view = _view(rng, plot.focus, (2.2, 12) if write.__name__ == "travel" else (1.7, 6.5))
+    if rng.random() < 0.12:
+        x, z = plot.focus[:2] + rng.uniform((-2, 0.6), (2, 2.5))
+        routines.append(Routine(rng, x, z, rng.choice((90, 270))).walk(seconds, rng.uniform(0.6, 1.4)))
+    _furnish(rng, ground, view, plot.focus)
+    for name, place in plot.furniture:
+        solids.draw(ground, view, solids.furniture(rng, name), place)
+    bodies = [person(routine, rng.uniform(0.88, 1.08)) for routine in routines]
+    labels = [_labels(routine) for routine in routines]
+    return write.__name__, seconds, _shot(rng, ground, view, plot.focus, bodies, labels)
+
+
+def _shot(
+    rng: np.random.Generator,
+    ground: Image,
+    view: View,
+    focus: Array,
+    bodies: Sequence[Body],
+    labels: Sequence[Sequence[Label]],
+) -> Shot:
+    light, front = _light(rng), _foreground(rng, view, focus)
+    covered = cv2.erode((front > 0).astype(np.uint8), np.ones((2, 2), np.uint8))
+
+    def shoot(time_s: float) -> tuple[Image, Truth]:
+        canvas = ground.copy()
+        boxes = paint(canvas, view, bodies, time_s, light)
+        cv2.copyTo(front, covered, canvas)
+        moment = round(time_s * RATE_HZ)
+        seen = zip(boxes, labels, strict=True)
+        return canvas, [(box, own[min(moment, len(own) - 1)]) for box, own in seen if box]
+
+    return shoot
+
+
+def _things(rng: np.random.Generator, ground: Image) -> Scene:
+    seconds, focus = 3.0, np.zeros(3)
+    view = _view(rng, focus, (1.7, 4.5))
+    _furnish(rng, ground, view, focus)
+    make = (things.pet, things.vacuum, things.clutter, None)[rng.choice(4, p=(0.45, 0.1, 0.25, 0.2))]
+    if make is None:
+        return "lights", seconds, _lights(rng, ground)
+    labels = [[label("other", "other", "low", "thing")]]
+    return make.__name__, seconds, _shot(rng, ground, view, focus, [make(rng, seconds)], labels)
+
+
+def _lights(rng: np.random.Generator, ground: Image) -> Shot:
+    """A television, a door that swings, or a patch of sun."""
+    left, top = rng.integers(10, 90, 2)
+    width, height = rng.integers(20, 80), rng.integers(20, 54)
+    sort, start_s, gain = rng.integers(3), rng.uniform(0.4, 1.5), rng.uniform(0.3, 1.9)
+    wide, cut_s = np.tile(ground, (1, 2)), rng.uniform(0.3, 2)
+
+    def shoot(time_s: float) -> tuple[Image, Truth]:
+        canvas, done = ground.copy(), min(max(time_s - start_s, 0), 1)
+        area = canvas[top : top + height, left : left + width]
+        if sort == 0:
+            shift = int(time_s // cut_s * 67 + time_s * 9) % SIZE_PX[0]
+            area[:] = np.minimum(wide[:height, shift : shift + width] * gain, 255)
+        elif sort == 1:
+            canvas[top // 3 : top + 2 * height, left : left + int(width * 0.6 * done)] = 120 * gain
+        else:
+            glow = cv2.blur(np.pad(np.ones((height - 14, width - 14)), 7), (13, 13))
+            area[:] = np.minimum(area * (1 + (gain - 1) * done * glow), 255)
+        return canvas, []
+
+    return shoot
+
+
+def _traffic(rng: np.random.Generator, ground: Image) -> Scene:
+    seconds, heading = 2.6, rng.uniform(0, 360)
+    view = _view(rng, np.zeros(3), (4.5, 22))
+    along, across = (rotation(1, np.array(heading + turn))[::2, 2] for turn in (0, 90))
+    speed = view.span_m * rng.uniform(0.1, 0.8)
+    cars = [
+        (solids.vehicle(rng), across * lane * 3.2 + along * rng.normal(0, 4 * abs(lane)))
+        for lane in (0, 1, -1)[: rng.integers(1, 4)]
+    ]
+
+    def shoot(time_s: float) -> tuple[Image, Truth]:
+        canvas = ground.copy()
+        boxes: list[Box | None] = []
+        for blocks, start in sorted(cars, key=lambda car: -car[1][1]):
+            place = np.append(start + along * speed * (time_s - seconds / 2), heading)
+            boxes.append(solids.draw(canvas, view, blocks, place))
+        known = label("vehicle", "other", "low", "thing")
+        return canvas, [(box, known) for box in boxes if box and box.area]
+
+    return "traffic", seconds, shoot

@@ -1,0 +1,184 @@
+"""Draws runs of crops from tubes, through the product's own cropping, and varies them."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.frame import Image
+from appliance.inference.crops import Picture, Window, compose, cut_all, lagged
+from models.training.labels import UNKNOWN, label
+from models.training.recipe import Recipe
+from models.training.tubes import Tube
+
+FILMED_SHARES = {
+    "scenes/person": 16,
+    "scenes/vehicle": 8,
+    "scenes/other": 2,
+    "scenes/mixed": 3,
+    "surveillance_fights/fight": 13,
+    "surveillance_fights/no_fight": 13,
+    "hmdb51/fall_floor": 6,
+    "hmdb51/run": 8,
+    "hmdb51/walk": 9,
+    "ut_interaction": 10,
+    "arid": 12,
+}
+_FALL = label(action="fall")[1]
+
+
+class Run(NamedTuple):
+    crops: Image
+    features: NDArray[np.float32]
+    labels: NDArray[np.int64]
+
+
+def _nearest(times_s: Sequence[float], time_s: float) -> int:
+    after = min(bisect_left(times_s, time_s), len(times_s) - 1)
+    return after - (after > 0 and time_s - times_s[after - 1] < times_s[after] - time_s)
+
+
+@cache
+def _noise(size_px: int) -> Image:
+    rng = np.random.default_rng(0)
+    fine = rng.standard_normal((64, size_px, size_px))
+    coarse = [cv2.resize(plane[::2, ::2], (size_px, size_px)) * 1.3 for plane in fine]
+    return np.clip(128 + 32 * np.stack([fine, np.stack(coarse)]), 0, 255).astype(np.uint8)
+
+
+class Variation:
+    """One run's changes of viewpoint, pace and picture quality."""
+
+    def __init__(self, rng: np.random.Generator, size_px: int, is_rendered: bool) -> None:
+        self.rng, chance = rng, rng.random(9)
+        self.pace = rng.uniform(0.85, 1.18)
+        self.is_slow_video = chance[0] < 0.12
+        self.zoom = float(np.exp(rng.normal(0, 0.16)))
+        self.shift = rng.normal(0, 0.06, 2)
+        self.wobble = rng.uniform(0, 0.035)
+        self.hides_course = chance[1] < 0.25
+        turn = cv2.getRotationMatrix2D(((size_px - 1) / 2,) * 2, rng.normal(0, 6), 1.06)
+        stretch = float(np.exp(rng.normal(0, 0.08))) * (1 if chance[2] < 0.5 else -1)
+        turn[0] = turn[0] * stretch + (0, 0, (1 - stretch) * (size_px - 1) / 2)
+        self._turn = turn
+        self._coarse_px = int(size_px * rng.uniform(0.25, 0.8)) if chance[3] < 0.3 else 0
+        levels = np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.35))
+        levels = 1 - levels if chance[4] < 0.15 else levels
+        gain = rng.uniform(0.12, 0.5) if chance[5] < 0.2 else 1.0
+        self._tones = (levels * 255 * gain).astype(np.uint8)
+        self._noise = rng.uniform(0, 6) * gain**0.3 if chance[6] < 0.45 else 0.0
+        self._grain = _noise(size_px)[int(chance[7] < 0.5)]
+        self._shake_px = rng.uniform(0.1, 0.7) if chance[8] < (0.2 if is_rendered else 0.08) else 0
+
+    def window(self, window: Window) -> Window:
+        x, y = (self.shift + self.rng.normal(0, self.wobble, 2)) * window.side
+        return Window(window.x + x, window.y + y, window.side * self.zoom * 1.06)
+
+    def cuts(self, cuts: list[Image], indices: list[int]) -> list[Image]:
+        size, varied = cuts[0].shape, []
+        for cut, index in zip(cuts, indices, strict=True):
+            turn = self._turn
+            if self._shake_px:
+                turn = turn + np.sin([[0, 0, index * 2.4], [0, 0, index * 1.7]]) * self._shake_px
+            changed: Any = cv2.warpAffine(cut, turn, size, borderMode=cv2.BORDER_REPLICATE)
+            changed = cv2.LUT(changed, self._tones)
+            if self._coarse_px:
+                small = cv2.resize(changed, (self._coarse_px,) * 2, interpolation=cv2.INTER_AREA)
+                changed = cv2.resize(small, size)
+            if self._noise:
+                weight, grain = self._noise / 32, self._grain[index % len(self._grain)]
+                changed = cv2.addWeighted(changed, 1, grain, weight, 8 - 128 * weight)
+            varied.append(cast(Image, changed))
+        return varied
+
+
+def run_of(tube: Tube, start_s: float, recipe: Recipe, variation: Variation | None = None) -> Run:
+    """Past the end of the clip, its last picture is held."""
+    clip, course = tube.clip, tube.course
+    pace = variation.pace if variation else 1.0
+    lags_s = (0.0, 0.2, 0.2, 0.4) if variation and variation.is_slow_video else recipe.lags_s
+    lumas, pictures = clip.pictures(), dict[int, Picture]()
+    crops, features, labels = [], [], []
+    for sample in range(recipe.run_samples):
+        time_s = start_s + sample * pace / recipe.sample_hz
+        indices = lagged(clip.times_s, _nearest(clip.times_s, time_s), lags_s)
+        if time_s > clip.times_s[-1] + 0.05:
+            indices = [_nearest(clip.times_s, time_s - lag_s) for lag_s in lags_s]
+        now_s = clip.times_s[indices[0]]
+        for index in indices:
+            pictures.setdefault(index, Picture(lumas[index], clip.times_s[index], clip.aspect))
+        window = course.window(now_s)
+        features.append(course.features(now_s, window.side))
+        window = variation.window(window) if variation else window
+        cuts = cut_all([pictures[index] for index in indices], window, recipe.crop_px)
+        crops.append(compose(variation.cuts(cuts, indices) if variation else cuts))
+        known = tube.labels[_nearest(course.times_s, now_s)]
+        if not course.times_s[0] - 0.25 <= time_s <= course.times_s[-1] + 0.1:
+            known = UNKNOWN
+        labels.append(known)
+    run = Run(np.stack(crops), np.stack(features), np.array(labels))
+    if not recipe.motion_channels:
+        run.crops[..., 1:] = 128
+    if variation and variation.hides_course:
+        run.features[:] = 0
+    return run
+
+
+def stacked(runs: Sequence[Run]) -> Run:
+    return Run(*(np.stack(parts) for parts in zip(*runs, strict=True)))
+
+
+class Sampler:
+    def __init__(self, tubes: Sequence[Tube], recipe: Recipe) -> None:
+        self._recipe = recipe
+        groups: dict[str, list[Tube]] = defaultdict(list)
+        for tube in tubes:
+            specific = f"{tube.clip.source}/{tube.clip.label}"
+            groups[specific if specific in FILMED_SHARES else tube.clip.source].append(tube)
+        filmed = (1 - recipe.rendered_share) / sum(FILMED_SHARES.values())
+        shares = {name: share * filmed for name, share in FILMED_SHARES.items()}
+        self._tubes: list[Tube] = []
+        weights = []
+        for name, share in {**shares, "rendered": recipe.rendered_share}.items():
+            self._tubes += groups[name]
+            weights += [share * weight for weight in _weights(groups[name])]
+        self._cumulative = np.cumsum(weights) / sum(weights)
+
+    def batch(self, rng: np.random.Generator) -> Run:
+        picks = np.searchsorted(self._cumulative, rng.random(self._recipe.runs_a_batch))
+        return stacked([self._run(self._tubes[pick], rng) for pick in picks])
+
+    def _run(self, tube: Tube, rng: np.random.Generator) -> Run:
+        recipe, times_s = self._recipe, tube.course.times_s
+        length_s = (recipe.run_samples - 1) / recipe.sample_hz
+        earliest_s = max(times_s[0] - 0.4, 0)
+        start_s = rng.uniform(earliest_s, max(times_s[-1] - length_s, earliest_s))
+        falling = [s for s, known in zip(times_s, tube.labels, strict=True) if known[1] == _FALL]
+        if falling and rng.random() < 0.55:
+            start_s = max(falling[0] - rng.uniform(0.2, 0.9), earliest_s)
+        variation = Variation(rng, recipe.crop_px, tube.clip.source == "rendered")
+        return run_of(tube, start_s, recipe, variation)
+
+
+def _weights(tubes: Sequence[Tube]) -> list[float]:
+    """A tube counts by what its labels tell. A busy clip gets more turns, but not in proportion."""
+
+    def told(tube: Tube) -> float:
+        sure = sum(
+            (known[0].bit_count() == 1) + 2 * (known[1].bit_count() == 1) + 0.3 * (known != UNKNOWN)
+            for known in tube.labels
+        )
+        return min(sure, 200) * (1 if tube.is_tracked else 0.5) + 1e-6
+
+    amounts = [told(tube) for tube in tubes]
+    totals: dict[str, float] = defaultdict(float)
+    for tube, amount in zip(tubes, amounts, strict=True):
+        totals[tube.clip.name] += amount
+    weights = [a / totals[t.clip.name] ** 0.6 for t, a in zip(tubes, amounts, strict=True)]
+    total = sum(weights)
+    return [weight / total for weight in weights]

@@ -1,0 +1,150 @@
+"""Runs the product's gate and tracker over a clip, and labels the tracks that they give."""
+
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from appliance.geometry import Box
+from appliance.inference.course import Course
+from appliance.inference.following import change_within, follow
+from models.training.labels import HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
+from models.training.store import Clip, Truth
+
+# Of the busiest track's movement. A clip's label is about its main movers, not bystanders.
+_MAIN_SHARE = 0.45
+_WALKING_SPEED = 0.3
+_FIGHTS = {"fight", "punching", "kicking", "pushing"}
+_ON_FOOT = "upright low"
+
+
+@dataclass
+class Tube:
+    """One track through one clip."""
+
+    clip: Clip
+    course: Course = field(default_factory=Course)
+    labels: list[Label] = field(default_factory=list)
+    """For each moment of the course."""
+    changes: list[float] = field(default_factory=list)
+    is_tracked: bool = True
+
+
+def tubes_of(clip: Clip) -> list[Tube]:
+    tubes: dict[int, Tube] = defaultdict(lambda: Tube(clip))
+    boxes: dict[int, list[Box]] = defaultdict(list)
+    for frame, motion, tracks in follow(clip.frames()):
+        for track in tracks:
+            tubes[track.id].course.add(frame.time_s, track.box, frame.aspect)
+            tubes[track.id].changes.append(change_within(motion, track.box))
+            boxes[track.id].append(track.box)
+    busiest = max((sum(tube.changes) for tube in tubes.values()), default=0)
+    truth = dict(zip(clip.times_s, clip.truth, strict=True))
+    for key, tube in tubes.items():
+        is_main = sum(tube.changes) >= _MAIN_SHARE * busiest > 0
+        for time_s, box, change in zip(tube.course.times_s, boxes[key], tube.changes, strict=True):
+            moves = change > 0.01 * box.area
+            if clip.source == "rendered":
+                tube.labels.append(_from_truth(box, truth[time_s] or []))
+            elif clip.source == "scenes":
+                tube.labels.append(_in_scene(tube, time_s, box, moves, truth[time_s]))
+            else:
+                tube.labels.append(_in_action(clip, time_s, is_main, moves))
+    found = [tube for tube in tubes.values() if len(tube.labels) >= 3]
+    return found + _ideal(clip) + _background(clip)
+
+
+def _from_truth(box: Box, truth: Truth) -> Label:
+    shared = [(box.shared_area(whole), whole, known) for whole, known in truth]
+    area, whole, known = max(shared, key=lambda entry: entry[0], default=(0.0, box, UNKNOWN))
+    if not area:
+        near = Box(box.left - 0.04, box.top - 0.04, box.width + 0.08, box.height + 0.08)
+        return UNKNOWN if any(near.shared_area(other) for other, _ in truth) else NOTHING_THERE
+    vague = label(action="other")[1] | known[1]
+    actions = 0
+    for other_area, _, other in shared:
+        actions |= other[1] if other_area > 0.5 * area else 0
+    if area < 0.25 * whole.area or whole.area < 0.003:
+        return known[0] if area > 0.6 * box.area else UNKNOWN[0], vague, *UNKNOWN[2:]
+    if area < 0.15 * box.area:
+        return UNKNOWN[0], vague, *UNKNOWN[2:]
+    return known[0], actions, known[2], known[3]
+
+
+def _in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | None) -> Label:
+    kind = tube.clip.label
+    if truth is not None and not any(box.shared_area(other) for other, _ in truth):
+        return NOTHING_THERE
+    if kind == "other":
+        return NOTHING_THERE
+    if kind == "mixed" or not (moves or truth):
+        return label(action=HARMLESS, posture=_ON_FOOT)
+    if kind == "vehicle":
+        return label(kind, "other", "low")
+    if tube.clip.name == "badminton":
+        return label(kind, HARMLESS, _ON_FOOT)
+    travels = tube.course.features(time_s, tube.course.window(time_s).side)[1] > _WALKING_SPEED
+    return label(kind, "walk", "upright") if travels else label(kind, "walk other", _ON_FOOT)
+
+
+def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
+    part = time_s / clip.times_s[-1]
+    is_eventful = clip.label in _FIGHTS or clip.label in ("fall_floor", "hit")
+    if not is_main:
+        return UNKNOWN if is_eventful else label(action=HARMLESS)
+    is_sure = moves and "_cm_" not in clip.name and clip.label != "no_fight"
+    kind = "person" if is_sure else ""
+    if clip.label == "fall_floor":
+        return label(kind, "fall", "low down") if 0.5 < part and clip.times_s[-1] - time_s < 1.2 else label(kind)
+    if clip.label in _FIGHTS:
+        is_blow = clip.label == "fight" or 0.4 < part < 0.8
+        return label(kind, "fight" if is_blow and moves else "fight other walk")
+    action, posture = {
+        "walk": ("walk", "upright"),
+        "walking": ("walk", "upright"),
+        "run": ("run", "upright"),
+        "running": ("run", "upright"),
+        "jogging": ("run", "upright"),
+        "hit": ("", ""),
+        "no_fight": (HARMLESS, _ON_FOOT),
+        "sit": ("other", _ON_FOOT),
+        "stand": ("other", _ON_FOOT),
+        "jump": ("other", _ON_FOOT),
+    }.get(clip.label, ("walk other", "upright"))
+    return label(kind, action if moves else HARMLESS, posture)
+
+
+def _ideal(clip: Clip) -> list[Tube]:
+    """A perfect tracker's view of a lone figure, so that the network is not tied to ours."""
+    if clip.source != "rendered" or any(len(truth or ()) > 1 for truth in clip.truth):
+        return []
+    tube = Tube(clip, is_tracked=False)
+    for time_s, truth in zip(clip.times_s, clip.truth, strict=True):
+        if truth and truth[0][0].area > 0.003:
+            tube.course.add(time_s, truth[0][0], clip.aspect)
+            tube.labels.append(truth[0][1])
+        elif tube.labels:
+            break
+    return [tube] if len(tube.labels) >= 8 else []
+
+
+def _background(clip: Clip) -> list[Tube]:
+    """Places where nobody is, which a tracker may still be left holding."""
+    rng = np.random.default_rng(zlib.crc32(clip.name.encode()))
+    is_unpeopled = clip.label in ("other", "vehicle") or clip.name in ("trees", "canoe")
+    tries = 60 if clip.source == "scenes" else int(clip.source == "rendered" and rng.random() < 0.3)
+    tubes = []
+    for _ in range(tries):
+        first, (width, height) = rng.integers(len(clip.times_s)), rng.uniform(0.08, 0.4, 2)
+        box = Box(rng.uniform(0, 1 - width), rng.uniform(0, 1 - height), width, height)
+        near = Box(box.left - 0.1, box.top - 0.1, width + 0.2, height + 0.2)
+        tube = Tube(clip, is_tracked=False)
+        for time_s, truth in zip(clip.times_s[first:][:24], clip.truth[first:], strict=False):
+            is_known = truth is not None or (is_unpeopled and clip.label != "vehicle")
+            if not is_known or any(near.shared_area(other) for other, _ in truth or ()):
+                break
+            tube.course.add(time_s, box, clip.aspect)
+            tube.labels.append(NOTHING_THERE)
+        tubes += [tube] if len(tube.labels) >= 8 else []
+    return tubes

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from appliance.anomaly.cues import APPEARANCE, DIRECTION, HOUR, PLACE, SPEED, Cue
+from appliance.anomaly.cues import Cue
 from appliance.anomaly.grid import CELLS, COLUMNS, ROWS, Mask
 from appliance.anomaly.likeness import Likeness
 from appliance.anomaly.reading import Reading
@@ -30,13 +30,11 @@ class Alarm:
     likeness: Likeness
 
 
-def describe(
-    cue: Cue, reading: Reading, least: float, level: float, since_s: float
-) -> Alarm:
+def describe(cue: Cue, reading: Reading, least: float, level: float, since_s: float) -> Alarm:
     """`least` is the value from which a point belongs to what is unusual."""
-    values = reading.values[cue]
+    values = reading.values[cue.label]
     peak = int(values.argmax())
-    if cue is APPEARANCE:
+    if cue.label == "appearance":
         look = reading.sample.looks[peak]
         reason = "looks unlike anything that usually moves here"
         return Alarm(cue, level, since_s, look.box, reason, Likeness(look=look.embedding))
@@ -47,7 +45,7 @@ def describe(
     (left, top), (right, bottom) = places.min(axis=0) - BOX_MARGIN, places.max(axis=0) + BOX_MARGIN
     box = Box(float(left), float(top), float(right - left), float(bottom - top))
     reason = _reason(cue, reading, peak)
-    if is_crowd and cue is not HOUR:
+    if is_crowd and cue.label != "hour":
         reason = f"several things are {reason}"
     return Alarm(cue, level, since_s, box, reason, _likeness(cue, reading, unusual))
 
@@ -64,14 +62,14 @@ def _group(reading: Reading, unusual: Mask, peak: int) -> tuple[Mask, bool]:
 
 
 def _reason(cue: Cue, reading: Reading, peak: int) -> str:
-    if cue is SPEED:
+    if cue.label == "speed":
         times = math.exp(reading.above_median[peak])
         return f"moving {times:.1f} times faster than is usual here"
-    times = float(f"{math.exp(reading.values[cue][peak]):.2g}")
-    if cue is DIRECTION:
+    times = float(f"{math.exp(reading.values[cue.label][peak]):.2g}")
+    if cue.label == "direction":
         way = _WAYS[reading.headings[peak]]
         return f"heading {way}, as only about 1 in {times:,.0f} movements here does"
-    if cue is PLACE:
+    if cue.label == "place":
         return f"moving in a place that sees only about 1 in {times:,.0f} of the movements in view"
     hour = reading.sample.hour
     return f"moving in the hour from {hour:02}:00, usually {times:,.0f} times quieter than average"
@@ -79,9 +77,9 @@ def _reason(cue: Cue, reading: Reading, peak: int) -> str:
 
 def _likeness(cue: Cue, reading: Reading, unusual: Mask) -> Likeness:
     cells = reading.cells[unusual].tolist()
-    if cue is HOUR:
+    if cue.label == "hour":
         return Likeness(hour=frozenset((cell, reading.sample.hour or 0) for cell in cells))
     marks = frozenset(zip(cells, reading.headings[unusual].tolist(), strict=True))
-    if cue is SPEED:
-        return Likeness(speed=marks, excess=float(reading.values[cue].max()))
-    return Likeness(direction=marks) if cue is DIRECTION else Likeness(place=marks)
+    if cue.label == "speed":
+        return Likeness(speed=marks, excess=float(reading.values[cue.label].max()))
+    return Likeness(direction=marks) if cue.label == "direction" else Likeness(place=marks)

@@ -1,7 +1,7 @@
 """The five ways to be unusual, and the scale that makes them comparable."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from appliance.anomaly.grid import Counts
 # The threshold is reckoned from the value that this many lessons exceeded, so that one or two
 # real incidents in the past do not raise it.
 ANCHOR_LESSONS = 3.0
+# The tail is fitted from the anchor down to this many lessons, or this share of them if fewer.
 TAIL_LESSONS = 30.0
 TAIL_SHARE = 0.2
+# However little was seen, the threshold is this many default tails above an ordinary peak.
+LEAST_TAILS = 6
 # Minutes of footage say little of a day. They are taken to stand for this long.
 LEAST_EXPOSURE_S = 4 * 3600.0
 
@@ -32,19 +35,25 @@ class Cue:
     """The top of the stored histogram of peaks."""
     share: float
     """Of the false alarms that are allowed."""
+    lasting_s: float | None = None
+    """The time constant of a second, slower mean, which must be high as well."""
 
     def bin_of(self, value: float) -> int:
         return min(max(int(value / self.ceiling * PEAK_BINS), 0), PEAK_BINS - 1)
 
 
-SPEED = Cue("speed", 0.4, 1.0, least=0.8, tail=0.05, ceiling=4.0, share=0.3)
-DIRECTION = Cue("direction", 1.0, 2.0, least=3.0, tail=0.25, ceiling=16.0, share=0.2)
-PLACE = Cue("place", 1.5, 5.0, least=3.5, tail=0.25, ceiling=16.0, share=0.3)
+SPEED = Cue("speed", 0.4, 1.0, least=0.8, tail=0.05, ceiling=4.0, share=0.2)
+DIRECTION = Cue("direction", 1.0, 2.0, least=3.0, tail=0.25, ceiling=16.0, share=0.1)
+PLACE = Cue("place", 1.5, 5.0, least=3.5, tail=0.25, ceiling=16.0, share=0.15)
 HOUR = Cue("hour", 2.0, 60.0, least=3.0, tail=0.25, ceiling=16.0, share=0.1)
 APPEARANCE = Cue("appearance", 0.4, 5.0, least=0.4, tail=0.04, ceiling=2.0, share=0.1)
+# In a room, ordinary life is full of brief dashes and of steps into odd corners, which lift
+# those thresholds. Keeping it up for seconds is rare, and so has a threshold of its own.
+LASTING_SPEED = replace(SPEED, lasting_s=4.0, least=0.45, share=0.2)
+LASTING_PLACE = replace(PLACE, lasting_s=10.0, least=3.0, share=0.15)
 
-MOVEMENT_CUES = (SPEED, DIRECTION, PLACE, HOUR)
-CUES = (*MOVEMENT_CUES, APPEARANCE)
+MOVEMENT_CUES = (SPEED, LASTING_SPEED, DIRECTION, PLACE, LASTING_PLACE, HOUR)
+"""In the order of their stored peaks."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +77,10 @@ class Scale:
         # The tail is taken as exponential, with the slope that it has just below the anchor.
         lower = min(TAIL_LESSONS, above[-1] * TAIL_SHARE)
         span = math.log(max(lower / anchor, 1))
-        rise = exceeded_by(lower) - exceeded_by(anchor) if span else 0.0
+        rise = exceeded_by(anchor) - exceeded_by(lower) if span else 0.0
         tail = (rise + cue.tail) / (span + 1)
         threshold = exceeded_by(anchor) + tail * math.log(anchor / allowed)
-        return cls(ordinary, max(threshold, cue.least, ordinary + 4 * cue.tail))
+        return cls(ordinary, max(threshold, cue.least, ordinary + LEAST_TAILS * cue.tail))
 
     def level(self, value: float) -> float:
         """0 for an ordinary peak and 1 at the threshold."""

@@ -19,18 +19,22 @@ class Gauge:
 
     def __init__(self, cue: Cue, value: float, time_s: float) -> None:
         self.cue = cue
-        self.value = value
+        self.value = self._quick = self._slow = value
         self.calm_s = time_s
         """When nothing was last building up."""
         self.alarming = False
 
-    def update(self, sample: Sample, values: Floats | None) -> None:
-        self.value = self._towards(self.value, 0 if values is None else values.max(), sample.step_s)
+    @property
+    def is_at_rest(self) -> bool:
+        return not (self.value or self._quick or self._slow)
 
-    def _towards(self, mean: float, value: float, step_s: float) -> float:
-        share = 1 - math.exp(-step_s / self.cue.persistence_s)
-        mean += (min(share, LARGEST_RISE) if value > mean else share) * (float(value) - mean)
-        return mean if mean > AT_REST else 0.0
+    def update(self, sample: Sample, values: Floats | None) -> None:
+        cue, highest = self.cue, 0.0 if values is None else float(values.max())
+        self._quick = _towards(self._quick, highest, sample.step_s / cue.persistence_s)
+        self._slow = _towards(
+            self._slow, highest, sample.step_s / (cue.lasting_s or cue.persistence_s)
+        )
+        self.value = min(self._quick, self._slow)
 
 
 class TrackGauge(Gauge):
@@ -46,6 +50,17 @@ class TrackGauge(Gauge):
         if values is not None:
             for look, value in zip(sample.looks, values.tolist(), strict=True):
                 mean, seen_s = means.get(look.track, (0.0, time_s - LOOK_LASTS_S))
-                means[look.track] = self._towards(mean, value, time_s - seen_s), time_s
+                means[look.track] = (
+                    _towards(mean, value, (time_s - seen_s) / self.cue.persistence_s),
+                    time_s,
+                )
         self._means = means
         self.value = max((mean for mean, _ in means.values()), default=0.0)
+
+
+def _towards(mean: float, value: float, time_constants: float) -> float:
+    share = 1 - math.exp(-time_constants)
+    if value > mean:
+        return mean + min(share, LARGEST_RISE) * (value - mean)
+    mean += share * (value - mean)
+    return mean if mean > AT_REST else 0.0

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from appliance.anomaly.cues import MOVEMENT_CUES
 from appliance.anomaly.experience import Experience, fading
 from appliance.anomaly.grid import CELLS, HEADINGS, HOURS, SPEEDS, Counts
 
@@ -18,7 +19,7 @@ class Habits:
     """Visits that went each way."""
     hours_watched_s: Counts = field(default_factory=lambda: np.zeros(HOURS))
     hours_active_s: Counts = field(default_factory=lambda: np.zeros(HOURS))
-    experience: Experience = field(default_factory=lambda: Experience.none(cues=4))
+    experience: Experience = field(default_factory=lambda: Experience.none(len(MOVEMENT_CUES)))
 
     def then(self, later: "Habits") -> "Habits":
         kept = fading(later.experience.watched_s)

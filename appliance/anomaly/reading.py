@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from appliance.anomaly.cues import APPEARANCE, DIRECTION, HOUR, PLACE, SPEED, Cue
 from appliance.anomaly.grid import Floats, cells_of, headings_of, paces_of
 from appliance.anomaly.sample import Sample
 from appliance.anomaly.standards import Standards
@@ -20,8 +19,8 @@ class Reading:
         self.headings = headings_of(sample.velocities)
         self.paces = paces_of(sample.velocities)
         self.above_median: Floats = self.paces - standards.usual.middle_pace[self.cells]
-        self.values: dict[Cue, Floats] = {}
-        """For each cue that has anything to judge, 0 or more for each point or each look."""
+        self.values: dict[str, Floats] = {}
+        """For each label that has anything to judge, 0 or more for each point or each look."""
         if len(self.cells):
             self._judge_movement(standards)
         if sample.looks:
@@ -30,17 +29,17 @@ class Reading:
     def _judge_movement(self, standards: Standards) -> None:
         cells, hour, usual = self.cells, self.sample.hour, standards.usual
         travelling = self.above_median > -SHUFFLING_PACE
-        self.values[SPEED] = np.maximum(self.paces - usual.top_pace[cells] + EASY_PACE, 0)
-        self.values[DIRECTION] = usual.direction[cells, self.headings] * travelling
-        self.values[PLACE] = usual.place[cells]
+        self.values["speed"] = np.maximum(self.paces - usual.top_pace[cells] + EASY_PACE, 0)
+        self.values["direction"] = usual.direction[cells, self.headings] * travelling
+        self.values["place"] = usual.place[cells]
         if hour is not None and standards.hours[hour]:
-            self.values[HOUR] = np.full(len(cells), standards.hours[hour])
-        for cue, values in self.values.items():
-            if (limits := standards.pardons.limits.get(cue.label)) is not None:
-                values *= values > limits[cells, hour if cue is HOUR else self.headings]
+            self.values["hour"] = np.full(len(cells), standards.hours[hour])
+        for label, values in self.values.items():
+            if (limits := standards.pardons.limits.get(label)) is not None:
+                values *= values > limits[cells, hour if label == "hour" else self.headings]
 
     def _judge_looks(self, *familiar: Floats) -> None:
         """The distance to the nearest familiar look."""
         looks = np.stack([look.embedding for look in self.sample.looks])
         if likest := [(each @ looks.T).max(axis=0) for each in familiar if len(each)]:
-            self.values[APPEARANCE] = np.sqrt(np.maximum(2 - 2 * np.max(likest, axis=0), 0))
+            self.values["appearance"] = np.sqrt(np.maximum(2 - 2 * np.max(likest, axis=0), 0))

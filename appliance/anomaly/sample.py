@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from appliance.anomaly.flow import NO_POINTS, Flow
-from appliance.anomaly.grid import Floats
+from appliance.anomaly.grid import COLUMNS, ROWS, Floats, cells_of
 from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.observation import Observation
@@ -22,6 +22,10 @@ LONGEST_STEP_S = 10.0
 SETTLING_S = 1.0
 # A source with up to this many times the gate's pixels is used as it is.
 UNSCALED_PIXELS = 5
+# Someone who walks up to the camera crosses the picture faster. Speeds are scaled down by size
+# once the foreground fills more than this share of the cells around it.
+NEAR_CELLS = (9, 9)
+DISTANT_SHARE = 0.16
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -71,6 +75,8 @@ class Sampler:
         else:
             where = None if settling else motion.foreground
             places, velocities = self._flow.update(_picture(observation), time_s, where)
+            if len(places):
+                velocities = velocities / _nearness(motion.foreground)[cells_of(places), None]
         return Sample(
             time_s,
             step_s,
@@ -92,6 +98,13 @@ def _picture(observation: Observation) -> Image:
         return luma.copy()
     height, width = small.shape
     return cast(Image, cv2.resize(luma, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR))
+
+
+def _nearness(foreground: Image) -> Floats:
+    """For each cell, 1, or how many times larger than a distant thing whatever covers it is."""
+    cover = cv2.resize(foreground, (COLUMNS, ROWS), interpolation=cv2.INTER_AREA)
+    shares = cv2.boxFilter(cover, cv2.CV_32F, NEAR_CELLS).ravel() / (255 * DISTANT_SHARE)
+    return cast(Floats, np.sqrt(np.maximum(shares, 1)))
 
 
 def _looks(observation: Observation, since_s: float) -> tuple[Look, ...]:

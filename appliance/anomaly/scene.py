@@ -3,7 +3,7 @@
 import math
 
 from appliance.anomaly.alarm import Alarm, describe
-from appliance.anomaly.cues import APPEARANCE, DIRECTION, HOUR, PLACE, SPEED
+from appliance.anomaly.cues import APPEARANCE, MOVEMENT_CUES, SPEED
 from appliance.anomaly.gauges import Gauge, TrackGauge
 from appliance.anomaly.lesson import Lesson
 from appliance.anomaly.memory import Memory
@@ -65,9 +65,9 @@ class Scene:
     def _begin_stream(self, time_s: float) -> None:
         """Whatever is in view was moving before, so speed starts at an ordinary value."""
         self.finish_lesson()
+        ordinary = self.standards.scales[SPEED].ordinary
         self._gauges = [
-            Gauge(SPEED, self.standards.scales[SPEED].ordinary, time_s),
-            *(Gauge(cue, 0.0, time_s) for cue in (DIRECTION, PLACE, HOUR)),
+            *(Gauge(cue, ordinary if cue is SPEED else 0.0, time_s) for cue in MOVEMENT_CUES),
             TrackGauge(APPEARANCE, time_s),
         ]
 
@@ -79,8 +79,8 @@ class Scene:
 
     def _judge(self, gauge: Gauge, sample: Sample, reading: Reading | None) -> Alarm | None:
         cue, lesson = gauge.cue, self._lesson
-        values = reading.values.get(cue) if reading else None
-        if values is not None or gauge.value:
+        values = reading.values.get(cue.label) if reading else None
+        if values is not None or not gauge.is_at_rest:
             gauge.update(sample, values)
         if not gauge.value:
             gauge.calm_s, gauge.alarming = sample.time_s, False

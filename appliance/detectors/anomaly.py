@@ -2,11 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from appliance.anomaly.alarm import Alarm
-from appliance.anomaly.cues import Cue
 from appliance.anomaly.likeness import Likeness
 from appliance.anomaly.memory import Knowledge, Memory
 from appliance.anomaly.sample import Sampler
@@ -24,13 +23,11 @@ LARGEST_TRACK = 6.0
 
 @dataclass
 class _Incident:
-    key: Hashable
-    cue: Cue
-    """The first to alarm, which gives the event its label and its reason."""
     finding: Finding
+    """Its label and reason are those of the first cue to alarm."""
     likeness: Likeness = field(default_factory=Likeness)
-    until_s: dict[Cue, float] = field(default_factory=dict)
-    """For each cue that belongs to it, until when."""
+    until_s: dict[str, float] = field(default_factory=dict)
+    """For each label that belongs to it, until when."""
     event_id: str | None = None
 
 
@@ -61,7 +58,9 @@ class AnomalyDetector:
 
     def observe(self, observation: Observation) -> Report:
         if sample := self._sampler.sample(observation):
-            for alarm in sorted(self._scene.step(sample), key=lambda alarm: -alarm.level):
+            for alarm in sorted(
+                self._scene.step(sample), key=lambda alarm: alarm.level, reverse=True
+            ):
                 self._take(alarm, observation)
         if not self._incidents:
             return NOTHING
@@ -96,10 +95,10 @@ class AnomalyDetector:
         time_s = observation.time_s
         track = _track_at(alarm.box, observation.tracks)
         box = Box.around([alarm.box, track.box]) if track else alarm.box
-        incident = self._incident_of(alarm.cue, box, time_s)
+        incident = self._incident_of(alarm.cue.label, box, time_s)
         finding = Finding(
             type="anomaly",
-            key=incident.key if incident else next(self._keys),
+            key=incident.finding.key if incident else next(self._keys),
             label=alarm.cue.label,
             since_s=alarm.since_s,
             score=alarm.level / (1 + alarm.level),
@@ -109,16 +108,18 @@ class AnomalyDetector:
             box=box,
         )
         if incident is None:
-            self._incidents.append(incident := _Incident(finding.key, alarm.cue, finding))
-        elif alarm.cue is incident.cue:
+            self._incidents.append(incident := _Incident(finding))
+        elif finding.label == incident.finding.label:
             incident.finding = finding
         else:
             incident.finding = replace(incident.finding, box=box)
-        incident.until_s[alarm.cue] = time_s + alarm.cue.release_s
+        incident.until_s[finding.label] = time_s + alarm.cue.release_s
         incident.likeness |= alarm.likeness
 
-    def _incident_of(self, cue: Cue, box: Box, time_s: float) -> _Incident | None:
-        same_cue = (each for each in self._incidents if time_s <= each.until_s.get(cue, -math.inf))
+    def _incident_of(self, label: str, box: Box, time_s: float) -> _Incident | None:
+        same_cue = (
+            each for each in self._incidents if time_s <= each.until_s.get(label, -math.inf)
+        )
         same_place = (
             each
             for each in self._incidents

@@ -13,6 +13,7 @@ from appliance.accelerators.tflite import TfliteGraph
 from appliance.inference import model
 
 BUILDS_SLOWLY = False
+GUIDE = "docs/boards/coral.md"
 LIBRARY = "libedgetpu.so.1"
 # libedgetpu is built against one release of TensorFlow, and tflite-runtime is what matches it.
 RUNTIMES = ("tflite_runtime", "ai_edge_litert")
@@ -65,8 +66,7 @@ def prepare(folder: Path | None) -> None:
         ctypes.CDLL(LIBRARY)
     except OSError as error:
         raise AcceleratorError(
-            f"libedgetpu cannot be loaded ({error}); install libedgetpu1-std as "
-            "docs/boards/coral.md says"
+            f"libedgetpu cannot be loaded ({error}); install libedgetpu1-std as {GUIDE} says"
         ) from None
 
 
@@ -79,7 +79,7 @@ def start(folder: Path | None) -> TfliteGraph:
             raise AcceleratorError(_why_no_device()) from None
         raise AcceleratorError(
             f"the compiled model does not load ({error}); compile it again, and check that "
-            "libedgetpu matches the interpreter as docs/boards/coral.md says"
+            f"libedgetpu matches the interpreter as {GUIDE} says"
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""The accelerators other than the CPU. Each is a module with the same four names."""
+"""The accelerators other than the CPU. Each is a module with the same few names."""
 
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +11,7 @@ class Device(Protocol):
     """`folder` is for what belongs to this board: a compiled model, or built engines."""
 
     BUILDS_SLOWLY: bool
+    GUIDE: str
 
     def is_present(self, folder: Path | None) -> bool:
         """Whether `auto` should try it. Quick, and loads no native code."""

@@ -18,6 +18,7 @@ from appliance.inference.accelerator import Embedding, State
 from appliance.storage import make_private_folder
 
 BUILDS_SLOWLY = True
+GUIDE = "docs/boards/jetson.md"
 PROVIDER = "TensorrtExecutionProvider"
 # A Jetson's GPU shares its memory with everything else, and this network needs little.
 WORKSPACE_BYTES = 256 * 2**20
@@ -25,7 +26,7 @@ WORKSPACE_BYTES = 256 * 2**20
 BOARD_FILES = (Path("/proc/device-tree/model"), Path("/etc/nv_tegra_release"))
 SYSTEM_LIBRARIES = Path("/usr/lib")
 
-_INSTALL = "install NVIDIA's onnxruntime-gpu in place of onnxruntime, as docs/boards/jetson.md says"
+_INSTALL = f"install NVIDIA's onnxruntime-gpu in place of onnxruntime, as {GUIDE} says"
 
 
 class OnnxGraph:

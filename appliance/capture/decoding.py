@@ -90,7 +90,7 @@ class Decoding:
 
     def excuse_lateness_of(self, packet: Packet) -> None:
         """It was held back on purpose, so that being as late is no sign of overload."""
-        self._grace_s = time.monotonic() - packet.arrival_s
+        self._grace_s = max(time.monotonic() - packet.arrival_s, 0.0)
 
     def last_frames(self) -> Iterator[Frame]:
         """Those that the decoder held back to put them in order. A key frame must come next."""

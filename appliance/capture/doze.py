@@ -53,7 +53,7 @@ class Doze:
     def _fall_asleep(self, key: Packet) -> Iterator[Frame]:
         yield from self._decoding.last_frames()
         if frame := self._decoding.key_frame(key):
-            self._watch.start(frame.luma)
+            self._watch.start(frame)
             self._held, self._held_bytes = [key], key.size
             yield frame
         else:
@@ -66,7 +66,7 @@ class Doze:
         is_full = nap_s > LONGEST_NAP_S or self._held_bytes + packet.size > MOST_HELD_BYTES
         if packet.is_key and (is_full or nap_s >= SHORTEST_NAP_S):
             frame = self._decoding.key_frame(packet)
-            if frame and not self._watch.differs(frame.luma):
+            if frame and not self._watch.differs(frame):
                 self._held, self._held_bytes = [packet], packet.size
                 yield frame
             else:

@@ -1,17 +1,14 @@
 """Tells whether a dozing camera's key frame differs from the one before."""
 
-import math
 from typing import cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from appliance.frame import Image
+from appliance.frame import Frame
+from appliance.motion.picture import Plane, shrink
 
-# As fine as the gate's picture, so that what would open the gate also wakes the camera.
-PIXELS = 19_200
-# Grey levels. Below the gate's own threshold, since a needless waking costs only CPU.
+# Grey levels. Low, since a needless waking costs only CPU.
 LEAST_CHANGE = 8.0
 LEAST_CHANGED_PIXELS = 6
 # What changed for no reason, such as leaves or a clock, must change this much more to wake it.
@@ -19,28 +16,27 @@ RESTLESS_MARGIN = 1.5
 # For each key frame: at one every 2 s, the allowance halves in a little over two minutes.
 RESTLESS_FADING = 0.99
 
-Levels = NDArray[np.float32]
 _SPECK = np.ones((2, 2), np.uint8)
 
 
 class KeyFrameWatch:
     def __init__(self) -> None:
-        self._last: Levels = np.zeros((0, 0), np.float32)
-        self._restless: Levels = self._last
-        self._unexplained: Levels | None = None
+        self._last: Plane = np.zeros((0, 0), np.float32)
+        self._restless: Plane = self._last
+        self._unexplained: Plane | None = None
 
-    def start(self, luma: Image) -> None:
+    def start(self, frame: Frame) -> None:
         """The camera falls asleep on this picture."""
-        self._last = _shrink(luma)
+        self._last = shrink(frame).astype(np.float32)
         if self._restless.shape != self._last.shape:
             self._restless = np.zeros_like(self._last)
         elif self._unexplained is not None:
             spread = cv2.dilate(self._unexplained, np.ones((3, 3), np.uint8))
-            self._restless = np.maximum(self._restless, cast(Levels, spread))
+            self._restless = np.maximum(self._restless, cast(Plane, spread))
         self._unexplained = None
 
-    def differs(self, luma: Image) -> bool:
-        before, now = self._last, _shrink(luma)
+    def differs(self, frame: Frame) -> bool:
+        before, now = self._last, shrink(frame).astype(np.float32)
         if before.shape != now.shape:
             return True
         self._last = now
@@ -60,12 +56,3 @@ class KeyFrameWatch:
     def confirm(self) -> None:
         """The pipeline found something, so the last difference was real."""
         self._unexplained = None
-
-
-def _shrink(luma: Image) -> Levels:
-    height, width = luma.shape
-    scale = math.sqrt(PIXELS / luma.size)
-    size = (max(round(width * scale), 1), max(round(height * scale), 1))
-    # Sampling first is several times cheaper than averaging every pixel.
-    sampled = cv2.resize(luma, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_LINEAR)
-    return cv2.resize(sampled, size, interpolation=cv2.INTER_AREA).astype(np.float32)

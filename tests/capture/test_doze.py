@@ -3,6 +3,7 @@ import pytest
 
 from appliance.capture.camera import Outage
 from appliance.capture.key_frame_watch import KeyFrameWatch
+from appliance.frame import Frame
 from tests.support.cameras import camera_of
 from tests.support.paced import Clock
 from tests.support.videos import scene, step_in, write_video
@@ -69,6 +70,10 @@ def test_a_stream_with_no_whole_key_frames_loses_nothing(play):
     assert [step for _, step in seen if step is not None] == list(range(50))
 
 
+def framed(luma):
+    return Frame(luma, 0.0, lambda: luma)
+
+
 def test_sensor_noise_and_creeping_exposure_do_not_wake_it():
     random, watch = np.random.default_rng(0), KeyFrameWatch()
     ground = np.tile(np.linspace(30, 200, 1280), (720, 1))
@@ -76,20 +81,20 @@ def test_sensor_noise_and_creeping_exposure_do_not_wake_it():
     def shot(gain):
         return (ground * gain + random.normal(0, 5, ground.shape)).astype(np.uint8)
 
-    watch.start(shot(1))
-    assert not any(watch.differs(shot(gain)) for gain in (1, 1.05, 1.1, 1.04))
+    watch.start(framed(shot(1)))
+    assert not any(watch.differs(framed(shot(gain))) for gain in (1, 1.05, 1.1, 1.04))
     far_person = shot(1.04)
     far_person[300:340, 600:616] -= 25
-    assert watch.differs(far_person)
+    assert watch.differs(framed(far_person))
 
 
 @pytest.mark.parametrize("was_real", [False, True])
 def test_a_place_that_changes_for_no_reason_stops_waking_it(was_real):
     watch = KeyFrameWatch()
-    watch.start(scene(None))
-    assert watch.differs(scene(0))
+    watch.start(framed(scene(None)))
+    assert watch.differs(framed(scene(0)))
     if was_real:
         watch.confirm()
-    watch.start(scene(None))
-    assert watch.differs(scene(0)) == was_real
-    assert watch.differs(scene(30))
+    watch.start(framed(scene(None)))
+    assert watch.differs(framed(scene(0))) == was_real
+    assert watch.differs(framed(scene(30)))

@@ -12,7 +12,9 @@ from tests.support.mosquitto import eventually, free_port
 
 
 def program(name):
-    return shutil.which(name) or pytest.skip(f"needs {name}")
+    return (
+        shutil.which(name) or shutil.which(name, path="/usr/sbin") or pytest.skip(f"needs {name}")
+    )
 
 
 def self_signed(folder, name, *extensions):

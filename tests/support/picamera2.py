@@ -76,7 +76,7 @@ class Picamera2:
     ):
         return dict(
             main=main, lores=lores, buffer_count=buffer_count, controls=controls, sensor=sensor
-        )  # noqa: C408
+        )
 
     def configure(self, camera_config=None):
         sizes = zip(camera_config["lores"]["size"], camera_config["main"]["size"], strict=True)

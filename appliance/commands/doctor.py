@@ -1,0 +1,56 @@
+"""`appliance doctor`: tries everything that the service needs, and says how to fix what fails."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+from rich.console import Console
+from rich.text import Text
+
+from appliance.config.loading import load
+from appliance.config.settings import Settings
+from appliance.doctor import capacity, machine
+from appliance.doctor.accelerators import try_accelerators
+from appliance.doctor.broker import try_broker
+from appliance.doctor.cameras import try_cameras
+from appliance.doctor.libraries import check_libraries
+from appliance.doctor.verdict import Verdict
+
+COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
+
+
+def doctor(config_path: Path) -> bool:
+    """Whether nothing failed."""
+    settings = load(config_path)
+    cv2.setNumThreads(1)
+    console, failures = Console(soft_wrap=True), 0
+    with console.status("Checking. A TensorRT engine takes minutes to build the first time."):
+        for verdict in _examine(settings):
+            grade = (f"{verdict.grade:4}", COLOURS[verdict.grade])
+            console.print(Text.assemble(grade, f"  {verdict.subject}: {verdict.text}"))
+            failures += verdict.grade == "FAIL"
+    console.print(Text(f"{failures} failed." if failures else "Nothing failed."))
+    return not failures
+
+
+def _examine(settings: Settings) -> Iterator[Verdict]:
+    yield from check_libraries()
+    yield from machine.check_permissions(settings)
+    yield machine.check_disk(settings)
+    yield machine.check_clock(settings)
+    yield try_broker(settings)
+    accelerators = list(try_accelerators(settings))
+    yield from (trial.verdict for trial in accelerators)
+    working = []
+    for camera, trial in zip(settings.cameras.values(), try_cameras(settings.cameras), strict=True):
+        yield trial.verdict
+        if trial.frame:
+            working.append((camera, trial.frame, trial.core_share))
+
+    cpu, *devices = (trial.passes_hz for trial in accelerators)
+    if working and cpu:
+        camera, frame, _ = working[0]
+        busy_share = capacity.busy_core_share(camera, frame, settings.timezone)
+        reading_share = sum(share for *_, share in working) / len(working)
+        passes_hz = max(devices, default=0.0) or cpu
+        yield capacity.judge(len(settings.cameras), reading_share, busy_share, passes_hz)

@@ -1,0 +1,97 @@
+"""Checks the disk, the clock and the right to open devices."""
+
+import getpass
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from appliance import clock
+from appliance.accelerators import coral
+from appliance.config.settings import Settings
+from appliance.config.source import Attached, Device
+from appliance.doctor.verdict import Verdict
+
+MEGABYTE = 10**6
+# Room for the outbox and for what is learnt.
+LEAST_FREE_MB = 100
+DEVICES = Path("/dev")
+NEEDED_BY = {
+    "webcam": ("video[0-9]*",),
+    "picamera": ("video[0-9]*", "media[0-9]*", "dma_heap/*cma", "dma_heap/vidbuf_cached"),
+    "csi": ("nvmap",),
+    "tensorrt": ("nvmap", "nvhost-gpu"),
+}
+
+
+def check_disk(settings: Settings) -> Verdict:
+    """Makes no folder, since one made by the wrong user would lock the service out."""
+    folder = settings.state_dir
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    try:
+        with tempfile.TemporaryFile(dir=nearest) as file:
+            file.write(bytes(4096))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        fix = "run this as the service's user, or set state_dir to a folder that it may write"
+        return Verdict("FAIL", "disk", f"cannot write in {nearest} ({error.strerror}); {fix}")
+    free_mb = shutil.disk_usage(nearest).free // MEGABYTE
+    text = f"{folder}: {free_mb} MB free"
+    if free_mb < LEAST_FREE_MB:
+        return Verdict("FAIL", "disk", f"{text}; free at least {LEAST_FREE_MB} MB")
+    return Verdict("ok", "disk", text)
+
+
+def check_clock(settings: Settings) -> Verdict:
+    text = f"{datetime.fromtimestamp(time.time(), settings.timezone):%Y-%m-%d %H:%M %Z}"
+    fix = "run `sudo timedatectl set-ntp true`, and let the device reach a time server"
+    if not clock.is_set(time.time()):
+        return Verdict("FAIL", "clock", f"{text} cannot be right; {fix}")
+    if _is_unsynchronised():
+        return Verdict("warn", "clock", f"{text}, but nothing keeps it right; {fix}")
+    return Verdict("ok", "clock", text)
+
+
+def check_permissions(settings: Settings) -> Iterator[Verdict]:
+    nodes = _needed_nodes(settings)
+    barred: dict[str, Path] = {}
+    for node in nodes:
+        if not os.access(node, os.R_OK | os.W_OK):
+            barred.setdefault(_permission_fix(node), node)
+    for fix, node in barred.items():
+        yield Verdict("FAIL", "permissions", f"this user may not open {node}; {fix}")
+    if nodes and not barred:
+        yield Verdict("ok", "permissions", f"this user may open the {len(nodes)} devices it needs")
+
+
+def _needed_nodes(settings: Settings) -> list[Path]:
+    sources = [camera.source for camera in settings.cameras.values()]
+    users = {source.kind for source in sources if isinstance(source, Attached)}
+    nodes = {source.path for source in sources if isinstance(source, Device)}
+    if settings.accelerator in {"auto", "coral"}:
+        nodes.update(coral.device_nodes())
+    if settings.accelerator in {"auto", "tensorrt"}:
+        users.add("tensorrt")
+    nodes.update(node for user in users for name in NEEDED_BY[user] for node in DEVICES.glob(name))
+    return sorted(filter(os.path.exists, nodes))
+
+
+def _permission_fix(node: Path) -> str:
+    with suppress(KeyError):
+        if (group := node.group()) != "root":
+            return f"run `sudo usermod -aG {group} {getpass.getuser()}` and log in again"
+    return "give it to a group of this user with a udev rule"
+
+
+def _is_unsynchronised() -> bool:
+    command = ["timedatectl", "show", "--property=NTPSynchronized", "--value"]
+    try:
+        return subprocess.run(command, capture_output=True, timeout=5).stdout.strip() == b"no"
+    except (OSError, subprocess.TimeoutExpired):
+        return False

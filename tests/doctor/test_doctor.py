@@ -1,0 +1,149 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from appliance.config.settings import Settings
+from appliance.doctor import capacity, libraries, machine
+from appliance.doctor.accelerators import try_accelerators
+from appliance.doctor.broker import try_broker
+from appliance.doctor.cameras import try_cameras
+from tests.support import devices
+from tests.support.mosquitto import Mosquitto, Subscriber, free_port
+from tests.support.videos import write_walk
+
+
+def run_doctor(folder, **settings):
+    config = folder / "appliance.yaml"
+    config.write_text(json.dumps({"device": "pi", "state_dir": "state", **settings}))
+    command = [sys.executable, "-m", "appliance", "doctor", config]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stderr == ""
+    lines = re.findall(r"^(ok|warn|FAIL) +([^:]+): (.*)", done.stdout, re.MULTILINE)
+    return done.returncode, {subject: f"{grade} {text}" for grade, subject, text in lines}
+
+
+def settings_of(**given):
+    return Settings.model_validate(
+        {"device": "pi", "cameras": {"a": {"source": "webcam"}}, **given}
+    )
+
+
+def test_a_sound_device_passes_and_is_told_what_it_can_carry(tmp_path):
+    cameras = {"front": {"source": str(write_walk(tmp_path / "a.mp4", 8))}}
+    with Mosquitto(tmp_path) as broker, Subscriber(broker) as seen:
+        code, said = run_doctor(
+            tmp_path, cameras=cameras, mqtt={"host": broker.host, "port": broker.port}
+        )
+        assert not seen.wait_for("appliance/pi/doctor").retained
+    assert code == 0
+    assert {"libraries", "disk", "clock", "broker", "accelerator cpu"} < set(said)
+    assert "160x120 at 15.0 fps" in said["camera front"]
+    assert re.match(
+        r"ok about [1-9]\d* busy cameras like these, and [1-9]\d* tracks", said["capacity"]
+    )
+    assert not (tmp_path / "state").exists()
+
+
+def test_every_failure_is_reported_at_once_with_its_fix_and_no_secret(tmp_path):
+    (tmp_path / "state").touch()
+    cameras = {
+        "yard": {"source": f"rtsp://admin:hunter2@127.0.0.1:{free_port()}/hunter2"},
+        "desk": {"source": "/dev/v4l/absent"},
+    }
+    mqtt = {"host": "127.0.0.1", "port": free_port(), "username": "a", "password": "hunter2"}
+    code, said = run_doctor(tmp_path, cameras=cameras, mqtt=mqtt, accelerator="coral")
+    assert code == 1
+    fixes = {
+        "camera yard": "check the address and the port",
+        "camera desk": "plug the camera in",
+        "broker": "start the broker",
+        "disk": "set state_dir",
+        "accelerator coral": "run scripts/compile-edgetpu",
+    }
+    for subject, fix in fixes.items():
+        assert re.match(f"FAIL .*{fix}", said[subject])
+    assert "hunter2" not in str(said)
+
+
+@pytest.mark.parametrize(
+    ("password", "fix"), [("wrong", "check mqtt.username"), ("right", "write appliance/pi/#")]
+)
+def test_a_refused_login_and_a_refused_message_are_told_apart(tmp_path, password, fix):
+    with Mosquitto(tmp_path, users={"pi": "right"}, acl="user pi\ntopic other/#") as broker:
+        mqtt = {"host": broker.host, "port": broker.port, "username": "pi", "password": password}
+        verdict = try_broker(settings_of(mqtt=mqtt))
+    assert verdict.grade == "FAIL"
+    assert fix in verdict.text
+
+
+@pytest.mark.parametrize(
+    ("fault", "grade", "words"), [("", "ok", "ms a pass"), ("segfault", "FAIL", "may not match")]
+)
+def test_auto_tries_a_coral_that_is_present(tmp_path, monkeypatch, fault, grade, words):
+    devices.attach_coral(tmp_path, monkeypatch)
+    monkeypatch.setenv("FAKE_EDGETPU_FAULT", fault)
+    _, coral = try_accelerators(settings_of(state_dir=tmp_path))
+    assert (coral.verdict.subject, coral.verdict.grade) == ("accelerator coral", grade)
+    assert words in coral.verdict.text
+
+
+def test_a_camera_too_slow_for_falls_is_pointed_out(tmp_path):
+    cameras = {"a": {"source": write_walk(tmp_path / "a.mp4", 2, rate=3)}}
+    [trial] = try_cameras(settings_of(cameras=cameras).cameras)
+    assert (trial.verdict.grade, "raise its rate" in trial.verdict.text) == ("warn", True)
+
+
+def test_capacity_is_the_least_that_cores_and_the_interpreter_allow(monkeypatch):
+    monkeypatch.setattr(capacity, "usable_cores", lambda: 4)
+    assert "about 6 busy cameras like these, and 20 tracks" in capacity.judge(1, 0.4, 0.1, 100).text
+    assert "about 8 busy" in capacity.judge(8, 0.01, 0.1, 100).text
+    assert [capacity.judge(count, 0.01, 0.1, 100).grade for count in (8, 9)] == ["ok", "warn"]
+
+
+def test_a_full_disk_and_an_unset_clock_fail(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    monkeypatch.setattr(machine, "time", SimpleNamespace(time=lambda: 60.0))
+    settings = settings_of(state_dir=tmp_path / "new", timezone="UTC")
+    assert machine.check_disk(settings).text.endswith("1 MB free; free at least 100 MB")
+    assert machine.check_clock(settings).text.startswith("1970-01-01 00:01 UTC cannot be right")
+
+
+def test_a_barred_device_names_the_group_to_join(tmp_path, monkeypatch):
+    (tmp_path / "video0").touch()
+    monkeypatch.setattr(machine, "DEVICES", tmp_path)
+    assert [verdict.grade for verdict in machine.check_permissions(settings_of())] == ["ok"]
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(type(tmp_path), "group", lambda _: "video")
+    [verdict] = machine.check_permissions(settings_of())
+    assert (verdict.grade, "usermod -aG video" in verdict.text) == ("FAIL", True)
+
+
+@pytest.mark.parametrize(
+    ("packages", "libedgetpu", "words"),
+    [
+        ("numpy-2.4.6 picamera2-0.3.31", None, "picamera2 was built for numpy 1"),
+        ("numpy-1.24.2 picamera2-0.3.31", None, None),
+        ("numpy-2.4.6 tflite_runtime-2.14.0", None, "tflite-runtime was built for numpy 1"),
+        ("pycoral-0.2.0", None, "not Google's"),
+        ("numpy-1.24.2 tflite_runtime-2.14.0", "16.0", "libedgetpu 16.0 crashes"),
+        ("", "16.0", "libedgetpu 16.0 crashes"),
+        ("numpy-1.24.2 tflite_runtime-2.5.0.post1", "16.0", None),
+        ("numpy-1.24.2 tflite_runtime-2.17.1", "16.0tf2.17.1-1", None),
+        ("onnxruntime-1.23.0 onnxruntime_gpu-1.23.0", None, "uninstall both"),
+    ],
+)
+def test_libraries_that_clash_are_found(tmp_path, monkeypatch, packages, libedgetpu, words):
+    for package in (*packages.split(), "system/numpy-1.24.2"):
+        (folder := tmp_path / f"{package}.dist-info").mkdir(parents=True)
+        (folder / "METADATA").write_text("Name: {}\nVersion: {}\n".format(*package.split("-")))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(libraries, "SYSTEM_PACKAGES", tmp_path / "system")
+    monkeypatch.setattr(libraries, "libedgetpu_version", lambda: libedgetpu)
+    [verdict] = libraries.check_libraries()
+    assert verdict.grade == ("FAIL" if words else "ok")
+    assert (words or "numpy 1.24.2") in verdict.text

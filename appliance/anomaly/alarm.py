@@ -8,7 +8,7 @@ import numpy as np
 
 from appliance.anomaly.cues import Cue
 from appliance.anomaly.grid import CELLS, COLUMNS, ROWS, Mask
-from appliance.anomaly.likeness import Likeness
+from appliance.anomaly.likeness import Likeness, marks_at
 from appliance.anomaly.reading import Reading
 from appliance.geometry import Box
 
@@ -37,7 +37,7 @@ def describe(cue: Cue, reading: Reading, least: float, level: float, since_s: fl
     if cue.label == "appearance":
         look = reading.sample.looks[peak]
         reason = "looks unlike anything that usually moves here"
-        return Alarm(cue, level, since_s, look.box, reason, Likeness(look=look.embedding))
+        return Alarm(cue, level, since_s, look.box, reason, Likeness(looks=look.embedding[None]))
 
     unusual = values >= least
     chosen, is_crowd = _group(reading, unusual, peak)
@@ -47,7 +47,7 @@ def describe(cue: Cue, reading: Reading, least: float, level: float, since_s: fl
     reason = _reason(cue, reading, peak)
     if is_crowd and cue.label != "hour":
         reason = f"several things are {reason}"
-    return Alarm(cue, level, since_s, box, reason, _likeness(cue, reading, unusual))
+    return Alarm(cue, level, since_s, box, reason, _likeness(cue.label, reading, unusual))
 
 
 def _group(reading: Reading, unusual: Mask, peak: int) -> tuple[Mask, bool]:
@@ -75,11 +75,7 @@ def _reason(cue: Cue, reading: Reading, peak: int) -> str:
     return f"moving in the hour from {hour:02}:00, usually {times:,.0f} times quieter than average"
 
 
-def _likeness(cue: Cue, reading: Reading, unusual: Mask) -> Likeness:
-    cells = reading.cells[unusual].tolist()
-    if cue.label == "hour":
-        return Likeness(hour=frozenset((cell, reading.sample.hour or 0) for cell in cells))
-    marks = frozenset(zip(cells, reading.headings[unusual].tolist(), strict=True))
-    if cue.label == "speed":
-        return Likeness(speed=marks, excess=float(reading.values[cue.label].max()))
-    return Likeness(direction=marks) if cue.label == "direction" else Likeness(place=marks)
+def _likeness(label: str, reading: Reading, unusual: Mask) -> Likeness:
+    bins = reading.sample.hour or 0 if label == "hour" else reading.headings[unusual]
+    excess = float(reading.values[label].max()) if label == "speed" else 0.0
+    return Likeness(marks_at(label, reading.cells[unusual], bins), excess)

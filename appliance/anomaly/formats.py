@@ -2,26 +2,25 @@
 
 import io
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from appliance.anomaly.experience import PEAK_BINS, Experience
-from appliance.anomaly.gallery import Gallery, no_looks, stacked
-from appliance.anomaly.grid import CELLS, HEADINGS, HOURS, Counts
+from appliance.anomaly.gallery import Gallery, stacked
+from appliance.anomaly.grid import CELLS, Counts
 from appliance.anomaly.habits import Habits
-from appliance.anomaly.likeness import Likeness, Marks
+from appliance.anomaly.likeness import BINS, Likeness
 from appliance.anomaly.memory import Knowledge
 
 VERSION = 1
 
 _COUNTS = ("speeds", "headings", "hours_watched_s", "hours_active_s")
 _TOTALS = ("exposure_s", "lessons", "watched_s")
-_MARKS = {"speed": HEADINGS, "direction": HEADINGS, "place": HEADINGS, "hour": HOURS}
 
-_Read = TypeVar("_Read")
 _Archive = Mapping[str, Any]
 
 
@@ -34,83 +33,55 @@ class NewerError(Exception):
 
 
 def scene_bytes(knowledge: Knowledge) -> bytes:
-    incidents = knowledge.incidents
-    header = [
-        {"id": name, "excess": each.excess, "pardoned": each.pardoned}
-        for name, each in incidents.items()
+    incidents = [
+        {
+            "id": name,
+            "marks": {label: f"{bits:x}" for label, bits in each.marks.items()},
+            "excess": each.excess,
+            "normal": each.pardoned,
+        }
+        for name, each in knowledge.incidents.items()
     ]
-    marks = {cue: np.zeros((len(incidents), CELLS, bins), bool) for cue, bins in _MARKS.items()}
-    for row, each in enumerate(incidents.values()):
-        for cue, table in marks.items():
-            for cell, index in getattr(each, cue):
-                table[row, cell, index] = True
-    return _archive(
-        knowledge.habits.experience,
-        {"incidents": header},
-        {name: getattr(knowledge.habits, name).astype(np.float32) for name in _COUNTS}
-        | {f"incident_{cue}": table for cue, table in marks.items()},
-    )
+    counts = {name: getattr(knowledge.habits, name).astype(np.float32) for name in _COUNTS}
+    return _archive(knowledge.habits.experience, {"incidents": incidents}, counts)
 
 
 def appearance_bytes(knowledge: Knowledge, model_hash: str) -> bytes:
-    gallery = knowledge.gallery
-    looks = {name: each.look for name, each in knowledge.incidents.items() if each.look is not None}
+    gallery, incidents = knowledge.gallery, knowledge.incidents
+    owners = [name for name, each in incidents.items() for _ in each.looks]
+    looks = stacked(gallery.looks, *(each.looks for each in incidents.values()))
     return _archive(
         gallery.experience,
-        {"model": model_hash, "incidents": list(looks)},
-        {
-            "looks": gallery.looks.astype(np.float16),
-            "weights": gallery.weights,
-            "incident_looks": stacked(*(look[None] for look in looks.values())).astype(np.float16),
-        },
+        {"model": model_hash, "incidents": owners},
+        {"looks": looks.astype(np.float16), "weights": gallery.weights},
     )
 
 
 def read_scene(content: bytes) -> Knowledge:
-    def read(header: _Archive, archive: _Archive) -> Knowledge:
-        blank, listed = Habits(), header["incidents"]
+    with _opened(content) as (header, archive):
+        blank = Habits()
         counts = {name: _counts(archive[name], getattr(blank, name).shape) for name in _COUNTS}
-        marks = {
-            cue: archive[f"incident_{cue}"].reshape(len(listed), CELLS, bins)
-            for cue, bins in _MARKS.items()
-        }
-        incidents = {
-            str(each["id"]): Likeness(
-                _marks(marks["speed"][row]),
-                _marks(marks["direction"][row]),
-                _marks(marks["place"][row]),
-                _marks(marks["hour"][row]),
-                float(each["excess"]),
-                pardoned=bool(each["pardoned"]),
-            )
-            for row, each in enumerate(listed)
-        }
         experience = _experience(header, archive, len(blank.experience.peaks))
+        incidents = {str(each["id"]): _likeness(each) for each in header["incidents"]}
         return Knowledge(Habits(**counts, experience=experience), incidents=incidents)
-
-    return _opened(content, read)
 
 
 def with_appearance(knowledge: Knowledge, content: bytes, model_hash: str) -> Knowledge:
     """Another model's embeddings mean nothing to this one, and are left out."""
-
-    def read(header: _Archive, archive: _Archive) -> Knowledge:
+    with _opened(content) as (header, archive):
         if header["model"] != model_hash:
             return knowledge
-        looks = archive["looks"].astype(np.float32)
+        looks, owners = archive["looks"].astype(np.float32), np.array(header["incidents"], str)
         if looks.ndim != 2 or not np.isfinite(looks).all():
             raise ValueError("its looks are not a table of numbers")
-        weights = _counts(archive["weights"], looks.shape[:1])
-        gallery = Gallery(
-            looks if len(looks) else no_looks(), weights, _experience(header, archive, 1)
-        )
-        own = dict(zip(header["incidents"], archive["incident_looks"].astype("f"), strict=True))
+        usual, others = np.split(looks, [len(looks) - len(owners)])
+        weights = _counts(archive["weights"], (len(usual),))
         incidents = {
-            name: replace(each, look=own.get(name)) for name, each in knowledge.incidents.items()
+            name: replace(each, looks=others[owners == name])
+            for name, each in knowledge.incidents.items()
         }
+        gallery = Gallery(usual, weights, _experience(header, archive, 1))
         return Knowledge(knowledge.habits, gallery, incidents)
-
-    return _opened(content, read)
 
 
 def _archive(experience: Experience, header: _Archive, arrays: _Archive) -> bytes:
@@ -123,13 +94,14 @@ def _archive(experience: Experience, header: _Archive, arrays: _Archive) -> byte
     return file.getvalue()
 
 
-def _opened(content: bytes, read: Callable[[_Archive, _Archive], _Read]) -> _Read:
+@contextmanager
+def _opened(content: bytes) -> Iterator[tuple[_Archive, _Archive]]:
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
             header = json.loads(archive["header"].tobytes())
             if header["version"] > VERSION:
                 raise NewerError(f"format {header['version']}, and this one reads {VERSION}")
-            return read(header, archive)
+            yield header, archive
     except NewerError:
         raise
     except Exception as error:
@@ -150,5 +122,8 @@ def _counts(stored: Any, shape: tuple[int, ...]) -> Counts:
     return counts
 
 
-def _marks(table: Any) -> Marks:
-    return frozenset((cell, index) for cell, index in np.argwhere(table).tolist())
+def _likeness(entry: _Archive) -> Likeness:
+    marks = {label: int(digits, 16) for label, digits in entry["marks"].items()}
+    if any(bits >> CELLS * BINS[label] for label, bits in marks.items()):
+        raise ValueError("it marks cells outside the picture")
+    return Likeness(marks, float(entry["excess"]), pardoned=bool(entry["normal"]))

@@ -24,5 +24,5 @@ class Standards:
         ):
             for cue, peaks in zip(cues, experience.peaks, strict=True):
                 self.scales[cue] = Scale.of(cue, peaks, experience, alarms_a_day)
-            if experience.progress == 1:
+            if experience.progress == known.habits.experience.progress == 1:
                 self.ready.update(cues)

@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from appliance.anomaly import formats
@@ -17,6 +16,8 @@ from appliance.storage import make_private_folder, write_atomically
 # SD cards wear out, and an hour's learning is little to lose.
 SAVE_EVERY_S = 3600.0
 RETRY_S = 300.0
+# Makes the next `maintain` look at the files.
+_STALE = (-1, -1)
 
 _log = logging.getLogger(__name__)
 
@@ -38,11 +39,15 @@ class Store:
     def load(self) -> Memory:
         """Writes nothing. What cannot be read is logged and left out."""
         try:
-            self._stamp = self._current_stamp()
-            return Memory(self._read(self._leave_out))
+            stamp = self._current_stamp()
+            stored, damage = self._read()
         except (OSError, ApplianceError) as error:
             _log.warning("%s; anomaly detection starts without it", self._explained(error))
             return Memory()
+        for path, fault in damage.items():
+            _log.warning("%s is damaged (%s), so what it held must be learnt again", path, fault)
+        self._stamp = _STALE if damage else stamp
+        return Memory(stored)
 
     def maintain(self, memory: Memory) -> None:
         """Picks up what `learn` wrote, and saves when it is time. Failures are only logged."""
@@ -62,8 +67,14 @@ class Store:
         """Adds what is unsaved to whatever is on disk by now, and takes up the sum."""
         try:
             with self._locked():
-                knowledge = memory.on_top_of(self._read(self._set_aside))
-                if memory.unsaved:
+                stored, damage = self._read()
+                for path, fault in damage.items():
+                    aside = path.replace(path.with_suffix(".damaged"))
+                    _log.warning(
+                        "%s is damaged (%s), and is set aside as %s", path, fault, aside.name
+                    )
+                knowledge = memory.known if damage else memory.on_top_of(stored)
+                if memory.unsaved or damage:
                     looks = formats.appearance_bytes(knowledge, self._model_hash)
                     write_atomically(self._appearance, looks)
                     write_atomically(self._scene, formats.scene_bytes(knowledge))
@@ -73,38 +84,26 @@ class Store:
         memory.saved_as(knowledge)
         self._due_s = self._clock() + SAVE_EVERY_S
 
-    def _read(self, on_damage: Callable[[Path, str], None]) -> Knowledge:
-        knowledge = self._parse(self._scene, formats.read_scene, on_damage) or Knowledge()
-        with_looks = partial(formats.with_appearance, knowledge, model_hash=self._model_hash)
-        return self._parse(self._appearance, with_looks, on_damage) or knowledge
-
-    def _parse(
-        self,
-        path: Path,
-        parse: Callable[[bytes], Knowledge],
-        on_damage: Callable[[Path, str], None],
-    ) -> Knowledge | None:
-        try:
-            return parse(path.read_bytes())
-        except FileNotFoundError:
-            pass
-        except formats.DamagedError as error:
-            on_damage(path, f"{path} is damaged ({error})")
-        except formats.NewerError as error:
-            raise ApplianceError(
-                f"{path} is from a newer release ({error}) and is left as it is; "
-                "upgrade appliance, or remove the file to learn afresh"
-            ) from None
-        return None
-
-    def _leave_out(self, _: Path, fault: str) -> None:
-        _log.warning("%s, so what it held must be learnt again", fault)
-        # Matches no file, so that the next `maintain` sets this one aside.
-        self._stamp = (-1, -1)
-
-    def _set_aside(self, path: Path, fault: str) -> None:
-        aside = path.replace(path.with_suffix(".damaged"))
-        _log.warning("%s; it is set aside as %s", fault, aside.name)
+    def _read(self) -> tuple[Knowledge, dict[Path, str]]:
+        """What is stored, and what is wrong with each file that could not be used."""
+        knowledge, damage = Knowledge(), {}
+        for path in (self._scene, self._appearance):
+            try:
+                content = path.read_bytes()
+                if path == self._scene:
+                    knowledge = formats.read_scene(content)
+                else:
+                    knowledge = formats.with_appearance(knowledge, content, self._model_hash)
+            except FileNotFoundError:
+                continue
+            except formats.DamagedError as error:
+                damage[path] = str(error)
+            except formats.NewerError as error:
+                raise ApplianceError(
+                    f"{path} is from a newer release ({error}) and is left as it is; "
+                    "upgrade appliance, or remove the file to learn afresh"
+                ) from None
+        return knowledge, damage
 
     def _current_stamp(self) -> tuple[int, int] | None:
         try:

@@ -36,7 +36,7 @@ UNSEEN_VISITS = 0.3
 EMPTY_LESSON_S = 300.0
 # An hour is judged once it has been watched on three days.
 LEAST_HOUR_WATCHED_S = 2.5 * 3600
-UNSEEN_ACTIVE_S = 10.0
+UNSEEN_ACTIVE_S = 2.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ def learn(
     timezone: tzinfo,
     start: datetime | None,
 ) -> None:
-    """Files are measured side by side and learnt in order, so their number of cores is moot."""
+    """Files are measured side by side and learnt in order, so any number of cores gives one result."""
     store = Store(state_folder, describe().hash)
     memory = store.load()
     # Finds a folder that cannot be used now, rather than after hours of footage.
@@ -34,6 +34,8 @@ def learn(
     batch = Batch(videos, start, timezone)
     learnt_s = None
     for sample in batch.run(partial(samples_of, settings, timezone), "Learning"):
+        if sample.new_view:
+            print("The camera was moved, so what came before is forgotten.", file=sys.stderr)
         scene.step(sample)
         learnt_s = (learnt_s or 0.0) + sample.step_s
     if learnt_s is not None:

@@ -2,19 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from appliance.anomaly.alarm import Alarm
 from appliance.anomaly.likeness import Likeness
 from appliance.anomaly.memory import Knowledge, Memory
-from appliance.anomaly.sample import Sampler
+from appliance.anomaly.sample import Sample, Sampler
 from appliance.anomaly.scene import Scene
 from appliance.anomaly.usual import Overlay, overlay
 from appliance.detectors.finding import NOTHING, Finding, Report
 from appliance.events import Event
 from appliance.geometry import Box
-from appliance.observation import Observation, Track
+from appliance.observation import Kind, Observation, Recognition, Track
 
 # A track is what alarmed if it holds most of the alarm's box and is not a crowd around it.
 LEAST_SHARE_IN_TRACK = 0.5
@@ -38,6 +38,7 @@ class AnomalyDetector:
         self._scene = Scene(memory, false_alarms_per_day)
         self._incidents: list[_Incident] = []
         self._keys = itertools.count()
+        self._report = NOTHING
 
     @property
     def progress(self) -> float:
@@ -58,17 +59,24 @@ class AnomalyDetector:
 
     def observe(self, observation: Observation) -> Report:
         if sample := self._sampler.sample(observation):
-            for alarm in sorted(
-                self._scene.step(sample), key=lambda alarm: alarm.level, reverse=True
-            ):
-                self._take(alarm, observation)
+            self._report = self.judge(sample, observation.tracks, observation.recognitions)
+        return self._report
+
+    def judge(
+        self, sample: Sample, tracks: Sequence[Track], recognitions: Mapping[int, Recognition]
+    ) -> Report:
+        if sample.new_view:
+            self._incidents = []
+        for alarm in sorted(self._scene.step(sample), key=lambda alarm: -alarm.level):
+            track = _track_at(alarm.box, tracks)
+            seen = recognitions.get(track.id) if track else None
+            self._take(alarm, sample.time_s, track, seen.kind if seen else None)
         if not self._incidents:
             return NOTHING
         for incident in list(self._incidents):
-            if observation.time_s > max(incident.until_s.values()) or observation.hints.new_view:
+            if sample.time_s > max(incident.until_s.values()):
                 self._incidents.remove(incident)
-                if not observation.hints.new_view:
-                    self._remember(incident)
+                self._remember(incident)
         return Report([each.finding for each in self._incidents if not each.likeness.pardoned])
 
     def note(self, events: Iterable[Event]) -> None:
@@ -91,9 +99,7 @@ class AnomalyDetector:
             self._memory.add(Knowledge(incidents={event_id: replace(likeness, pardoned=True)}))
         return likeness is not None
 
-    def _take(self, alarm: Alarm, observation: Observation) -> None:
-        time_s = observation.time_s
-        track = _track_at(alarm.box, observation.tracks)
+    def _take(self, alarm: Alarm, time_s: float, track: Track | None, kind: Kind | None) -> None:
         box = Box.around([alarm.box, track.box]) if track else alarm.box
         incident = self._incident_of(alarm.cue.label, box, time_s)
         finding = Finding(
@@ -103,7 +109,7 @@ class AnomalyDetector:
             since_s=alarm.since_s,
             score=alarm.level / (1 + alarm.level),
             reason=alarm.reason,
-            kind=observation.kind_of(track) if track else None,
+            kind=kind,
             track=track.id if track else None,
             box=box,
         )

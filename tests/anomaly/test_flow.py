@@ -1,0 +1,77 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from appliance.anomaly.flow import MOST_POINTS, Flow
+
+HEIGHT, WIDTH = 240, 320
+
+
+def texture(seed, shape):
+    noise = cv2.GaussianBlur(np.random.default_rng(seed).random(shape), (0, 0), 2)
+    return cv2.normalize(noise, None, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
+
+
+GROUND = texture(0, (HEIGHT, WIDTH)) // 4 + 90
+BODY = texture(1, (48, 24))
+
+
+def picture(*corners):
+    canvas = GROUND.copy()
+    for x, y in corners:
+        shift = np.float32([[1, 0, x], [0, 1, y]])
+        cv2.warpAffine(BODY, shift, (WIDTH, HEIGHT), canvas, borderMode=cv2.BORDER_TRANSPARENT)
+    return canvas
+
+
+def follow(pictures, fps=10, where=None):
+    flow = Flow(pictures[0], 0)
+    for number, each in enumerate(pictures[1:], 1):
+        places, velocities = flow.update(each, number / fps, where)
+    return places, velocities * HEIGHT
+
+
+@settings(max_examples=20)
+@given(st.floats(20, 80), st.floats(0, 2 * np.pi), st.sampled_from([7, 10]))
+def test_measures_velocity_whatever_its_way_and_the_frame_rate(speed, angle, fps):
+    velocity = speed * np.array([np.cos(angle), np.sin(angle)])
+    _, measured = follow([picture((150, 95) + velocity * n / fps) for n in range(fps)], fps)
+    assert np.linalg.norm(np.median(measured, axis=0) - velocity) < 0.2 * speed
+
+
+def test_people_who_pass_each_other_keep_their_own_velocities():
+    _, measured = follow([picture((100 + 3 * n, 100), (172 - 3 * n, 110)) for n in range(9)])
+    assert measured[:, 0].max() == pytest.approx(30, rel=0.2)
+    assert measured[:, 0].min() == pytest.approx(-30, rel=0.2)
+
+
+def test_repeated_frames_do_not_double_the_speed():
+    _, measured = follow([picture((100 + 6 * (n // 2), 100)) for n in range(11)])
+    assert np.median(measured[:, 0]) == pytest.approx(30, rel=0.2)
+
+
+def test_body_that_stops_is_dropped():
+    places, _ = follow([picture((100 + 3 * min(n, 6), 100)) for n in range(14)])
+    assert len(places) == 0
+
+
+def test_only_the_masked_part_is_followed():
+    left_half = np.zeros((120, 160), np.uint8)
+    left_half[:, :80] = 255
+    pictures = [picture((50 + 3 * n, 100), (230 + 3 * n, 100)) for n in range(6)]
+    places, _ = follow(pictures, where=left_half)
+    assert 0 < places[:, 0].max() < 0.5
+
+
+def test_noise_is_not_movement():
+    random = np.random.default_rng(0)
+    places, _ = follow([random.integers(0, 256, GROUND.shape, np.uint8) for _ in range(6)])
+    assert len(places) == 0
+
+
+def test_full_picture_costs_no_more_than_the_cap():
+    wide = texture(2, (HEIGHT, WIDTH + 40))
+    places, _ = follow([wide[:, 3 * n : 3 * n + WIDTH].copy() for n in range(8)])
+    assert MOST_POINTS / 3 < len(places) <= MOST_POINTS

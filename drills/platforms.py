@@ -128,7 +128,8 @@ def test_the_wheel_works_as_on_raspberry_pi_os(tmp_path, wheel, clip, assert_sam
     script = """
         for each in dev proc sys; do mkdir -p "$1/$each"; mount --rbind /$each "$1/$each"; done
         mkdir -p "$1/job"; mount --bind "$2" "$1/job"
-        exec /usr/sbin/chroot "$1" /qemu -cpu cortex-a72 /usr/bin/python3 -m appliance analyze /job/clip.mp4
+        exec /usr/sbin/chroot "$1" /qemu -cpu cortex-a72 \\
+            /usr/bin/python3 -m appliance analyze /job/clip.mp4
     """
     command = [program("unshare"), "--map-root-user", "--mount", "sh", "-ec", script, "sh"]
     environment = {"PYTHONPATH": "/job/site", "PATH": "/usr/bin:/bin", "TZ": "UTC"}

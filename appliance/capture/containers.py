@@ -19,6 +19,10 @@ MOST_PIXELS = 8192 * 8192
 DECODER_OPTIONS = {"max_pixels": str(MOST_PIXELS)}
 # FFmpeg would draw any text file as a film of a terminal.
 TEXT_CODECS = frozenset({"ansi", "bintext", "xbin", "idf"})
+# Before release 19, PyAV refuses a stream whose title is not UTF-8 unless it is given this.
+LENIENT_METADATA: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 
 def open_file(path: Path) -> InputContainer:
@@ -42,7 +46,7 @@ def _open(path: Path) -> InputContainer:
         return av.open(
             f"file:{path}",
             options={"protocol_whitelist": "file", **DECODER_OPTIONS},
-            metadata_errors="replace",
+            **LENIENT_METADATA,
         )
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise CaptureError(f"cannot be read: {error.strerror}") from None
@@ -83,6 +87,10 @@ def declared_rate(stream: av.VideoStream) -> Fraction | None:
     else:
         rate = stream.average_rate or stream.guessed_rate
     return Fraction(rate.numerator, rate.denominator) if rate else None
+
+
+def seconds(ticks: int | None, base: Fraction | None) -> float | None:
+    return None if ticks is None or not base else ticks * base.numerator / base.denominator
 
 
 def pixel_aspect(stream: av.VideoStream) -> float:

@@ -1,12 +1,12 @@
 """A GStreamer pipeline that ends in pictures, run through the system's PyGObject."""
 
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import av
-import numpy as np
 
 from appliance.capture.errors import CaptureError
+from appliance.capture.pictures import planar_picture
 
 _SINK = "video/x-raw,format=I420 ! appsink name=sink sync=false max-buffers=8"
 
@@ -77,11 +77,4 @@ class Pipeline:
         # With no allocation query answered, the planes lie as the capabilities imply.
         layout = video.VideoInfo.new_from_caps(sample.get_caps())
         content = buffer.extract_dup(0, buffer.get_size())
-        picture = av.VideoFrame(layout.width, layout.height, "yuv420p")
-        for plane, offset, stride in zip(
-            picture.planes, layout.offset, layout.stride, strict=False
-        ):
-            shape = (plane.height, plane.width)
-            rows = np.ndarray(shape, np.uint8, cast(bytes, plane), 0, (plane.line_size, 1))
-            rows[:] = np.ndarray(shape, np.uint8, content, offset, (stride, 1))
-        return picture
+        return planar_picture(content, layout.width, layout.height, layout.offset, layout.stride)

@@ -73,9 +73,9 @@ def read(
 def _open(address: Address, options: dict[str, str]) -> InputContainer:
     return av.open(
         address.secret_url,
-        container_options=options,
+        options=options,
         timeout=(OPEN_TIMEOUT_S, READ_TIMEOUT_S),
-        metadata_errors="replace",
+        **containers.LENIENT_METADATA,
     )
 
 

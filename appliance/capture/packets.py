@@ -63,8 +63,7 @@ class Shot:
 
 
 def stamp_s(data: "av.Packet[av.stream.Stream]") -> float | None:
-    ticks, base = data.dts, data.time_base
-    return None if ticks is None or not base else ticks * base.numerator / base.denominator
+    return containers.seconds(data.dts, data.time_base)
 
 
 def copy_of(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]":

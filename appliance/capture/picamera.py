@@ -6,12 +6,12 @@ from concurrent.futures import TimeoutError as CaptureTimeoutError
 from threading import Event
 from typing import Any
 
-import av
 from av.video.reformatter import Colorspace
 
 from appliance.capture.errors import CaptureError
 from appliance.capture.live_clock import LiveClock
 from appliance.capture.packets import Shot
+from appliance.capture.pictures import planar_picture
 
 # Needs no padding on any Pi. The height follows the sensor's shape.
 DEFAULT_WIDTH = 640
@@ -117,7 +117,9 @@ def _follow(camera: Any, stop: Event) -> Iterator[Shot]:
             stamp_s = request.get_metadata()["SensorTimestamp"] / 1e9
         finally:
             request.release()
-        picture = av.VideoFrame.from_numpy_buffer(rows, "yuv420p", width=width)
+        stride = rows.shape[1]
+        offsets = (0, stride * height, stride * height * 5 // 4)
+        picture = planar_picture(rows, width, height, offsets, (stride, stride // 2, stride // 2))
         if width >= 1280 and height >= 720:
             picture.colorspace = Colorspace.ITU709
         yield Shot(picture, clock.place(stamp_s, time.monotonic()))

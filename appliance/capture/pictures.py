@@ -1,11 +1,13 @@
 """From FFmpeg's pictures, in any pixel format, to frames."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
 import av
 import numpy as np
 from av.sidedata.sidedata import Type as SideDataType
+from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
 
 from appliance.capture.orientation import UPRIGHT, Orientation
@@ -56,12 +58,24 @@ class FrameMaker:
             # Not "gray", which would stretch the range and so differ from 8-bit video.
             picture = self._reformatter.reformat(picture, format="yuv420p", threads=1)
         plane = picture.planes[0]
-        stride = plane.line_size
-        rows = np.ndarray(
-            (plane.height, plane.width), np.uint8, cast(bytes, plane), 0, (abs(stride), 1)
-        )
+        rows = _rows(plane)
         rows.flags.writeable = False
-        return rows if stride > 0 else np.ascontiguousarray(rows[::-1])
+        return rows if plane.line_size > 0 else np.ascontiguousarray(rows[::-1])
+
+
+def planar_picture(
+    content: bytes | Image, width: int, height: int, offsets: Sequence[int], strides: Sequence[int]
+) -> av.VideoFrame:
+    """A copy of the three planes of an 8-bit 4:2:0 picture, whose rows may be padded."""
+    picture = av.VideoFrame(width, height, "yuv420p")
+    for plane, offset, stride in zip(picture.planes, offsets, strides, strict=False):
+        _rows(plane)[:] = np.ndarray(_rows(plane).shape, np.uint8, content, offset, (stride, 1))
+    return picture
+
+
+def _rows(plane: VideoPlane) -> Image:
+    shape, strides = (plane.height, plane.width), (abs(plane.line_size), 1)
+    return np.ndarray(shape, np.uint8, cast(bytes, plane), 0, strides)
 
 
 def _recorded_orientation(picture: av.VideoFrame) -> Orientation:

@@ -8,7 +8,8 @@ from typing import BinaryIO
 
 import av
 
-from appliance.capture.packets import Packet, copy_of, stamp_s
+from appliance.capture.containers import seconds
+from appliance.capture.packets import Packet, copy_of
 
 KEPT_S = 30.0
 # 30 s at 4 Mbit/s. A faster stream is kept for less time.
@@ -63,13 +64,15 @@ def write_mp4(packets: Sequence[Packet], file: BinaryIO) -> None:
             data = copy_of(packet.data)
             data.stream, data.time_base = stream, Fraction(1, CLIP_TICKS_PER_S)
             tick = round((packet.time_s - packets[0].time_s) * CLIP_TICKS_PER_S)
-            data.dts = last_tick = max(tick, last_tick + 1)
+            # The last frame would be cut off if it had no length.
+            data.duration = max(tick - last_tick, 1)
+            data.dts = last_tick = last_tick + data.duration
             data.pts = last_tick + round(_shown_after_s(packet) * CLIP_TICKS_PER_S)
             clip.mux(data)
 
 
 def _shown_after_s(packet: Packet) -> float:
-    data, decoded_s = packet.data, stamp_s(packet.data)
-    if data.pts is None or decoded_s is None:
+    data = packet.data
+    if data.pts is None or data.dts is None:
         return 0.0
-    return max(float(data.pts * data.time_base) - decoded_s, 0.0)
+    return seconds(max(data.pts - data.dts, 0), data.time_base) or 0.0

@@ -71,10 +71,8 @@ class VideoFile:
         with suppress(TypeError):
             # A bare stream that was copied into a container is stamped in that order too.
             self._in_coded_order |= picture.pts < before[0] and picture.dts > before[1]
-        if not self._in_coded_order:
-            return picture.time
-        base = self._stream.time_base
-        return None if picture.dts is None or not base else float(picture.dts * base)
+        ticks = picture.dts if self._in_coded_order else picture.pts
+        return containers.seconds(ticks, self._stream.time_base)
 
     def _pictures(self, damage: Damage) -> Iterator[av.VideoFrame]:
         try:

@@ -113,7 +113,7 @@ def test_a_camera_comes_back_from_absence_death_and_a_freeze(tmp_path, walk, mon
             stream.outage()
             server.video = write_walk(tmp_path / "b.mp4", 60, (320, 180), options={"g": "3"})
             server.start()
-            first, second = stream.frames(2)
+            [first] = stream.frames(1)
             assert (first.luma.shape, first.after_break) == ((180, 320), True)
             server.freeze()
             assert "no video has come" in stream.outage().reason

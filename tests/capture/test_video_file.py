@@ -66,6 +66,15 @@ def test_pictures_joined_end_to_end_are_a_video(tmp_path):
     assert [step_in(frame.luma) for frame in read(path)[0]] == list(range(5))
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    def entitle(stream):
+        stream.container.metadata["title"] = "CAFE!"
+
+    path = write_walk(tmp_path / "a.mp4", 3, prepare=entitle)
+    path.write_bytes(path.read_bytes().replace(b"CAFE!", b"CAF\xc9!"))
+    assert len(read(path)[0]) == 3
+
+
 def test_colour_is_blue_green_red(tmp_path):
     red = np.full((64, 64, 3), (0, 0, 250), np.uint8)
     frames, _ = read(write_video(tmp_path / "a.mp4", [red] * 2))

@@ -74,9 +74,8 @@ class Picamera2:
     def create_video_configuration(
         self, main=None, lores=None, *, buffer_count=6, controls=None, sensor=None
     ):
-        return dict(
-            main=main, lores=lores, buffer_count=buffer_count, controls=controls, sensor=sensor
-        )
+        streams = {"main": main, "lores": lores, "sensor": sensor}
+        return streams | {"buffer_count": buffer_count, "controls": controls}
 
     def configure(self, camera_config=None):
         sizes = zip(camera_config["lores"]["size"], camera_config["main"]["size"], strict=True)

@@ -42,9 +42,9 @@ def write_video(
     quick = {"libx264": {"preset": "veryfast"}, "libx265": {"x265-params": "log-level=none"}}
     with av.open(str(path), "w", container) as file:
         stream = file.add_stream(codec, rate, quick.get(codec, {}) | (options or {}))
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pixels
-        stream.codec_context.thread_count = 1
+        coder = stream.codec_context
+        coder.height, coder.width = pictures[0].shape[:2]
+        coder.pix_fmt, coder.thread_count = pixels, 1
         if times_s:
             stream.codec_context.time_base = Fraction(1, 1000)
         if prepare:

@@ -38,7 +38,7 @@ NO_POINTS: Floats = np.zeros((0, 2), np.float32)
 
 class Flow:
     def __init__(self, picture: Image, time_s: float) -> None:
-        self.picture, self._time_s = picture, time_s
+        self._picture, self._time_s = picture, time_s
         # A row for each point: x and y, then its fading sums of x, y and seconds travelled.
         self._points: Floats = np.zeros((0, 5), np.float32)
         self._bodies = NO_POINTS, NO_POINTS
@@ -49,14 +49,14 @@ class Flow:
         `where` is a mask of any size; only what it covers is followed.
         """
         step_s = time_s - self._time_s
-        change = _per_square(cv2.absdiff(picture, self.picture))
+        change = _per_square(cast(Image, cv2.absdiff(picture, self._picture)))
         if step_s < LONGEST_REPEAT_S and change.max() <= LEAST_CHANGE // 2:
             return self._bodies
         if where is not None:
             covered = cv2.resize(where, change.shape[::-1], interpolation=cv2.INTER_LINEAR)
             change &= cv2.dilate(cv2.compare(covered, 0, cv2.CMP_GT), None)  # type: ignore[call-overload]
         self._points = self._follow(self._replenished(change), picture, step_s)
-        self.picture, self._time_s = picture, time_s
+        self._picture, self._time_s = picture, time_s
         self._bodies = _bodies(self._points, picture.shape)
         return self._bodies
 
@@ -79,8 +79,8 @@ class Flow:
             return points
         before = points[:, :2].copy()
         guess = before + points[:, 2:4] * (step_s / (points[:, 4:] + 0.02))
-        after, mismatch = _match(self.picture, picture, before, guess, PYRAMID_LEVELS)
-        back, _ = _match(picture, self.picture, after, before.copy(), 0)
+        after, mismatch = _match(self._picture, picture, before, guess, PYRAMID_LEVELS)
+        back, _ = _match(picture, self._picture, after, before.copy(), 0)
         points[:, :2] = after
         points[:, 2:] *= math.exp(-step_s / MEMORY_S)
         points[:, 2:4] += after - before
@@ -129,5 +129,5 @@ def _bodies(points: Floats, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
     sums = (near & (travel @ travel.T > 0)).astype(np.float32) @ points[:, 2:]
     believed = sums[:, 2] >= LEAST_SUPPORT_S
     sums = sums[believed]
-    places = points[believed, :2] / np.array(shape[::-1], np.float32)
+    places: Floats = points[believed, :2] / np.array(shape[::-1], np.float32)
     return places, sums[:, :2] / ((sums[:, 2:] + DRAG_S) * shape[0])

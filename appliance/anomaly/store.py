@@ -87,15 +87,13 @@ class Store:
     def _read(self) -> tuple[Knowledge, dict[Path, str]]:
         """What is stored, and what is wrong with each file that could not be used."""
         knowledge, damage = Knowledge(), {}
-        for path in (self._scene, self._appearance):
+        for path in filter(Path.exists, (self._scene, self._appearance)):
+            content = path.read_bytes()
             try:
-                content = path.read_bytes()
                 if path == self._scene:
                     knowledge = formats.read_scene(content)
                 else:
                     knowledge = formats.with_appearance(knowledge, content, self._model_hash)
-            except FileNotFoundError:
-                continue
             except formats.DamagedError as error:
                 damage[path] = str(error)
             except formats.NewerError as error:

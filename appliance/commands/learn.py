@@ -25,7 +25,7 @@ def learn(
     timezone: tzinfo,
     start: datetime | None,
 ) -> None:
-    """Files are measured side by side and learnt in order, so any number of cores gives one result."""
+    """Files are measured side by side but learnt in order, so every run gives one result."""
     store = Store(state_folder, describe().hash)
     memory = store.load()
     # Finds a folder that cannot be used now, rather than after hours of footage.

@@ -37,7 +37,7 @@ class AnomalyDetector:
         self._sampler = Sampler()
         self._scene = Scene(memory, false_alarms_per_day)
         self._incidents: list[_Incident] = []
-        self._keys = itertools.count()
+        self._alarms = 0
         self._report = NOTHING
 
     @property
@@ -102,9 +102,10 @@ class AnomalyDetector:
     def _take(self, alarm: Alarm, time_s: float, track: Track | None, kind: Kind | None) -> None:
         box = Box.around([alarm.box, track.box]) if track else alarm.box
         incident = self._incident_of(alarm.cue.label, box, time_s)
+        self._alarms += 1
         finding = Finding(
             type="anomaly",
-            key=incident.finding.key if incident else next(self._keys),
+            key=incident.finding.key if incident else self._alarms,
             label=alarm.cue.label,
             since_s=alarm.since_s,
             score=alarm.level / (1 + alarm.level),

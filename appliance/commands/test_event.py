@@ -57,7 +57,7 @@ def _send_directly(settings: Settings, camera: str, event: Event) -> None:
 def _drain(outbox: Outbox, link: Link, sender: Sender) -> None:
     deadline_s = time.monotonic() + pretend.PATIENCE_S
     while outbox.depth:
-        trouble = link.failure or sender.refusal
+        trouble = sender.refusal or link.failure
         if trouble or time.monotonic() > deadline_s:
             raise ApplianceError(trouble or pretend.NO_ANSWER)
         if link.is_connected:

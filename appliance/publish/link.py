@@ -77,10 +77,10 @@ class Link:
         with suppress(OSError):
             self._bell_pull.send(b"!")
 
-    def publish(self, topic: str, payload: str | bytes, retain: bool = False) -> int:
-        """Only while connected. Returns the id that its `Answer` will carry."""
+    def publish(self, topic: str, payload: str | bytes, qos: int = 1, retain: bool = False) -> int:
+        """Only while connected. Returns the id of its `Answer`, which at QoS 0 means "written"."""
         assert self._client
-        return self._client.publish(topic, payload, qos=1, retain=retain).mid
+        return self._client.publish(topic, payload, qos, retain).mid
 
     def subscribe(self, topic: str, show_retain_flag: bool = False) -> None:
         """Usually only what the broker had stored comes marked as retained."""
@@ -99,7 +99,7 @@ class Link:
             else:
                 self._is_dialling = True
                 threading.Thread(target=self._dial, name="dial", daemon=True).start()
-        self._sleep(timeout_s)
+        self._sleep(0 if self._news else timeout_s)
         if not self._dialled.empty():
             self._adopt(self._dialled.get())
         if self._client:

@@ -41,7 +41,8 @@ class CameraStatus:
     is_armed: bool = True
     """By schedule and command together."""
     occupancy: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    taught: tuple[str, ...] = ()
+    taught: tuple[str, ...] | None = None
+    """None until the camera has loaded them."""
 
 
 class Publisher:
@@ -62,7 +63,7 @@ class Publisher:
         earlier = outbox.records.get(_RETAINED, {})
         # A clone inherits this list, but the topics on it are the original's.
         inherited = earlier["topics"] if earlier.get("owner") == self._owner else ()
-        self._retained = Retained(self.link, self._available, inherited)
+        self._retained = Retained(self.link, self._base, inherited)
         self._statuses: dict[str, CameraStatus] = {}
         self._unheard = set(settings.cameras)
         self._dial_by_s = time.monotonic() + CAMERA_GRACE_S
@@ -76,7 +77,7 @@ class Publisher:
     @property
     def trouble(self) -> str | None:
         """Why events are not getting through, if that is known."""
-        return self.link.failure or self._sender.refusal
+        return self._sender.refusal or self.link.failure
 
     def configure(self, settings: Settings) -> None:
         """Takes settings that differ in their cameras alone."""
@@ -196,7 +197,7 @@ class Publisher:
         self._refresh_stats()
         self._retained.set(self._available, "offline")
         self._flush_until(lambda: self._retained.is_settled or not self.link.is_connected, 1.0)
-        self.link.close(keep_will=not self._retained.is_settled)
+        self.link.close(keep_will=self._retained.is_blind or not self._retained.is_settled)
 
     def _refresh_stats(self) -> None:
         if self._given_stats:
@@ -247,7 +248,11 @@ class Publisher:
 
     def _announce(self, restarted: bool = False) -> None:
         if self.link.is_connected:
-            taught = {camera: status.taught for camera, status in self._statuses.items()}
+            taught = {
+                camera: labels
+                for camera, status in self._statuses.items()
+                if (labels := status.taught) is not None
+            }
             self._retained.set_in_steps(self._discovery.messages(taught, restarted=restarted))
 
     def _on_connection(self) -> None:

@@ -1,4 +1,9 @@
-"""What each retained topic should say. Only the newest value is ever sent."""
+"""What each retained topic should say. Only the newest value is ever sent.
+
+Some brokers hang up after refusing a message that wants an answer. So that an access list which
+shuts out these topics cannot hold up events, none is asked for outside the device's own tree, nor
+on the connection after one that left any unanswered. They are repeated now and then instead.
+"""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -12,16 +17,19 @@ _CLEARED = ""
 
 
 class Retained:
-    def __init__(self, link: Link, last_topic: str, earlier_topics: Iterable[str]) -> None:
-        """`last_topic` vouches for the rest, so follows them. Earlier ones not set are cleared."""
+    def __init__(self, link: Link, base_topic: str, earlier_topics: Iterable[str]) -> None:
+        """Earlier topics are cleared, unless they are set again."""
+        self.topics_changed = False
+        self.is_blind = False
+        """No answers are asked for on this connection."""
         self._link = link
-        self._last_topic = last_topic
+        self._tree = f"{base_topic}/"
         self._payloads = dict.fromkeys(earlier_topics, _CLEARED)
-        self._due: dict[str, None] = {}
+        self._due: set[str] = set()
         self._in_flight: dict[int, str] = {}
         self._refused: set[str] = set()
+        self._has_warned = False
         self._retry = Backoff(1.0, 300.0)
-        self.topics_changed = False
 
     @property
     def topics(self) -> list[str]:
@@ -36,7 +44,7 @@ class Retained:
         if payload != self._payloads.get(topic):
             self.topics_changed |= topic not in self._payloads
             self._payloads[topic] = payload
-            self._due[topic] = None
+            self._due.add(topic)
 
     def set_in_steps(self, steps: Sequence[tuple[str, bytes]]) -> None:
         """While connected. The steps before a topic's last are sent once, and not kept."""
@@ -44,48 +52,60 @@ class Retained:
         for index, (topic, payload) in enumerate(steps):
             if index == last_steps[topic]:
                 self.set(topic, payload.decode())
-                self._due[topic] = None
+                self._due.add(topic)
             else:
-                self._link.publish(topic, payload, retain=True)
+                self._link.publish(topic, payload, qos=0, retain=True)
 
     def clear(self, topics: Iterable[str]) -> None:
         for topic in topics:
             self.set(topic, _CLEARED)
 
     def repeat(self) -> None:
-        self._due = dict.fromkeys(self._payloads)
+        self._due.update(self._payloads)
 
     def restart(self) -> None:
+        """For a new connection."""
+        self.is_blind = bool(self._in_flight or self._refused)
         self._in_flight.clear()
+        self._refused.clear()
+        self._retry.reset()
+        self._retry.fail()
         self.repeat()
 
     def send(self) -> None:
-        if self._refused and not self._retry.wait_s:
-            self._due |= dict.fromkeys(self._refused)
+        if (self._refused or self.is_blind) and not self._retry.wait_s:
+            self._due.update(self._refused or filter(self._is_own, self._payloads))
             self._retry.fail()
         if not self._due:
             return
         # One value of a topic at a time, so that a slow link holds no queue of stale ones.
-        ready = self._due.keys() - self._in_flight.values()
-        for topic in sorted(ready, key=lambda topic: (topic == self._last_topic, topic)):
-            del self._due[topic]
-            self._in_flight[self._link.publish(topic, self._payloads[topic], retain=True)] = topic
+        for topic in sorted(self._due.difference(self._in_flight.values()), key=self._turn):
+            self._due.remove(topic)
+            qos = int(self._is_own(topic) and not self.is_blind)
+            self._in_flight[self._link.publish(topic, self._payloads[topic], qos, True)] = topic
 
     def note(self, answer: Answer) -> None:
         topic = self._in_flight.pop(answer.message_id, None)
         if topic is None:
             return
         if answer.refusal:
-            if not self._refused:
+            if not self._has_warned:
                 log.warning(
                     "the broker refuses %s (%s); see its access list", topic, answer.refusal
                 )
-                self._retry.fail()
+            self._has_warned = True
             self._refused.add(topic)
             return
         if topic in self._refused:
             self._refused.remove(topic)
             self._retry.reset()
-        if self._payloads[topic] == _CLEARED and topic not in self._due:
+        if self._payloads[topic] == _CLEARED and topic not in self._due and not self.is_blind:
             del self._payloads[topic]
             self.topics_changed = True
+
+    def _is_own(self, topic: str) -> bool:
+        return topic.startswith(self._tree)
+
+    def _turn(self, topic: str) -> tuple[bool, bool, str]:
+        """`available` vouches for the rest, so it follows them."""
+        return topic == f"{self._tree}available", topic.endswith("/available"), topic

@@ -34,7 +34,7 @@ class Sender:
         self._outbox, self._link = outbox, link
         self._base_topic = base_topic
         self._snapshot_of = snapshot_of
-        self._retry = Backoff(0.25, 5.0)
+        self._retry = Backoff(0.25, 20.0)
         self._snapshot_tries: Counter[int] = Counter()
         self.restart()
 
@@ -63,7 +63,8 @@ class Sender:
             ):
                 self._snapshot_tries[entry.number] += 1
                 topic = f"{self._base_topic}/{message['camera']}/snapshot/{message['id']}"
-                self._link.publish(topic, jpeg)
+                # A refusal that wanted an answer could cost the connection, and so the event.
+                self._link.publish(topic, jpeg, qos=0)
             message_id = self._link.publish(f"{self._base_topic}/events", as_json(message))
             self._in_flight[message_id] = entry.number
 

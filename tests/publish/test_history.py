@@ -1,0 +1,66 @@
+from appliance.config import CameraSettings
+from appliance.publish.history import MOST_RECENT, History
+from appliance.publish.outbox import Outbox
+from tests.support.device import end_of, event
+
+GATE = {"gate": {"from": [0.5, 0], "to": [0.5, 1], "names": {"right": "in", "left": "out"}}}
+CAMERA = CameraSettings.model_validate({"source": "webcam", "lines": GATE})
+
+
+class Device:
+    def __init__(self, folder):
+        self.outbox = Outbox(folder / "outbox.sqlite")
+        self.history = History(self.outbox)
+
+    def send(self, happening, **extra):
+        start = self.history.open.get(happening.id)
+        message = happening.message("porch", "front", 0) | extra
+        self.history.note(self.outbox.add(message, 1.0, 2.0, start))
+        return happening
+
+    def state(self):
+        return self.history.state("front", CAMERA)
+
+
+def test_state_is_the_same_after_a_restart(tmp_path):
+    device = Device(tmp_path)
+    device.send(end_of(device.send(event()), "lost"))
+    fight = device.send(event("fight"))
+    for _ in range(MOST_RECENT + 50):
+        device.send(event("gate", "crossing", "once", direction="in"))
+    state = device.state()
+    assert [message["id"] for message in state["open"]] == [fight.id]
+    assert state["last"]["action"]["fall"]["ended"] == "lost"
+    assert state["lines"] == {"gate": {"in": MOST_RECENT + 50, "out": 0}}
+    assert len(device.history.recent) <= MOST_RECENT + 3
+    device.outbox.close()
+    assert Device(tmp_path).state() == state
+
+
+def test_one_person_getting_up_does_not_hide_another_who_was_lost(tmp_path):
+    device = Device(tmp_path)
+    one, another = device.send(event()), device.send(event())
+    device.send(end_of(another, "lost"))
+    device.send(end_of(one))
+    assert device.state()["last"]["action"]["fall"]["id"] == another.id
+    device.send(end_of(device.send(event())))
+    assert device.state()["last"]["action"]["fall"]["ended"] == "resolved"
+
+
+def test_test_events_change_neither_the_last_fall_nor_a_total(tmp_path):
+    device = Device(tmp_path)
+    device.send(end_of(device.send(event()), "offline"))
+    before = device.state()
+    pretend = device.send(event(), test=True)
+    assert device.state()["open"][0]["test"]
+    device.send(end_of(pretend), test=True)
+    device.send(event("gate", "crossing", "once", direction="in"), test=True)
+    assert device.state() == before
+
+
+def test_passers_by_do_not_push_a_fall_off_the_list(tmp_path):
+    device = Device(tmp_path)
+    falls = [device.send(end_of(device.send(event()))) for _ in range(2)]
+    for _ in range(2 * MOST_RECENT):
+        device.send(end_of(device.send(event("person", "presence"))))
+    assert {fall.id for fall in falls} <= device.history.recent.keys()

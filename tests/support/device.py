@@ -1,0 +1,145 @@
+"""A device called `porch`, as its publishing half alone, a whole service, or a process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from appliance.config import load
+from appliance.events import Event
+from appliance.publish.courier import Courier
+from appliance.publish.outbox import Outbox
+from appliance.publish.publisher import CameraStatus, Publisher
+from tests.support.mosquitto import PATIENCE_S, eventually
+
+BASE = "appliance/porch"
+ROOT = Path(__file__).parents[2]
+
+
+def write_config(folder, broker, cameras, mqtt=None, **more):
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "appliance.yaml"
+    settings = {
+        "device": "porch",
+        "state_dir": folder / "state",
+        "accelerator": "cpu",
+        "mqtt": {"host": broker.host, "port": broker.port, **(mqtt or {})},
+        "cameras": cameras,
+        **more,
+    }
+    path.write_text(json.dumps(settings, default=str, ensure_ascii=False))
+    return path
+
+
+def event(label="fall", event_type="action", phase="start", **more):
+    now_s = time.monotonic()
+    return Event(str(uuid.uuid4()), phase, event_type, label, now_s - 1, now_s, 0.9, "why", **more)
+
+
+def end_of(start, ended="resolved"):
+    return replace(start, phase="end", time_s=time.monotonic(), ended=ended)
+
+
+class Publishing:
+    """Everything from the courier on. No camera is opened."""
+
+    def __init__(self, folder, broker, cameras=None, mqtt=None, **more):
+        cameras = cameras or {"front": {}}
+        cameras = {name: {"source": "webcam", **camera} for name, camera in cameras.items()}
+        self.settings = load(write_config(folder, broker, cameras, mqtt, **more))
+        self.commands = []
+        self.outbox = Outbox(self.settings.state_dir / ".device/outbox.sqlite")
+        self.publisher = Publisher(self.settings, self.outbox, self.commands.append)
+        self.courier = Courier(self.publisher)
+
+    def __enter__(self):
+        self.courier.start()
+        for camera in self.settings.cameras:
+            self.status(camera)
+        self.stats()
+        return self
+
+    def __exit__(self, *_):
+        with closing(self.outbox):
+            self.courier.stop()
+
+    def send(self, happening, camera="front", **extra):
+        self.courier.ask(lambda publisher: publisher.add_event(camera, happening, extra))
+        return happening
+
+    def status(self, camera="front", **changes):
+        status = CameraStatus(is_online=True, taught=(), **changes)
+        self.courier.ask(lambda publisher: publisher.set_status(camera, status))
+
+    def stats(self):
+        self.courier.ask(lambda publisher: publisher.set_stats({"disk_error": None}))
+        return self.publisher.stats
+
+
+@contextmanager
+def serving(config):
+    """The whole service, in this process."""
+    from appliance.service.service import Service
+
+    service, stop = Service(load(config)), threading.Event()
+    thread = threading.Thread(target=service.run, args=(stop,), daemon=True)
+    thread.start()
+    try:
+        eventually(lambda: service.cameras or not thread.is_alive(), "the service to start")
+        yield service
+    finally:
+        stop.set()
+        thread.join(PATIENCE_S)
+        assert not thread.is_alive()
+
+
+class Process:
+    """`appliance run`. Another `module` may change something, and then run the command line."""
+
+    def __init__(self, config, module="appliance", environment=None, wrapper=()):
+        self._log = config.with_name(f"{uuid.uuid4().hex}.log")
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [*wrapper, sys.executable, "-m", module, "run", config],
+                stderr=log,
+                cwd=ROOT,
+                env=os.environ | (environment or {}),
+            )
+        self.pid = self._process.pid
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        self.kill()
+        if failure:
+            print(self.log[-6000:])
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def is_running(self):
+        return self._process.poll() is None
+
+    def wait_for_log(self, text):
+        eventually(lambda: text in self.log, f"{text!r} in the log")
+
+    def reload(self):
+        self._process.send_signal(signal.SIGHUP)
+
+    def stop(self, number=signal.SIGTERM):
+        self._process.send_signal(number)
+        return self._process.wait(PATIENCE_S)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()

@@ -12,7 +12,8 @@ from appliance.config import Settings, load
 from appliance.errors import ApplianceError
 from appliance.events import Event
 from appliance.publish.entry import Entry
-from appliance.publish.link import Answer, Connected, Link, random_client_id
+from appliance.publish.flow import Answer
+from appliance.publish.link import Connected, Link, random_client_id
 from appliance.publish.outbox import Outbox
 from appliance.publish.publisher import DEVICE_FOLDER
 from appliance.publish.sender import Sender

@@ -25,6 +25,7 @@ from appliance.config.mqtt import MqttSettings
 from appliance.errors import ApplianceError
 from appliance.publish.backoff import Backoff
 from appliance.publish.client import explain_failure, is_old_broker, make_client
+from appliance.publish.flow import Answer, Flow, Letter
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +43,6 @@ class Connected:
     """Nothing that was in flight before this will be acknowledged."""
 
 
-@dataclass(frozen=True)
-class Answer:
-    message_id: int
-    refusal: str | None
-
-
 News = Connected | Answer | MQTTMessage
 
 
@@ -61,7 +56,8 @@ class Link:
         self._client_id = client_id
         self._will_topic = will_topic
         self._client: Client | None = None
-        self._is_dialling = False
+        self._flow: Flow | None = None
+        self._is_wary = self._is_dialling = False
         self._dialled: SimpleQueue[Client | Exception] = SimpleQueue()
         self._retry = Backoff(0.25, LONGEST_RETRY_S)
         self._news: list[News] = []
@@ -77,10 +73,11 @@ class Link:
         with suppress(OSError):
             self._bell_pull.send(b"!")
 
-    def publish(self, topic: str, payload: str | bytes, qos: int = 1, retain: bool = False) -> int:
-        """Only while connected. Returns the id of its `Answer`, which at QoS 0 means "written"."""
-        assert self._client
-        return self._client.publish(topic, payload, qos, retain).mid
+    def publish(self, topic: str, payload: str | bytes, retain: bool = False) -> Letter:
+        """Only while connected. At QoS 1, so an `Answer` follows unless the connection ends."""
+        assert self._flow
+        self._flow.add(letter := Letter(topic, payload, retain))
+        return letter
 
     def subscribe(self, topic: str, show_retain_flag: bool = False) -> None:
         """Usually only what the broker had stored comes marked as retained."""
@@ -99,7 +96,9 @@ class Link:
             else:
                 self._is_dialling = True
                 threading.Thread(target=self._dial, name="dial", daemon=True).start()
-        self._sleep(0 if self._news else timeout_s)
+        if self._flow:
+            self._flow.send()
+        self._sleep(timeout_s)
         if not self._dialled.empty():
             self._adopt(self._dialled.get())
         if self._client:
@@ -139,10 +138,11 @@ class Link:
         self._client, self._reply, self._since_s = dialled, None, time.monotonic()
         if isinstance(connection := dialled.socket(), socket.socket):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        flow = self._flow = Flow(dialled, self._is_wary)
         dialled.on_connect = lambda _, __, ___, reason, ____: self._on_connect(reason)
         dialled.on_message = lambda _, __, message: self._news.append(message)
         dialled.on_publish = lambda _, __, message_id, reason, ___: self._news.append(
-            Answer(message_id, str(reason) if reason.is_failure else None)
+            flow.answer(message_id, str(reason) if reason.is_failure else None)
         )
 
     def _on_connect(self, reason: ReasonCode) -> None:
@@ -185,20 +185,21 @@ class Link:
             self._hang_up(politely=True)
             self.speaks_v5 = True
             return
+        if self.failure or not self._is_wary:
+            log.info(
+                "connected to broker %s:%d with %s",
+                *(self._settings.host, self._settings.port),
+                "MQTT 5" if self.speaks_v5 else "MQTT 3.1.1, which cannot report a refused event",
+            )
         self.is_connected, self.failure = True, None
         self._news.insert(0, Connected())
-        log.info(
-            "connected to broker %s:%d with %s",
-            *(self._settings.host, self._settings.port),
-            "MQTT 5" if self.speaks_v5 else "MQTT 3.1.1, which cannot report a refused event",
-        )
 
     def _on_loss(self) -> None:
         reply, lasted_s = self._reply, time.monotonic() - self._since_s
+        flow = self._flow
         self._hang_up(politely=False)
-        if reply is not None and not reply.is_failure:
-            self._note_length(lasted_s)
-            self._fail(f"broker {self._settings.host}:{self._settings.port}: connection lost")
+        if flow and reply is not None and not reply.is_failure:
+            self._on_end(flow, lasted_s)
         elif reply is None and lasted_s >= KEEPALIVE_S:
             self._fail(explain_failure(TimeoutError(), self._settings))
         elif self.speaks_v5 and (reply is None or is_old_broker(reply)):
@@ -207,14 +208,17 @@ class Link:
         else:
             self._fail(explain_failure(reply, self._settings))
 
-    def _note_length(self, lasted_s: float) -> None:
-        if lasted_s >= BRIEF_CONNECTION_S:
+    def _on_end(self, flow: Flow, lasted_s: float) -> None:
+        self._is_wary = flow.calls_for_care
+        if flow.was_just_refused or lasted_s >= BRIEF_CONNECTION_S:
             self._brief_connections = 0
             self._retry.reset()
-            return
-        self._brief_connections += 1
-        if self._brief_connections >= 2:
-            self._client_id = random_client_id()
+        else:
+            self._brief_connections += 1
+            if self._brief_connections >= 2:
+                self._client_id = random_client_id()
+        if not flow.was_just_refused:
+            self._fail(f"broker {self._settings.host}:{self._settings.port}: connection lost")
 
     def _fail(self, failure: str) -> None:
         if failure != self.failure:
@@ -229,7 +233,7 @@ class Link:
                 self._client.disconnect()
             if connection := self._client.socket():
                 connection.close()
-        self._client, self.is_connected = None, False
+        self._client, self._flow, self.is_connected = None, None, False
 
 
 def random_client_id() -> str:

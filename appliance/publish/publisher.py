@@ -13,8 +13,9 @@ from appliance.config import Settings
 from appliance.events import Ending, Event
 from appliance.publish import commands, home_assistant, identity
 from appliance.publish.entry import Entry, Message
+from appliance.publish.flow import Answer
 from appliance.publish.history import History
-from appliance.publish.link import Answer, Connected, Link
+from appliance.publish.link import Connected, Link
 from appliance.publish.outbox import Outbox
 from appliance.publish.retained import Retained
 from appliance.publish.sender import Sender, as_json
@@ -181,8 +182,7 @@ class Publisher:
                 if self.link.is_connected:
                     self._on_connection()
             elif isinstance(news, Answer):
-                self._sender.note(news)
-                self._retained.note(news)
+                self._on_answer(news)
             else:
                 self._on_message(news)
 
@@ -197,7 +197,7 @@ class Publisher:
         self._refresh_stats()
         self._retained.set(self._available, "offline")
         self._flush_until(lambda: self._retained.is_settled or not self.link.is_connected, 1.0)
-        self.link.close(keep_will=self._retained.is_blind or not self._retained.is_settled)
+        self.link.close(keep_will=not self._retained.is_settled)
 
     def _refresh_stats(self) -> None:
         if self._given_stats:
@@ -267,6 +267,13 @@ class Publisher:
         if self._settings.mqtt.commands:
             for topic in commands.TOPICS:
                 self.link.subscribe(f"{self._base}/{topic}", show_retain_flag=True)
+
+    def _on_answer(self, answer: Answer) -> None:
+        was_refused = self._sender.refusal
+        self._sender.note(answer)
+        self._retained.note(answer)
+        if was_refused and not self._sender.refusal:
+            self._retained.forget_refusals()
 
     def _on_message(self, message: MQTTMessage) -> None:
         topic, payload = message.topic, bytes(message.payload)

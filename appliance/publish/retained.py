@@ -1,15 +1,11 @@
-"""What each retained topic should say. Only the newest value is ever sent.
-
-Some brokers hang up after refusing a message that wants an answer. So that an access list which
-shuts out these topics cannot hold up events, none is asked for outside the device's own tree, nor
-on the connection after one that left any unanswered. They are repeated now and then instead.
-"""
+"""What each retained topic should say. Only the newest value is ever sent."""
 
 import logging
 from collections.abc import Iterable, Sequence
 
 from appliance.publish.backoff import Backoff
-from appliance.publish.link import Answer, Link
+from appliance.publish.flow import Answer, Letter
+from appliance.publish.link import Link
 
 log = logging.getLogger(__name__)
 
@@ -20,16 +16,14 @@ class Retained:
     def __init__(self, link: Link, base_topic: str, earlier_topics: Iterable[str]) -> None:
         """Earlier topics are cleared, unless they are set again."""
         self.topics_changed = False
-        self.is_blind = False
-        """No answers are asked for on this connection."""
         self._link = link
         self._tree = f"{base_topic}/"
         self._payloads = dict.fromkeys(earlier_topics, _CLEARED)
         self._due: set[str] = set()
-        self._in_flight: dict[int, str] = {}
-        self._refused: set[str] = set()
-        self._has_warned = False
-        self._retry = Backoff(1.0, 300.0)
+        self._in_flight: dict[str, Letter] = {}
+        # A refusal can cost the connection, so these are held back, and one is tried now and then.
+        self._refused: dict[str, None] = {}
+        self._retry = Backoff(5.0, 3600.0)
 
     @property
     def topics(self) -> list[str]:
@@ -38,7 +32,7 @@ class Retained:
 
     @property
     def is_settled(self) -> bool:
-        return not (self._due or self._in_flight)
+        return not (self._in_flight or self._due.difference(self._refused))
 
     def set(self, topic: str, payload: str) -> None:
         if payload != self._payloads.get(topic):
@@ -53,8 +47,8 @@ class Retained:
             if index == last_steps[topic]:
                 self.set(topic, payload.decode())
                 self._due.add(topic)
-            else:
-                self._link.publish(topic, payload, qos=0, retain=True)
+            elif topic not in self._refused:
+                self._link.publish(topic, payload, retain=True)
 
     def clear(self, topics: Iterable[str]) -> None:
         for topic in topics:
@@ -65,46 +59,45 @@ class Retained:
 
     def restart(self) -> None:
         """For a new connection."""
-        self.is_blind = bool(self._in_flight or self._refused)
         self._in_flight.clear()
-        self._refused.clear()
-        self._retry.reset()
-        self._retry.fail()
         self.repeat()
 
+    def forget_refusals(self) -> None:
+        self._refused.clear()
+        self._retry.reset()
+
     def send(self) -> None:
-        if (self._refused or self.is_blind) and not self._retry.wait_s:
-            self._due.update(self._refused or filter(self._is_own, self._payloads))
-            self._retry.fail()
-        if not self._due:
-            return
         # One value of a topic at a time, so that a slow link holds no queue of stale ones.
-        for topic in sorted(self._due.difference(self._in_flight.values()), key=self._turn):
-            self._due.remove(topic)
-            qos = int(self._is_own(topic) and not self.is_blind)
-            self._in_flight[self._link.publish(topic, self._payloads[topic], qos, True)] = topic
+        ready = self._due.difference(self._in_flight, self._refused)
+        if self._refused and not self._retry.wait_s:
+            self._retry.fail()
+            ready |= {next(iter(self._refused))}.difference(self._in_flight)
+        for topic in sorted(ready, key=self._turn):
+            self._due.discard(topic)
+            self._in_flight[topic] = self._link.publish(topic, self._payloads[topic], retain=True)
 
     def note(self, answer: Answer) -> None:
-        topic = self._in_flight.pop(answer.message_id, None)
-        if topic is None:
+        topic = answer.letter.topic
+        if answer.refusal and topic in self._payloads:
+            self._hold_back(topic, answer.refusal)
+        if self._in_flight.get(topic) is not answer.letter:
             return
+        del self._in_flight[topic]
         if answer.refusal:
-            if not self._has_warned:
-                log.warning(
-                    "the broker refuses %s (%s); see its access list", topic, answer.refusal
-                )
-            self._has_warned = True
-            self._refused.add(topic)
             return
         if topic in self._refused:
-            self._refused.remove(topic)
-            self._retry.reset()
-        if self._payloads[topic] == _CLEARED and topic not in self._due and not self.is_blind:
+            self.forget_refusals()
+        if self._payloads[topic] == _CLEARED and topic not in self._due:
             del self._payloads[topic]
             self.topics_changed = True
 
-    def _is_own(self, topic: str) -> bool:
-        return topic.startswith(self._tree)
+    def _hold_back(self, topic: str, reason: str) -> None:
+        if not self._refused:
+            log.warning("the broker refuses %s (%s); allow it in its access list", topic, reason)
+            self._retry.fail()
+        self._refused.pop(topic, None)
+        self._refused[topic] = None
+        self._due.add(topic)
 
     def _turn(self, topic: str) -> tuple[bool, bool, str]:
         """`available` vouches for the rest, so it follows them."""

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from appliance.publish.backoff import Backoff
 from appliance.publish.entry import Message
-from appliance.publish.link import Answer, Link
+from appliance.publish.flow import Answer, Letter
+from appliance.publish.link import Link
 from appliance.publish.outbox import Outbox
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Sender:
         self._base_topic = base_topic
         self._snapshot_of = snapshot_of
         self._retry = Backoff(0.25, 20.0)
+        self._snapshot_retry = Backoff(10.0, 3600.0)
         self._snapshot_tries: Counter[int] = Counter()
         self.restart()
 
@@ -45,8 +47,8 @@ class Sender:
 
     def restart(self) -> None:
         """Goes back to the oldest entry, and sends it alone: none may overtake a refused one."""
-        self._in_flight: dict[int, int] = {}
-        self._answered: set[int] = set()
+        self._in_flight: dict[Letter, int] = {}
+        self._answered: set[Letter] = set()
         self._window = 1
 
     def send(self) -> None:
@@ -58,23 +60,21 @@ class Sender:
         after = max(self._in_flight.values(), default=self._outbox.accepted)
         for entry in self._outbox.take(after, room):
             message = self._outbox.render(entry)
-            if self._snapshot_tries[entry.number] < SNAPSHOT_TRIES and (
-                jpeg := self._snapshot_of(message)
-            ):
-                self._snapshot_tries[entry.number] += 1
-                topic = f"{self._base_topic}/{message['camera']}/snapshot/{message['id']}"
-                # A refusal that wanted an answer could cost the connection, and so the event.
-                self._link.publish(topic, jpeg, qos=0)
-            message_id = self._link.publish(f"{self._base_topic}/events", as_json(message))
-            self._in_flight[message_id] = entry.number
+            self._send_snapshot(entry.number, message)
+            letter = self._link.publish(f"{self._base_topic}/events", as_json(message))
+            self._in_flight[letter] = entry.number
 
     def note(self, answer: Answer) -> None:
-        if answer.message_id not in self._in_flight:
+        letter = answer.letter
+        if answer.refusal and isinstance(letter.payload, bytes) and not letter.retain:
+            log.warning("the broker refuses %s (%s)", letter.topic, answer.refusal)
+            self._snapshot_retry.fail()
+        if letter not in self._in_flight:
             return
         if answer.refusal:
             self._on_refusal(answer.refusal)
             return
-        self._answered.add(answer.message_id)
+        self._answered.add(letter)
         while (oldest := next(iter(self._in_flight), None)) in self._answered:
             self._answered.remove(oldest)
             number = self._in_flight.pop(oldest)
@@ -82,8 +82,16 @@ class Sender:
             self._outbox.accept(number)
         if self.refusal:
             log.info("the broker accepts events again")
+            self._snapshot_retry.reset()
         self.refusal, self._window = None, WINDOW
         self._retry.reset()
+
+    def _send_snapshot(self, number: int, message: Message) -> None:
+        may_try = self._snapshot_tries[number] < SNAPSHOT_TRIES and not self._snapshot_retry.wait_s
+        if may_try and (jpeg := self._snapshot_of(message)):
+            self._snapshot_tries[number] += 1
+            topic = f"{self._base_topic}/{message['camera']}/snapshot/{message['id']}"
+            self._link.publish(topic, jpeg)
 
     def _on_refusal(self, reason: str) -> None:
         refusal = (

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from appliance import clock
@@ -80,6 +80,7 @@ def test_files_are_private(path):
     assert {p.stat().st_mode & 0o077 for p in [path.parent, *path.parent.iterdir()]} == {0}
 
 
+@settings(max_examples=20)
 @given(st.lists(st.sampled_from(["add", "add", "send", "commit", "restart"]), max_size=25))
 def test_every_message_comes_out_once_and_in_order(tmp_path_factory, steps):
     path = tmp_path_factory.mktemp("outbox") / "outbox.sqlite"

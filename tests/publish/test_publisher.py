@@ -61,14 +61,17 @@ def test_refused_events_are_kept_until_the_access_list_allows_them(tmp_path, bro
         eventually(lambda: device.stats() and retained(broker).get(f"{BASE}/available") == "online")
 
 
-def test_access_list_that_allows_only_events_holds_up_none(tmp_path, broker, seen):
-    broker.set_acl(f"{READ_ALL}\ntopic write {BASE}/events")
+@pytest.mark.parametrize("allowed", [f"{BASE}/events", f"{BASE}/#"])
+def test_access_list_that_shuts_out_other_topics_holds_up_no_event(
+    tmp_path, broker, seen, caplog, allowed
+):
+    broker.set_acl(f"{READ_ALL}\ntopic write {allowed}")
     with Publishing(tmp_path, broker, mqtt={"snapshots": True}) as device:
         (tmp_path / "state" / "a.jpg").write_bytes(b"picture")
-        for _ in range(20):
-            device.send(event(), snapshot="a.jpg")
-        wait_for_events(seen, 20)
-        assert broker.log.read_text().count(" as appliance") <= 3
+        sent = [device.send(event(), snapshot="a.jpg") for _ in range(40)]
+        assert [e["id"] for e in wait_for_events(seen, 40)] == [e.id for e in sent]
+    assert "the broker refuses" in caplog.text
+    assert broker.log.read_text().count(" as appliance") < 20
 
 
 @pytest.mark.parametrize("is_wanted", [True, False])

@@ -1,19 +1,28 @@
 """Decides which regions belong to which tracks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import lap
 import numpy as np
 
 from appliance.motion.edges import OUTWARD, Edges, Numbers, areas, shared_areas
+from appliance.motion.trail import Trail
 
-LEAST_MATCH = 0.05
+# The least overlap, as intersection over union, between a track and the region that it takes.
+LEAST_MATCH = 0.04
+# When a mover parts from something still, such as its bag or its ghost, the mover keeps the track.
+STILL_REGION_MATCH = 0.4
+STILL_S = 0.5
 # A track that found no region of its own is in another's if that covers this much of it.
 SHARING_COVER = 0.4
-# A spare region is a piece of a track if this much of it is in the track's box...
+# A spare region is a piece of a track if this much of it is in the track's box, or it is in line
+# above or below; and if the gap is at most this share of their joint width or height.
 PIECE_COVER = 0.5
-# ...and it is no further from the rest than this share of their joint width or height.
 PIECE_GAP = 0.22
+STACKED_GAP = 0.12
+# Height over width.
+UPRIGHT = 1.5
 
 
 @dataclass(slots=True)
@@ -21,48 +30,85 @@ class Claim:
     """A region, with its loose pieces, and the tracks that are in it."""
 
     edges: list[float]
-    tracks: list[int] = field(default_factory=list)
-    parent: int | None = None
+    still_s: float
+    """How long it has not changed."""
+    region: int
+    """People abreast have a claim each on one region."""
+    trails: list[Trail] = field(default_factory=list)
+    parent: Trail | None = None
     """For a region with no track: the track that it came out of."""
 
 
-def associate(predicted: Edges, slack_px: Numbers, regions: Edges) -> list[Claim]:
-    claims = [Claim(edges) for edges in regions.tolist()]
-    if not len(predicted) or not claims:
-        return claims
-    reach = predicted + slack_px[:, None] * OUTWARD
-    shared = shared_areas(reach, regions)
+def associate(trails: Sequence[Trail], claims: list[Claim], time_s: float) -> list[Claim]:
+    """Gives the claims their tracks, and joins those that are pieces of one thing."""
+    if not claims:
+        return []
+    regions = np.array([claim.edges for claim in claims])
     region_areas = areas(regions)
-    match = shared / (areas(reach)[:, None] + region_areas - shared)
-    _, region_of, track_of = lap.lapjv(1 - match, extend_cost=True, cost_limit=1 - LEAST_MATCH)
+    inside: Numbers = np.zeros((0, len(claims)))
+    homes: list[Claim | None] = []
+    if trails:
+        expected = np.array([trail.expected for trail in trails])
+        reach = expected + np.array([trail.slack_px(time_s) for trail in trails])[:, None] * OUTWARD
+        shared = shared_areas(reach, regions)
+        match = shared / (areas(reach)[:, None] + region_areas - shared)
+        moving = np.array([time_s - trail.moved_s < STILL_S for trail in trails])
+        match[moving[:, None] & np.array([c.still_s > STILL_S for c in claims])] *= (
+            STILL_REGION_MATCH
+        )
+        homes = _house(match, shared_areas(expected, regions) / areas(expected)[:, None], claims)
+        inside = shared / region_areas
+    for trail, home in zip(trails, homes, strict=True):
+        if home:
+            home.trails.append(trail)
 
-    cover = shared_areas(predicted, regions) / areas(predicted)[:, None]
-    for track, region in enumerate(region_of.tolist()):
-        if region < 0 and cover[track].max() >= SHARING_COVER:
-            region = region_of[track] = int(cover[track].argmax())
-        if region >= 0:
-            claims[region].tracks.append(track)
-
-    pieces = set()
-    for region in sorted(np.flatnonzero(track_of < 0), key=lambda index: -region_areas[index]):
-        track = int(shared[:, region].argmax())
-        inside = shared[track, region] / region_areas[region]
-        if claims[region].tracks or inside < PIECE_COVER:
+    wholes = [claim for claim in claims if claim.trails]
+    for index in sorted(range(len(claims)), key=lambda index: -region_areas[index]):
+        spare = claims[index]
+        if spare.trails:
             continue
-        if region_of[track] >= 0 and join(claims[region_of[track]], claims[region]):
-            pieces.add(region)
-        else:
-            claims[region].parent = track
-    return [claim for index, claim in enumerate(claims) if index not in pieces]
+        if trails and inside[owner := int(inside[:, index].argmax()), index] >= PIECE_COVER:
+            spare.parent, home = trails[owner], homes[owner]
+            if home and _is_part(spare, home, time_s) and _join(home, spare, PIECE_GAP):
+                continue
+        if spare.still_s > STILL_S or not any(
+            are_stacked(whole.edges, spare.edges) and _join(whole, spare, STACKED_GAP)
+            for whole in wholes
+        ):
+            wholes.append(spare)
+    return wholes
 
 
-def join(whole: Claim, piece: Claim) -> bool:
+def are_stacked(a: Sequence[float], b: Sequence[float]) -> bool:
+    """Whether one is in line with the other, as legs are with a body."""
+    return min(a[2], b[2]) - max(a[0], b[0]) > 0.6 * min(a[2] - a[0], b[2] - b[0])
+
+
+def _is_part(spare: Claim, home: Claim, time_s: float) -> bool:
+    """It is not someone abreast, nor something set down beside a standing person or left behind."""
+    if spare.region == home.region:
+        return False
+    if spare.still_s <= STILL_S or home.still_s > STILL_S:
+        return True
+    left, top, right, bottom = home.edges
+    beside = bottom - top > UPRIGHT * (right - left) and not are_stacked(spare.edges, home.edges)
+    return not beside and not home.trails[0].is_travelling(time_s)
+
+
+def _house(match: Numbers, cover: Numbers, claims: list[Claim]) -> list[Claim | None]:
+    """Each track's own region, or else the one that it shares."""
+    _, own, _ = lap.lapjv(1 - match, extend_cost=True, cost_limit=1 - LEAST_MATCH)
+    shared = np.where(cover.max(axis=1) >= SHARING_COVER, cover.argmax(axis=1), -1)
+    return [claims[i] if i >= 0 else None for i in np.where(own >= 0, own, shared).tolist()]
+
+
+def _join(whole: Claim, piece: Claim, most_gap: float) -> bool:
     """Adds a piece to a claim if it is near enough."""
     a, b = whole.edges, piece.edges
     joint = [min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])]
     for axis in (0, 1):
         gap = max(a[axis], b[axis]) - min(a[axis + 2], b[axis + 2])
-        if gap > PIECE_GAP * (joint[axis + 2] - joint[axis]):
+        if gap > most_gap * (joint[axis + 2] - joint[axis]):
             return False
-    whole.edges = joint
+    whole.edges, whole.still_s = joint, min(whole.still_s, piece.still_s)
     return True

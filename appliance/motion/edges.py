@@ -50,3 +50,17 @@ def shared_areas(rows: Edges, columns: Edges) -> Numbers:
     np.maximum(sides, 0, out=sides)
     shared: Numbers = sides[..., 0] * sides[..., 1]
     return shared
+
+
+def common_shift(before: Sequence[float], after: Sequence[float]) -> complex:
+    """How far opposite edges moved together, across and down. Growing is not moving."""
+    left, top, right, bottom = (new - old for old, new in zip(before, after, strict=True))
+    return complex(sorted((left, 0, right))[1], sorted((top, 0, bottom))[1])
+
+
+def cover(boxes: Edges, shape: tuple[int, ...], margin: int = 0) -> NDArray[np.uint8]:
+    """A mask of the boxes."""
+    mask = np.zeros(shape, np.uint8)
+    for edges in boxes.tolist():
+        mask[window(edges, margin)] = 255
+    return mask

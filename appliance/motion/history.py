@@ -7,12 +7,13 @@ import numpy as np
 
 from appliance.frame import Image
 from appliance.motion.background import Comparison
-from appliance.motion.lighting import relight
-from appliance.motion.picture import Plane, share
+from appliance.motion.picture import Mask, Plane, above, at_most, share
 
 FADE_S = 1.0
 # Drift slower than this is not movement.
 DRIFT_S = 1.5
+# One changed pixel is noise.
+LEAST_MOVING_PX = 2
 
 
 class History:
@@ -20,15 +21,23 @@ class History:
 
     def __init__(self, picture: Plane) -> None:
         self.image: Image = np.zeros(picture.shape, np.uint8)
-        self.fresh: Image = np.zeros(picture.shape, np.uint8)
-        """255 where a pixel changed in the last frame."""
+        self.fresh: Mask = self.image
+        """The pixels that changed in the last frame."""
         self._reference = picture.copy()
 
     def update(self, seen: Comparison, step_s: float) -> None:
-        now = relight(seen.picture, 1 / seen.gain)
-        change = cv2.absdiff(now, self._reference) * seen.gain
-        self.fresh = cast(Image, cv2.compare(change, seen.tolerance, cv2.CMP_GT))
+        now = seen.unlit
+        change = cv2.multiply(cv2.absdiff(now, self._reference), seen.gain)
+        self.fresh = above(cast(Plane, change), seen.tolerance)
         cv2.accumulateWeighted(now, self._reference, share(step_s, DRIFT_S))
         cv2.copyTo(now, self.fresh, self._reference)
         faded = cv2.subtract(self.image, (max(255 * step_s / FADE_S, 1.0),))
         self.image = cast(Image, cv2.max(faded, self.fresh))
+
+    def still_for(self, duration_s: float) -> Mask:
+        return at_most(self.image, 255 * (1 - duration_s / FADE_S))
+
+    def restart(self, seen: Comparison) -> None:
+        """Takes this picture for one in which nothing has moved."""
+        self._reference = seen.unlit
+        self.image = self.fresh = np.zeros_like(self.image)

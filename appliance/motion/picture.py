@@ -1,16 +1,18 @@
-"""The small picture that the gate works on."""
+"""The small picture that the gate works on, and the few things that all its parts do to one."""
 
 import math
+from functools import cache
 from typing import cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from appliance.frame import Frame, Image
 
-Plane = NDArray[np.float32]
+Plane = np.ndarray[tuple[int, ...], np.dtype[np.float32]]
 """One number for each pixel of the small picture."""
+Mask = Image
+"""255 or 0 for each."""
 
 # 160x120 or 184x104: a person a tenth of the picture's height is still some 40 pixels.
 PIXELS = 19_200
@@ -36,3 +38,37 @@ def shrink(frame: Frame) -> Image:
 def share(step_s: float, time_constant_s: float) -> float:
     """How much of a running average one step replaces."""
     return 1 - math.exp(-step_s / time_constant_s)
+
+
+def median(values: Plane, otherwise: float = 0.0) -> float:
+    """Reorders the values, and is several times quicker than NumPy's on a few hundred."""
+    if not values.size:
+        return otherwise
+    values.partition(values.size // 2)
+    return float(values[values.size // 2])
+
+
+def above(plane: Plane, level: Plane) -> Mask:
+    return cast(Mask, cv2.compare(plane, level, cv2.CMP_GT))
+
+
+def at_most(plane: Plane | Image, level: float) -> Mask:
+    return cast(Mask, cv2.inRange(plane, (0,), (level,)))
+
+
+@cache
+def square(radius_px: int) -> Image:
+    return np.ones((2 * radius_px + 1,) * 2, np.uint8)
+
+
+def grow(mask: Mask, radius_px: int) -> Mask:
+    return cast(Mask, cv2.dilate(mask, square(radius_px)))
+
+
+def trim(mask: Mask, radius_px: int) -> Mask:
+    return cast(Mask, cv2.erode(mask, square(radius_px)))
+
+
+def steepness(plane: Plane, radius_px: int = 1) -> Plane:
+    """The range of the values round each pixel."""
+    return cast(Plane, cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, square(radius_px)))

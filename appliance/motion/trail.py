@@ -1,62 +1,92 @@
-"""All that the tracker remembers of one thing."""
+"""All that the tracker remembers of one thing. Places are in pixels of the small picture."""
 
 import math
 from collections.abc import Sequence
 
-from appliance.motion.edges import to_box
+from appliance.frame import Image
+from appliance.motion.edges import common_shift, to_box
 from appliance.motion.picture import share
 from appliance.observation import Track
 
+# Time constants. In a group a box is partly a guess, so it says less about speed.
 VELOCITY_S = 0.3
+GROUP_VELOCITY_S = 0.9
 SIZE_S = 0.6
+# Edges that part by this share of the size in one step have gained or lost a piece.
+JUMP_SHARE = 0.3
 # A thing has left its place when it is this share of its size from where it settled.
 PLACE_SHARE = 0.25
 LEAST_PLACE_PX = 2.0
+TRAVELLING_S = 0.7
+# How far from its expected box it is looked for, as shares of its size: always, and for each
+# second that it has been hidden.
+SLACK_SHARE = 0.1
+HIDDEN_SLACK_SHARE = 0.2
+MOST_SLACK_SHARE = 0.3
 
 
 class Trail:
-    def __init__(self, edges: Sequence[float], time_s: float, split_from: int | None) -> None:
-        self.id: int | None = None
+    def __init__(
+        self, edges: Sequence[float], time_s: float, still_s: float, parent: "Trail | None"
+    ) -> None:
+        self.id = 0
         """Given when it is confirmed."""
-        self.edges = list(edges)
+        self.edges = self.expected = list(edges)
         self.origin = self._place = tuple(edges)
         self.velocity = [0.0, 0.0]
         self.size = [edges[2] - edges[0], edges[3] - edges[1]]
         """Its usual width and height when alone."""
-        self.born_s = self.seen_s = self.moved_s = self.settled_s = self.alone_s = time_s
+        self.born_s = self.seen_s = self.distinct_s = time_s
+        self.moved_s = self.settled_s = time_s - still_s
         self.time_alone_s = 0.0
-        self.split_from = split_from
+        self.has_travelled = False
+        self.split_from = parent.id if parent and parent.id else None
         self.touching: tuple[int, ...] = ()
+        self.last_look: Image | None = None
+        """Its part of the picture when it was last seen, if it is held."""
 
-    def predict(self, step_s: float) -> list[float]:
+    @property
+    def area_px(self) -> float:
+        return self.size[0] * self.size[1]
+
+    def is_travelling(self, time_s: float) -> bool:
+        return self.has_travelled and time_s - self.settled_s < TRAVELLING_S
+
+    def slack_px(self, time_s: float) -> float:
+        part = SLACK_SHARE + HIDDEN_SLACK_SHARE * (time_s - self.seen_s)
+        return 1 + min(part, MOST_SLACK_SHARE) * max(self.size)
+
+    def predict(self, step_s: float) -> None:
         dx, dy = self.velocity[0] * step_s, self.velocity[1] * step_s
         left, top, right, bottom = self.edges
-        return [left + dx, top + dy, right + dx, bottom + dy]
+        self.expected = [left + dx, top + dy, right + dx, bottom + dy]
 
     def see(self, edges: Sequence[float], time_s: float, step_s: float, alone: bool) -> None:
-        rate = share(step_s, min(VELOCITY_S, time_s - self.born_s) * (1 if alone else 3))
+        age_s = time_s - self.born_s
+        rate = share(step_s, min(VELOCITY_S if alone else GROUP_VELOCITY_S, age_s))
+        # After a time out of sight, the surprise is that of the whole time.
+        span_s = time_s - self.seen_s
         for axis in (0, 1):
-            # Of the two edges, believe the one that does what was expected: the other may have
-            # gained or lost a piece.
-            low = (edges[axis] - self.edges[axis]) / step_s - self.velocity[axis]
-            high = (edges[axis + 2] - self.edges[axis + 2]) / step_s - self.velocity[axis]
-            jumped = abs(high - low) * step_s > 0.3 * self.size[axis]
-            self.velocity[axis] += rate * (min(low, high, key=abs) if jumped else (low + high) / 2)
-            if alone:
-                side = edges[axis + 2] - edges[axis]
-                memory_s = min(SIZE_S, (time_s - self.born_s) / 3)
-                self.size[axis] += share(step_s, memory_s) * (side - self.size[axis])
-        self.edges, self.seen_s = list(edges), time_s
+            low, high = edges[axis] - self.expected[axis], edges[axis + 2] - self.expected[axis + 2]
+            jumped = abs(high - low) > JUMP_SHARE * self.size[axis]
+            surprise = min(low, high, key=abs) if jumped else (low + high) / 2
+            self.velocity[axis] += rate * surprise / span_s
         if alone:
-            self.alone_s = time_s
+            rate = share(step_s, min(SIZE_S, age_s / 3))
+            self.size[0] += rate * (edges[2] - edges[0] - self.size[0])
+            self.size[1] += rate * (edges[3] - edges[1] - self.size[1])
+            self.distinct_s = time_s
             self.time_alone_s += step_s
-        if self._distance(self._place) > max(PLACE_SHARE * max(self.size), LEAST_PLACE_PX):
-            self._place, self.settled_s = tuple(edges), time_s
+        self.edges, self.seen_s = list(edges), time_s
+        self._note_place(time_s)
 
-    def as_track(self, identity: int, time_s: float, shape: tuple[int, ...]) -> Track:
+    def stay(self) -> None:
+        self.velocity = [0.0, 0.0]
+
+    def as_track(self, time_s: float, shape: tuple[int, ...]) -> Track:
         height, width = shape
         return Track(
-            identity,
+            self.id,
             to_box(self.edges, shape),
             (self.velocity[0] / width, self.velocity[1] / height),
             self.born_s,
@@ -68,8 +98,12 @@ class Trail:
             self.split_from,
         )
 
-    def _distance(self, other: Sequence[float]) -> float:
-        left, top, right, bottom = self.edges
-        return (
-            math.hypot(left + right - other[0] - other[2], top + bottom - other[1] - other[3]) / 2
-        )
+    def _note_place(self, time_s: float) -> None:
+        left, top, right, bottom = (a - b for a, b in zip(self.edges, self._place, strict=True))
+        room_px = max(PLACE_SHARE * max(self.size), LEAST_PLACE_PX)
+        if math.hypot(left + right, top + bottom) / 2 > room_px:
+            self._place = tuple(self.edges)
+            # A box that changes with no movement has only lost a ghost or a shadow.
+            if time_s - self.moved_s < TRAVELLING_S:
+                self.settled_s = time_s
+                self.has_travelled |= abs(common_shift(self.origin, self.edges)) > room_px

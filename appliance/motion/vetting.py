@@ -1,63 +1,184 @@
-"""Tells things from weather and light: a thing has an outline, lasts, and keeps moving."""
+"""Follows each blob until it proves to be a thing, by lasting and by getting somewhere."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from appliance.frame import Image
-from appliance.motion.background import Comparison
-from appliance.motion.blobs import Blobs, steepness
-from appliance.motion.edges import OUTWARD, Edges, Flags, areas, shared_areas, to_box
+from appliance.motion.blobs import Blobs
+from appliance.motion.clutter import Clutter
+from appliance.motion.edges import OUTWARD, Edges, Flags, areas, common_shift, shared_areas, to_box
 from appliance.motion.ignored import IgnoredArea
+from appliance.motion.residents import Residents
 
+# The least blob that can start something: 0.06% of the picture. Part of a known thing may be less.
 LEAST_NEW_PX = 12
 LEAST_KNOWN_PX = 6
-LEAST_STRENGTH = 1.6
-LEAST_SHARPNESS = 1.5
-PROOF_S = 0.15
+KNOWN_COVER = 0.3
+# A blob continues an earlier one if their boxes overlap so much. Rain and insects jump further.
+LIKENESS = 0.25
+# It is real when it has moved for this long, over three looks or more. A large one needs less.
+PROOF_S = 0.19
+LARGE_PX = 150
+# It is real no longer when it has not looked like a thing for this long.
+UNLIKE_S = 1.0
+# While traffic is passing, what comes in large over the border is believed at once.
+TRUST_S = 3.0
+# Among clutter it must be this many times the size of the clutter...
+OVER_CLUTTER = 2.0
+# ...or travel this far and long, with this much of its path in one direction.
+TRAVEL_PX = 10.0
+TRAVEL_S = 0.5
+STRAIGHT = 0.8
+# The path is remembered for about this long, and a mover covers at least this much of it.
+COURSE_S = 1.5
+PURPOSE_PX = 3.0
+
+
+@dataclass(slots=True)
+class Candidate:
+    edges: list[float]
+    area_px: float
+    looks: int = 1
+    moving_s: float = 0.0
+    unlike_s: float = 0.0
+    shift: complex = 0j
+    path_px: float = 0.0
+    real: bool = False
+    proven: bool = False
+    """It has travelled, as leaves and water do not."""
+
+    def continued(self, edges: list[float], area_px: float, step_s: float) -> "Candidate":
+        step, fade = common_shift(self.edges, edges), math.exp(-step_s / COURSE_S)
+        shift, path_px = fade * self.shift + step, fade * self.path_px + abs(step)
+        return Candidate(
+            edges,
+            area_px,
+            self.looks + 1,
+            self.moving_s,
+            self.unlike_s,
+            shift,
+            path_px,
+            self.real,
+            self.proven,
+        )
+
+    def has_gone(self, distance_px: float) -> bool:
+        return abs(self.shift) >= max(distance_px, STRAIGHT * self.path_px)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Verdict:
+    """One flag for each blob."""
+
+    things: Flags
+    """It looks like a thing in this frame."""
+    real: Flags
+    proven: Flags
+    likely: Flags
+    """It will be real if it goes on like this."""
+    travelling: Flags
 
 
 class Vetting:
-    def __init__(self, ignored: IgnoredArea) -> None:
+    def __init__(self, ignored: IgnoredArea, clutter: Clutter) -> None:
         self._ignored = ignored
-        self.forget()
+        self._clutter = clutter
+        self._candidates: list[Candidate] = []
+        self._edges: Edges = np.empty((0, 4))
+        self._traffic_s = -math.inf
 
-    @property
-    def has_candidates(self) -> bool:
-        return len(self._candidates) > 0
-
-    def forget(self) -> None:
-        self._candidates: Edges = np.empty((0, 4))
-        self._ages_s = np.empty(0)
+    def see_nothing(self, time_s: float) -> None:
+        if self._candidates:
+            self._replace([], self._edges[:0], time_s)
 
     def judge(
         self,
         blobs: Blobs,
-        edges: Edges,
-        seen: Comparison,
-        fresh: Image,
-        known: Edges,
+        things: Flags,
+        movers: Flags,
+        residents: Residents,
+        time_s: float,
         step_s: float,
-    ) -> Flags:
-        """Which blobs are real, given the boxes of what is known to be."""
-        real = np.zeros(blobs.count, bool)
-        if len(known):
-            shared = shared_areas(edges, known + OUTWARD)
-            smaller = np.minimum(areas(edges)[:, None], areas(known))
-            real = (shared > 0.3 * smaller).any(axis=1) & (blobs.areas >= LEAST_KNOWN_PX)
-        new = ~real & (blobs.areas >= LEAST_NEW_PX)
-        if new.any():
-            tolerance = blobs.sample(seen.tolerance)
-            strength = blobs.total(blobs.sample(seen.distance) / tolerance) / blobs.areas
-            steep = blobs.sample(steepness(seen.difference)) / tolerance
-            sharpness = blobs.total(steep * blobs.rim) / np.maximum(blobs.total(blobs.rim), 1)
-            moving = blobs.total(blobs.sample(fresh) > 0) >= 2
-            new &= (strength >= LEAST_STRENGTH) & (sharpness >= LEAST_SHARPNESS) & moving
-        for index in np.flatnonzero(new):
-            new[index] = not self._ignored.covers(to_box(edges[index], fresh.shape))
-        candidates = edges[new]
-        ages_s = np.zeros(len(candidates))
-        if len(candidates) and self.has_candidates:
-            near = shared_areas(candidates + OUTWARD, self._candidates + OUTWARD) > 0
-            ages_s = (near * (self._ages_s + step_s)).max(axis=1)
-        real[new] = ages_s >= PROOF_S
-        self._candidates, self._ages_s = candidates, ages_s
-        return real
+    ) -> Verdict:
+        """In this frame, `things` look right and `movers` are moving as well."""
+        edges, shape = blobs.edges, blobs.mask.shape
+        real = _lie_in(edges, residents.known) & (blobs.areas >= LEAST_KNOWN_PX)
+        familiar = _lie_in(edges, residents.familiar)
+        proven, likely, travelling = np.zeros((3, blobs.count), bool)
+        chosen = [
+            index
+            for index in (blobs.areas >= LEAST_NEW_PX).nonzero()[0].tolist()
+            if real[index]
+            or familiar[index]
+            or not self._ignored.covers(to_box(edges[index].tolist(), shape))
+        ]
+        candidates = self._continue(edges[chosen], blobs.areas[chosen].tolist(), step_s)
+        for index, candidate in zip(chosen, candidates, strict=True):
+            mover = bool(movers[index])
+            if candidate.looks > 1:
+                credit_s = min(step_s, PROOF_S / 2)
+                moving_s = candidate.moving_s + (credit_s if mover else -credit_s)
+                candidate.moving_s = min(max(moving_s, 0), 2 * TRAVEL_S)
+            self._note_travel(candidate, time_s)
+            usual_px = self._clutter.usual_area_px(candidate.edges, time_s)
+            stands_out = candidate.area_px > OVER_CLUTTER * usual_px
+            lasted = mover and candidate.moving_s >= self._proof_s(candidate, shape, time_s)
+            candidate.unlike_s = 0.0 if things[index] else candidate.unlike_s + step_s
+            stays = (candidate.real or familiar[index]) and candidate.unlike_s < UNLIKE_S
+            candidate.real = bool(
+                real[index] or candidate.proven or (stands_out and (stays or lasted))
+            )
+            real[index], proven[index] = candidate.real, candidate.proven
+            likely[index] = mover and stands_out
+            travelling[index] = candidate.moving_s > 0 and candidate.has_gone(PURPOSE_PX)
+        self._replace(candidates, edges[chosen], time_s)
+        return Verdict(things, real, proven, likely, travelling)
+
+    def _continue(self, edges: Edges, areas_px: list[int], step_s: float) -> list[Candidate]:
+        boxes = edges.tolist()
+        if not self._candidates or not boxes:
+            return [Candidate(box, area) for box, area in zip(boxes, areas_px, strict=True)]
+        now, before = edges + OUTWARD, self._edges + OUTWARD
+        shared = shared_areas(now, before)
+        likeness = shared / (areas(now)[:, None] + areas(before) - shared)
+        best = zip(likeness.argmax(axis=1).tolist(), likeness.max(axis=1).tolist(), strict=True)
+        return [
+            self._candidates[parent].continued(box, area, step_s)
+            if overlap >= (LIKENESS if area < LARGE_PX else LIKENESS / 2)
+            else Candidate(box, area)
+            for box, area, (parent, overlap) in zip(boxes, areas_px, best, strict=True)
+        ]
+
+    def _note_travel(self, candidate: Candidate, time_s: float) -> None:
+        far = candidate.has_gone(TRAVEL_PX)
+        if far and candidate.real and candidate.area_px >= LARGE_PX:
+            self._traffic_s = time_s
+        if far and candidate.moving_s >= TRAVEL_S:
+            candidate.proven = True
+        elif candidate.proven and not candidate.has_gone(PURPOSE_PX):
+            candidate.proven = self._clutter.is_calm(candidate.edges)
+
+    def _proof_s(self, candidate: Candidate, shape: tuple[int, ...], time_s: float) -> float:
+        if candidate.area_px < LARGE_PX:
+            return PROOF_S
+        left, top, right, bottom = candidate.edges
+        entering = min(left, top, shape[1] - right, shape[0] - bottom) == 0
+        if entering and time_s - self._traffic_s < TRUST_S:
+            return 0.0
+        return PROOF_S * math.sqrt(LARGE_PX / candidate.area_px)
+
+    def _replace(self, candidates: list[Candidate], edges: Edges, time_s: float) -> None:
+        """Whatever vanished without proving itself was clutter."""
+        least = KNOWN_COVER * areas(self._edges)[:, None]
+        lives = (shared_areas(self._edges, edges + OUTWARD) > least).any(axis=1)
+        for index in (~lives).nonzero()[0].tolist():
+            gone = self._candidates[index]
+            if not gone.proven and not (gone.real and self._clutter.is_calm(gone.edges)):
+                self._clutter.remember(gone.edges, gone.area_px, time_s)
+        self._candidates, self._edges = candidates, edges
+
+
+def _lie_in(edges: Edges, boxes: Edges) -> Flags:
+    least = KNOWN_COVER * np.minimum(areas(edges)[:, None], areas(boxes))
+    return np.asarray((shared_areas(edges, boxes + OUTWARD) > least).any(axis=1))

@@ -1,0 +1,50 @@
+"""Where the scene is restless: leaves, water, snow or a web."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from appliance.motion.edges import window
+from appliance.motion.picture import Mask, at_most, share
+
+# A pixel is restless when it has left the background this often in about so many seconds.
+RESTLESS_ONSETS = 3.5
+ONSETS_S = 5.0
+# A place is calm when no more than this share of its pixels are restless.
+CALM_SHARE = 0.1
+# A blob that came to nothing is remembered for so long, this far round it, up to this size.
+MEMORY_S = 8.0
+REACH_PX = 16
+MOST_PX = 100.0
+
+
+class Clutter:
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._onsets = np.zeros(shape, np.float32)
+        self._changed: Mask = np.zeros(shape, np.uint8)
+        self.calm: Mask = ~self._changed
+        # Logarithms that rise with time, so that nothing need be faded on each frame.
+        self._sizes = np.full(shape, -np.inf)
+
+    def update(self, changed: Mask, spared: Mask, step_s: float) -> None:
+        """Changes under `spared` are those of a thing, and do not count."""
+        self._onsets *= 1 - share(step_s, ONSETS_S)
+        cv2.add(self._onsets, (1.0,), self._onsets, changed & ~(self._changed | spared))
+        self._changed = changed
+        self.calm = at_most(self._onsets, RESTLESS_ONSETS)
+
+    def is_calm(self, edges: Sequence[float]) -> bool:
+        near = self.calm[window(edges, 4)]
+        return bool(np.count_nonzero(near) >= (1 - CALM_SHARE) * near.size)
+
+    def remember(self, edges: Sequence[float], area_px: float, time_s: float) -> None:
+        near = self._sizes[window(edges, REACH_PX)]
+        np.maximum(near, math.log(min(area_px, MOST_PX)) + time_s / MEMORY_S, out=near)
+
+    def usual_area_px(self, edges: Sequence[float], time_s: float) -> float:
+        """How large the blobs near here were that lately came to nothing."""
+        left, top, right, bottom = edges
+        size = self._sizes.item(int(top + bottom) // 2, int(left + right) // 2)
+        return math.exp(size - time_s / MEMORY_S)

@@ -1,0 +1,60 @@
+"""Tracks that share one region: which of them are really there, and where."""
+
+from collections.abc import Sequence
+
+from appliance.motion.association import Claim, are_stacked
+from appliance.motion.trail import Trail
+from appliance.observation import Hints
+
+# A track that has been alone for less than this was a piece of the one that it now touches.
+OWN_LIFE_S = 0.5
+# One that was born above or below the other, as legs are, takes longer to be believed.
+STACKED_LIFE_S = 2.0
+# A region this much wider or taller than its largest track holds more than that one.
+ROOM = 1.25
+# How long a mover is believed to be hidden in a region with no room for it.
+HIDDEN_IN_GROUP_S = 3.0
+# A track that has not moved for this long stays put while others pass.
+RESTING_S = 0.5
+
+
+def members(claim: Claim, hints: Hints, time_s: float) -> list[Trail]:
+    """The claim's tracks, oldest first, less those that were never things of their own."""
+    eldest, *others = sorted(claim.trails, key=lambda trail: trail.id not in hints.pin)
+    left, top, right, bottom = claim.edges
+    roomy = any(
+        side > ROOM * max(trail.size[axis] for trail in claim.trails)
+        for axis, side in enumerate((right - left, bottom - top))
+    )
+    kept = [eldest]
+    for trail in others:
+        stacked = trail.split_from == eldest.id and are_stacked(trail.origin, eldest.edges)
+        if trail.id in hints.pin or (
+            trail.id and trail.time_alone_s >= (STACKED_LIFE_S if stacked else OWN_LIFE_S)
+        ):
+            kept.append(trail)
+    for trail in kept:
+        if roomy or trail.id in hints.pin or time_s - trail.moved_s > RESTING_S:
+            trail.distinct_s = time_s
+    there = [trail for trail in kept if time_s - trail.distinct_s < HIDDEN_IN_GROUP_S]
+    return there or [max(kept, key=lambda trail: trail.area_px)]
+
+
+def arrange(group: Sequence[Trail], edges: Sequence[float], time_s: float) -> list[list[float]]:
+    """A box for each: its usual size, inside the region, with the outermost at its edges."""
+    boxes = [list(trail.expected) for trail in group]
+    resting = [time_s - trail.moved_s > RESTING_S for trail in group]
+    for axis in (0, 1):
+        low, high = edges[axis], edges[axis + 2]
+        sides = [min(trail.size[axis], high - low) for trail in group]
+        starts = [(b[axis] + b[axis + 2] - side) / 2 for b, side in zip(boxes, sides, strict=True)]
+        ends = [start + side for start, side in zip(starts, sides, strict=True)]
+        first, last = starts.index(min(starts)), ends.index(max(ends))
+        if first != last:
+            starts[first], starts[last] = low, high - sides[last]
+        else:
+            starts[first], sides[first] = low, high - low
+        for box, start, side in zip(boxes, starts, sides, strict=True):
+            box[axis] = min(max(start, low), high - side)
+            box[axis + 2] = box[axis] + side
+    return [t.edges if rests else box for t, rests, box in zip(group, resting, boxes, strict=True)]

@@ -1,0 +1,148 @@
+"""Finds the real things in each picture of one view, and learns the rest as background."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from appliance.motion.background import Background, Comparison
+from appliance.motion.blobs import Blobs, close_gaps, despeckle
+from appliance.motion.clutter import Clutter
+from appliance.motion.edges import Edges, cover
+from appliance.motion.history import LEAST_MOVING_PX, History
+from appliance.motion.ignored import IgnoredArea
+from appliance.motion.looks import look_like_things
+from appliance.motion.outlines import Outlines
+from appliance.motion.picture import Mask, Plane, grow, trim
+from appliance.motion.residents import Residents
+from appliance.motion.upset import Upset
+from appliance.motion.vetting import LEAST_KNOWN_PX, LEAST_NEW_PX, Verdict, Vetting
+from appliance.observation import Hints, Track
+
+# Something new must move at its rim: a flicker inside a fixed outline is a screen or a lamp.
+LEAST_MOVING_RIM = 0.08
+# And this much of its rim must be edge that the background lacks.
+LEAST_OUTLINE = 0.3
+# How far a known thing may get between two looks.
+REACH_PX = 5
+# A blob this large is not taken for light.
+NOT_LIGHT_PX = 60
+# Change with no outline is learnt once it has been still for this long.
+FADE_AFTER_S = 0.2
+GHOST_AFTER_S = 0.4
+# While nothing differs, the light is measured this seldom.
+IDLE_LIGHT_S = 0.9
+
+
+class Segmenter:
+    def __init__(self, picture: Plane, ignored: IgnoredArea, time_s: float) -> None:
+        self._background = Background(picture)
+        self.history = History(picture)
+        self._upset = Upset(picture.shape)
+        self._clutter = Clutter(picture.shape)
+        self._vetting = Vetting(ignored, self._clutter)
+        self._residents = Residents(self._clutter, picture.shape)
+        self._nothing: Mask = np.zeros(picture.shape, np.uint8)
+        self._time_s = self._light_s = time_s
+        self._ghosts_s = -math.inf
+        self._clear()
+
+    def update(self, picture: Plane, tracks: Sequence[Track], hints: Hints, time_s: float) -> None:
+        step_s, self._time_s = time_s - self._time_s, time_s
+        residents = self._residents
+        residents.update(tracks, hints, self._proven, self.foreground, time_s)
+        seen, changed = self._compare(picture, step_s)
+        self._clear()
+        spared = quiet = residents.held
+        kept = residents.silhouettes & residents.held
+        differs = cv2.countNonZero(changed) >= LEAST_KNOWN_PX
+        if differs:
+            outlines = Outlines(
+                seen, changed, residents.solid | ~self.history.still_for(GHOST_AFTER_S)
+            )
+            blobs = Blobs(close_gaps(despeckle(outlines.things)))
+            verdict = self._judge(blobs, seen, outlines, step_s)
+            loose = changed & ~outlines.things
+            spared, kept, quiet = self._protect(blobs, verdict, changed, loose)
+            self._erase(seen, outlines, loose, step_s)
+        else:
+            self._vetting.see_nothing(time_s)
+        self._clutter.update(seen.changed, spared, step_s)
+        if self._upset.doubted is not None:
+            self.is_curious = True
+            return
+        self._background.learn(seen, step_s, kept, quiet)
+        if differs or time_s - self._light_s >= IDLE_LIGHT_S:
+            self._background.follow_light(seen, self._occupied, time_s - self._light_s)
+            self._light_s = time_s
+
+    def _clear(self) -> None:
+        self.foreground: Mask = self._nothing
+        self.regions: Edges = np.empty((0, 4))
+        self.has_movement = False
+        self.is_curious = False
+        """Something may be starting, and the next frame would tell."""
+        self._proven = self.regions
+        self._occupied: Mask | None = None
+
+    def _compare(self, picture: Plane, step_s: float) -> tuple[Comparison, Mask]:
+        """Also gives the change that is worth a look, which leaves out any upset."""
+        seen = self._background.compare(picture, self._occupied)
+        self.history.update(seen, step_s)
+        changed, reach = despeckle(seen.changed), self._nothing
+        if len(self._residents.known) or len(self.regions):
+            reach = cover(np.vstack([self._residents.known, self.regions]), reach.shape, REACH_PX)
+        if self._upset.has_settled(changed, self.history.fresh, reach, self._time_s):
+            self._background.rebase(seen, grow(self._residents.silhouettes, 1))
+            seen = self._background.compare(picture, self._occupied)
+            self.history.restart(seen)
+            changed = despeckle(seen.changed)
+        elif self._upset.doubted is not None:
+            changed = changed & (reach | ~grow(self._upset.doubted, 4))
+        return seen, changed
+
+    def _judge(self, blobs: Blobs, seen: Comparison, outlines: Outlines, step_s: float) -> Verdict:
+        fresh = blobs.under(self.history.fresh)
+        moving = blobs.total(fresh) >= LEAST_MOVING_PX
+        things = look_like_things(blobs, seen, outlines)
+        movers = things & moving & (blobs.along_rim(fresh) >= LEAST_MOVING_RIM)
+        movers &= blobs.along_rim(blobs.under(outlines.edges)) >= LEAST_OUTLINE
+        verdict = self._vetting.judge(blobs, things, movers, self._residents, self._time_s, step_s)
+        self.foreground = blobs.paint(verdict.real)
+        self.regions, self._proven = blobs.edges[verdict.real], blobs.edges[verdict.proven]
+        self.has_movement = bool((verdict.real & moving).any())
+        self.is_curious = bool((verdict.likely | (movers & verdict.travelling)).any())
+        return verdict
+
+    def _protect(
+        self, blobs: Blobs, verdict: Verdict, changed: Mask, loose: Mask
+    ) -> tuple[Mask, Mask, Mask]:
+        """Where changes are not clutter, are not background, and are not noise."""
+        residents, calm = self._residents, self._clutter.calm
+        spared = residents.held | cover(blobs.edges[verdict.travelling], calm.shape, 2)
+        things = blobs.paint(verdict.real | verdict.likely) | (changed & residents.solid)
+        things = trim(grow(things | (residents.silhouettes & residents.held), 7), 5)
+        # Whatever is not learnt has no say in the light, or errors there would add up.
+        self._occupied = things | grow(blobs.paint(blobs.areas >= NOT_LIGHT_PX), 2)
+        kept = things & (spared | calm)
+        unsure = calm & (
+            residents.kept
+            | grow(loose | blobs.paint((blobs.areas >= LEAST_NEW_PX) & verdict.things), 1)
+        )
+        return spared, kept, spared | kept | unsure | grow(trim(loose, 2), 6)
+
+    def _erase(self, seen: Comparison, outlines: Outlines, loose: Mask, step_s: float) -> None:
+        """Takes light, ghosts and parked things into the background."""
+        residents, background = self._residents, self._background
+        unclaimed = ~residents.solid
+        background.fade(seen, loose & unclaimed & self.history.still_for(FADE_AFTER_S), step_s)
+        if len(self.regions) and self._time_s - self._ghosts_s >= GHOST_AFTER_S / 2:
+            self._ghosts_s = self._time_s
+            still = self.history.still_for(GHOST_AFTER_S)
+            if cv2.countNonZero(still & self.foreground) >= LEAST_KNOWN_PX:
+                background.absorb(
+                    seen, grow(outlines.ghosts(self.foreground, still, residents.solid), 1)
+                )
+        if residents.parked is not None:
+            background.absorb(seen, residents.parked)

@@ -1,0 +1,57 @@
+"""Notices when much of the picture changes at a stroke and then stays so.
+
+A lamp, the change to infrared and a smeared frame do that. Things arrive by degrees, and move on.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from appliance.motion.picture import Mask, grow, trim
+
+LEAST_SHARE = 0.02
+# The middle 70% of the change spans this share of the width, which a passing car does not.
+LEAST_WIDTH = 0.35
+# It has settled when this much of it is still there, and no more than this much is changing.
+STAYING_SHARE = 0.6
+STIRRING_SHARE = 0.1
+LONGEST_DOUBT_S = 0.7
+# After a false alarm none is raised for so long, or a busy road would be doubted for ever.
+REST_S = 0.5
+
+
+class Upset:
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.doubted: Mask | None = None
+        """A sudden change that has yet to show what it is."""
+        self._since_s = self._wrong_s = -math.inf
+        self._before: Mask = np.zeros(shape, np.uint8)
+
+    def has_settled(self, changed: Mask, fresh: Mask, reach: Mask, time_s: float) -> bool:
+        """`reach` is where known things could have got to."""
+        before, self._before = self._before, changed
+        if self.doubted is None:
+            enough = cv2.countNonZero(changed) >= LEAST_SHARE * changed.size
+            if enough and time_s - self._wrong_s > REST_S:
+                sudden = grow(trim(changed & fresh & ~(reach | grow(before, 1)), 1), 1)
+                if _is_widespread(sudden):
+                    self.doubted, self._since_s = sudden, time_s
+            return False
+        doubted = self.doubted & ~reach
+        size = cv2.countNonZero(doubted)
+        gone = cv2.countNonZero(doubted & changed) <= STAYING_SHARE * size
+        if not gone and cv2.countNonZero(doubted & fresh) < STIRRING_SHARE * size:
+            self.doubted = None
+            return True
+        if gone or time_s - self._since_s > LONGEST_DOUBT_S:
+            self.doubted, self._wrong_s = None, time_s
+        return False
+
+
+def _is_widespread(mask: Mask) -> bool:
+    if cv2.countNonZero(mask) < LEAST_SHARE * mask.size:
+        return False
+    mass = mask.sum(axis=0).cumsum()
+    left, right = np.searchsorted(mass, (0.15 * mass[-1], 0.85 * mass[-1]))
+    return bool(right - left >= LEAST_WIDTH * len(mass))

@@ -1,5 +1,6 @@
 """A camera's zones, lines, ignored areas and privacy masks, to the page and back to YAML."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,7 @@ def to_yaml(name: str, shapes: Mapping[str, Any]) -> str:
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"] if part != "[key]")
         raise ApplianceError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
-    document = {"cameras": {name: shapes_of(camera)}}
+    document = {"cameras": {name: _escaped(shapes_of(camera))}}
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
 
 
@@ -46,6 +47,15 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _escaped(value: Any) -> Any:
+    """In a value, though not in a key, the file takes `${NAME}` from the environment."""
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return re.sub(r"\$\{\w+\}", r"$\g<0>", value) if isinstance(value, str) else value
 
 
 def _window_text(window: Window) -> str:

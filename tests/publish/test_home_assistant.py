@@ -225,3 +225,10 @@ def test_an_unreadable_record_does_not_stop_discovery(tmp_path, content, is_kept
     record.write_text(content)
     assert len(Discovery(settings_for({"front": FRONT}), tmp_path).messages({})) == 2
     assert (record.read_text() == content) == is_kept
+
+
+def test_a_taught_sensor_stays_while_its_camera_starts(tmp_path):
+    settings = settings_for({"front": FRONT})
+    before = Discovery(settings, tmp_path).messages({"front": ["wave"]})
+    assert Discovery(settings, tmp_path).messages({}) == before
+    assert b"wave" not in Discovery(settings, tmp_path).messages({"front": []})[-1][1]

@@ -33,12 +33,21 @@ class Discovery:
         self._settings = settings
         self._path = folder / "home_assistant.json"
         self._may_write = True
-        self._announced = self._load()
+        self._announced: Announcements = {}
+        self._taught: dict[str, Sequence[str]] = {}
+        self._load()
 
     def messages(
         self, taught: Mapping[str, Sequence[str]], *, restarted: bool = False
     ) -> list[tuple[str, bytes]]:
-        """To publish in order, retained. `restarted`: Home Assistant has just said `online`."""
+        """To publish in order, retained. `restarted`: Home Assistant has just said `online`.
+
+        A camera that is missing from `taught` is still starting, and keeps the labels it had.
+        """
+        taught = {
+            name: list(taught.get(name, self._taught.get(name, ())))
+            for name in self._settings.cameras
+        }
         wanted = self._wanted(taught) if self._settings.mqtt.home_assistant else {}
         everything = dict(wanted)
         for topic, old in self._announced.items():
@@ -49,7 +58,7 @@ class Discovery:
             for topic in everything
             for payload in _steps(everything[topic], wanted.get(topic), restarted)
         ]
-        self._remember(wanted if restarted else everything)
+        self._remember(wanted if restarted else everything, taught)
         return messages
 
     def _wanted(self, taught: Mapping[str, Sequence[str]]) -> Announcements:
@@ -63,7 +72,7 @@ class Discovery:
                 "model": "Camera",
                 "via_device": _unique_id(root),
             }
-            entities = camera_entities(root, name, camera, settings.mqtt, taught.get(name, ()))
+            entities = camera_entities(root, name, camera, settings.mqtt, taught[name])
             wanted |= self._announcement(f"{root}/{name}", device, entities)
         return wanted
 
@@ -82,28 +91,29 @@ class Discovery:
             }
         }
 
-    def _load(self) -> Announcements:
+    def _load(self) -> None:
         try:
             stored = json.loads(self._path.read_bytes())
             if stored["version"] <= FORMAT_VERSION:
-                return {
+                self._taught = dict(stored["taught"])
+                self._announced = {
                     topic: {**payload, "components": dict(payload["components"])}
                     for topic, payload in stored["announced"].items()
                 }
+                return
             self._may_write = False
             problem = "a newer release wrote it"
         except FileNotFoundError:
-            return {}
+            return
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             problem = "it cannot be read"
         _log.warning("%s: %s; delete old entities in Home Assistant by hand", self._path, problem)
-        return {}
 
-    def _remember(self, announced: Announcements) -> None:
+    def _remember(self, announced: Announcements, taught: Mapping[str, Sequence[str]]) -> None:
         if announced == self._announced or not self._may_write:
             return
-        self._announced = announced
-        stored = {"version": FORMAT_VERSION, "announced": announced}
+        self._announced, self._taught = announced, dict(taught)
+        stored = {"version": FORMAT_VERSION, "announced": announced, "taught": taught}
         try:
             write_atomically(self._path, json.dumps(stored).encode())
         except OSError as error:

@@ -1,0 +1,43 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from appliance.config import CameraSettings, load
+from appliance.errors import ApplianceError, ConfigError
+from appliance.web.shapes import shapes_of, to_yaml
+
+TRIANGLE = [[0, 0], [1, 0], [0.333, 1]]
+NAMES = st.sampled_from(
+    ["on", "null", "007", "a: b", "it's", "a${HOME}", "<<", "é, [x]", "!a", "~"]
+)
+SCHEDULES = st.sampled_from(["fri-mon 19:00-06:00", "sat-sun", "08:30-24:00", "tue 07:00-07:00"])
+
+
+@given(NAMES, NAMES, st.lists(SCHEDULES, max_size=2))
+def test_the_yaml_loads_as_the_same_shapes(tmp_path_factory, camera, name, schedule):
+    zone = {"polygon": TRIANGLE, "schedule": schedule, "loitering": 2.5, "kinds": []}
+    given = {
+        "zones": {name: zone},
+        "lines": {name: {"from": [0.5, 0], "to": [0.5, 1], "names": {"left": name}}},
+        "ignore": [TRIANGLE, TRIANGLE],
+        "privacy": [TRIANGLE],
+    }
+    settings = CameraSettings.model_validate({"source": "webcam", **given})
+    path = tmp_path_factory.mktemp("shapes") / "appliance.yaml"
+    path.write_text(to_yaml(camera, shapes_of(settings)) + "    source: webcam\n")
+    assert load(path).cameras == {camera: settings}
+
+
+def test_a_shape_that_would_not_load_is_named():
+    with pytest.raises(ApplianceError, match=r"zones\.a\.polygon: these points lie on one line"):
+        to_yaml("front", {"zones": {"a": {"polygon": [[0, 0], [0.5, 0.5], [1, 1]]}}})
+
+
+@pytest.mark.parametrize(
+    "web", ["{host: 0.0.0.0}", "{names: cam.example.com}", "{host: '::', password: ''}"]
+)
+def test_a_page_for_other_machines_needs_a_password(tmp_path, web):
+    path = tmp_path / "appliance.yaml"
+    path.write_text(f"web: {web}\ncameras: {{a: {{source: webcam}}}}")
+    with pytest.raises(ConfigError, match=r":1: web: .*password"):
+        load(path)

@@ -1,6 +1,6 @@
 """Frames in, events out. No thread, clock, file or socket: the frames decide everything."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 
 from appliance.config.camera import CameraSettings
@@ -21,13 +21,15 @@ class Pipeline:
         scheduler: Scheduler,
         detectors: Sequence[Detector],
         timezone: tzinfo,
+        on_events: Callable[[list[Event]], None] | None = None,
     ) -> None:
-        self._gate = Gate()
+        self._gate = Gate(ignore=settings.ignore)
         self._tracker = Tracker(ignore=settings.ignore)
         self.scheduler = scheduler
         self._detectors = detectors
         self.ledger = Ledger(settings)
         self._timezone = timezone
+        self._on_events = on_events
         self._hints = Hints()
         self.observation: Observation | None = None
         """Of the last frame that was analysed."""
@@ -52,7 +54,10 @@ class Pipeline:
             findings += report.findings
             if report.hints:
                 self._hints |= report.hints
-        return self.ledger.update(findings, frame.time_s, local_time)
+        events = self.ledger.update(findings, frame.time_s, local_time)
+        if events and self._on_events:
+            self._on_events(events)
+        return events
 
     def finish(self, ending: Ending, time_s: float) -> list[Event]:
         """Ends every open event. More frames may follow, as when a camera comes back."""

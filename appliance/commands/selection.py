@@ -38,7 +38,9 @@ def select_camera(config: Path | None, camera: str | None, state: Path | None) -
             raise UsageError("--camera names a camera of a configuration; give --config FILE too")
         name = state.resolve().name if state else "camera"
         timezone = tzlocal.get_localzone()
-        return Selection(gethostname(), name, CameraSettings.defaults(), timezone, state, bool(state))
+        return Selection(
+            gethostname(), name, CameraSettings.defaults(), timezone, state, bool(state)
+        )
     settings = load(config, check_files=False)
     name = camera_named(settings, camera)
     folder = state or settings.state_dir / name

@@ -13,7 +13,7 @@ from appliance.accelerators.tflite import TfliteGraph
 from appliance.inference import model
 
 BUILDS_SLOWLY = False
-GUIDE = "docs/boards/coral.md"
+GUIDE = "docs/coral.md"
 LIBRARY = "libedgetpu.so.1"
 # libedgetpu is built against one release of TensorFlow, and tflite-runtime is what matches it.
 RUNTIMES = ("tflite_runtime", "ai_edge_litert")

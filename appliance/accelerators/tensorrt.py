@@ -18,7 +18,7 @@ from appliance.inference.accelerator import Embedding, State
 from appliance.storage import make_private_folder
 
 BUILDS_SLOWLY = True
-GUIDE = "docs/boards/jetson.md"
+GUIDE = "docs/jetson.md"
 PROVIDER = "TensorrtExecutionProvider"
 # A Jetson's GPU shares its memory with everything else, and this network needs little.
 WORKSPACE_BYTES = 256 * 2**20

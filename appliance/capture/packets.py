@@ -22,7 +22,8 @@ class Coding:
         self.has_only_key_frames = stream.codec_context.codec.intra_only
         self.template: av.VideoStream | None = None
         """What to give `add_stream_from_template`, where the packets can go into a clip."""
-        if self.name in CLIP_CODECS:
+        # A stream joined between key frames may not have said its size yet.
+        if self.name in CLIP_CODECS and self.decoder.width:
             holder = av.open(io.BytesIO(), "w", "mp4")
             self.template = holder.add_stream_from_template(stream, opaque=True)
 

@@ -1,7 +1,9 @@
 """From a file to settings, or to a list of everything that is wrong with it."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -28,8 +30,13 @@ _EXPECTED = {
 }
 
 
-def load(path: Path, *, check_files: bool = True) -> Settings:
-    """`check_files` is off for work on recordings, which opens none of the files named inside."""
+def load(
+    path: Path, *, check_files: bool = True, complete: Callable[[Any], Any] = lambda given: given
+) -> Settings:
+    """`check_files` is off for work on recordings, which opens none of the files named inside.
+
+    `complete` may fill in what the file leaves out.
+    """
     try:
         document = Document(_content(path))
     except UnreadableError as error:
@@ -37,7 +44,7 @@ def load(path: Path, *, check_files: bool = True) -> Settings:
     faults = document.faults
     context = {"folder": path.absolute().parent, "check_files": check_files}
     try:
-        settings = Settings.model_validate(document.value, context=context)
+        settings = Settings.model_validate(complete(document.value), context=context)
     except ValidationError as error:
         explained = {fault.location for fault in faults if "repeated" not in fault.problem}
         found = [_fault(details, document) for details in error.errors()]

@@ -1,0 +1,98 @@
+"""`appliance demo`: the service, a broker and a subscriber in one process."""
+
+import signal
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from appliance.config import CameraSettings, Settings, load
+from appliance.demo.broker import HOST, embedded_broker, free_port
+from appliance.demo.scene import write_scene
+from appliance.errors import UsageError
+from appliance.fleet.lines import printable
+from appliance.fleet.listener import Listener
+from appliance.service import logs
+from appliance.service.service import Service
+
+NAME = "demo"
+"""Of the device and of its camera."""
+# Not 1883, where a broker that is restarting would lose its clients to this one.
+_BROKER_PORT = 18830
+_PAGE_PORT = 8080
+
+
+def demo(source: str | None, config: Path | None) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logs.set_up()
+    with suppress(KeyboardInterrupt), ExitStack() as parts:
+        folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="appliance-demo-")))
+        broker_port = free_port(_BROKER_PORT)
+        settings = _settings(source, config, folder, broker_port)
+        if (settings.mqtt.host, settings.mqtt.port) == (HOST, broker_port):
+            parts.enter_context(embedded_broker(broker_port))
+        listener = parts.enter_context(Listener(settings.mqtt))
+        parts.callback(_print_arrivals, listener, settings, 0.5)
+        service = parts.enter_context(Service(settings))
+        page = f" The page is at {service.page_url}" if service.page_url else ""
+        _say(f"The broker is at {settings.mqtt.host}:{settings.mqtt.port}.{page}\nCtrl-C stops.")
+        while True:
+            _print_arrivals(listener, settings, service.tick())
+
+
+def _settings(source: str | None, config: Path | None, folder: Path, broker_port: int) -> Settings:
+    def complete(given: Any) -> Any:
+        given = given or {}
+        if not isinstance(given, dict) or not isinstance(given.get("cameras") or {}, dict):
+            return given
+        cameras = given.get("cameras") or {NAME: None}
+        own = cameras.get(NAME) or {}
+        if (source or NAME in cameras) and isinstance(own, dict):
+            if source:
+                own = own | {"source": _checked(source)}
+            elif "source" not in own:
+                own = _simulated(folder) | own
+            cameras = cameras | {NAME: own}
+        defaults = {
+            "device": NAME,
+            "state_dir": folder / "state",
+            "mqtt": {"host": HOST, "port": broker_port, "home_assistant": False},
+            "web": {"port": free_port(_PAGE_PORT)},
+        }
+        return defaults | given | {"cameras": cameras}
+
+    return load(config, complete=complete) if config else Settings.model_validate(complete(None))
+
+
+def _checked(source: str) -> str | Path:
+    """A file is found from here, and not from the configuration's folder."""
+    try:
+        parsed = CameraSettings.model_validate({"source": source}).source
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ").partition("; a relative")
+        raise UsageError(f"SOURCE: {problem[0]}") from None
+    return parsed if isinstance(parsed, Path) else source
+
+
+def _simulated(folder: Path) -> dict[str, Any]:
+    _say("Playing a simulated scene: someone walks in, falls, gets up and leaves.")
+    write_scene(path := folder / "simulated.mp4")
+    return {"source": path, "loop": True}
+
+
+def _print_arrivals(listener: Listener, settings: Settings, seconds: float) -> None:
+    until_s = time.monotonic() + seconds
+    while (left_s := until_s - time.monotonic()) > 0:
+        for topic, payload in listener.take(left_s):
+            device, *_, subject = topic.split("/")
+            if device == settings.device and subject in ("events", "available"):
+                text = "".join(map(printable, payload.decode(errors="replace")))
+                print(f"{settings.mqtt.prefix}/{topic} {text}", flush=True)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,50 @@
+"""A broker inside this process, on loopback."""
+
+import asyncio
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from appliance.errors import ApplianceError
+
+HOST = "127.0.0.1"
+_PATIENCE_S = 10.0
+
+
+def free_port(preferred: int) -> int:
+    try:
+        listener = socket.create_server((HOST, preferred))
+    except OSError:
+        listener = socket.create_server((HOST, 0))
+    with listener:
+        return int(listener.getsockname()[1])
+
+
+@contextmanager
+def embedded_broker(port: int) -> Iterator[None]:
+    try:
+        from amqtt.broker import Broker
+    except ImportError:
+        raise ApplianceError(
+            "the demo's broker is not installed; run scripts/demo, or pip install '.[demo]'"
+        ) from None
+
+    async def start() -> Broker:
+        listeners = {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}}
+        plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+        broker = Broker({"listeners": listeners, "plugins": plugins})
+        await broker.start()
+        return broker
+
+    # It complains of every client that tries MQTT 5 first.
+    for name in ("amqtt", "transitions"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
+    broker = asyncio.run_coroutine_threadsafe(start(), loop).result(_PATIENCE_S)
+    try:
+        yield
+    finally:
+        asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result(_PATIENCE_S)

@@ -1,0 +1,1 @@
+"""Each module has `measure(quick)`, which returns its figures."""

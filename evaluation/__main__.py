@@ -1,0 +1,3 @@
+from evaluation.running import command_for
+
+command_for("evaluation")()

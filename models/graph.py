@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 
 Weights = NDArray[np.float32]
 
-STAGES = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
+STAGES = (
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+)
 """MobileNetV2's: expansion, channels, blocks and stride."""
 STEM_CHANNELS = 32
 INPUT_SCALE = 1 / 64

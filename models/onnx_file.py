@@ -53,7 +53,9 @@ def to_onnx(graph: Graph) -> bytes:
     writer, side, channels = _Writer(), graph.size_px, 3
     inputs, outputs = [_value(CROP, side, side, channels)], []
     tensor = writer.node("Transpose", CROP, perm=[0, 3, 1, 2])
-    tensor = writer.node("Mul", writer.node("Sub", tensor, np.float32(128)), np.float32(INPUT_SCALE))
+    tensor = writer.node(
+        "Mul", writer.node("Sub", tensor, np.float32(128)), np.float32(INPUT_SCALE)
+    )
     states = iter(graph.states.items())
     for block in graph.blocks:
         branch = tensor

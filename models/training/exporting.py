@@ -54,8 +54,12 @@ def _known_answer(tflite: bytes, graph: Graph) -> list[float]:
     """Worked out apart from the accelerators, whose check it is."""
     interpreter = Interpreter(model_content=tflite)
     interpreter.allocate_tensors()
-    ends = {d["name"]: d for d in interpreter.get_input_details() + interpreter.get_output_details()}
-    state = {n: np.full(ends[n]["shape"], ends[n]["quantization"][1], np.int8) for n in graph.states}
+    ends = {
+        d["name"]: d for d in interpreter.get_input_details() + interpreter.get_output_details()
+    }
+    state = {
+        n: np.full(ends[n]["shape"], ends[n]["quantization"][1], np.int8) for n in graph.states
+    }
     for crop in model.known_crops(graph.size_px):
         for name, values in {model.CROP: (crop[None] ^ 128).view(np.int8), **state}.items():
             interpreter.set_tensor(ends[name]["index"], values)

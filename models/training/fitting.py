@@ -4,6 +4,7 @@ import copy
 import io
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -92,11 +93,8 @@ def _schedule(network: Network, optimizer: torch.optim.Optimizer, step: int) -> 
         group["lr"] = rate * group["boost"] * (_FOLDED_RATE if is_folded else 1)
 
 
-def _loss(network: Network, batch: Run, teacher: Network | None) -> Tensor:
-    crops, features, labels = map(torch.from_numpy, batch)
-    is_fast = torch.cpu._is_avx512_bf16_supported()
-    dtype = torch.bfloat16 if is_fast and not network.meter.rounds else torch.float32
-    groups = network.read(functional.dropout(network.embed(crops, dtype), _DROPOUT), features)
+def label_loss(groups: Sequence[Tensor], labels: Tensor) -> Tensor:
+    """How much probability falls outside the answers that each label allows."""
     total = torch.zeros(())
     for number, (logits, weight) in enumerate(zip(groups, _GROUP_WEIGHTS, strict=True)):
         first = WARM_SAMPLES - 1 if number else 0
@@ -105,6 +103,15 @@ def _loss(network: Network, batch: Run, teacher: Network | None) -> Tensor:
         missed = -logs.masked_fill(~allowed, -1e4).logsumexp(-1)
         smoothing = -_SMOOTHING * logs.mean(-1) * (allowed.sum(-1) == 1)
         total = total + weight * (missed + smoothing).mean()
+    return total
+
+
+def _loss(network: Network, batch: Run, teacher: Network | None) -> Tensor:
+    crops, features, labels = map(torch.from_numpy, batch)
+    is_fast = torch.cpu._is_avx512_bf16_supported()
+    dtype = torch.bfloat16 if is_fast and not network.meter.rounds else torch.float32
+    groups = network.read(functional.dropout(network.embed(crops, dtype), _DROPOUT), features)
+    total = label_loss(groups, labels)
     if teacher:
         with torch.no_grad():
             answers = teacher.read(teacher.embed(crops, dtype), features)

@@ -174,7 +174,9 @@ class Network(nn.Module):
         names = [("conv_stem", "bn1")]
         for shape in graph.block_shapes(self.recipe.stages):
             convs = ("pw", "dw", "pwl") if shape.hidden > shape.inputs else ("dw", "pw")
-            names += [(f"{shape.name}.conv_{c}", f"{shape.name}.bn{n}") for n, c in enumerate(convs, 1)]
+            names += [
+                (f"{shape.name}.conv_{c}", f"{shape.name}.bn{n}") for n, c in enumerate(convs, 1)
+            ]
         layers = [layer for block in self.blocks[:-1] for layer in block.layers]
         for layer, (conv, norm) in zip(layers, names, strict=True):
             layer.weight.copy_(known[f"{conv}.weight"].flip(2, 3))

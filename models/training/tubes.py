@@ -96,7 +96,11 @@ def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
     is_sure = moves and "_cm_" not in clip.name and clip.label != "no_fight"
     kind = "person" if is_sure else ""
     if clip.label == "fall_floor":
-        return label(kind, "fall", "low down") if 0.5 < part and clip.times_s[-1] - time_s < 1.2 else label(kind)
+        return (
+            label(kind, "fall", "low down")
+            if 0.5 < part and clip.times_s[-1] - time_s < 1.2
+            else label(kind)
+        )
     if clip.label in _FIGHTS:
         is_blow = clip.label == "fight" or 0.4 < part < 0.8
         return label(kind, "fight" if is_blow and moves else "fight other walk")

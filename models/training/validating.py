@@ -54,14 +54,23 @@ def validate(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> dict[str, f
 
     def area(action: str, source: str, label: str, against: Callable[[str, str], bool]) -> float:
         column = ACTIONS.index(action)
-        others = [p[column] for key, clips in peaks.items() if against(*key) for p in clips.values()]
+        others = [
+            p[column] for key, clips in peaks.items() if against(*key) for p in clips.values()
+        ]
         return area_under_curve([p[column] for p in peaks[source, label].values()], others)
 
     calm = {"walk", "run", "person", "no_fight"}
     return {
         "kind": float(np.mean([np.mean(answers) for answers in right.values()])),
         "filmed falls": area("fall", "hmdb51", "fall_floor", lambda _, label: label in calm),
-        "rendered falls": area("fall", "rendered", "fall", lambda s, n: s == "rendered" and n != "fall"),
-        "fights": area("fight", "surveillance_fights", "fight", lambda _, label: label in calm - {"walk", "run"}),
+        "rendered falls": area(
+            "fall", "rendered", "fall", lambda s, n: s == "rendered" and n != "fall"
+        ),
+        "fights": area(
+            "fight",
+            "surveillance_fights",
+            "fight",
+            lambda _, label: label in calm - {"walk", "run"},
+        ),
         "running": area("run", "hmdb51", "run", lambda _, label: label == "walk"),
     }

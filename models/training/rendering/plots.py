@@ -47,7 +47,13 @@ def _begin_as(routine: Routine, body: Array) -> None:
 
 def _sit(routine: Routine) -> None:
     pick, pace = routine.between, routine.between(0.35, 0.9)
-    routine.move("sit", pace, pose(pitch=pick(15, 40), bend=15, hip=75, knee=55, arm=25), ahead=-0.2, turn=pick(-60, 60))
+    routine.move(
+        "sit",
+        pace,
+        pose(pitch=pick(15, 40), bend=15, hip=75, knee=55, arm=25),
+        ahead=-0.2,
+        turn=pick(-60, 60),
+    )
     routine.move("sit", pace, _seated(routine), ahead=-0.2)
 
 
@@ -95,8 +101,12 @@ def stay_seated(rng: np.random.Generator) -> Plot:
     while routine.duration_s < 3:
         body = _seated(routine)
         if rng.random() < 0.4:
-            body = pose(pitch=pick(10, 40), roll=pick(-20, 20), bend=pick(15, 50), hip=110, knee=90, arm=70)
-        routine.move("work", pick(0.4, 1.2), body, turn=pick(-30, 30), aside=pick(-0.15, 0.15), loose=12)
+            body = pose(
+                pitch=pick(10, 40), roll=pick(-20, 20), bend=pick(15, 50), hip=110, knee=90, arm=70
+            )
+        routine.move(
+            "work", pick(0.4, 1.2), body, turn=pick(-30, 30), aside=pick(-0.15, 0.15), loose=12
+        )
         routine.rest(pick(0.2, 0.8), pick(3, 14), "work")
     return Plot([routine], seat, [("chair", seat), ("desk", seat)][: rng.integers(1, 3)])
 
@@ -106,9 +116,15 @@ def stoop(rng: np.random.Generator) -> Plot:
     pick, focus = routine.between, _place(routine)
     lean, squat = pick(45, 85), pick(90, 140)
     activity, body = [
-        ("bend", pose(pitch=lean, bend=pick(15, 45), hip=lean + 18, knee=pick(5, 45), arm=lean + 15)),
+        (
+            "bend",
+            pose(pitch=lean, bend=pick(15, 45), hip=lean + 18, knee=pick(5, 45), arm=lean + 15),
+        ),
         ("crouch", pose(pitch=pick(10, 45), bend=pick(5, 40), hip=squat * 0.9, knee=squat, arm=55)),
-        ("crouch", pose(pitch=pick(0, 40), bend=pick(5, 50), hip_l=110, hip_r=25, knee=105, arm=50)),
+        (
+            "crouch",
+            pose(pitch=pick(0, 40), bend=pick(5, 50), hip_l=110, hip_r=25, knee=105, arm=50),
+        ),
         ("crouch", pose(pitch=pick(65, 100), hip=pick(90, 125), knee=pick(95, 125), arm=90)),
     ][rng.choice(4, p=(0.4, 0.3, 0.15, 0.15))]
     seconds = pick(0.6, 1.4) + 0.6 * (body[4] > 60 and activity == "crouch")
@@ -159,12 +175,27 @@ def gesture(rng: np.random.Generator) -> Plot:
     pick, focus = routine.between, _place(routine)
     both = rng.random() < 0.5
     activity, pace, first, second = [
-        ("wave", 0.4, pose(wing_r=165, wing_l=165 * both, elbow=30), pose(wing_r=90, wing_l=90 * both)),
+        (
+            "wave",
+            0.4,
+            pose(wing_r=165, wing_l=165 * both, elbow=30),
+            pose(wing_r=90, wing_l=90 * both),
+        ),
         ("clap", 0.3, pose(arm=65, wing=-18, elbow=35), pose(arm=60, wing=pick(15, 60), elbow=35)),
         ("reach", 0.9, pose(arm_r=pick(80, 170), arm_l=140 * both, bend=-5), pose(bend=30, arm=50)),
         ("point", 0.8, pose(arm_r=90, elbow_r=3), pose(arm_r=pick(0, 90), twist=pick(-30, 30))),
-        ("jump", 0.3, pose(pitch=25, hip=60, knee=70, arm=-20), pose(lift=pick(0.1, 0.4), arm=pick(0, 150))),
-        ("work", 0.5, pose(bend=20, arm=40, elbow=70, twist=25), pose(bend=25, arm=30, elbow=40, twist=-20)),
+        (
+            "jump",
+            0.3,
+            pose(pitch=25, hip=60, knee=70, arm=-20),
+            pose(lift=pick(0.1, 0.4), arm=pick(0, 150)),
+        ),
+        (
+            "work",
+            0.5,
+            pose(bend=20, arm=40, elbow=70, twist=25),
+            pose(bend=25, arm=30, elbow=40, twist=-20),
+        ),
         ("stumble", 0.4, pose(pitch=pick(15, 35), bend=20, hip_l=70, knee=45, wing=50), pose()),
     ][rng.integers(7)]
     pace *= pick(0.75, 1.4)
@@ -182,7 +213,9 @@ def travel(rng: np.random.Generator) -> Plot:
         speed = rng.uniform(0.6, 1.7) if gait == "walk" else rng.uniform(2.2, 5.5)
         heading, (x, z) = rng.uniform(0, 2 * np.pi), rng.normal(0, 0.9 * (number > 0), 2)
         back = speed * 1.5
-        routine = Routine(rng, x - back * np.sin(heading), z - back * np.cos(heading), np.degrees(heading))
+        routine = Routine(
+            rng, x - back * np.sin(heading), z - back * np.cos(heading), np.degrees(heading)
+        )
         getattr(routine, gait)(3.0 + (gait == "walk"), speed)
         routines.append(routine)
     return Plot(routines, np.zeros(3))
@@ -216,12 +249,32 @@ def fight(rng: np.random.Generator) -> Plot:
         pace, drive, drift = pick(0.18, 0.36), pick(0.1, 0.5), pick(-0.3, 0.3)
         guard = pose(bend=pick(5, 30), arm=pick(10, 60), elbow=pick(40, 120), hip_l=25, knee=20)
         activity, blow = [
-            ("punch", pose(bend=20, twist=pick(-40, 40), hip_l=35, knee=20, **{f"arm_{hand}": pick(80, 130)})),
+            (
+                "punch",
+                pose(
+                    bend=20,
+                    twist=pick(-40, 40),
+                    hip_l=35,
+                    knee=20,
+                    **{f"arm_{hand}": pick(80, 130)},
+                ),
+            ),
             ("kick", pose(pitch=-15, wing=40, **{f"hip_{hand}": pick(50, 90)})),
             ("push", pose(pitch=18, arm=90, hip_l=45, knee_l=30)),
-            ("grapple", pose(pitch=pick(10, 45), roll=pick(-20, 20), arm=90, elbow=50, hip_l=55, knee=30)),
+            (
+                "grapple",
+                pose(pitch=pick(10, 45), roll=pick(-20, 20), arm=90, elbow=50, hip_l=55, knee=30),
+            ),
         ][rng.choice(4, p=(0.4, 0.15, 0.15, 0.3))]
-        hurt = pose(pitch=pick(-20, 25), roll=pick(-18, 18), bend=pick(0, 50), arm=70, elbow=90, hip_r=40, knee=30)
+        hurt = pose(
+            pitch=pick(-20, 25),
+            roll=pick(-18, 18),
+            bend=pick(0, 50),
+            arm=70,
+            elbow=90,
+            hip_r=40,
+            knee=30,
+        )
         for body, reply, share in ((blow, hurt, 1.0), (guard, guard, 0.3)):
             attacker.move(activity, pace, body, ahead=drive * share, aside=drift, loose=14)
             victim.move("recoil", pace, reply, ahead=-drive * share, aside=-drift, loose=14)

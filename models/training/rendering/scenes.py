@@ -50,9 +50,13 @@ def _through_a_lens(rng: np.random.Generator, pictures: Sequence[Image]) -> Imag
     filmed = []
     for number, picture in enumerate(pictures):
         if smear:
-            picture = cast(Image, cv2.addWeighted(picture, 0.8, pictures[max(number - 1, 0)], 0.2, 0))
+            picture = cast(
+                Image, cv2.addWeighted(picture, 0.8, pictures[max(number - 1, 0)], 0.2, 0)
+            )
         soft = cv2.GaussianBlur(picture, (3, 3), blur)
-        filmed.append(cv2.addWeighted(soft, 1, _noise()[rng.integers(61)], noise, 0, dtype=cv2.CV_8U))
+        filmed.append(
+            cv2.addWeighted(soft, 1, _noise()[rng.integers(61)], noise, 0, dtype=cv2.CV_8U)
+        )
     return np.stack(filmed)
 
 
@@ -128,7 +132,9 @@ def _people(rng: np.random.Generator, ground: Image) -> Scene:
     view = _view(rng, plot.focus, (2.2, 12) if write.__name__ == "travel" else (1.7, 6.5))
     if rng.random() < 0.12:
         x, z = plot.focus[:2] + rng.uniform((-2, 0.6), (2, 2.5))
-        routines.append(Routine(rng, x, z, rng.choice((90, 270))).walk(seconds, rng.uniform(0.6, 1.4)))
+        routines.append(
+            Routine(rng, x, z, rng.choice((90, 270))).walk(seconds, rng.uniform(0.6, 1.4))
+        )
     _furnish(rng, ground, view, plot.focus)
     for name, place in plot.furniture:
         solids.draw(ground, view, solids.furniture(rng, name), place)
@@ -163,7 +169,9 @@ def _things(rng: np.random.Generator, ground: Image) -> Scene:
     seconds, focus = 3.0, np.zeros(3)
     view = _view(rng, focus, (1.7, 4.5))
     _furnish(rng, ground, view, focus)
-    make = (things.pet, things.vacuum, things.clutter, None)[rng.choice(4, p=(0.45, 0.1, 0.25, 0.2))]
+    make = (things.pet, things.vacuum, things.clutter, None)[
+        rng.choice(4, p=(0.45, 0.1, 0.25, 0.2))
+    ]
     if make is None:
         return "lights", seconds, _lights(rng, ground)
     labels = [[label("other", "other", "low", "thing")]]

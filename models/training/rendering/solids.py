@@ -67,7 +67,9 @@ def vehicle(rng: np.random.Generator) -> list[Block]:
     if rng.random() < 0.25:
         length, roof, cabin, back = length * rng.uniform(1, 1.6), rng.uniform(0.7, 1.6), 0.85, -0.3
     shade = rng.uniform(8, 45)
-    blocks = [block(rng, (width * 1.08, 0.01, length), (*rng.normal(0, 0.15, 3) * (1, 0, 1),), shade)]
+    blocks = [
+        block(rng, (width * 1.08, 0.01, length), (*rng.normal(0, 0.15, 3) * (1, 0, 1),), shade)
+    ]
     wheels = _CORNERS[:4] * (width * 0.46, 0, length * 0.31)
     blocks += [block(rng, (0.22, 0.35, 0.4), at, 20, (1, 1.7)) for at in wheels]
     blocks.append(block(rng, (width, waist, length), (0, 0.25, 0), paint, (0.95, 0.94)))
@@ -76,7 +78,10 @@ def vehicle(rng: np.random.Generator) -> list[Block]:
     arches = wheels * (1.06, 1, 1) + (0, 0.3, 0)
     blocks += [block(rng, (0.03, 0.33, 0.7), at, 22, (1, 0.55)) for at in arches]
     sides = glass if roof < 1.1 else paint
-    size, taper = (width * 0.93, roof, length * cabin), (0.82, rng.uniform(0.45, 0.6) + 0.3 * (cabin > 0.8))
+    size, taper = (
+        (width * 0.93, roof, length * cabin),
+        (0.82, rng.uniform(0.45, 0.6) + 0.3 * (cabin > 0.8)),
+    )
     blocks.append(block(rng, size, (0, 0.25 + waist, back), sides, taper, paint * 1.1))
     return blocks
 

@@ -52,7 +52,9 @@ def pet(rng: np.random.Generator, seconds: float) -> Body:
         (at(0, legs, -half), at(0, legs + tail + 0.1 * np.sin(phase), -half - 0.65), 0.05),
     ]
     for x, z, shift in ((0.13, half, 0), (-0.13, half, 3), (0.13, -half, 3), (-0.13, -half, 0)):
-        rods.append((at(x, legs * 0.8, z), at(x, zero + 0.05, z + 0.3 * np.sin(phase + shift)), 0.075))
+        rods.append(
+            (at(x, legs * 0.8, z), at(x, zero + 0.05, z + 0.3 * np.sin(phase + shift)), 0.075)
+        )
     ends = np.stack([np.stack(rod[:2], axis=1) for rod in rods], axis=1)
     return _body(rng, ends * height, np.array([rod[2] for rod in rods]) * height, path)
 

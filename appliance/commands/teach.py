@@ -1,0 +1,151 @@
+"""`appliance teach`: new actions from a folder of clips for each label."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+from rich.text import Text
+
+from appliance.accelerators import open_accelerator
+from appliance.capture.errors import CaptureError
+from appliance.capture.video_file import VideoFile
+from appliance.config import CameraSettings
+from appliance.config.section import Name
+from appliance.errors import ApplianceError
+from appliance.frame import Frame
+from appliance.inference import taught
+from appliance.inference.examples import Example, Lesson, summarise
+from appliance.inference.fitting import OTHER, cross_validate, fit
+from appliance.inference.heads import ACTIONS, Heads
+
+MOST_LABELS = 20
+MOST_CLIPS = 200
+MOST_CLIP_S = 60.0
+MOST_TOTAL_S = 1200.0
+"""The clips are kept, at up to half a megabyte a second."""
+_ADVISED_CLIPS = 5
+_CONFUSED_SHARE = 0.25
+_NOT_CLIPS = {"thumbs.db", "desktop.ini"}
+_KEPT = "nothing was changed"
+
+
+def teach(folder: Path, state_folder: Path, settings: CameraSettings) -> None:
+    taught.refuse_newer(state_folder / taught.TAUGHT_FILE)
+    clips, faults = _find_clips(folder)
+    _stop_on(faults)
+    accelerator, everyday = open_accelerator("cpu"), Heads.shipped().everyday
+    examples: list[Example] = []
+    lessons: list[Lesson] = []
+    for label, path in track(clips, "Teaching", console=Console(stderr=True)):
+        try:
+            examples.append(Example.record(label, _frames(path)))
+        except CaptureError as error:
+            faults.append(str(error))
+            continue
+        if sum(example.times_s[-1] for example in examples) > MOST_TOTAL_S:
+            _stop_on([*faults, f"the clips last over {MOST_TOTAL_S / 60:.0f} minutes; use fewer"])
+        lessons.append(summarise(examples[-1], accelerator))
+        if not len(lessons[-1].summaries) and label != OTHER:
+            faults.append(f"{path}: nothing in it moves for long enough; replace or remove it")
+    _stop_on(faults)
+    lessons = [lesson for lesson in lessons if len(lesson.summaries)]
+    head = fit(lessons, everyday)
+    taught.save(state_folder, head, examples)
+
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    verdicts = cross_validate(lessons, everyday)
+    console.print(_table((*head.labels, OTHER), verdicts))
+    for advice in _advice(Counter(lesson.label for lesson in lessons), verdicts):
+        console.print(advice)
+    console.print(f"Taught {', '.join(head.labels)}; saved in {state_folder}.")
+    if "action" not in settings.events:
+        console.print('This camera reports no actions: add "action" to its events.')
+
+
+def _stop_on(faults: Sequence[str]) -> None:
+    if faults:
+        raise ApplianceError("\n".join([*faults, _KEPT]))
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Without the files that desktops leave behind."""
+    try:
+        return sorted(
+            path
+            for path in folder.iterdir()
+            if not path.name.startswith(".") and path.name.lower() not in _NOT_CLIPS
+        )
+    except OSError as error:
+        raise ApplianceError(f"cannot read {folder}: {error.strerror}; {_KEPT}") from None
+
+
+def _find_clips(folder: Path) -> tuple[list[tuple[str, Path]], list[str]]:
+    clips, faults = [], []
+    for entry in _entries(folder):
+        label = OTHER if entry.name.lower() == OTHER else entry.name
+        if not entry.is_dir():
+            faults.append(f"{entry}: put each clip in a folder named for its action")
+        elif fault := _label_fault(label):
+            faults.append(f"{entry}: {fault}")
+        elif paths := _entries(entry):
+            clips += [(label, path) for path in paths]
+        else:
+            faults.append(f"{entry}: this folder is empty; add clips or remove it")
+    labels = {label for label, _ in clips} - {OTHER}
+    if not labels and not faults:
+        faults.append(f"{folder}: no actions to teach; put clips in {folder / 'LABEL'}")
+    if len(labels) > MOST_LABELS or len(clips) > MOST_CLIPS:
+        faults.append(f"{folder}: teach at most {MOST_LABELS} actions from {MOST_CLIPS} clips")
+    return clips, faults
+
+
+def _label_fault(label: str) -> str | None:
+    if label != OTHER and label.lower() in ACTIONS:
+        return f'"{label.lower()}" is built in; give this action another name'
+    try:
+        TypeAdapter(Name).validate_python(label)
+    except ValidationError as error:
+        return error.errors()[0]["msg"].removeprefix("Value error, ")
+    return None
+
+
+def _frames(path: Path) -> Iterator[Frame]:
+    with VideoFile(path) as video:
+        for frame in video:
+            if frame.time_s > MOST_CLIP_S:
+                raise CaptureError(f"{path}: over {MOST_CLIP_S:.0f} s; cut it down to the action")
+            yield frame
+    if video.damage:
+        raise CaptureError(f"{path}: {video.damage}")
+
+
+def _table(labels: Sequence[str], verdicts: Counter[tuple[str, str]]) -> Table:
+    table = Table(caption="Each clip is judged by what the other clips teach.")
+    table.add_column("clips of", overflow="fold")
+    for label in labels:
+        table.add_column(Text(f"taken for {label}"), justify="right", overflow="fold")
+    for label in labels:
+        if any(row := [verdicts[label, verdict] for verdict in labels]):
+            table.add_row(Text(label), *map(str, row))
+    return table
+
+
+def _advice(clips: Counter[str], verdicts: Counter[tuple[str, str]]) -> Iterator[str]:
+    for first, second in combinations(sorted({*clips, OTHER}), 2):
+        mixed, both = (
+            verdicts[first, second] + verdicts[second, first],
+            clips[first] + clips[second],
+        )
+        if mixed >= _CONFUSED_SHARE * both:
+            yield (
+                f'"{first}" and "{second}" cannot be told apart: {mixed} of {both} clips were '
+                "taken for each other. Add clips, film closer, or merge them."
+            )
+    for label, count in clips.items():
+        if count < _ADVISED_CLIPS and label != OTHER:
+            yield f'"{label}" has {count} of the {_ADVISED_CLIPS} or more clips that it needs.'

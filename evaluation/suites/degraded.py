@@ -1,0 +1,21 @@
+"""What worse video costs in accuracy. It has no quick form: a subset is too coarse."""
+
+from evaluation.actions import Trial
+from evaluation.copies import DARK_AND_NOISY, TEN_A_SECOND
+from evaluation.figure import Figure
+
+
+def measure(quick: bool) -> list[Figure]:
+    if quick:
+        return []
+    clean = Trial().balanced()
+    return [
+        Figure(
+            f"{task}, {name}, points lost",
+            clean[task] - score,
+            at_most=5,
+            detail=f"{score:.1f}% against {clean[task]:.1f}%",
+        )
+        for name, change in (("grey, dark and noisy", DARK_AND_NOISY), ("10 fps", TEN_A_SECOND))
+        for task, score in Trial(change=change).balanced().items()
+    ]

@@ -1,0 +1,37 @@
+"""Falls and fights reported where there are none, and whether small slow video hides real ones."""
+
+from pathlib import Path
+
+from evaluation.actions import Trial, count, percent
+from evaluation.analysis import analyze
+from evaluation.copies import LIKE_UPCAM
+from evaluation.figure import Figure
+from models import splits
+
+_EVENTFUL = ("umn/test", "upcam/test")
+
+
+def _is_quick(video: Path) -> bool:
+    return video.stem in ("PETS09-S2L1", "HallAndMonitor", "test004", "indoor3")
+
+
+def measure(quick: bool) -> list[Figure]:
+    videos = [
+        scene.path
+        for scene in splits.scenes("test")
+        if not scene.path.parent.as_posix().endswith(_EVENTFUL)
+        and (not quick or _is_quick(scene.path))
+    ]
+    alarms = [
+        f"{event['label']} in {video.stem} at {event['offset']:.0f} s"
+        for video, analysis in analyze(videos).items()
+        for event in analysis.begun("action")
+    ]
+    detail = "; ".join([f"{len(videos)} files", *alarms])
+    figures = [Figure("falls and fights in uneventful scenes", len(alarms), None, 1, detail)]
+    if not quick:
+        marks = Trial(change=LIKE_UPCAM).falls()
+        found = marks["cam0"] + marks["cam1"]
+        name = "URFD falls found at 128x64 and 5 fps, %"
+        figures.append(Figure(name, percent(found), at_least=50, detail=count(found)))
+    return figures

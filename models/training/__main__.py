@@ -1,0 +1,51 @@
+"""Rebuilds the shipped model from the footage. If it is interrupted, run it again."""
+
+import shutil
+from pathlib import Path
+
+import click
+import cv2
+import torch
+
+from appliance.inference import model
+from evaluation.footage import DATA
+from models.training.ablations import BASE, ablate
+from models.training.preparing import prepare
+from models.training.recipe import Recipe
+from models.training.runs import train
+
+_ROOT = Path(__file__).parents[2]
+_VALIDATION_SHARDS = 1
+
+
+@click.command(help=__doc__)
+@click.option(
+    "--work",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=_ROOT / "build" / "training",
+    help="Where prepared footage and checkpoints are kept.",
+)
+@click.option("--ablations", is_flag=True, help="Make the card's table of experiments instead.")
+def main(work: Path, ablations: bool) -> None:
+    if not DATA.is_dir():
+        raise click.ClickException(f"no footage in {DATA}; set APPLIANCE_DATA to its folder")
+    cv2.setNumThreads(1)
+    torch.set_flush_denormal(True)
+    recipe = BASE if ablations else Recipe()
+    training = prepare(work, "train", recipe.rendered_shards)
+    validation = prepare(work, "validation", _VALIDATION_SHARDS)
+    if ablations:
+        for name, scores in ablate(training, validation, work / "runs"):
+            _report(name, scores)
+        return
+    run = work / "runs" / "shipped"
+    _report("shipped", train(recipe, training, validation, run))
+    for file in (model.TFLITE, model.ONNX, model.HEADS, model.SIDE_FILE):
+        shutil.copy(run / file.name, _ROOT / "models" / "shipped")
+
+
+def _report(name: str, scores: dict[str, float]) -> None:
+    click.echo(f"{name}: " + ", ".join(f"{key} {score:.3f}" for key, score in scores.items()))
+
+
+main()

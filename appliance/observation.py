@@ -65,6 +65,8 @@ class Recognition:
     actions: Mapping[str, float]
     """Probabilities by label; empty until the model has seen enough frames in a row."""
     embedding: NDArray[np.float32]
+    postures: Mapping[str, float] = field(default_factory=dict)
+    """Probabilities of `upright`, `low` and `down`; empty while `actions` is."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,7 +98,5 @@ def _why_no_device() -> str:
     if not nodes:
         return "no Edge TPU is attached; plug it into a USB 3 port, or load the gasket driver"
     if not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
-        return (
-            f"this user may not open {nodes[0]}; add it to the group plugdev (USB) or apex (PCIe)"
-        )
+        return f"this user may not open {nodes[0]}; add it to the group that owns it"
     return "the Edge TPU is busy or lacks power; stop what else uses it, or use a powered hub"

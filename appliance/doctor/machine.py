@@ -1,7 +1,7 @@
 """Checks the disk, the clock and the right to open devices."""
 
-import getpass
 import os
+import pwd
 import shutil
 import subprocess
 import tempfile
@@ -60,14 +60,38 @@ def check_clock(settings: Settings) -> Verdict:
 
 def check_permissions(settings: Settings) -> Iterator[Verdict]:
     nodes = _needed_nodes(settings)
+    if not nodes:
+        return
+    user = _service_user(settings.state_dir)
     barred: dict[str, Path] = {}
     for node in nodes:
-        if not os.access(node, os.R_OK | os.W_OK):
-            barred.setdefault(_permission_fix(node), node)
+        if not _may_open(user, node):
+            barred.setdefault(_permission_fix(user, node), node)
     for fix, node in barred.items():
-        yield Verdict("FAIL", "permissions", f"this user may not open {node}; {fix}")
-    if nodes and not barred:
-        yield Verdict("ok", "permissions", f"this user may open the {len(nodes)} devices it needs")
+        yield Verdict("FAIL", "permissions", f"{user.pw_name} may not open {node}; {fix}")
+    if not barred:
+        yield Verdict("ok", "permissions", f"{user.pw_name} may open the devices that it needs")
+
+
+def _service_user(state_dir: Path) -> pwd.struct_passwd:
+    """Root may open anything, so under sudo it is the state folder's owner who counts."""
+    uid = os.geteuid()
+    if uid == 0 and state_dir.is_dir():
+        uid = state_dir.stat().st_uid
+    try:
+        return pwd.getpwuid(uid)
+    except KeyError:
+        # A container may run as a bare number.
+        return pwd.struct_passwd((str(uid), "", uid, uid, "", "", ""))
+
+
+def _may_open(user: pwd.struct_passwd, node: Path) -> bool:
+    if user.pw_uid == os.geteuid():
+        return os.access(node, os.R_OK | os.W_OK)
+    command: list[str | Path] = ["test", "-r", node, "-a", "-w", node]
+    groups = os.getgrouplist(user.pw_name, user.pw_gid)
+    done = subprocess.run(command, user=user.pw_uid, group=user.pw_gid, extra_groups=groups)
+    return done.returncode == 0
 
 
 def _needed_nodes(settings: Settings) -> list[Path]:
@@ -82,10 +106,10 @@ def _needed_nodes(settings: Settings) -> list[Path]:
     return sorted(filter(os.path.exists, nodes))
 
 
-def _permission_fix(node: Path) -> str:
+def _permission_fix(user: pwd.struct_passwd, node: Path) -> str:
     with suppress(KeyError):
         if (group := node.group()) != "root":
-            return f"run `sudo usermod -aG {group} {getpass.getuser()}` and log in again"
+            return f"run `sudo usermod -aG {group} {user.pw_name}`, then restart or log in again"
     return "give it to a group of this user with a udev rule"
 
 

@@ -1,8 +1,10 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -121,6 +123,16 @@ def test_a_barred_device_names_the_group_to_join(tmp_path, monkeypatch):
     monkeypatch.setattr(type(tmp_path), "group", lambda _: "video")
     [verdict] = machine.check_permissions(settings_of())
     assert (verdict.grade, "usermod -aG video" in verdict.text) == ("FAIL", True)
+
+
+def test_under_sudo_the_owner_of_the_state_is_who_must_open_the_devices(tmp_path, monkeypatch):
+    if os.geteuid():
+        pytest.skip("needs root")
+    shutil.chown(tmp_path, "nobody")
+    monkeypatch.setattr(machine, "_needed_nodes", lambda _: [Path(os.devnull), tmp_path / "own"])
+    (tmp_path / "own").touch(0o600)
+    [verdict] = machine.check_permissions(settings_of(state_dir=tmp_path))
+    assert verdict.text.startswith(f"nobody may not open {tmp_path / 'own'};")
 
 
 @pytest.mark.parametrize(

@@ -5,19 +5,26 @@ from collections.abc import Sequence
 
 from appliance.frame import Frame
 from appliance.geometry import Polygon
-from appliance.motion.background import as_plane
 from appliance.motion.edges import to_box
 from appliance.motion.ignored import IgnoredArea
 from appliance.motion.picture import shrink
 from appliance.motion.segmenter import Segmenter
 from appliance.observation import Hints, Motion, Track
 
-# The least time between looks: up to 15 a second while anything moves, and 5 otherwise.
 BUSY_STEP_S = 0.06
-IDLE_STEP_S = 0.19
+# Looks fall on a grid in time, so that cameras of 10, 20 and 30 fps show the gate the same moments.
+BUSY_HZ = 10
+IDLE_HZ = 5
+# A timestamp may be rounded to just before its moment on the grid.
+EARLY_S = 0.01
 # After the last movement the gate stays open for so long, and keeps looking often for so long.
 HOLD_S = 0.8
 ALERT_S = 1.5
+
+
+def next_look_s(time_s: float, rate_hz: int = BUSY_HZ) -> float:
+    """After a look at this time, the first frame at or after the result gets the next."""
+    return (math.floor((time_s + EARLY_S) * rate_hz) + 1) / rate_hz - EARLY_S
 
 
 class Gate:
@@ -25,6 +32,7 @@ class Gate:
         self._ignored = IgnoredArea(ignore)
         self._view: Segmenter | None = None
         self._due_s = self._started_s = self._moved_s = -math.inf
+        self._is_alert = True
 
     def is_due(self, frame: Frame) -> bool:
         """Whether this frame is worth a look."""
@@ -33,14 +41,14 @@ class Gate:
     def update(self, frame: Frame, earlier_tracks: Sequence[Track], hints: Hints) -> Motion:
         small, time_s, view = shrink(frame), frame.time_s, self._view
         if not view or frame.after_break or hints.new_view or view.foreground.shape != small.shape:
-            view = self._view = Segmenter(as_plane(small), self._ignored, time_s)
+            view = self._view = Segmenter(small, self._ignored, time_s)
             self._started_s, self._moved_s = time_s, -math.inf
-        else:
-            view.update(as_plane(small), earlier_tracks, hints, time_s)
+        elif self._is_alert or not view.rests_through(small, time_s):
+            view.update(small, earlier_tracks, hints, time_s)
         if view.has_movement:
             self._moved_s = time_s
-        alert = view.is_curious or time_s - max(self._moved_s, self._started_s) < ALERT_S
-        self._due_s = time_s + (BUSY_STEP_S if alert else IDLE_STEP_S)
+        self._is_alert = view.is_curious or time_s - max(self._moved_s, self._started_s) < ALERT_S
+        self._due_s = next_look_s(time_s, BUSY_HZ if self._is_alert else IDLE_HZ)
         regions = tuple(to_box(edges, small.shape) for edges in view.regions.tolist())
         is_open = time_s - self._moved_s <= HOLD_S
         return Motion(is_open, regions, small, view.foreground, view.history.image)

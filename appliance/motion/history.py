@@ -31,8 +31,15 @@ class History:
         self.fresh = above(cast(Plane, change), seen.tolerance)
         cv2.accumulateWeighted(now, self._reference, share(step_s, DRIFT_S))
         cv2.copyTo(now, self.fresh, self._reference)
-        faded = cv2.subtract(self.image, (max(255 * step_s / FADE_S, 1.0),))
-        self.image = cast(Image, cv2.max(faded, self.fresh))
+        self.fade(step_s)
+        cv2.max(self.image, self.fresh, self.image)
+
+    def fade(self, step_s: float) -> None:
+        self.image = cast(Image, cv2.subtract(self.image, (max(255 * step_s / FADE_S, 1.0),)))
+
+    def unmoved(self, seen: Comparison) -> Plane:
+        """The picture that would show no movement, in the present light."""
+        return self._reference * seen.gain
 
     def still_for(self, duration_s: float) -> Mask:
         return at_most(self.image, 255 * (1 - duration_s / FADE_S))

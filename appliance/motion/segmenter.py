@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from appliance.motion.background import Background, Comparison
+from appliance.frame import Image
+from appliance.motion.background import Background, Comparison, as_plane
 from appliance.motion.blobs import Blobs, close_gaps, despeckle
 from appliance.motion.clutter import Clutter
 from appliance.motion.edges import Edges, cover
 from appliance.motion.history import LEAST_MOVING_PX, History
 from appliance.motion.ignored import IgnoredArea
+from appliance.motion.lookout import Lookout
 from appliance.motion.looks import look_like_things
 from appliance.motion.outlines import Outlines
 from appliance.motion.picture import Mask, Plane, grow, trim
@@ -33,10 +35,13 @@ FADE_AFTER_S = 0.2
 GHOST_AFTER_S = 0.4
 # While nothing differs, the light is measured this seldom.
 IDLE_LIGHT_S = 0.9
+# While nothing changes at all, a proper look is taken this seldom.
+REST_S = 0.95
 
 
 class Segmenter:
-    def __init__(self, picture: Plane, ignored: IgnoredArea, time_s: float) -> None:
+    def __init__(self, small: Image, ignored: IgnoredArea, time_s: float) -> None:
+        picture = as_plane(small)
         self._background = Background(picture)
         self.history = History(picture)
         self._upset = Upset(picture.shape)
@@ -44,15 +49,34 @@ class Segmenter:
         self._vetting = Vetting(ignored, self._clutter)
         self._residents = Residents(self._clutter, picture.shape)
         self._nothing: Mask = np.zeros(picture.shape, np.uint8)
-        self._time_s = self._light_s = time_s
+        self._time_s = self._light_s = self._looked_s = time_s
         self._ghosts_s = -math.inf
+        self._seen: Comparison | None = None
+        self._lookout: Lookout | None = None
         self._clear()
 
-    def update(self, picture: Plane, tracks: Sequence[Track], hints: Hints, time_s: float) -> None:
+    def rests_through(self, small: Image, time_s: float) -> bool:
+        """Whether this picture is so like the last that it needs no `update`."""
+        if self._seen is None:
+            return False
+        if self._lookout is None:
+            self._lookout = Lookout(self.history.unmoved(self._seen), self._seen.tolerance)
+        if self._lookout.sees_change(small):
+            return False
+        if time_s - self._looked_s >= REST_S:
+            # Only a picture with nothing new in it may stand for all those that were passed over.
+            self._time_s = self._looked_s
+            return False
+        self.history.fade(time_s - self._time_s)
+        self._time_s = time_s
+        return True
+
+    def update(self, small: Image, tracks: Sequence[Track], hints: Hints, time_s: float) -> None:
         step_s, self._time_s = time_s - self._time_s, time_s
         residents = self._residents
         residents.update(tracks, hints, self._proven, self.foreground, time_s)
-        seen, changed = self._compare(picture, step_s)
+        seen, changed = self._compare(as_plane(small), step_s)
+        self._seen, self._lookout, self._looked_s = seen, None, time_s
         self._clear()
         spared = quiet = residents.held
         kept = residents.silhouettes & residents.held

@@ -44,7 +44,7 @@ class Course:
 
     def features(self, time_s: float, side: float) -> NDArray[np.float32]:
         """As `FEATURES` lists them, relative to the window's side, and limited to about 2."""
-        x, y, width, height = self.boxes[self._index(time_s)]
+        _, y, width, height = self.boxes[self._index(time_s)]
         _, earlier_y, earlier_width, earlier_height = self.boxes[self._index(time_s - 1.0)]
         shape = math.log(width / height)
         values = (

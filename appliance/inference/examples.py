@@ -15,7 +15,7 @@ from appliance.inference.following import change_within, follow
 from appliance.inference.heads import Heads, Matrix
 from appliance.inference.ring import Ring
 from appliance.inference.stream import WARM_SAMPLES, Stream
-from appliance.motion.gate import BUSY_STEP_S
+from appliance.motion.gate import next_look_s
 
 # Tracks with less of the movement than this share of the busiest one's are bystanders.
 _MAIN_SHARE = 0.5
@@ -35,7 +35,7 @@ class Example:
         """Keeps what the pipeline could use: grey, small, and no faster than the gate looks."""
         aspect, times_s, jpegs = 1.0, cast(list[float], []), []
         for frame in frames:
-            if not times_s or frame.time_s - times_s[-1] >= BUSY_STEP_S:
+            if not times_s or frame.time_s >= next_look_s(times_s[-1]):
                 quality = cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY
                 jpegs.append(cv2.imencode(".jpg", Picture.of(frame).luma, quality)[1].tobytes())
                 times_s.append(frame.time_s)

@@ -10,6 +10,7 @@ import json
 import os
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -65,5 +66,5 @@ def known_crops(crop_px: int) -> list[Image]:
         np.dstack([ground + 90 * bar, 128 + 90 * (bar - before), 160 * (bar ^ before)]).astype(
             np.uint8
         )
-        for before, bar in zip(bars, bars[1:], strict=False)
+        for before, bar in pairwise(bars)
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from appliance.capture.video_file import VideoFile
 from appliance.frame import Image
 from appliance.geometry import Box
-from appliance.motion.gate import BUSY_STEP_S
+from appliance.motion.gate import next_look_s
 from models import splits
 from models.training.labels import UNKNOWN
 from models.training.store import Clip
@@ -21,13 +21,16 @@ _MOST_S = 900.0
 
 def filmed(source: str, split: splits.Split) -> Iterator[tuple[Clip, Image]]:
     for video in splits.scenes(split) if source == "scenes" else splits.actions(source, split):
+        if video.label == "hit":
+            # Mostly drums and hammers: neither fights nor sure to be calm.
+            continue
         clip = Clip(video.path.stem, source, video.label, [])
         foreground, pictures = splits.foreground(video.path), []
         with VideoFile(video.path) as frames:
             for number, frame in enumerate(frames):
                 if frame.time_s > _MOST_S:
                     break
-                if clip.times_s and frame.time_s - clip.times_s[-1] < BUSY_STEP_S:
+                if clip.times_s and frame.time_s < next_look_s(clip.times_s[-1]):
                     continue
                 height, width = frame.luma.shape
                 scale = min(_MOST_HEIGHT_PX / height, 1)

@@ -149,7 +149,7 @@ class Network(nn.Module):
         values = values.permute(0, 3, 1, 2)
         for block in self.blocks:
             values = block(values, crops.shape[1])
-        return self.meter(values.float().mean((2, 3))).unflatten(0, crops.shape[:2])
+        return self.meter(values.mean((2, 3)).float()).unflatten(0, crops.shape[:2])
 
     def read(self, embeddings: Tensor, features: Tensor) -> tuple[Tensor, ...]:
         """Logits for each group of labels."""

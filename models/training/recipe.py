@@ -21,8 +21,8 @@ class Recipe:
     runs_a_batch: int = 16
     run_samples: int = 7
     learning_rate: float = 1.5e-3
-    fold_after: float = 0.5
-    """The share of the steps after which batch norms are frozen, which halves a step's cost."""
+    freeze_after: float = 0.2
+    """The share of the steps after which the first blocks are fixed, which halves a step's cost."""
     quantize_after: float = 1.0
     """The share of the steps after which training rounds as int8 does."""
     distil_from: str = ""

@@ -71,7 +71,7 @@ class Variation:
         levels = 1 - levels if chance[4] < 0.15 else levels
         gain = rng.uniform(0.12, 0.5) if chance[5] < 0.2 else 1.0
         self._tones = (levels * 255 * gain).astype(np.uint8)
-        self._noise = rng.uniform(0, 6) * gain**0.3 if chance[6] < 0.45 else 0.0
+        self._noise = rng.uniform(0, 5) * gain**0.3 if chance[6] < 0.35 else 0.0
         self._grain = _noise(size_px)[int(chance[7] < 0.5)]
         self._shake_px = rng.uniform(0.1, 0.7) if chance[8] < (0.2 if is_rendered else 0.08) else 0
 

@@ -50,9 +50,15 @@ def tubes_of(clip: Clip) -> list[Tube]:
             elif clip.source == "scenes":
                 tube.labels.append(_in_scene(tube, time_s, box, moves, truth[time_s]))
             else:
-                tube.labels.append(_in_action(clip, time_s, is_main, moves))
+                is_scrap = clip.source == "hmdb51" and _is_scrap(tube, time_s)
+                tube.labels.append(_in_action(clip, time_s, is_main and not is_scrap, moves))
     found = [tube for tube in tubes.values() if len(tube.labels) >= 3]
     return found + _ideal(clip) + _background(clip)
+
+
+def _is_scrap(tube: Tube, time_s: float) -> bool:
+    """Films frame their subject large. A small track is a piece of it, or of a panning scene."""
+    return tube.course.window(time_s).side < (0.8 if "_cm_" in tube.clip.name else 0.45)
 
 
 def _from_truth(box: Box, truth: Truth) -> Label:
@@ -90,7 +96,7 @@ def _in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | N
 
 def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
     part = time_s / clip.times_s[-1]
-    is_eventful = clip.label in _FIGHTS or clip.label in ("fall_floor", "hit")
+    is_eventful = clip.label in _FIGHTS or clip.label == "fall_floor"
     if not is_main:
         return UNKNOWN if is_eventful else label(action=HARMLESS)
     is_sure = moves and "_cm_" not in clip.name and clip.label != "no_fight"
@@ -98,7 +104,7 @@ def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
     if clip.label == "fall_floor":
         return (
             label(kind, "fall", "low down")
-            if 0.5 < part and clip.times_s[-1] - time_s < 1.2
+            if part > 0.5 and clip.times_s[-1] - time_s < 1.2
             else label(kind)
         )
     if clip.label in _FIGHTS:
@@ -110,7 +116,6 @@ def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
         "run": ("run", "upright"),
         "running": ("run", "upright"),
         "jogging": ("run", "upright"),
-        "hit": ("", ""),
         "no_fight": (HARMLESS, _ON_FOOT),
         "sit": ("other", _ON_FOOT),
         "stand": ("other", _ON_FOOT),

@@ -150,7 +150,7 @@ def lie_on_bed(rng: np.random.Generator) -> Plot:
     else:
         body, shift = falls.lying(routine, -1, 0.42), {"turn": side * pick(50, 90)}
     routine.move("lie_down", pick(1.0, 2.4), body, ahead=-0.25, **shift)
-    bed = _place(routine) + (0, 0, 90 * ("aside" in shift))
+    bed = _place(routine) + np.array([0, 0, 90 * ("aside" in shift)])
     routine.rest(pick(0.6, 1.2), pick(0, 12))
     if rng.random() < 0.3:
         routine.move("lie_down", pick(0.7, 1.4), falls.lying(routine, -1, 0.42), loose=20)

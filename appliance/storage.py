@@ -4,6 +4,9 @@ import os
 import tempfile
 from pathlib import Path
 
+DEVICE_FOLDER = ".device"
+"""In the state folder, beside the cameras' own. No camera can have this name."""
+
 
 def make_private_folder(folder: Path) -> None:
     if not folder.is_dir():

@@ -11,19 +11,21 @@ from appliance.commands.selection import camera_named
 from appliance.config import Settings, load
 from appliance.errors import ApplianceError
 from appliance.events import Event
+from appliance.publish.attempts import random_client_id
 from appliance.publish.entry import Entry
 from appliance.publish.flow import Answer
-from appliance.publish.link import Connected, Link, random_client_id
+from appliance.publish.identity import base_topic
+from appliance.publish.link import Connected, Link
 from appliance.publish.outbox import Outbox
-from appliance.publish.publisher import DEVICE_FOLDER
 from appliance.publish.sender import Sender
 from appliance.service import control, pretend
+from appliance.storage import DEVICE_FOLDER
 
 
 def send_test_event(config_path: Path, label: str, camera: str | None) -> None:
     settings = load(config_path, check_files=False)
     camera = camera_named(settings, camera)
-    topic = f"{settings.mqtt.prefix}/{settings.device}/events"
+    topic = f"{base_topic(settings)}/events"
     if control.request(settings.state_dir / DEVICE_FOLDER, camera, label, 3 * pretend.PATIENCE_S):
         click.echo(f'The service sent a test "{label}", and the broker accepted it on {topic}.')
         return
@@ -40,7 +42,7 @@ def _send_directly(settings: Settings, camera: str, event: Event) -> None:
         closing(Outbox(None)) as outbox,
         closing(Link(settings.mqtt, random_client_id(), will_topic=None)) as link,
     ):
-        sender = Sender(outbox, link, f"{settings.mqtt.prefix}/{settings.device}")
+        sender = Sender(outbox, link, base_topic(settings))
 
         def deliver(event: Event, start: Entry | None) -> Entry:
             message = event.message(settings.device, camera, 0.0) | pretend.MARK

@@ -53,6 +53,15 @@ class Witness:
             return lambda: names
         return partial(self._take_snapshots, shown_events, frame, names)
 
+    def cut_clips(self) -> None:
+        """No more frames are coming for now."""
+        if self.clips:
+            self.clips.cut()
+
+    def close(self) -> None:
+        if self.clips:
+            self.clips.close()
+
     def _take_snapshots(self, events: Sequence[Event], frame: Frame, names: Names) -> Names:
         self._frames_allowed.release()
         try:

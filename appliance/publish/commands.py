@@ -1,9 +1,13 @@
 """Reads what the broker asks of a camera."""
 
 import json
+import logging
+from collections.abc import Container
 from dataclasses import dataclass
 
 from paho.mqtt.client import MQTTMessage
+
+log = logging.getLogger(__name__)
 
 MAX_COMMAND_BYTES = 1024
 TOPICS = ("+/armed/set", "+/feedback/set")
@@ -24,9 +28,20 @@ class MarkNormal:
 Command = Arm | MarkNormal
 
 
-def parse(message: MQTTMessage) -> Command:
+def read(message: MQTTMessage, cameras: Container[str]) -> Command | None:
+    """What cannot be obeyed is logged."""
+    try:
+        return _parse(message, cameras)
+    except ValueError as error:
+        log.warning("ignored the command on %.200r: %s", message.topic, error)
+        return None
+
+
+def _parse(message: MQTTMessage, cameras: Container[str]) -> Command:
     """Raises ValueError, whose text does not repeat the payload."""
     camera, subject, _ = message.topic.split("/")[-3:]
+    if camera not in cameras:
+        raise ValueError("there is no such camera")
     if message.retain:
         raise ValueError("it is retained, and would be obeyed at every connection; send it plain")
     if len(message.payload) > MAX_COMMAND_BYTES:

@@ -48,7 +48,14 @@ class Courier:
 
     def ask(self, job: Callable[[Publisher], _Result], timeout_s: float = 30.0) -> _Result:
         answer: Future[_Result] = Future()
-        self.post(lambda publisher: answer.set_result(job(publisher)))
+
+        def do(publisher: Publisher) -> None:
+            try:
+                answer.set_result(job(publisher))
+            except Exception as error:
+                answer.set_exception(error)
+
+        self.post(do)
         return answer.result(timeout_s)
 
     def _run(self) -> None:

@@ -34,9 +34,13 @@ def fingerprint(state_dir: Path) -> str:
     return digest.hexdigest()[:16]
 
 
+def base_topic(settings: Settings) -> str:
+    return f"{settings.mqtt.prefix}/{settings.device}"
+
+
 def client_id(settings: Settings) -> str:
     """Steady, so that a restart replaces its own dead connection before that one's will is due."""
-    name = f"{settings.mqtt.prefix}/{settings.device}/{fingerprint(settings.state_dir)}"
+    name = f"{base_topic(settings)}/{fingerprint(settings.state_dir)}"
     return f"appliance{hashlib.sha256(name.encode()).hexdigest()[:14]}"
 
 

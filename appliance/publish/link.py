@@ -3,8 +3,6 @@
 Every connection has a new paho client, because an old one would send its stale messages again.
 """
 
-import logging
-import secrets
 import select
 import socket
 import ssl
@@ -15,7 +13,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from paho.mqtt.client import Client, MQTTMessage, MQTTv5
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -23,18 +21,12 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from appliance.config.mqtt import MqttSettings
 from appliance.errors import ApplianceError
-from appliance.publish.backoff import Backoff
-from appliance.publish.client import explain_failure, is_old_broker, make_client
+from appliance.publish.attempts import Attempts, random_client_id
+from appliance.publish.client import make_client
 from appliance.publish.flow import Answer, Flow, Letter
-
-log = logging.getLogger(__name__)
 
 # The broker sends the will after one and a half of these; we notice a frozen broker after two.
 KEEPALIVE_S = 20
-# A broker that is back hears from us this soon.
-LONGEST_RETRY_S = 5.0
-# A connection that ends sooner than this, twice running, was probably taken by a clone.
-BRIEF_CONNECTION_S = 10.0
 LARGEST_INCOMING_BYTES = 4 * 2**20
 
 
@@ -49,24 +41,27 @@ News = Connected | Answer | MQTTMessage
 class Link:
     def __init__(self, settings: MqttSettings, client_id: str, will_topic: str | None) -> None:
         self.is_connected = False
-        self.failure: str | None = None
-        """Why there is no connection, once an attempt has failed."""
-        self.speaks_v5 = True
         self._settings = settings
-        self._client_id = client_id
+        self._attempts = Attempts(settings, client_id)
         self._will_topic = will_topic
         self._client: Client | None = None
         self._flow: Flow | None = None
-        self._is_wary = self._is_dialling = False
+        self._is_dialling = False
         self._dialled: SimpleQueue[Client | Exception] = SimpleQueue()
-        self._retry = Backoff(0.25, LONGEST_RETRY_S)
         self._news: list[News] = []
         self._reply: ReasonCode | None = None
-        self._signs_of_age = 0
         self._since_s = 0.0
-        self._brief_connections = 0
         self._bell, self._bell_pull = socket.socketpair()
         self._bell_pull.setblocking(False)
+
+    @property
+    def failure(self) -> str | None:
+        """Why there is no connection, once an attempt has failed."""
+        return self._attempts.failure
+
+    @property
+    def speaks_v5(self) -> bool:
+        return self._attempts.speaks_v5
 
     def wake(self) -> None:
         """Ends the current or the next `wait`. The one method that other threads may call."""
@@ -91,8 +86,8 @@ class Link:
     def wait(self, timeout_s: float, may_dial: bool = True) -> Sequence[News]:
         """Sleeps until there is news, a `wake` or the time-out."""
         if may_dial and not (self._client or self._is_dialling):
-            if self._retry.wait_s:
-                timeout_s = min(timeout_s, self._retry.wait_s)
+            if wait_s := self._attempts.retry.wait_s:
+                timeout_s = min(timeout_s, wait_s)
             else:
                 self._is_dialling = True
                 threading.Thread(target=self._dial, name="dial", daemon=True).start()
@@ -114,7 +109,7 @@ class Link:
     def _dial(self) -> None:
         """On a thread of its own, since a name look-up can block for a long time."""
         try:
-            client = make_client(self._settings, self._client_id, self.speaks_v5)
+            client = make_client(self._settings, self._attempts.client_id, self.speaks_v5)
             if self._will_topic:
                 client.will_set(self._will_topic, "offline", qos=1, retain=True)
             limits = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -133,12 +128,12 @@ class Link:
     def _adopt(self, dialled: Client | Exception) -> None:
         self._is_dialling = False
         if isinstance(dialled, Exception):
-            self._fail(explain_failure(dialled, self._settings))
+            self._attempts.on_error(dialled)
             return
         self._client, self._reply, self._since_s = dialled, None, time.monotonic()
         if isinstance(connection := dialled.socket(), socket.socket):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        flow = self._flow = Flow(dialled, self._is_wary)
+        flow = self._flow = Flow(dialled, self._attempts.is_wary)
         dialled.on_connect = lambda _, __, ___, reason, ____: self._on_connect(reason)
         dialled.on_message = lambda _, __, message: self._news.append(message)
         dialled.on_publish = lambda _, __, message_id, reason, ___: self._news.append(
@@ -171,61 +166,30 @@ class Link:
         except Exception as error:
             # paho raises all sorts at bytes that are not MQTT, as from a web server's port.
             self._hang_up(politely=False)
-            self._fail(explain_failure(ValueError(f"not MQTT: {error!r}"), self._settings))
+            self._attempts.on_error(ValueError(f"not MQTT: {error!r}"))
             return
         if client.socket() is None:
             self._on_loss()
         elif client.is_connected() and not self.is_connected:
-            self._on_greeting(client)
+            self._on_greeting()
 
-    def _on_greeting(self, client: Client) -> None:
-        if client.protocol != MQTTv5 and self._signs_of_age < 2:
-            # Under 3.1.1 a refused event is lost unseen. The broker may only have been starting
-            # up when it hung up on MQTT 5, so it gets one more chance.
+    def _on_greeting(self) -> None:
+        if self._attempts.on_greeting():
+            self.is_connected = True
+            self._news.insert(0, Connected())
+        else:
             self._hang_up(politely=True)
-            self.speaks_v5 = True
-            return
-        if self.failure or not self._is_wary:
-            log.info(
-                "connected to broker %s:%d with %s",
-                *(self._settings.host, self._settings.port),
-                "MQTT 5" if self.speaks_v5 else "MQTT 3.1.1, which cannot report a refused event",
-            )
-        self.is_connected, self.failure = True, None
-        self._news.insert(0, Connected())
 
     def _on_loss(self) -> None:
         reply, lasted_s = self._reply, time.monotonic() - self._since_s
         flow = self._flow
         self._hang_up(politely=False)
         if flow and reply is not None and not reply.is_failure:
-            self._on_end(flow, lasted_s)
+            self._attempts.on_end(flow, lasted_s)
         elif reply is None and lasted_s >= KEEPALIVE_S:
-            self._fail(explain_failure(TimeoutError(), self._settings))
-        elif self.speaks_v5 and (reply is None or is_old_broker(reply)):
-            self._signs_of_age += 1 if reply is None else 2
-            self.speaks_v5 = False
+            self._attempts.on_error(TimeoutError())
         else:
-            self._fail(explain_failure(reply, self._settings))
-
-    def _on_end(self, flow: Flow, lasted_s: float) -> None:
-        self._is_wary = flow.calls_for_care
-        if flow.was_just_refused or lasted_s >= BRIEF_CONNECTION_S:
-            self._brief_connections = 0
-            self._retry.reset()
-        else:
-            self._brief_connections += 1
-            if self._brief_connections >= 2:
-                self._client_id = random_client_id()
-        if not flow.was_just_refused:
-            self._fail(f"broker {self._settings.host}:{self._settings.port}: connection lost")
-
-    def _fail(self, failure: str) -> None:
-        if failure != self.failure:
-            log.warning("%s", failure)
-        self.failure = failure
-        self.speaks_v5, self._signs_of_age = True, 0
-        self._retry.fail()
+            self._attempts.on_refusal(reply)
 
     def _hang_up(self, politely: bool) -> None:
         if self._client:
@@ -234,11 +198,6 @@ class Link:
             if connection := self._client.socket():
                 connection.close()
         self._client, self._flow, self.is_connected = None, None, False
-
-
-def random_client_id() -> str:
-    """Of the 23 letters and digits that every broker must accept."""
-    return f"appliance{secrets.token_hex(7)}"
 
 
 def check_broker(settings: MqttSettings) -> str:

@@ -5,18 +5,17 @@ disk that refuses simply leaves it in memory for a later try, so publishing carr
 """
 
 import logging
-import sqlite3
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from appliance import clock
-from appliance.events import utc_text
-from appliance.publish import rescue
-from appliance.publish.backoff import Backoff
 from appliance.publish.database import Database
+from appliance.publish.dating import Dating
 from appliance.publish.entry import Entry, Message
-from appliance.publish.lines import DamageError, NewerFormatError
+from appliance.publish.lines import DamageError
+from appliance.publish.outbox_file import FAULTS, OutboxFile
+from appliance.publish.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -24,23 +23,8 @@ MOST_ON_DISK = 100_000
 MOST_IN_MEMORY = 10_000
 # Making room reads the whole table, so it is done for many at once.
 DROPPED_SHARE = 0.01
-MOST_CORRECTIONS = 50
 
 _PROGRESS = "progress"
-
-
-@dataclass
-class _Progress:
-    last: int = 0
-    sealed: int = 0
-    """Entries up to here may have been sent, so they never change and are never dropped."""
-    accepted: int = 0
-    depth: int = 0
-    dropped: int = 0
-    corrections: list[tuple[str, int, int, float]] = field(default_factory=list)
-    """A boot, the entries after one number up to another, and their true epoch."""
-    alive: tuple[str, float] = ("", 0.0)
-    """The boot and the time of the last commit."""
 
 
 class Outbox:
@@ -52,24 +36,17 @@ class Outbox:
         most_on_disk: int = MOST_ON_DISK,
         most_in_memory: int = MOST_IN_MEMORY,
     ) -> None:
-        self.boot = clock.boot_id()
         self.records: dict[str, Any] = {}
-        self.disk_error: str | None = None
         self.in_memory = 0
-        self._path = path
         self._most_on_disk, self._most_in_memory = most_on_disk, most_in_memory
-        self._disk: Database | None = None
-        self._memory = Database(None)
-        self._progress = _Progress()
+        self._file, self._memory = OutboxFile(path), Database(None)
+        self._progress = Progress()
         self._changed: set[str] = set()
         self._taken: dict[int, Entry] = {}
         self._revision = self._last_on_disk = self._rescued = 0
-        self._was_damaged = False
-        self._retry = Backoff(1.0, 30.0)
-        self._epoch_s = float("-inf")
-        if path:
-            self._open(path)
+        self._open()
         self.previous_life = self._progress.alive
+        self._dating = Dating(self._progress)
         self.follow_clock()
 
     @property
@@ -89,17 +66,17 @@ class Outbox:
     def has_changes(self) -> bool:
         return bool(self._changed)
 
+    @property
+    def disk_error(self) -> str | None:
+        return self._file.error
+
     def add(
         self, message: Message, start_s: float, time_s: float, start: Entry | None = None
     ) -> Entry:
         """Times are on `clock.since_boot_s`. An end names its start, and is of the same boot."""
         progress = self._progress
-        number = progress.last = progress.last + 1
-        anchor, epoch_s = number, self._epoch_s
-        if start and not self._was_sent_with_unset_clock(start):
-            anchor, epoch_s = start.anchor, start.epoch_s
-        start_number, boot = (start.number, start.boot) if start else (number, self.boot)
-        entry = Entry(number, start_number, message, boot, start_s, time_s, epoch_s, anchor)
+        progress.last += 1
+        entry = self._dating.entry(progress.last, message, start_s, time_s, start)
         with self._memory.transaction():
             self._memory.add(entry)
             progress.depth += 1
@@ -124,9 +101,9 @@ class Outbox:
     def take(self, after: int, limit: int) -> list[Entry]:
         """The next entries to send. They are sealed, and on the disk if it will have them."""
         try:
-            entries = self._disk.after(after, limit) if self._disk else []
-        except (sqlite3.Error, DamageError) as error:
-            self._rescue(error)
+            entries = disk.after(after, limit) if (disk := self._file.database) else []
+        except FAULTS as fault:
+            self._adopt(self._file.salvage(fault))
             entries = []
         entries += self._memory.after(after, limit - len(entries))
         if entries and entries[-1].number > self._progress.sealed:
@@ -148,80 +125,53 @@ class Outbox:
             self.in_memory -= 1
 
     def render(self, entry: Entry) -> Message:
-        epoch_s = self._epoch_of(entry)
-        start, time = utc_text(epoch_s + entry.start_s), utc_text(epoch_s + entry.time_s)
-        doubt = {} if clock.is_set(epoch_s + entry.time_s) else {"clock_unset": True}
-        return entry.message | {"start": start, "time": time} | doubt
+        return self._dating.render(entry)
 
     def follow_clock(self) -> bool:
-        """After a jump, gives this boot's unsent entries their right time and returns true."""
-        epoch_s, progress = clock.epoch_s(), self._progress
-        if abs(epoch_s - self._epoch_s) < clock.SMALLEST_JUMP_S:
-            return False
-        now_s = clock.since_boot_s()
-        if clock.is_set(self._epoch_s + now_s) and not clock.is_set(epoch_s + now_s):
-            return False
-        self._epoch_s = epoch_s
-        if progress.last > progress.sealed and clock.is_set(epoch_s + now_s):
-            span = self.boot, progress.sealed
-            kept = [old for old in progress.corrections if tuple(old[:2]) != span]
-            progress.corrections = [*kept, (*span, progress.last, epoch_s)][-MOST_CORRECTIONS:]
+        """Whether the wall clock has jumped."""
+        has_jumped = self._dating.follow_clock()
+        if has_jumped and self.depth:
             self._changed.add(_PROGRESS)
-        return True
+        return has_jumped
 
-    def commit(self) -> None:
-        if not (self._path and self._changed) or self._retry.wait_s:
-            return
-        try:
-            if self._disk:
-                self._write(self._disk)
-            else:
-                self._write_anew(self._path)
-        except (sqlite3.OperationalError, OSError) as error:
-            self._report(f"{self._path} cannot be written ({_cause(error)})")
-            self._retry.fail()
-        except sqlite3.Error as error:
-            self._rescue(error)
-            self._retry.fail()
-        else:
-            if self.disk_error:
-                log.info("%s can be written again", self._path)
-            self.disk_error = None
-            self._retry.reset()
+    def commit(self, is_last_chance: bool = False) -> None:
+        if self._changed:
+            try:
+                self._file.write(self._write, is_last_chance)
+            except FAULTS as fault:
+                self._adopt(self._file.salvage(fault))
 
     def close(self) -> None:
-        self._retry.reset()
-        self.commit()
+        self.commit(is_last_chance=True)
         if self.in_memory and self.disk_error:
             log.error("%d unsent events are lost: %s", self.in_memory, self.disk_error)
-        self._close_disk()
+        self._file.close()
         self._memory.close()
 
-    def _open(self, path: Path) -> None:
+    def _open(self) -> None:
         try:
-            if rescue.is_unfinished(path):
-                raise OSError("an earlier repair was not finished")
-            self._disk = Database(path)
-            self._load(self._disk.records())
-            self._last_on_disk = self._progress.last
-            if self._disk.count_after(self.accepted) != self.depth:
-                raise DamageError("messages are missing")
-        except NewerFormatError:
-            self._leave_alone("was written by a newer version; upgrade, or move it away")
-        except (sqlite3.Error, DamageError, OSError) as error:
-            self._rescue(error)
+            self._file.open()
+            if disk := self._file.database:
+                self._load(disk.records())
+                self._last_on_disk = self._progress.last
+                if disk.count_after(self.accepted) != self.depth:
+                    raise DamageError("messages are missing")
+        except FAULTS as fault:
+            found = self._file.salvage(fault)
+            self._load([line for line in found if "revision" in line])
+            self._adopt(found)
 
     def _load(self, records: list[dict[str, Any]]) -> None:
         for record in sorted(records, key=lambda record: record["revision"]):
             self.records[record["name"]] = record["value"]
             self._revision = record["revision"]
-        self._progress = _Progress(**self.records.pop(_PROGRESS, {}))
+        self._progress = Progress(**self.records.pop(_PROGRESS, {}))
 
     def _write(self, disk: Database) -> None:
         progress = self._progress
         gone = 0
         self._revision += 1
-        progress.alive = self.boot, clock.since_boot_s()
+        progress.alive = self._dating.boot, clock.since_boot_s()
         with disk.transaction():
             disk.add_rows(self._memory.rows())
             disk.remove_up_to(progress.accepted)
@@ -236,40 +186,11 @@ class Outbox:
         self._last_on_disk, self.in_memory, self._rescued = progress.last, 0, 0
         self._changed.clear()
 
-    def _write_anew(self, path: Path) -> None:
-        rescue.make_way(path)
-        disk = Database(path)
-        try:
-            self._write(disk)
-        except BaseException:
-            disk.close()
-            raise
-        self._disk = disk
-        rescue.finish(path, keep_copy=self._was_damaged)
-
-    def _rescue(self, error: Exception) -> None:
+    def _adopt(self, salvaged: list[dict[str, Any]]) -> None:
         """Moves what is whole into memory, from where the next commit writes a new file."""
-        assert self._path
-        is_starting = self._epoch_s == float("-inf")
-        self._close_disk()
-        try:
-            found = list(rescue.read(self._path))
-        except NewerFormatError:
-            self._leave_alone("was written by a newer version; upgrade, or move it away")
-            return
-        except OSError as unreadable:
-            self._leave_alone(f"cannot be read ({_cause(unreadable)})")
-            return
-        if is_starting:
-            self._load([line for line in found if "revision" in line])
-        entries = [Entry(**line) for line in found if "revision" not in line]
-        self._adopt([*entries, *self._taken.values()])
-        self._was_damaged = not isinstance(error, sqlite3.OperationalError | OSError)
-        if self._was_damaged:
-            log.error("%s is damaged (%s); %d messages were saved", self._path, error, self.depth)
-
-    def _adopt(self, entries: list[Entry]) -> None:
         progress = self._progress
+        entries = [Entry(**line) for line in salvaged if "revision" not in line]
+        entries += self._taken.values()
         with self._memory.transaction():
             for entry in entries:
                 if entry.number > progress.accepted:
@@ -285,22 +206,6 @@ class Outbox:
         progress.depth = self.in_memory
         self._changed |= {_PROGRESS, *self.records}
 
-    def _leave_alone(self, problem: str) -> None:
-        self._close_disk()
-        self._report(f"{self._path} {problem}")
-        self._path = None
-        self._adopt(list(self._taken.values()))
-
-    def _close_disk(self) -> None:
-        if self._disk:
-            self._disk.close()
-        self._disk = None
-
-    def _report(self, problem: str) -> None:
-        if not self.disk_error:
-            log.error("%s; events wait in memory, and would not survive a restart", problem)
-        self.disk_error = problem
-
     def _count_dropped(self, messages: int) -> None:
         if messages:
             log.warning(
@@ -309,20 +214,6 @@ class Outbox:
         self._progress.depth -= messages
         self._progress.dropped += messages
 
-    def _epoch_of(self, entry: Entry) -> float:
-        for boot, after, last, epoch_s in reversed(self._progress.corrections):
-            if boot == entry.boot and after < entry.anchor <= last:
-                return epoch_s
-        return entry.epoch_s
-
-    def _was_sent_with_unset_clock(self, entry: Entry) -> bool:
-        is_sealed = entry.boot == self.boot and entry.number <= self._progress.sealed
-        return is_sealed and not clock.is_set(self._epoch_of(entry) + entry.time_s)
-
 
 def _batch(most: int) -> int:
     return max(round(most * DROPPED_SHARE), 1)
-
-
-def _cause(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)

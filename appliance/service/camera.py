@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any
@@ -15,21 +15,20 @@ from appliance.assembly import Assembly
 from appliance.capture.camera import Camera, Outage
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
-from appliance.events import Event
+from appliance.events import Ending, Event
 from appliance.evidence.store import EvidenceStore
 from appliance.evidence.witness import Witness
 from appliance.frame import Frame
 from appliance.inference.accelerator import Accelerator
 from appliance.publish.backoff import Backoff
 from appliance.publish.courier import Courier
-from appliance.publish.publisher import CameraStatus, Publisher
+from appliance.publish.publisher import Publisher
 from appliance.service import pretend
 from appliance.service.budget import Budget
+from appliance.service.condition import STALLED_S, Condition, WatchedAccelerator
 
 log = logging.getLogger(__name__)
 
-# A camera that is down still says so every 15 s, so a longer silence is a hang.
-STALLED_S = 30.0
 # How soon what `learn` and `teach` wrote is picked up.
 MAINTAIN_EVERY_S = 2.0
 # A crowd's count changes with every frame, and each change sends the whole state.
@@ -53,28 +52,28 @@ class CameraWorker:
     def __init__(self, name: str, settings: CameraSettings, shared: Shared, is_armed: bool) -> None:
         self.name, self.settings = name, settings
         self.armed_by_command = is_armed
-        self.last_error: str | None = None
         self.save_error: str | None = None
         self._shared = shared
+        self._condition = Condition(name, shared.courier, is_armed)
         self._camera = Camera(settings)
         self._witness = Witness(name, settings, self._camera.packets, shared.evidence)
         self._assembly: Assembly | None = None
-        self._status: CameraStatus | None = None
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"camera {name}", daemon=True)
-        self._progress_s = time.monotonic()
         self._maintained_s = self._counted_s = self._time_s = float("-inf")
-        self._frames = self._gated_frames = 0
-        self._reported = (self._progress_s, 0, 0)
 
     @property
     def is_online(self) -> bool:
-        return bool(self._status and self._status.is_online)
+        return self._condition.status.is_online
 
     @property
     def is_armed(self) -> bool:
-        return self._status.is_armed if self._status else self.armed_by_command
+        return self._condition.status.is_armed
+
+    @property
+    def last_error(self) -> str | None:
+        return self._condition.last_error
 
     def start(self) -> None:
         self._shared.budget.join(self.name)
@@ -87,9 +86,7 @@ class CameraWorker:
         self._thread.join(max(deadline_s - time.monotonic(), 0))
         if self._thread.is_alive():
             log.error("%s: its thread is stuck, and is left behind", self.name)
-        self._shared.courier.post(
-            lambda publisher: publisher.end_open_events(self.name, "shutdown")
-        )
+        self._end_open_events("shutdown")
         self._shared.budget.leave(self.name)
 
     @contextmanager
@@ -115,64 +112,53 @@ class CameraWorker:
         """Returns when the broker has the whole test event, and raises if it does not take it."""
         with self.paused() as assembly:
             observation = assembly.pipeline.observation if assembly else None
-        event = pretend.first_message(label, self.settings, _taught_labels(assembly))
+        event = pretend.first_message(label, self.settings, self._condition.status.taught or ())
         frame = observation.frame if observation and self.is_online else None
         keep_snapshot = self._witness.record([event], frame, with_clip=False)
         pretend.play(self._shared.courier, self.name, event, keep_snapshot)
 
     def is_making_progress(self) -> bool:
-        """If not, the camera is announced as offline."""
-        if time.monotonic() - self._progress_s < STALLED_S or not self._thread.is_alive():
-            return True
-        self._note_error(f"its pipeline has been stuck for over {STALLED_S:.0f} s")
-        self._go_offline()
-        return False
+        return not self._thread.is_alive() or self._condition.is_making_progress()
 
     def stats(self) -> dict[str, Any]:
-        """Rates are since the call before."""
-        now = time.monotonic(), self._frames, self._gated_frames
-        elapsed_s, frames, gated = (a - b for a, b in zip(now, self._reported, strict=True))
-        self._reported = now
         assembly = self._assembly
         progress = assembly.learning_progress if assembly else None
         return {
             "online": self.is_online,
             "armed": self.is_armed,
-            "fps": round(frames / elapsed_s, 1) if frames else 0.0,
+            **self._condition.rates(),
             "dropped_frames": self._camera.dropped_frames,
             "inferences": assembly.pipeline.scheduler.inferences if assembly else 0,
             "shed_inferences": assembly.pipeline.scheduler.shed if assembly else 0,
-            "gated": round(min(gated / frames, 1.0), 3) if frames else None,
             "learning": None if progress is None else round(progress, 3),
             "last_error": self.last_error,
         }
 
     def _run(self) -> None:
         """A fault in one camera's pipeline ends its events and starts it anew; others carry on."""
-        retry = Backoff(1.0, STALLED_S / 2)
+        retry, condition = Backoff(1.0, STALLED_S / 2), self._condition
         while not self._stop.wait(retry.wait_s):
-            self._progress_s = time.monotonic()
+            condition.progress_s = time.monotonic()
             try:
                 self._watch()
                 break
             except ApplianceError as error:
-                self._note_error(str(error))
+                condition.go_offline(str(error))
             except Exception as error:
-                self._note_error(f"a fault in its pipeline ({type(error).__name__})", error)
-            self._shared.courier.post(lambda p: p.end_open_events(self.name, "offline"))
-            self._go_offline()
+                condition.go_offline(f"a fault in its pipeline ({type(error).__name__})", error)
+            self._end_open_events("offline")
+            self._witness.cut_clips()
             retry.fail()
-        if self._witness.clips:
-            self._witness.clips.close()
+        self._witness.close()
 
     def _watch(self) -> None:
-        shared = self._shared
+        shared, condition = self._shared, self._condition
+        accelerator = WatchedAccelerator(shared.accelerator, condition)
         folder = shared.state_dir / self.name
-        assembly = Assembly(self.settings, shared.accelerator, shared.timezone, folder)
-        self._assembly = assembly
+        self._assembly = assembly = Assembly(self.settings, accelerator, shared.timezone, folder)
         with closing(self._camera.read(self._stop)) as items:
             for item in items:
-                self._progress_s = now_s = time.monotonic()
+                condition.progress_s = now_s = time.monotonic()
                 self._time_s = item.time_s
                 assembly.pipeline.ledger.armed_by_command = self.armed_by_command
                 if isinstance(item, Frame):
@@ -182,9 +168,9 @@ class CameraWorker:
                 if now_s - self._maintained_s >= MAINTAIN_EVERY_S:
                     self._maintained_s = now_s
                     self._store(assembly.maintain)
-                    self._announce(taught=_taught_labels(assembly))
-        with self._lock:
-            self._publish(assembly.pipeline.finish("shutdown", self._time_s), None)
+                    if (taught := _taught_labels(assembly)) != condition.status.taught:
+                        condition.announce(taught=taught)
+        self._finish(assembly, "shutdown")
         self._store(assembly.save)
 
     def _on_frame(self, assembly: Assembly, frame: Frame, now_s: float) -> None:
@@ -198,55 +184,48 @@ class CameraWorker:
         observation = pipeline.observation
         is_open = bool(observation and observation.motion.is_open)
         self._camera.busy = is_open or bool(observation and observation.tracks)
-        self._frames += 1
-        self._gated_frames += not is_open
+        self._condition.count_frame(is_gated=not is_open)
         if observation and observation.frame is frame:
             self._update_status(assembly, is_open, frame.time_s)
         if self._witness.clips:
             self._witness.clips.add(frame)
-        self._publish(events, frame)
+        if events:
+            self._publish(events, frame)
 
     def _update_status(self, assembly: Assembly, has_motion: bool, time_s: float) -> None:
-        status, is_armed = self._status, assembly.pipeline.ledger.is_armed
-        if not (status and status.is_online):
-            log.info("%s: online", self.name)
-            self.last_error = None
-            self._announce(is_online=True, has_motion=has_motion, taught=_taught_labels(assembly))
+        condition, is_armed = self._condition, assembly.pipeline.ledger.is_armed
+        if not (status := condition.status).is_online:
+            taught = _taught_labels(assembly)
+            condition.go_online(has_motion=has_motion, is_armed=is_armed, taught=taught)
         elif has_motion != status.has_motion or is_armed != status.is_armed:
-            self._announce(has_motion=has_motion, is_armed=is_armed)
+            condition.announce(has_motion=has_motion, is_armed=is_armed)
         if self.settings.zones and time_s - self._counted_s >= COUNT_EVERY_S:
             self._counted_s = time_s
-            self._announce(occupancy=assembly.occupancy())
+            if (occupancy := assembly.occupancy()) != status.occupancy:
+                condition.announce(occupancy=occupancy)
 
     def _on_outage(self, assembly: Assembly, outage: Outage) -> None:
+        self._finish(assembly, "eof" if outage.is_final else "offline")
+        self._condition.go_offline(outage.reason)
+        self._condition.announce(is_armed=assembly.pipeline.ledger.is_armed)
+        self._witness.cut_clips()
+
+    def _finish(self, assembly: Assembly, ending: Ending) -> None:
         with self._lock:
-            events = assembly.pipeline.finish(
-                "eof" if outage.is_final else "offline", outage.time_s
-            )
-        self._publish(events, None)
-        self._note_error(outage.reason)
-        self._go_offline(taught=_taught_labels(assembly))
-        if self._witness.clips:
-            self._witness.clips.cut()
+            events = assembly.pipeline.finish(ending, self._time_s)
+        if events:
+            self._publish(events, None)
 
-    def _go_offline(self, **changes: Any) -> None:
-        self._announce(is_online=False, has_motion=False, occupancy={}, **changes)
-
-    def _announce(self, **changes: Any) -> None:
-        status = replace(self._status or CameraStatus(is_armed=self.armed_by_command), **changes)
-        if status != self._status:
-            self._status = status
-            self._shared.courier.post(lambda publisher: publisher.set_status(self.name, status))
+    def _end_open_events(self, ending: Ending) -> None:
+        self._shared.courier.post(lambda p: p.journal.end_open_events(self.name, ending))
 
     def _publish(self, events: Sequence[Event], frame: Frame | None) -> None:
-        if not events:
-            return
         keep_evidence = self._witness.record(events, frame)
 
         def add(publisher: Publisher) -> None:
             names = keep_evidence()
             for event in events:
-                publisher.add_event(self.name, event, names.get(event.id, {}))
+                publisher.journal.add(self.name, event, names.get(event.id, {}))
 
         self._shared.courier.post(add)
 
@@ -262,12 +241,7 @@ class CameraWorker:
         else:
             self.save_error = None
 
-    def _note_error(self, problem: str, fault: Exception | None = None) -> None:
-        if problem != self.last_error:
-            log.error("%s: %s", self.name, problem, exc_info=fault)
-        self.last_error = problem
 
-
-def _taught_labels(assembly: Assembly | None) -> tuple[str, ...]:
-    taught = assembly.pipeline.scheduler.heads.taught if assembly else None
-    return tuple(label for label in taught.labels if label != "other") if taught else ()
+def _taught_labels(assembly: Assembly) -> tuple[str, ...]:
+    labels = assembly.pipeline.scheduler.heads.taught_labels
+    return tuple(label for label in labels if label != "other")

@@ -56,15 +56,15 @@ def play(
 ) -> None:
     """Through the running service. Raises if the broker does not take it."""
     entry = courier.ask(
-        lambda publisher: publisher.add_event(
+        lambda publisher: publisher.journal.add(
             camera, event, keep_snapshot().get(event.id, {}) | MARK
         )
     )
     if event.phase == "start":
         time.sleep(LASTS_S)
-        entry = courier.ask(lambda publisher: publisher.add_event(camera, ending(event), {}))
+        entry = courier.ask(lambda publisher: publisher.journal.add(camera, ending(event), {}))
     deadline_s = time.monotonic() + PATIENCE_S
-    while entry and not courier.ask(lambda publisher: publisher.has_delivered(entry)):
+    while entry and not courier.ask(lambda publisher: publisher.journal.has_delivered(entry)):
         trouble = courier.ask(lambda publisher: publisher.trouble)
         if trouble or time.monotonic() > deadline_s:
             raise ApplianceError(f"{trouble or NO_ANSWER}; the test event waits in the outbox")

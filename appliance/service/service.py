@@ -18,12 +18,14 @@ from appliance.publish import commands
 from appliance.publish.courier import Courier
 from appliance.publish.entry import Message
 from appliance.publish.outbox import Outbox
-from appliance.publish.publisher import DEVICE_FOLDER, Publisher
+from appliance.publish.publisher import Publisher
 from appliance.service import control, systemd
 from appliance.service.budget import Budget, TimedAccelerator, usable_cores
-from appliance.service.camera import STALLED_S, CameraWorker, Shared
+from appliance.service.camera import CameraWorker, Shared
 from appliance.service.claim import claimed
+from appliance.service.condition import STALLED_S
 from appliance.service.health import Health
+from appliance.storage import DEVICE_FOLDER
 
 log = logging.getLogger(__name__)
 
@@ -91,17 +93,17 @@ class Service:
         old = self.settings.cameras
         self._stop_cameras([name for name in old if settings.cameras.get(name) != old[name]])
         self.settings, self._digest = settings, settings.digest
-        self._shared.courier.post(lambda publisher: publisher.configure(settings))
+        self._shared.courier.post(lambda publisher: publisher.board.configure(settings))
         self._start_cameras()
         self._open_page()
         self._stats_due_s = min(self._stats_due_s, time.monotonic() + FIRST_STATS_S)
 
     def recent_events(self) -> list[Message]:
         """The latest message of each, newest first."""
-        return self._shared.courier.ask(Publisher.recent_events)
+        return self._shared.courier.ask(lambda publisher: publisher.journal.recent_events())
 
     def evidence_path(self, event_id: str, kind: Literal["snapshot", "clip"]) -> Path | None:
-        entry = self._publisher.history.recent.get(event_id)
+        entry = self._publisher.journal.history.recent.get(event_id)
         if entry is None or kind not in entry.message:
             return None
         path = self.settings.state_dir / str(entry.message[kind])
@@ -137,7 +139,7 @@ class Service:
         log.info("%s runs on %s", settings.device, self._accelerator.name)
 
     def _start_cameras(self) -> None:
-        is_armed = self._publisher.is_armed_by_command
+        is_armed = self._publisher.board.is_armed_by_command
         running = self.cameras
         self.cameras = {
             name: running.get(name) or CameraWorker(name, camera, self._shared, is_armed(name))

@@ -169,7 +169,7 @@ def test_disarming_is_kept_across_a_restart_but_only_with_commands(tmp_path, bro
     assert device.commands[0] == Arm("front", False)
     for commands in (True, False):
         with Publishing(tmp_path, broker, mqtt={"commands": commands}) as device:
-            assert device.publisher.is_armed_by_command("front") is not commands
+            assert device.publisher.board.is_armed_by_command("front") is not commands
 
 
 def test_bad_commands_are_ignored_and_logged(tmp_path, broker, seen, caplog):

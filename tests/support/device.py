@@ -15,8 +15,9 @@ from pathlib import Path
 from appliance.config import load
 from appliance.events import Event
 from appliance.publish.courier import Courier
+from appliance.publish.noticeboard import CameraStatus
 from appliance.publish.outbox import Outbox
-from appliance.publish.publisher import CameraStatus, Publisher
+from appliance.publish.publisher import Publisher
 from tests.support.mosquitto import PATIENCE_S, eventually
 
 BASE = "appliance/porch"
@@ -71,7 +72,7 @@ class Publishing:
             self.courier.stop()
 
     def send(self, happening, camera="front", **extra):
-        self.courier.ask(lambda publisher: publisher.add_event(camera, happening, extra))
+        self.courier.ask(lambda publisher: publisher.journal.add(camera, happening, extra))
         return happening
 
     def status(self, camera="front", **changes):

@@ -104,7 +104,7 @@ class Document:
                 self.faults.append(
                     Fault(_line(key), f"a key must be a word; {_QUOTE_IT}", location)
                 )
-            elif key.value == "<<":
+            elif key.value == "<<" and key.style is None:
                 for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._entries(part, location, depth + 1) | merged
             elif key.value in own:

@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from appliance.config.camera import CameraSettings
 from appliance.config.mqtt import MqttSettings
+from appliance.config.retention import RetentionSettings
 from appliance.config.section import FolderPath, Name, Section
 from appliance.config.web import WebSettings
 
@@ -53,6 +54,7 @@ class Settings(Section):
     )
     accelerator: Literal["auto", "coral", "tensorrt", "cpu"] = "auto"
     mqtt: MqttSettings = Field(default_factory=lambda: MqttSettings.model_validate({}))
+    retention: RetentionSettings = Field(default_factory=RetentionSettings)
     web: Annotated[WebSettings | None, BeforeValidator(_switch_or_block)] = None
     cameras: dict[Name, CameraSettings] = Field(min_length=1, max_length=MAX_CAMERAS)
 

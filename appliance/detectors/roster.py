@@ -13,6 +13,7 @@ from appliance.detectors.intrusion import IntrusionDetector
 from appliance.detectors.left_object import LeftObjectDetector
 from appliance.detectors.loitering import LoiteringDetector
 from appliance.detectors.presence import PersonKeeper, PresenceDetector
+from appliance.detectors.tamper import TamperDetector
 from appliance.detectors.zones import Visits
 
 
@@ -25,6 +26,8 @@ def detectors_for(settings: CameraSettings, visits: Visits) -> Iterator[Detector
         yield ActionDetector(settings.actions)
         if "fall" in settings.actions:
             yield FallDetector()
+    if "tamper" in settings.events:
+        yield TamperDetector()
     if settings.zones:
         yield visits
     for name, zone in settings.zones.items():

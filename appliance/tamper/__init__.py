@@ -1,0 +1,1 @@
+"""Whether the camera still shows what it did, whatever the light."""

@@ -1,0 +1,83 @@
+"""What has become of the view that a camera used to have."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from appliance.tamper.look import Look, Values, correlation
+
+# With detail in fewer of its cells, a view says too little to be missed.
+LEAST_DETAILED_SHARE = 0.15
+# A cell has lost its detail when less than this much of its strength is left.
+_FADED = 0.4
+_LOST_SHARE = 0.6
+# Faint or not, edges that agree so well are the same edges.
+_SAME_EDGES = 0.45
+# Chance alone gives about 0.1 over a whole picture.
+_STILL_VISIBLE = 0.25
+_DARK = 40.0
+# The finest band of a sensor at full gain, in grey levels.
+_HEAVY_GRAIN = 9.0
+# Smaller shifts come from wind and warmth, and leave zones where they were.
+_LEAST_SHIFT = 0.03
+
+
+@dataclass(frozen=True)
+class Verdict:
+    label: Literal["covered", "blurred", "moved", "relit", "unsettled"]
+    score: float = 0.0
+    reason: str = ""
+
+
+def judge(usual: Look, now: Look, is_steady: bool) -> Verdict | None:
+    """None if the view is as it was."""
+    detailed = usual.has_detail
+    if detailed.mean() < LEAST_DETAILED_SHARE:
+        return Verdict("relit") if now.has_detail.mean() >= LEAST_DETAILED_SHARE else None
+    left = np.sqrt(now.detail[detailed] / usual.detail[detailed])
+    agreement = now.agreement(usual)[detailed]
+    faded = left < _FADED
+    if faded.mean() >= _LOST_SHARE:
+        return _why_faded(usual, now, float(np.median(left)), agreement[faded])
+    # Infrared turns some edges over.
+    kept = np.abs(agreement[now.has_detail[detailed]]) > _SAME_EDGES
+    if kept.size < LEAST_DETAILED_SHARE * detailed.size or kept.mean() > 0.6:
+        return None
+    shift = _shift(usual.edges, now.edges)
+    if shift is not None:
+        reason = f"the view has shifted by {shift:.0%} of the picture"
+        return Verdict("moved", min(0.5 + 5 * shift, 1), reason) if shift >= _LEAST_SHIFT else None
+    if kept.mean() > 0.3:
+        return None
+    lost = 1 - float(kept.mean())
+    reason = f"{lost:.0%} of the view shows something else than before"
+    return Verdict("moved", lost, reason) if is_steady else Verdict("unsettled")
+
+
+def _why_faded(usual: Look, now: Look, detail_left: float, agreement: Values) -> Verdict:
+    contrast = float(now.layout.std() / (usual.layout.std() + 1e-3))
+    brightness = float(now.layout.mean() / (usual.layout.mean() + 1e-3))
+    if correlation(usual.layout, now.layout) > 0.8 and contrast > 0.3 and brightness > 0.6:
+        lost = 1 - detail_left / min(contrast, 1)
+        if lost > 0.5:
+            return Verdict("blurred", lost, f"the picture has lost {lost:.0%} of its sharpness")
+    is_dark = now.layout.mean() < _DARK
+    if agreement.mean() > _STILL_VISIBLE or (is_dark and now.grain > _HEAVY_GRAIN**2):
+        return Verdict("relit")
+    share = agreement.size / int(usual.has_detail.sum())
+    return Verdict("covered", share, f"{share:.0%} of what was in view can no longer be seen")
+
+
+def _shift(usual: Values, now: Values) -> float | None:
+    """As a share of the picture, if sliding one over the other explains the difference."""
+    (right, down), _ = cv2.phaseCorrelate(usual.copy(), now.copy())
+    x, y = round(right), round(down)
+    height, width = usual.shape
+    if abs(x) > width // 2 or abs(y) > height // 2:
+        return None
+    before = usual[max(-y, 0) : height - max(y, 0), max(-x, 0) : width - max(x, 0)]
+    after = now[max(y, 0) : height + min(y, 0), max(x, 0) : width + min(x, 0)]
+    return math.hypot(right / width, down / height) if correlation(before, after) > 0.6 else None

@@ -22,7 +22,11 @@ class Background:
             self._jobs.put(job)
         return has_room
 
-    def finish(self, patience_s: float) -> None:
+    def insist(self, job: Callable[[], object]) -> None:
+        """For a rare job that must follow those before it."""
+        self._jobs.put(job)
+
+    def finish(self, patience_s: float | None) -> None:
         self._jobs.put(None)
         self._thread.join(patience_s)
 
@@ -31,5 +35,5 @@ class Background:
             try:
                 job()
             except Exception:
-                log.exception("a fault in keeping evidence")
+                log.exception("a fault in the %s thread", self._thread.name)
             del job

@@ -38,6 +38,8 @@ LONGEST_S = 40.0
 MOST_BYTES = 32 * 2**20
 SLOW_FPS = 5
 SLOW_SIDE_PX = 640
+# Each holds a whole frame until it is made.
+MOST_WAITING_STILLS = 5
 # The ring is sure to hold far more than this.
 COLLECT_EVERY_S = 1.0
 
@@ -61,8 +63,9 @@ class ClipRecorder:
     ) -> None:
         self._camera, self._privacy, self._ring, self._store = camera, privacy, ring, store
         self._clips: list[_Clip] = []
-        self._stills: deque[Still] = deque(maxlen=round(LONGEST_S * SLOW_FPS) + SLOW_FPS)
-        self._shrinker = Background(f"clips {camera}", most_waiting=SLOW_FPS)
+        self._stills: deque[Still] = deque()
+        """Only the shrinker touches them."""
+        self._shrinker = Background(f"clips {camera}", MOST_WAITING_STILLS)
         self._tick: int | None = None
 
     def add(self, frame: Frame) -> None:
@@ -70,7 +73,9 @@ class ClipRecorder:
         if (tick := int(time_s * SLOW_FPS)) != self._tick:
             self._tick = tick
             if not self._copyable_since(time_s):
-                self._shrinker.offer(partial(self._keep_still, frame))
+                earliest_s = time_s - LONGEST_TRACE_BACK_S - PRE_ROLL_S
+                needed_from_s = min([earliest_s, *(clip.from_s for clip in self._clips)])
+                self._shrinker.offer(partial(self._keep_still, frame, needed_from_s))
         for clip in list(self._clips):
             if time_s >= clip.until_s or (
                 time_s - clip.collected_s >= COLLECT_EVERY_S and not self._collect(clip, time_s)
@@ -80,9 +85,10 @@ class ClipRecorder:
     def begin(self, event: Event) -> str | None:
         """The name of the clip that will show it."""
         until_s = event.time_s + POST_ROLL_S
-        if self._clips and until_s - self._clips[-1].from_s <= LONGEST_S:
-            self._clips[-1].until_s = until_s
-            return self._clips[-1].name
+        for clip in self._clips[-1:]:
+            if until_s - clip.from_s <= LONGEST_S and self._collect(clip, event.time_s):
+                clip.until_s = until_s
+                return clip.name
         if not self._store.has_room():
             return None
         from_s = max(event.start_s, event.time_s - LONGEST_TRACE_BACK_S) - PRE_ROLL_S
@@ -97,7 +103,7 @@ class ClipRecorder:
 
     def close(self) -> None:
         self.cut()
-        self._shrinker.finish(patience_s=2.0)
+        self._shrinker.finish(patience_s=None)
 
     def _copyable_since(self, time_s: float) -> list[Packet]:
         packets = [] if self._privacy else self._ring.since(time_s)
@@ -119,11 +125,16 @@ class ClipRecorder:
     def _finish(self, clip: _Clip) -> None:
         self._collect(clip, clip.until_s)
         self._clips.remove(clip)
-        stills = [still for still in self._stills.copy() if still[0] >= clip.from_s]
+        self._shrinker.insist(partial(self._hand_over, clip))
+
+    def _hand_over(self, clip: _Clip) -> None:
+        stills = [still for still in self._stills if still[0] >= clip.from_s]
         if not self._store.background.offer(partial(self._write, clip, stills)):
             log.warning("%s: a clip was skipped, as the disk cannot keep up", self._camera)
 
-    def _keep_still(self, frame: Frame) -> None:
+    def _keep_still(self, frame: Frame, needed_from_s: float) -> None:
+        while self._stills and self._stills[0][0] < needed_from_s:
+            self._stills.popleft()
         self._stills.append((frame.time_s, jpeg(shown(frame, self._privacy, SLOW_SIDE_PX))))
 
     def _write(self, clip: _Clip, stills: Sequence[Still]) -> None:

@@ -27,6 +27,7 @@ SWEPT_TO_SHARE = 0.9
 MOST_JOBS = 64
 
 _FOLDER = "evidence"
+_FULL = "the disk is nearly full"
 _OURS = re.compile(r"[a-z_]+-[0-9a-f-]{36}\.(jpg|mp4)(\.part)?")
 
 
@@ -61,9 +62,13 @@ class EvidenceStore:
 
     def has_room(self) -> bool:
         if self._shortage_bytes() > 0:
-            self._report("the disk is nearly full")
-            self._sweep_soon()
+            self._report(_FULL)
+            if self._bytes:
+                self._sweep_soon()
             return False
+        if self.error == _FULL:
+            log.info("the disk has room for evidence again")
+            self.error = None
         return True
 
     def save(self, name: str, content: bytes) -> bool:
@@ -93,8 +98,8 @@ class EvidenceStore:
 
     def maintain(self) -> None:
         """To be called every few seconds."""
-        is_due = time.monotonic() - self._swept_s > min(SWEEP_EVERY_S, self._oldest_s / 10)
-        if is_due or (self._bytes and self._shortage_bytes() > 0):
+        self.has_room()
+        if time.monotonic() - self._swept_s > min(SWEEP_EVERY_S, self._oldest_s / 10):
             self._sweep_soon()
 
     def sweep(self) -> None:

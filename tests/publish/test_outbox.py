@@ -1,8 +1,7 @@
 import random
-import resource
 import shutil
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import datetime
 
 import pytest
@@ -12,7 +11,7 @@ from hypothesis import strategies as st
 from appliance import clock
 from appliance.publish import lines
 from appliance.publish.outbox import Outbox
-from tests.support.device import end_of, event
+from tests.support.device import disk_refusing, end_of, event
 
 TRUE_EPOCH_S = 1_800_000_000.0
 
@@ -55,16 +54,6 @@ def after_power_cut(path):
 
 def unix_s(text):
     return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
-
-
-@contextmanager
-def disk_refusing():
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_event_is_on_disk_before_it_is_given_out(path):

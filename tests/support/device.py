@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -48,6 +49,28 @@ def end_of(start, ended="resolved"):
     return replace(start, phase="end", time_s=time.monotonic(), ended=ended)
 
 
+def event_seen(subscriber, **fields):
+    """The first that has these fields."""
+    return subscriber.wait_for("+/+/events", lambda sent: fields.items() <= sent.json.items()).json
+
+
+def stats_seen(subscriber, wanted):
+    """The first live ones that pass a test."""
+    return subscriber.wait_for(
+        "+/+/stats", lambda sent: not sent.retained and wanted(sent.json)
+    ).json
+
+
+@contextmanager
+def disk_refusing():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 class Publishing:
     """Everything from the courier on. No camera is opened."""
 
@@ -90,10 +113,12 @@ def serving(config):
     from appliance.service.service import Service
 
     service, stop = Service(load(config)), threading.Event()
+    ticked, tick = threading.Event(), service.tick
+    service.tick = lambda: ticked.set() or tick()
     thread = threading.Thread(target=service.run, args=(stop,), daemon=True)
     thread.start()
     try:
-        eventually(lambda: service.cameras or not thread.is_alive(), "the service to start")
+        eventually(lambda: ticked.is_set() or not thread.is_alive(), "the service to start")
         yield service
     finally:
         stop.set()

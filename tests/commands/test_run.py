@@ -1,0 +1,125 @@
+"""`appliance run` as a process: signals, reloads, secrets and real footage."""
+
+import signal
+import ssl
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.certificates import Authority
+from tests.support.device import BASE, Process, event_seen, stats_seen, write_config
+from tests.support.mosquitto import PATIENCE_S, Mosquitto, Subscriber, eventually, free_port
+from tests.support.staged import Stage
+
+STAGED = "tests.support.staged"
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path) as broker:
+        yield broker
+
+
+@pytest.fixture
+def seen(broker):
+    with Subscriber(broker) as seen:
+        yield seen
+
+
+@pytest.fixture
+def stage(tmp_path):
+    stage = Stage(tmp_path)
+    stage.cue("fall")
+    return stage
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_signal_ends_open_events_and_exits_cleanly(tmp_path, broker, seen, stage, number):
+    camera = stage.camera(events=["action", "anomaly"], evidence="clips")
+    with Process(write_config(tmp_path, broker, {"front": camera}), STAGED) as process:
+        event_seen(seen, phase="start")
+        assert process.stop(number) == 0
+    assert event_seen(seen, phase="end")["ended"] == "shutdown"
+    seen.wait_for(f"{BASE}/available", "offline")
+    assert "Traceback" not in process.log
+    assert {path.stat().st_mode & 0o077 for path in (tmp_path / "state").rglob("*")} == {0}
+
+
+def test_event_that_a_kill_left_open_is_ended_at_the_next_start(tmp_path, broker, seen, stage):
+    config = write_config(tmp_path, broker, {"front": stage.camera(evidence="clips")})
+    with Process(config, STAGED):
+        start = event_seen(seen, phase="start")
+    seen.wait_for(f"{BASE}/available", "offline")
+    with Process(config):
+        end = event_seen(seen, phase="end")
+    assert (end["id"], end["start"], end["ended"]) == (start["id"], start["start"], "offline")
+    assert all((tmp_path / "state" / end[name]).exists() for name in end.keys() & {"clip"})
+
+
+def test_reload_changes_only_what_changed_and_refuses_what_is_wrong(tmp_path, broker, seen, stage):
+    cameras = {"front": stage.camera()}
+    config = write_config(tmp_path, broker, cameras)
+    with Process(config, STAGED) as process:
+        first = event_seen(seen)
+
+        write_config(tmp_path, broker, {"front": stage.camera(evidense="none")})
+        process.reload()
+        process.wait_for_log('did you mean "evidence"')
+
+        write_config(tmp_path, broker, cameras | {"back": stage.camera()})
+        process.reload()
+        event_seen(seen, camera="back")
+
+        write_config(tmp_path, broker, cameras)
+        process.reload()
+        assert event_seen(seen, camera="back", phase="end")["ended"] == "shutdown"
+        seen.wait_for(f"{BASE}/back/available", "")
+        assert [each for each in seen.events() if each["camera"] == "front"] == [first]
+
+        write_config(tmp_path, broker, cameras, accelerator="coral")
+        process.reload()
+        eventually(lambda: process.log.count("the old one keeps running") == 2)
+        eventually(lambda: [each["camera"] for each in seen.events()].count("front") == 3)
+
+        write_config(tmp_path, broker, cameras, device="shed")
+        process.reload()
+        event_seen(seen, device="shed")
+        seen.wait_for(f"{BASE}/available", "")
+        assert process.stop() == 0
+
+
+def test_invalid_configuration_exits_78_with_one_line(tmp_path):
+    (config := tmp_path / "appliance.yaml").write_text("cameras: {front: {}}")
+    command = [sys.executable, "-m", "appliance", "run", config]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert (result.returncode, len(result.stderr.splitlines())) == (78, 1)
+
+
+def test_tls_and_a_credential_work_and_no_secret_gets_out(tmp_path, stage):
+    authority = Authority(tmp_path / "ca")
+    cert, key = authority.issue("broker")
+    own_cert, own_key = authority.issue("device")
+    extra = f"cafile {authority.cert}\ncertfile {cert}\nkeyfile {key}\nrequire_certificate true"
+    context = ssl.create_default_context(cafile=authority.cert)
+    context.load_cert_chain(own_cert, own_key)
+    mqtt = {"username": "porch", "tls": {"ca": authority.cert, "cert": own_cert, "key": own_key}}
+    away = {"source": f"rtsp://admin:hushcamera@127.0.0.1:{free_port()}/a?token=hushtoken"}
+    (credential := tmp_path / "mqtt-password").write_text("hushwrong\n")
+    with (
+        Mosquitto(tmp_path, users={"porch": "hush@#:/%"}, extra=extra) as broker,
+        Subscriber(broker, login=("porch", "hush@#:/%"), tls_context=context) as seen,
+        Process(
+            write_config(tmp_path, broker, {"front": stage.camera(), "away": away}, mqtt),
+            STAGED,
+            {"CREDENTIALS_DIRECTORY": str(tmp_path)},
+        ) as process,
+    ):
+        process.wait_for_log("refused the user name or password")
+        credential.write_text("hush@#:/%\n")
+        event_seen(seen, label="fall")
+        stats_seen(seen, lambda stats: stats["cameras"]["away"]["last_error"])
+        assert process.stop() == 0
+    stored = [path.read_bytes() for path in (tmp_path / "state").rglob("*") if path.is_file()]
+    for content in [process.log.encode(), *stored, *(sent.payload for sent in seen.messages)]:
+        assert b"hush" not in content

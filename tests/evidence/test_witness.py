@@ -1,0 +1,174 @@
+"""A block crosses a film, two pixels a frame, so each picture tells when it was taken."""
+
+import threading
+from contextlib import closing
+from dataclasses import replace
+
+import av
+import cv2
+import pytest
+
+from appliance.capture.camera import Camera
+from appliance.config.camera import CameraSettings
+from appliance.config.retention import RetentionSettings
+from appliance.evidence import clips
+from appliance.evidence.store import EvidenceStore
+from appliance.evidence.witness import Witness
+from appliance.frame import Frame
+from tests.support import paced
+from tests.support.browser import chromium
+from tests.support.device import disk_refusing, event
+from tests.support.mosquitto import PATIENCE_S
+from tests.support.videos import step_in, write_walk
+
+RATE, SIZE, FILM_S = 10, (640, 64), 30
+RIGHT = [[0.6, 0], [1, 0], [1, 1], [0.6, 1]]
+CODINGS = {
+    "h264": {"options": {"g": "20"}},
+    "hevc": {"codec": "libx265", "options": {"preset": "ultrafast", "g": "20"}},
+    "mjpeg": {"codec": "mjpeg", "pixels": "yuvj420p"},
+}
+
+
+@pytest.fixture(scope="module")
+def films(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("films")
+    files = {"h264": "a.mp4", "hevc": "b.mp4", "mjpeg": "c.avi", "transport": "d.ts"}
+    return {
+        name: write_walk(
+            folder / file, RATE * FILM_S, SIZE, rate=RATE, **CODINGS.get(name, CODINGS["h264"])
+        )
+        for name, file in files.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def witness_of(tmp_path, monkeypatch):
+    """Plays a film with events at some seconds, and returns the paths that each event names."""
+
+    def play(film, events, until_s=FILM_S, **more):
+        settings = CameraSettings.model_validate({"source": str(film), **more})
+        camera, store = Camera(settings), EvidenceStore(tmp_path, RetentionSettings())
+        # Frames come far faster here than the small pictures can be made.
+        monkeypatch.setattr(clips, "MOST_WAITING_STILLS", 1000)
+        witness, named = Witness("front", settings, camera.packets, store), []
+        with closing(camera.read(paced.Clock(monkeypatch).stop)) as items:
+            frames = (item for item in items if isinstance(item, Frame))
+            for step, frame in zip(range(round(RATE * until_s)), frames, strict=False):
+                if witness.clips:
+                    witness.clips.add(frame)
+                if happening := events.get(step / RATE):
+                    happening = replace(happening, start_s=frame.time_s - 1, time_s=frame.time_s)
+                    named.append(witness.record([happening], frame)().get(happening.id, {}))
+        witness.close()
+        store.background.finish(PATIENCE_S)
+        return [{field: tmp_path / name for field, name in names.items()} for names in named]
+
+    return play
+
+
+def pictures_in(clip):
+    with av.open(str(clip)) as file:
+        assert [stream.codec_context.name for stream in file.streams] == ["h264"]
+        return [frame.to_ndarray(format="gray") for frame in file.decode(video=0)]
+
+
+def seconds_in(clip):
+    return [step / RATE for step in map(step_in, pictures_in(clip)) if step is not None]
+
+
+def test_snapshot_is_of_the_deciding_frame(films, witness_of):
+    [named] = witness_of(films["h264"], {2.0: event()}, until_s=3)
+    assert list(named) == ["snapshot"]
+    picture = cv2.imread(str(named["snapshot"]), cv2.IMREAD_GRAYSCALE)
+    assert (picture.shape[::-1], step_in(picture)) == (SIZE, 2 * RATE)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "happening"),
+    [("none", event()), ("clips", event("person", "presence")), ("clips", event(phase="end"))],
+)
+def test_no_picture_is_kept(films, witness_of, tmp_path, evidence, happening):
+    assert witness_of(films["h264"], {1.0: happening}, until_s=2, evidence=evidence) == [{}]
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("coding", ["h264", "transport", "hevc", "mjpeg"])
+def test_clip_begins_before_its_event_and_plays_in_chromium(films, witness_of, browser, coding):
+    [named] = witness_of(films[coding], {12.0: event()}, until_s=23, evidence="clips")
+    times_s = seconds_in(named["clip"])
+    assert 3.5 <= times_s[0] <= 6.2
+    assert times_s[-1] == pytest.approx(22, abs=0.4)
+    assert times_s == sorted(times_s)
+    is_copied = coding in ("h264", "transport")
+    assert len(times_s) / (times_s[-1] - times_s[0]) == pytest.approx(
+        RATE if is_copied else clips.SLOW_FPS, abs=0.3
+    )
+    with browser.new_page() as page:
+        page.goto(named["clip"].as_uri())
+        played = page.evaluate("""async () => {
+            const video = document.querySelector("video");
+            const over = new Promise((end, fail) => { video.onended = end; video.onerror = fail; });
+            video.muted = true;
+            video.playbackRate = 16;
+            await video.play();
+            await over;
+            return [video.videoWidth, video.videoHeight, video.currentTime];
+        }""")
+    assert played == [*SIZE, pytest.approx(times_s[-1] - times_s[0], abs=0.6)]
+
+
+def test_privacy_mask_covers_the_snapshot_and_every_frame_of_the_clip(films, witness_of):
+    [named] = witness_of(films["h264"], {15.0: event()}, evidence="clips", privacy=[RIGHT])
+    snapshot = cv2.imread(str(named["snapshot"]), cv2.IMREAD_GRAYSCALE)
+    pictures = [snapshot, *pictures_in(named["clip"])]
+    assert len(pictures) > 70
+    assert max(picture[:, 384:].max() for picture in pictures) < 30
+    assert min(picture[:, :370].min() for picture in pictures) > 30
+
+
+@pytest.mark.parametrize("coding", ["h264", "mjpeg"])
+def test_events_in_quick_succession_share_a_clip_that_shows_both(films, witness_of, coding):
+    first, second = witness_of(films[coding], {8.0: event(), 16.0: event()}, evidence="clips")
+    assert first["clip"] == second["clip"]
+    assert first["snapshot"] != second["snapshot"]
+    times_s = seconds_in(first["clip"])
+    assert times_s[0] <= 2.2
+    assert times_s[-1] >= 25.6
+
+
+@pytest.mark.parametrize("coding", ["h264", "mjpeg"])
+def test_clip_that_is_cut_short_still_shows_its_event(films, witness_of, coding):
+    [named] = witness_of(films[coding], {7.0: event()}, until_s=7.5, evidence="clips")
+    assert seconds_in(named["clip"])[-1] >= 7
+
+
+def test_event_just_after_a_break_in_the_stream_gets_a_clip_of_its_own(films, witness_of):
+    events = {29.7: event(), 30.2: event()}
+    before, after = witness_of(films["h264"], events, until_s=33, evidence="clips", loop=True)
+    assert 29.7 in seconds_in(before["clip"])
+    assert 0.2 in seconds_in(after["clip"])
+
+
+def test_event_names_nothing_when_the_disk_refuses(films, witness_of):
+    with disk_refusing():
+        assert witness_of(films["h264"], {1.0: event()}, until_s=2, evidence="clips") == [{}]
+
+
+def test_nothing_is_encoded_on_the_cameras_thread(films, witness_of, monkeypatch):
+    camera_thread, writers = threading.current_thread(), set()
+
+    def note_writer(real):
+        return lambda *given: writers.add(threading.current_thread()) or real(*given)
+
+    for name in ("_encode", "jpeg"):
+        monkeypatch.setattr(clips, name, note_writer(getattr(clips, name)))
+    witness_of(films["mjpeg"], {1.0: event()}, until_s=12, evidence="clips")
+    assert writers
+    assert camera_thread not in writers

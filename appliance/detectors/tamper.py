@@ -7,7 +7,7 @@ from appliance.detectors.finding import NOTHING, Finding, Report
 from appliance.motion.picture import share
 from appliance.observation import Hints, Observation
 from appliance.tamper.freeze import Freshness
-from appliance.tamper.look import Look, correlation
+from appliance.tamper.look import Look
 from appliance.tamper.verdict import LEAST_DETAILED_SHARE, Verdict, judge
 
 _STEP_S = 1.0
@@ -17,7 +17,7 @@ _SUSPICIOUS_STEP_S = 0.19
 _CONFIRM_S = 5.0
 _RELEASE_S = 2.0
 _USUAL_VIEW_S = 30.0
-_STEADY = 0.7
+_NEW_LIGHT_S = 3.0
 _SETTLE_S = 2.0
 # Longer than any encoder goes without a key frame.
 _FROZEN_S = 75.0
@@ -32,6 +32,7 @@ class TamperDetector:
         self._last: Look | None = None
         self._freshness = Freshness(-math.inf)
         self._looked_s = self._steady_s = self._amiss_s = self._due_s = -math.inf
+        self._looks = 0
         self._verdict: Verdict | None = None
         """What has been wrong since `_amiss_s`."""
         self._open: Finding | None = None
@@ -46,16 +47,18 @@ class TamperDetector:
         if not (usual and last) or last.edges.shape != now.edges.shape or step_s > _LONGEST_BREAK_S:
             # A cover that was there before the break is still a cover.
             if not (usual and self._open and usual.edges.shape == now.edges.shape):
-                usual, self._open = now, None
+                usual, self._open, self._looks = now, None, 0
             last, self._freshness, self._steady_s = now, Freshness(time_s), time_s
         self._usual, self._last, self._looked_s = usual, now, time_s
-        if correlation(last.edges, now.edges) < _STEADY:
+        if (self._verdict or self._open) and not now.repeats(last):
             self._steady_s = time_s
         self._freshness.update(picture, observation.motion.is_open, time_s)
 
-        verdict = judge(usual, now, self._steady_s < time_s)
+        verdict = judge(usual, now, bool(self._verdict) and self._steady_s < time_s)
         if verdict is None or verdict.label == "relit":
-            self._usual = usual.blend(now, share(step_s, 3.0 if verdict else _USUAL_VIEW_S))
+            self._looks += 1
+            memory_s = _NEW_LIGHT_S if verdict else _USUAL_VIEW_S
+            self._usual = usual.blend(now, max(share(step_s, memory_s), 1 / self._looks))
             verdict = None
         elif self._verdict is None:
             self._amiss_s = time_s
@@ -88,6 +91,7 @@ class TamperDetector:
         if not moved or moved.label != "moved" or time_s - self._steady_s < _SETTLE_S:
             return None
         self._usual, self._open, self._verdict, self._report = now, None, None, NOTHING
+        self._looks = 1
         ending = replace(moved, role="resolve", reason="the camera has settled on its new view")
         return Report([moved, ending], Hints(new_view=True))
 

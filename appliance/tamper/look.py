@@ -15,6 +15,7 @@ Values = NDArray[Any]
 _CELL_PX = 12
 # A noisy but flat picture stays below this, in grey levels of the finest band.
 _LEAST_DETAIL = 4.0
+_AT_REST = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,11 @@ class Look:
         )
         agreement: Values = both / np.sqrt(own * new + 1e-4)
         return agreement
+
+    def repeats(self, earlier: "Look") -> bool:
+        """Whether the camera is at rest, though much may be moving before it."""
+        same = self.agreement(earlier)[self.has_detail] > _AT_REST
+        return bool(same.size and same.mean() > 1 / 3)
 
 
 def correlation(first: Values, second: Values) -> float:

@@ -11,11 +11,12 @@ from appliance.tamper.look import Look, Values, correlation
 
 # With detail in fewer of its cells, a view says too little to be missed.
 LEAST_DETAILED_SHARE = 0.15
+_LEAST_COMPARED_SHARE = 0.2
 # A cell has lost its detail when less than this much of its strength is left.
 _FADED = 0.4
 _LOST_SHARE = 0.6
 # Faint or not, edges that agree so well are the same edges.
-_SAME_EDGES = 0.45
+_SAME_EDGES = 0.55
 # Chance alone gives about 0.1 over a whole picture.
 _STILL_VISIBLE = 0.25
 _DARK = 40.0
@@ -42,17 +43,17 @@ def judge(usual: Look, now: Look, is_steady: bool) -> Verdict | None:
     faded = left < _FADED
     if faded.mean() >= _LOST_SHARE:
         return _why_faded(usual, now, float(np.median(left)), agreement[faded])
-    # Infrared turns some edges over.
-    kept = np.abs(agreement[now.has_detail[detailed]]) > _SAME_EDGES
-    if kept.size < LEAST_DETAILED_SHARE * detailed.size or kept.mean() > 0.6:
+    agreement = agreement[now.has_detail[detailed]]
+    if agreement.size < _LEAST_COMPARED_SHARE * detailed.size or agreement.mean() > 0.6:
         return None
     shift = _shift(usual.edges, now.edges)
     if shift is not None:
         reason = f"the view has shifted by {shift:.0%} of the picture"
         return Verdict("moved", min(0.5 + 5 * shift, 1), reason) if shift >= _LEAST_SHIFT else None
-    if kept.mean() > 0.3:
+    # Infrared turns some edges over.
+    lost = float((np.abs(agreement) < _SAME_EDGES).mean())
+    if agreement.mean() > _STILL_VISIBLE or lost < 0.6:
         return None
-    lost = 1 - float(kept.mean())
     reason = f"{lost:.0%} of the view shows something else than before"
     return Verdict("moved", lost, reason) if is_steady else Verdict("unsettled")
 
@@ -60,12 +61,14 @@ def judge(usual: Look, now: Look, is_steady: bool) -> Verdict | None:
 def _why_faded(usual: Look, now: Look, detail_left: float, agreement: Values) -> Verdict:
     contrast = float(now.layout.std() / (usual.layout.std() + 1e-3))
     brightness = float(now.layout.mean() / (usual.layout.mean() + 1e-3))
-    if correlation(usual.layout, now.layout) > 0.8 and contrast > 0.3 and brightness > 0.6:
+    is_visible = agreement.mean() > _STILL_VISIBLE
+    is_laid_out = correlation(usual.layout, now.layout) > 0.7
+    if (is_visible or is_laid_out) and contrast > 0.3 and brightness > 0.6:
         lost = 1 - detail_left / min(contrast, 1)
         if lost > 0.5:
             return Verdict("blurred", lost, f"the picture has lost {lost:.0%} of its sharpness")
     is_dark = now.layout.mean() < _DARK
-    if agreement.mean() > _STILL_VISIBLE or (is_dark and now.grain > _HEAVY_GRAIN**2):
+    if is_visible or (is_dark and now.grain > _HEAVY_GRAIN**2):
         return Verdict("relit")
     share = agreement.size / int(usual.has_detail.sum())
     return Verdict("covered", share, f"{share:.0%} of what was in view can no longer be seen")

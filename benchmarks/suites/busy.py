@@ -1,0 +1,25 @@
+"""One camera on a scene that is never still, against the baseline and the floor."""
+
+from benchmarks import clips
+from benchmarks.arena import baseline, floor, opened, race
+from evaluation.figure import Figure
+
+
+def measure(quick: bool) -> list[Figure]:
+    scenes = {"PETS09": clips.PETS09, "highway": clips.HIGHWAY}
+    with opened() as arena:
+        entrants = {"appliance": arena.service, "baseline": baseline, "floor": floor}
+        costs = race(
+            lambda: {
+                f"{scene} {name}": command(video)
+                for scene, video in scenes.items()
+                for name, command in entrants.items()
+            },
+            runs=1 if quick else 5,
+        )
+    figures = [Figure(f"{name}, % of a core", 100 * c.core_share) for name, c in costs.items()]
+    for scene in scenes:
+        ours, theirs, least = (costs[f"{scene} {name}"].core_share for name in entrants)
+        name = f"{scene}, cost above the floor over the baseline's"
+        figures.append(Figure(name, (ours - least) / (theirs - least), at_most=1 / 3))
+    return figures

@@ -1,0 +1,51 @@
+"""`analyze` and `learn`: against decoding alone, on several files, and on ten times the video."""
+
+import os
+import subprocess
+import tempfile
+import time
+from typing import NamedTuple
+
+from benchmarks import clips
+from benchmarks.arena import APPLIANCE, Command, floor
+from evaluation.figure import Figure
+
+
+class _Run(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+
+
+def measure(quick: bool) -> list[Figure]:
+    figures = []
+    for name, clip in {"idle 720p": clips.idle_720p(), "busy 360p": clips.busy(360)}.items():
+        video = clips.repeated(clip, 10)
+        ours, least = _run([*APPLIANCE, "analyze", video]), _run(floor(video, mode="file"))
+        detail = f"{10 * clips.LENGTH_S / ours.wall_s:.0f} times real time"
+        figures.append(
+            Figure(f"analyze {name} over the floor", ours.cpu_s / least.cpu_s, detail=detail)
+        )
+    short, long = (clips.repeated(clips.busy(360), n) for n in ((1, 10) if quick else (3, 30)))
+    for verb in ("analyze", "learn"):
+        one, tenfold, several = (_fresh(verb, v) for v in ([short], [long], [short] * 4))
+        figures += [
+            Figure(f"{verb}, time for ten times the video", tenfold.cpu_s / one.cpu_s, at_most=11),
+            Figure(f"{verb}, memory for it", tenfold.peak_mb / one.peak_mb, at_most=1.1),
+            Figure(f"{verb}, cores used on four files", several.cpu_s / several.wall_s, 1.6),
+        ]
+    return figures
+
+
+def _fresh(verb: str, videos: Command) -> _Run:
+    with tempfile.TemporaryDirectory() as state:
+        return _run([*APPLIANCE, verb, "--state", state, *videos])
+
+
+def _run(command: Command) -> _Run:
+    began_s = time.monotonic()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return _Run(time.monotonic() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 977)

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -45,6 +46,19 @@ class Trial:
     split: splits.Split = "test"
 
     def falls(self) -> Marks:
+        return _once(Trial._falls, self)
+
+    def fights(self) -> Marks:
+        return _once(Trial._fights, self)
+
+    def gaits(self) -> Marks:
+        return _once(Trial._gaits, self)
+
+    def marks(self) -> list[bool]:
+        tasks = self.falls(), self.fights(), self.gaits()
+        return [mark for task in tasks for group in task.values() for mark in group]
+
+    def _falls(self) -> Marks:
         marks: Marks = {"cam0": [], "cam1": [], "everyday": []}
         held = replace(self, change=replace(self.change, held_s=HELD_S))
         for clip, analysis in held._analyses(splits.actions("urfd", "test")):
@@ -56,14 +70,14 @@ class Trial:
                 marks[clip.path.stem[-4:]].append(any(first_s <= s <= last_s for s in alarms_s))
         return marks
 
-    def fights(self) -> Marks:
+    def _fights(self) -> Marks:
         marks: Marks = {"fight": [], "no_fight": []}
         for clip, analysis in self._analyses(splits.actions("surveillance_fights", self.split)):
             alarmed = bool(analysis.begun("action", "fight"))
             marks[clip.label].append(alarmed == (clip.label == "fight"))
         return marks
 
-    def gaits(self) -> Marks:
+    def _gaits(self) -> Marks:
         """A pass is right if its own label's events cover more of it than the other's do."""
         films = [c for c in splits.actions("hmdb51", self.split) if "_nm_" in c.path.name]
         clips = [c for c in splits.actions("kth", self.split) + films if c.label in _GAITS]
@@ -94,6 +108,12 @@ class Trial:
     ) -> list[tuple[splits.Labelled, Analysis]]:
         copies = {copy_of(clip.path, self.change): clip for clip in clips[:: self.every]}
         return [(copies[path], one) for path, one in self.analyser([*copies], camera).items()]
+
+
+@cache
+def _once(task: Callable[[Trial], Marks], trial: Trial) -> Marks:
+    """Several suites compare with the same clean trial."""
+    return task(trial)
 
 
 def _passes(clip: splits.Labelled) -> list[tuple[float, float]]:

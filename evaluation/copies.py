@@ -43,7 +43,7 @@ def copy_of(video: Path, change: Change) -> Path:
             rate_hz = change.rate_hz or round(source.streams.video[0].average_rate or 25)
         _CACHE.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
-        _write(draft, _altered(video, change, rate_hz), rate_hz)
+        write_grey(draft, _altered(video, change, rate_hz), rate_hz)
         draft.replace(path)
     return path
 
@@ -66,7 +66,7 @@ def _altered(video: Path, change: Change, rate_hz: int) -> Iterator[Image]:
     yield from [picture] * round(change.held_s * rate_hz)
 
 
-def _write(path: Path, pictures: Iterator[Image], rate_hz: int) -> None:
+def write_grey(path: Path, pictures: Iterator[Image], rate_hz: int) -> None:
     with av.open(str(path), "w", "mp4") as file:
         stream = file.add_stream("libx264", rate_hz, {"preset": "ultrafast", "crf": "18"})
         stream.codec_context.thread_count = 1

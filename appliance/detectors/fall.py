@@ -19,6 +19,9 @@ UPRIGHT_S = 1.0
 # The network says "fall" from about this long after the body starts to go.
 LAG_S = 0.5
 LOST_S = 30.0
+# In good light, neither the gate nor the network has seen anyone down for this long.
+EMPTY_S = 300.0
+DARK_SHARE = 0.6
 
 
 @dataclass
@@ -28,6 +31,9 @@ class _Fall:
     box: Box
     suspected_s: float
     followed_s: float
+    brightness: float
+    lying_s: float
+    """When it was last possible that someone lay there."""
     peak: float = 0.0
     peak_s: float = 0.0
     sampled_s: float = -1.0
@@ -55,6 +61,8 @@ class FallDetector:
             track = self._follow(fall, observation)
             if track and (seen := observation.recognitions.get(track.id)):
                 _weigh(fall, track, seen)
+                if _may_lie_there(fall, track, seen, observation):
+                    fall.lying_s = observation.time_s
             finding, goes_on = self._judge(fall, observation.time_s)
             findings += [finding] if finding else []
             kept += [fall] if goes_on else []
@@ -73,7 +81,9 @@ class FallDetector:
                 and now_s - seen.time_s < LAG_S
                 and not any(f.track == track.id or _is_at(track, f) for f in self._falls)
             ):
-                self._falls.append(_Fall(next(self._numbers), track.id, track.box, now_s, now_s))
+                number, brightness = next(self._numbers), _brightness(observation)
+                fall = _Fall(number, track.id, track.box, now_s, now_s, brightness, now_s)
+                self._falls.append(fall)
 
     def _follow(self, fall: _Fall, observation: Observation) -> Track | None:
         """Its own track, or one that has taken that track's place."""
@@ -97,8 +107,8 @@ class FallDetector:
     def _judge(self, fall: _Fall, now_s: float) -> tuple[Finding | None, bool]:
         """What to report, and whether to go on watching."""
         upright_s = 0.0 if fall.upright_since_s is None else fall.sampled_s - fall.upright_since_s
+        waited_s = now_s - fall.peak_s
         if not fall.is_open:
-            waited_s = now_s - fall.peak_s
             fall.is_open = waited_s >= STAYS_DOWN_S and fall.score >= SURE and not upright_s
             if not fall.is_open:
                 return None, waited_s < GIVE_UP_S
@@ -114,14 +124,28 @@ class FallDetector:
             "person",
             fall.track,
             fall.box,
-            role="resolve" if got_up else "start",
+            # Someone who dropped onto an excluded bed has not fallen when they later sit up.
+            role="resolve" if got_up else "start" if waited_s <= GIVE_UP_S else "sustain",
             if_gone="lost",
         )
-        return finding, not got_up and now_s - fall.followed_s < LOST_S
+        is_lost = now_s - fall.followed_s >= LOST_S or now_s - fall.lying_s >= EMPTY_S
+        return finding, not got_up and not is_lost
 
 
 def _is_at(track: Track, fall: _Fall) -> bool:
     return track.box.shared_area(fall.box) > 0.3 * min(track.box.area, fall.box.area)
+
+
+def _brightness(observation: Observation) -> float:
+    return float(observation.motion.picture.mean())
+
+
+def _may_lie_there(fall: _Fall, track: Track, seen: Recognition, observation: Observation) -> bool:
+    return (
+        not track.hidden
+        or seen.postures.get("down", 1.0) >= SUSPECT
+        or _brightness(observation) < DARK_SHARE * fall.brightness
+    )
 
 
 def _weigh(fall: _Fall, track: Track, seen: Recognition) -> None:
@@ -133,6 +157,8 @@ def _weigh(fall: _Fall, track: Track, seen: Recognition) -> None:
             fall.peak_s = seen.time_s
         fall.peak = max(fall.peak, seen.actions["fall"])
         fall.down += 0.4 * (seen.postures["down"] - fall.down)
+    elif seen.actions["fall"] >= SURE:
+        fall.peak_s = seen.time_s
     # Nobody gets up without moving, and a helper who shares the box is upright too.
     is_up = seen.postures["upright"] >= UPRIGHT and not track.hidden and not track.touching
     if not is_up:

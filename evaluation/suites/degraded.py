@@ -1,13 +1,17 @@
-"""What worse video costs in accuracy. It has no quick form: a subset is too coarse."""
+"""What worse video costs in accuracy."""
 
-from evaluation.actions import Trial
+from evaluation.actions import Trial, count, percent
 from evaluation.copies import DARK_AND_NOISY, TEN_A_SECOND
 from evaluation.figure import Figure
 
 
 def measure(quick: bool) -> list[Figure]:
     if quick:
-        return []
+        marks = Trial(every=7, change=DARK_AND_NOISY).falls()
+        right = [mark for group in marks.values() for mark in group]
+        return [
+            Figure("URFD clips right, dark and noisy, %", percent(right), 0, None, count(right))
+        ]
     clean = Trial().balanced()
     return [
         Figure(

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from ai_edge_litert.interpreter import Interpreter
 
+from appliance.frame import Image
 from appliance.inference import model
 from appliance.inference.heads import ACTIONS, KINDS, POSTURES
 from appliance.inference.stream import WARM_SAMPLES
-from models.graph import Graph
+from models.graph import Weights
 from models.onnx_file import to_onnx
 from models.tflite import to_tflite
 from models.training.network import Network
@@ -20,7 +21,7 @@ from models.training.sampling import Run
 
 
 @torch.no_grad()
-def export(network: Network, batches: Iterable[Run], folder: Path) -> None:
+def export(network: Network, batches: Iterable[Run], folder: Path) -> "Int8":
     """The batches set the int8 ranges, and are the everyday footage that teaching starts from."""
     network.eval().set_meters(measures=True, rounds=False)
     everyday = [
@@ -40,31 +41,40 @@ def export(network: Network, batches: Iterable[Run], folder: Path) -> None:
         bias=network.heads.bias[:shipped].numpy(),
         everyday=torch.cat(everyday).half().numpy(),
     )
+    int8 = Int8(tflite, graph.states)
+    answer = int8.embed(model.known_crops(graph.size_px))[-1]
     side = {
         "version": model.SIDE_FILE_VERSION,
         "hash": hashlib.sha256(tflite).hexdigest()[:16],
         "crop_px": graph.size_px,
         "states": graph.states,
-        "known_answer": _known_answer(tflite, graph),
+        "known_answer": [round(value, 4) for value in answer.tolist()],
     }
     (folder / model.SIDE_FILE.name).write_text(json.dumps(side) + "\n")
+    return int8
 
 
-def _known_answer(tflite: bytes, graph: Graph) -> list[float]:
-    """Worked out apart from the accelerators, whose check it is."""
-    interpreter = Interpreter(model_content=tflite)
-    interpreter.allocate_tensors()
-    ends = {
-        d["name"]: d for d in interpreter.get_input_details() + interpreter.get_output_details()
-    }
-    state = {
-        n: np.full(ends[n]["shape"], ends[n]["quantization"][1], np.int8) for n in graph.states
-    }
-    for crop in model.known_crops(graph.size_px):
-        for name, values in {model.CROP: (crop[None] ^ 128).view(np.int8), **state}.items():
-            interpreter.set_tensor(ends[name]["index"], values)
-        interpreter.invoke()
-        state = {n: interpreter.get_tensor(ends[out]["index"]) for n, out in graph.states.items()}
-    scale, zero = ends[model.EMBEDDING]["quantization"]
-    levels = interpreter.get_tensor(ends[model.EMBEDDING]["index"])[0].tolist()
-    return [round((level - zero) * scale, 4) for level in levels]
+class Int8:
+    """Runs an exported file apart from the accelerators, whose check its known answer is."""
+
+    def __init__(self, tflite: bytes, states: dict[str, str]) -> None:
+        self._interpreter, self._states = Interpreter(model_content=tflite), states
+        self._interpreter.allocate_tensors()
+        details = self._interpreter.get_input_details() + self._interpreter.get_output_details()
+        self._ends = {detail["name"]: detail for detail in details}
+
+    def embed(self, crops: Iterable[Image]) -> Weights:
+        """One run, from no state."""
+        interpreter, ends, levels = self._interpreter, self._ends, []
+        state = {
+            name: np.full(ends[name]["shape"], ends[name]["quantization"][1], np.int8)
+            for name in self._states
+        }
+        for crop in crops:
+            for name, values in {model.CROP: (crop[None] ^ 128).view(np.int8), **state}.items():
+                interpreter.set_tensor(ends[name]["index"], values)
+            interpreter.invoke()
+            state = {n: interpreter.get_tensor(ends[o]["index"]) for n, o in self._states.items()}
+            levels.append(interpreter.get_tensor(ends[model.EMBEDDING]["index"])[0])
+        scale, zero = ends[model.EMBEDDING]["quantization"]
+        return (np.array(levels, np.float32) - np.float32(zero)) * np.float32(scale)

@@ -53,6 +53,8 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path) -> Network:
     first = 0
     if (folder / CHECKPOINT).exists():
         saved = torch.load(folder / CHECKPOINT)
+        if Recipe(**saved["recipe"]) != recipe:
+            raise ValueError(f"{folder} was begun with another recipe; remove it")
         first = saved["step"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
@@ -62,6 +64,7 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path) -> Network:
 
     losses, began_s = [], time.process_time()
     for step in range(first, recipe.steps):
+        torch.manual_seed(recipe.seed * recipe.steps + step)
         batch = sampler.batch(np.random.default_rng([recipe.seed, step]))
         _schedule(network, optimizer, step)
         loss = _loss(network, batch, teacher)

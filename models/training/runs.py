@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from models.training.exporting import export
+from models.training.exporting import Int8, export
 from models.training.fitting import fit
 from models.training.network import Network
 from models.training.recipe import Recipe
@@ -18,25 +18,24 @@ from models.training.validating import Array, validate
 _CALIBRATION_BATCHES = 24
 
 
-def scores(network: Network, tubes: Sequence[Tube], rounds: bool = False) -> dict[str, float]:
+def scores(network: Network, int8: Int8, tubes: Sequence[Tube]) -> dict[str, float]:
     @torch.no_grad()
     def read(run: Run) -> tuple[Array, Array]:
-        embeddings = network.embed(torch.from_numpy(run.crops)[None])[0]
+        embeddings = torch.from_numpy(int8.embed(run.crops))
         kinds, actions, *_ = network.read(embeddings, torch.from_numpy(run.features))
         return kinds.softmax(-1).numpy(), actions.softmax(-1).numpy()
 
-    network.set_meters(measures=False, rounds=rounds)
     return validate(read, tubes, network.recipe)
 
 
 def train(
     recipe: Recipe, training: Sequence[Tube], validation: Sequence[Tube], folder: Path
 ) -> dict[str, float]:
-    """Leaves the model's files in the folder, and returns its scores when rounded to int8."""
+    """Leaves the model's files in the folder, and returns the int8 file's scores."""
     if not (result := folder / "scores.json").exists():
         sampler = Sampler(training, recipe)
         network = fit(recipe, sampler, folder)
         rng = np.random.default_rng(recipe.seed)
-        export(network, (sampler.batch(rng) for _ in range(_CALIBRATION_BATCHES)), folder)
-        result.write_text(json.dumps(scores(network, validation, rounds=True)))
+        int8 = export(network, (sampler.batch(rng) for _ in range(_CALIBRATION_BATCHES)), folder)
+        result.write_text(json.dumps(scores(network, int8, validation)))
     return dict(json.loads(result.read_bytes()))

@@ -1,0 +1,46 @@
+"""What one track's sample costs, beside a plain MobileNetV2 on the same interpreter."""
+
+import time
+from collections.abc import Callable
+from statistics import median
+
+import numpy as np
+
+from appliance.accelerators.cpu import Cpu, runtime
+from appliance.geometry import Box
+from appliance.inference.crops import Picture
+from appliance.inference.heads import Heads
+from appliance.inference.ring import Tick
+from appliance.inference.stream import Stream
+from benchmarks.reference_model import plain_mobilenet_v2
+from evaluation.figure import Figure
+
+_PASSES = 50
+
+
+def _cpu_ms(work: Callable[[int], object]) -> float:
+    began_s = time.process_time()
+    for number in range(_PASSES):
+        work(number)
+    return 1000 * (time.process_time() - began_s) / _PASSES
+
+
+def measure(quick: bool) -> list[Figure]:
+    plain = runtime().Interpreter(model_content=plain_mobilenet_v2(224), num_threads=1)
+    plain.allocate_tensors()
+    cpu, heads, stream = Cpu(), Heads.shipped(), Stream()
+    stream.course.add(0, Box(0.4, 0.2, 0.15, 0.6), 16 / 9)
+    lumas = np.random.default_rng(0).integers(256, size=(4, 360, 640), dtype=np.uint8)
+
+    def sample(number: int) -> None:
+        # New pictures each time, so that their halved copies are paid for too.
+        tick = Tick(number, [Picture(luma, number / 5, 16 / 9) for luma in lumas])
+        stream.sample(tick, cpu, heads, moving=True)
+
+    rounds = [
+        (_cpu_ms(sample), _cpu_ms(lambda _: plain.invoke())) for _ in range(3 if quick else 15)
+    ]
+    own_ms, plain_ms = map(median, zip(*rounds, strict=True))
+    name = "one track's sample, over a plain int8 MobileNetV2 pass at 224 px"
+    detail = f"{own_ms:.2f} ms for crop, pass and heads, against {plain_ms:.2f} ms"
+    return [Figure(name, own_ms / plain_ms, at_most=0.25, detail=detail)]

@@ -1,0 +1,121 @@
+"""The training code, on a few rendered scenes and on the shipped weights."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from appliance.accelerators.cpu import Cpu, runtime
+from appliance.accelerators.tflite import TfliteGraph
+from appliance.inference import model
+from appliance.inference.course import FEATURES
+from appliance.inference.heads import Heads
+from tests.support import figures
+
+torch = pytest.importorskip("torch", reason="needs PyTorch; install the train extra")
+onnx = pytest.importorskip("onnx", reason="needs onnx; install the train extra")
+
+from models.training import fitting, store  # noqa: E402
+from models.training.exporting import export  # noqa: E402
+from models.training.labels import UNKNOWN, label  # noqa: E402
+from models.training.network import Layer, Network  # noqa: E402
+from models.training.recipe import Recipe  # noqa: E402
+from models.training.rendering.scenes import rendered  # noqa: E402
+from models.training.sampling import Run, Sampler  # noqa: E402
+from models.training.tubes import tubes_of  # noqa: E402
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module")
+def network():
+    """The training model with the shipped weights, which the ONNX file holds unrounded."""
+    graph = onnx.load(model.ONNX).graph
+    arrays = {one.name: onnx.numpy_helper.to_array(one) for one in graph.initializer}
+    convs = [node for node in graph.node if node.op_type == "Conv"]
+    built = Network(Recipe()).eval().requires_grad_(False)
+    layers = [module for module in built.modules() if isinstance(module, Layer)]
+    for layer, conv in zip(layers, convs, strict=True):
+        layer.weight.copy_(torch.tensor(arrays[conv.input[1]]).flip(2, 3))
+        layer.norm.bias.copy_(torch.tensor(arrays[conv.input[2]]))
+        layer.norm.running_var.fill_(1 - layer.norm.eps)
+    return built
+
+
+@pytest.fixture(scope="module")
+def clips():
+    routines = figures.fallen(1, lying_s=1), figures.fallen(2, "slump", 1), figures.enter(3).walk(2)
+    return np.stack([figures.crops(figures.film(routine))[4:24] for routine in routines])
+
+
+def error(embeddings, expected):
+    return np.linalg.norm(embeddings - expected) / np.linalg.norm(expected)
+
+
+def actions(embeddings):
+    no_course = np.zeros(len(FEATURES), np.float32)
+    return np.array([Heads.shipped().read(one, no_course)[1] for one in embeddings])
+
+
+def test_int8_frame_by_frame_agrees_with_the_training_model_on_whole_clips(network, clips):
+    cpu = Cpu()
+    for clip, whole in zip(clips, network.embed(torch.from_numpy(clips)).numpy(), strict=True):
+        streamed = figures.streamed(cpu, clip)
+        stateless = np.stack([cpu.infer(crop, None)[0] for crop in clip])
+        assert error(streamed, whole) < 0.15 < error(stateless, whole)
+        assert np.abs(actions(streamed) - actions(whole)).mean() < 0.02
+
+
+def test_a_fresh_export_agrees_with_its_network(network, clips, tmp_path):
+    export(network, [Run(clips, None, None)], tmp_path)
+    interpreter = runtime().Interpreter(model_path=str(tmp_path / model.TFLITE.name))
+    int8 = TfliteGraph(interpreter, "cpu")
+    whole = network.embed(torch.from_numpy(clips)).numpy()
+    assert error(figures.streamed(int8, clips[0]), whole[0]) < 0.15
+    side = json.loads((tmp_path / model.SIDE_FILE.name).read_text())
+    known = figures.streamed(int8, model.known_crops(side["crop_px"]))[-1]
+    assert known == pytest.approx(side["known_answer"], abs=1e-3)
+
+
+def test_the_network_never_looks_ahead(network, clips):
+    whole = network.embed(torch.from_numpy(clips[:1]))
+    assert torch.allclose(network.embed(torch.from_numpy(clips[:1, :9])), whole[:, :9], atol=1e-3)
+
+
+def test_a_vague_label_is_content_with_any_answer_it_allows():
+    def loss(known, action):
+        groups = [torch.zeros(1, 4, size) for size in map(int.bit_length, UNKNOWN)]
+        groups[1][..., action] = 20
+        return fitting.label_loss(groups, torch.tensor([[known] * 4])).item()
+
+    walk, run, fall = range(3)
+    assert loss(UNKNOWN, fall) == pytest.approx(0, abs=1e-3)
+    assert loss(label(action="walk run"), walk) == pytest.approx(0, abs=1e-3)
+    assert loss(label(action="walk run"), run) == pytest.approx(0, abs=1e-3)
+    assert loss(label(action="walk run"), fall) > 10
+
+
+def test_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(Network, "start_from_imagenet", lambda _: None)
+    monkeypatch.setattr(fitting, "_SAVE_STEPS", 5)
+    store.write_shard(shard := tmp_path / "scenes", rendered(0, 4, [figures.room()]))
+    tubes = [tube for clip in store.load(shard) for tube in tubes_of(clip)]
+    recipe = Recipe(steps=10, crop_px=32, stages=3, runs_a_batch=2, run_samples=4)
+    sampler, drawn = Sampler(tubes, recipe), []
+
+    class Interrupted:
+        def batch(self, rng):
+            drawn.append(rng)
+            if len(drawn) == 8:
+                raise KeyboardInterrupt
+            return sampler.batch(rng)
+
+    with pytest.raises(KeyboardInterrupt):
+        fitting.fit(recipe, Interrupted(), tmp_path / "cut")
+    resumed = fitting.fit(recipe, Interrupted(), tmp_path / "cut").state_dict()
+    unbroken = fitting.fit(recipe, sampler, tmp_path / "whole").state_dict()
+    assert len(drawn) == 8 + 5
+    assert all(torch.equal(resumed[name], unbroken[name]) for name in unbroken)
+    with pytest.raises(ValueError, match="another recipe"):
+        fitting.fit(replace(recipe, steps=20), sampler, tmp_path / "cut")

@@ -1,0 +1,80 @@
+"""Rendered people in a plain room, and the real pipeline to watch them."""
+
+from datetime import timezone
+
+import cv2
+import numpy as np
+
+from appliance.accelerators.cpu import Cpu
+from appliance.assembly import Assembly
+from appliance.config import CameraSettings
+from appliance.figures import falls
+from appliance.figures.body import person
+from appliance.figures.painting import paint
+from appliance.figures.routine import Routine
+from appliance.figures.view import View
+from appliance.frame import Frame
+from appliance.geometry import Box
+from appliance.inference.course import Course
+from appliance.inference.crops import Picture, compose, cut_all, lagged
+from appliance.inference.model import describe
+
+FPS = 10
+VIEW = View(256, 192, distance_m=5.0, tilt=20.0, span_m=3.6)
+
+
+def room(view=VIEW):
+    patches = np.random.default_rng(0).integers(170, 225, (6, 8)).astype(np.uint8)
+    return cv2.resize(patches, (view.width_px, view.height_px), interpolation=cv2.INTER_NEAREST)
+
+
+def enter(seed=0):
+    """Someone who walks in from the left, as far as the middle."""
+    return Routine(np.random.default_rng(seed), x=-3.2, heading=90).rest(0.5).walk(2.4)
+
+
+def fallen(seed=0, way="forward", lying_s=3.0):
+    return falls.fall(enter(seed), way).rest(lying_s, 0)
+
+
+def film(*routines, view=VIEW):
+    ground, bodies = room(view), [person(routine) for routine in routines]
+    pictures = []
+    for number in range(round(max(routine.duration_s for routine in routines) * FPS)):
+        pictures.append(ground.copy())
+        paint(pictures[-1], view, bodies, number / FPS)
+    return pictures
+
+
+def frames(pictures, start_s=0.0, fps=FPS):
+    return [Frame(luma, start_s + n / fps, luma.copy) for n, luma in enumerate(pictures)]
+
+
+def crops(pictures):
+    """The network's input for the middle of the picture, five a second."""
+    course, shots = Course(), [Picture.of(frame) for frame in frames(pictures)]
+    course.add(0, Box(0.3, 0.2, 0.4, 0.6), shots[0].aspect)
+    times_s, size_px = [shot.time_s for shot in shots], describe().crop_px
+    return np.stack(
+        [
+            compose(cut_all([shots[n] for n in lagged(times_s, now)], course.window(0), size_px))
+            for now in range(0, len(shots), 2)
+        ]
+    )
+
+
+def streamed(accelerator, clip):
+    state, embeddings = None, []
+    for crop in clip:
+        embedding, state = accelerator.infer(crop, state)
+        embeddings.append(embedding)
+    return np.stack(embeddings)
+
+
+def pipeline(**settings):
+    camera = CameraSettings(source="webcam", events=["action"], **settings)
+    return Assembly(camera, Cpu(), timezone.utc, None).pipeline
+
+
+def watch(watcher, clip):
+    return [event for frame in clip for event in watcher.step(frame)]

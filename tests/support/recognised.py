@@ -1,0 +1,51 @@
+"""Plays the network's answers to a detector, from a script."""
+
+import numpy as np
+
+from appliance.config import CameraSettings
+from appliance.detectors.ledger import Ledger
+from appliance.frame import Frame
+from appliance.geometry import Box
+from appliance.inference.heads import ACTIONS, POSTURES
+from appliance.observation import Motion, Observation, Recognition, Track
+
+MIDDLE = Box(0.4, 0.4, 0.2, 0.3)
+
+
+def _spread(names, chosen, probability):
+    rest = (1 - probability) / (len(names) - 1)
+    return dict.fromkeys(names, rest) | {chosen: probability}
+
+
+def mover(action, posture="upright", sure=0.95, *, key=1, box=MIDDLE, kind="person", **track):
+    def at(time_s):
+        actions, postures = _spread(ACTIONS, action, sure), _spread(POSTURES, posture, 0.95)
+        known = {"born_s": 0.0, "moved_s": time_s, "settled_s": time_s, "origin": box} | track
+        seen = Recognition(time_s, kind, 0.9, actions, np.zeros(1, np.float32), postures)
+        return Track(key, box, (0, 0), **known), seen
+
+    return at
+
+
+class Stage:
+    def __init__(self, detector, **settings):
+        self._detector = detector
+        self._ledger = Ledger(CameraSettings(source="webcam", **settings))
+        self.time_s = 0.0
+
+    def play(self, seconds, *movers, brightness=150, step_s=0.2):
+        """The events that these seconds bring."""
+        picture, events = np.full((9, 16), brightness, np.uint8), []
+        for _ in range(round(seconds / step_s)):
+            self.time_s += step_s
+            now = [at(self.time_s) for at in movers]
+            observation = Observation(
+                Frame(picture, self.time_s, picture.copy),
+                Motion(True, (), picture, picture, picture),
+                tuple(track for track, _ in now),
+                {track.id: seen for track, seen in now},
+                None,
+            )
+            findings = self._detector.observe(observation).findings
+            events += self._ledger.update(findings, self.time_s, None)
+        return events

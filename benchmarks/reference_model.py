@@ -9,7 +9,7 @@ _FEATURES = 1280
 
 
 def plain_mobilenet_v2(size_px: int) -> bytes:
-    """A .tflite file. It ends at the pooled features, so it is a little cheaper than a classifier."""
+    """A .tflite file. It ends at the pooled features, a little short of a classifier."""
     rng = np.random.default_rng(0)
 
     def conv(inputs: int, outputs: int, kernel: int, stride: int = 1, relu6: bool = True) -> Conv:

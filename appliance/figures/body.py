@@ -1,5 +1,6 @@
 """Flesh and clothes on a skeleton, as rounded rods."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +37,8 @@ def person(routine: Routine, size: float = 1.0) -> Body:
     rng = routine.rng
 
     def cloth(darkness: float) -> Array:
-        return np.clip(12 + 225 * rng.random() ** darkness * rng.uniform(0.7, 1.2, 3), 0, 255)
+        grey = 225 * math.pow(rng.random(), darkness)
+        return np.clip(12 + grey * rng.uniform(0.7, 1.2, 3), 0, 255)
 
     top, trousers, shoes, hair = cloth(1.5), cloth(2.4), cloth(2.5), cloth(5)
     skin = rng.uniform(70, 215) * np.array([0.75, 0.88, 1.12])

@@ -28,7 +28,7 @@ class View:
 
     @cached_property
     def position(self) -> Array:
-        return np.array(self.spot) - self._turn[2] * self.distance_m
+        return np.asarray(self.spot - self._turn[2] * self.distance_m)
 
     @property
     def focal_px(self) -> float:

@@ -43,6 +43,13 @@ class Scheduler:
         self._accelerator = accelerator
         self._start()
 
+    def _start(self) -> None:
+        self._ring = Ring()
+        self._streams: dict[int, Stream] = {}
+        self._plan: deque[tuple[Stream, Tick, bool]] = deque()
+        self._saved = {Need.URGENT: MOST_SAVED, Need.ROUTINE: MOST_SAVED}
+        self._planned_s: float | None = None
+
     def update(
         self,
         frame: Frame,
@@ -67,13 +74,6 @@ class Scheduler:
             stream.sample(tick, self._accelerator, self.heads, moving)
             self.inferences += 1
         return {key: s.recognition for key, s in self._streams.items() if s.recognition}
-
-    def _start(self) -> None:
-        self._ring = Ring()
-        self._streams: dict[int, Stream] = {}
-        self._plan: deque[tuple[Stream, Tick, bool]] = deque()
-        self._saved = {Need.URGENT: MOST_SAVED, Need.ROUTINE: MOST_SAVED}
-        self._planned_s: float | None = None
 
     def _make_plan(
         self, tracks: Sequence[Track], hints: Hints, now_s: float

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from appliance.frame import Image
 from models.splits import Split
 from models.training import store
 from models.training.filmed import SETS, filmed
@@ -17,7 +18,8 @@ def prepare(folder: Path, split: Split, rendered_shards: int) -> list[Tube]:
     for shard, source in zip(shards, ("scenes", *SETS), strict=True):
         if not shard.exists():
             store.write_shard(shard, filmed(source, split))
-    real, grounds = list(shards), []
+    real = list(shards)
+    grounds: list[Image] = []
     for number in range(rendered_shards):
         shards.append(shard := folder / "footage" / f"{split}-rendered-{number}.pickle")
         if not shard.exists():

@@ -23,12 +23,12 @@ def backdrops(clips: Iterable[Clip]) -> list[Image]:
 
 
 def _part(rng: np.random.Generator, pictures: Sequence[Image], size: tuple[int, int]) -> Image:
-    picture = pictures[rng.integers(len(pictures))]
+    picture = pictures[int(rng.integers(len(pictures)))]
     height, width = (int(side * rng.uniform(0.45, 1)) for side in picture.shape)
     top, left = (rng.integers(spare + 1) for spare in np.subtract(picture.shape, (height, width)))
     part = picture[top : top + height, left : left + width]
     if rng.random() < 0.3:
-        part = np.rot90(part, rng.integers(4))
+        part = np.rot90(part, int(rng.integers(4)))
     part = cast(Image, cv2.resize(np.ascontiguousarray(part), size, interpolation=cv2.INTER_AREA))
     gain = rng.uniform(15, 55) / (part.std() + 8)
     return np.clip((part - part.mean()) * gain + rng.uniform(60, 180), 0, 255).astype(np.uint8)
@@ -39,7 +39,8 @@ def compose(rng: np.random.Generator, pictures: Sequence[Image], size: tuple[int
     if rng.random() < 0.5:
         floor = _part(rng, pictures, size).astype(np.float32)
         floor = (floor - floor.mean()) * rng.uniform(0.1, 0.6) + floor.mean()
-        edge = np.linspace(*rng.uniform(0.2, 0.7, 2) * size[1], size[0])
+        left, right = rng.uniform(0.2, 0.7, 2) * size[1]
+        edge = np.linspace(left, right, size[0])
         below = np.arange(size[1])[:, None] > edge
         canvas[below] = floor[below]
     return canvas

@@ -146,11 +146,11 @@ def lie_on_bed(rng: np.random.Generator) -> Plot:
     _sit(routine)
     routine.rest(pick(0.03, 0.6), 4, "sit")
     if rng.random() < 0.5:
-        body, shift = falls.lying_on_side(routine, side, 0.42), {"aside": -0.2 * side}
+        body, aside, turn = falls.lying_on_side(routine, side, 0.42), -0.2 * side, 0.0
     else:
-        body, shift = falls.lying(routine, -1, 0.42), {"turn": side * pick(50, 90)}
-    routine.move("lie_down", pick(1.0, 2.4), body, ahead=-0.25, **shift)
-    bed = _place(routine) + np.array([0, 0, 90 * ("aside" in shift)])
+        body, aside, turn = falls.lying(routine, -1, 0.42), 0.0, side * pick(50, 90)
+    routine.move("lie_down", pick(1.0, 2.4), body, ahead=-0.25, aside=aside, turn=turn)
+    bed = _place(routine) + np.array([0, 0, 90 * bool(aside)])
     routine.rest(pick(0.6, 1.2), pick(0, 12))
     if rng.random() < 0.3:
         routine.move("lie_down", pick(0.7, 1.4), falls.lying(routine, -1, 0.42), loose=20)

@@ -40,14 +40,14 @@ def is_of_stills(container: InputContainer) -> bool:
     return container.format.name == "image2" or container.format.name.endswith("_pipe")
 
 
+def open_input(url: str, **how: Any) -> InputContainer:
+    return cast(InputContainer, av.open(url, **how, **LENIENT_METADATA))
+
+
 def _open(path: Path) -> InputContainer:
     try:
         # With the prefix and the list, neither a name nor a playlist can reach the network.
-        return av.open(
-            f"file:{path}",
-            options={"protocol_whitelist": "file", **DECODER_OPTIONS},
-            **LENIENT_METADATA,
-        )
+        return open_input(f"file:{path}", options={"protocol_whitelist": "file", **DECODER_OPTIONS})
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise CaptureError(f"cannot be read: {error.strerror}") from None
     except av.FFmpegError:

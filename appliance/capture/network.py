@@ -71,12 +71,8 @@ def read(
 
 
 def _open(address: Address, options: dict[str, str]) -> InputContainer:
-    return av.open(
-        address.secret_url,
-        options=options,
-        timeout=(OPEN_TIMEOUT_S, READ_TIMEOUT_S),
-        **containers.LENIENT_METADATA,
-    )
+    timeouts_s = (OPEN_TIMEOUT_S, READ_TIMEOUT_S)
+    return containers.open_input(address.secret_url, options=options, timeout=timeouts_s)
 
 
 def _is_recording(container: InputContainer) -> bool:

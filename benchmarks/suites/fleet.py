@@ -87,8 +87,9 @@ def _load(devices: list[_Device], table: Watcher, lines: Watcher, length_s: int)
     lag_s = _wait(lambda: sent[-1].encode() in lines.output[-100_000:])
     _wait(lambda: _count(table, "events") >= len(sent))
     shown = [event["id"] for event in lines.events()]
-    load = f"{len(sent):,} events at {len(sent) / sending_s:.0f} a second"
+    load = f"of {len(sent):,}"
     figures = [
+        Figure("watch: events sent a second", len(sent) / sending_s, at_least=0.98 * EVENTS_PER_S),
         Figure("watch: devices in the table", _count(table, "online"), at_least=DEVICES),
         Figure("watch: events missed, table", abs(len(sent) - _count(table, "events")), at_most=0),
         Figure("watch: events missed, --json", len({*sent} - {*shown}), at_most=0, detail=load),

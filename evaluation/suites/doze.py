@@ -15,9 +15,9 @@ from pathlib import Path
 
 import av
 import numpy as np
-from appliance.assembly import Assembly
 
 from appliance.accelerators import open_accelerator
+from appliance.assembly import Assembly
 from appliance.capture import containers
 from appliance.capture.packets import Coding, Packet
 from appliance.capture.receiver import Receiver

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from appliance.demo.scene import write_scene
 from evaluation.footage import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -23,3 +24,10 @@ def footage():
     if not DATA.is_dir():
         pytest.skip("needs the labelled footage; set APPLIANCE_DATA")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """The demo's scene: someone walks in, falls at 4.4 s, gets up and leaves."""
+    write_scene(path := tmp_path_factory.mktemp("scene") / "simulated.mp4")
+    return path

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from appliance.detectors.finding import NOTHING, Finding, Report
 from appliance.motion.picture import share
 from appliance.observation import Hints, Observation
@@ -28,13 +30,14 @@ _DO_NOT_LEARN = Hints(stop_learning=True)
 
 class TamperDetector:
     def __init__(self) -> None:
-        self._usual: Look | None = None
-        self._last: Look | None = None
+        self._usual = self._last = Look(np.zeros((8, 8)))
+        self._looks = 0
+        """How many went into the usual view."""
         self._freshness = Freshness(-math.inf)
         self._looked_s = self._steady_s = self._amiss_s = self._due_s = -math.inf
-        self._looks = 0
+        self._suspected_s = -math.inf
         self._verdict: Verdict | None = None
-        """What has been wrong since `_amiss_s`."""
+        """What has been amiss since `_amiss_s`."""
         self._open: Finding | None = None
         self._report = NOTHING
 
@@ -42,30 +45,44 @@ class TamperDetector:
         time_s, picture = observation.time_s, observation.motion.picture
         if time_s < self._due_s and not observation.frame.after_break:
             return self._report
-        now, step_s = Look.of(picture), time_s - self._looked_s
-        usual, last = self._usual, self._last
-        if not (usual and last) or last.edges.shape != now.edges.shape or step_s > _LONGEST_BREAK_S:
+        now, step_s = Look(picture), time_s - self._looked_s
+        is_resized = picture.shape != self._usual.plane.shape
+        if is_resized or step_s > _LONGEST_BREAK_S:
+            self._freshness, self._verdict = Freshness(time_s), None
             # A cover that was there before the break is still a cover.
-            if not (usual and self._open and usual.edges.shape == now.edges.shape):
-                usual, self._open, self._looks = now, None, 0
-            last, self._freshness, self._steady_s = now, Freshness(time_s), time_s
-        self._usual, self._last, self._looked_s = usual, now, time_s
-        if (self._verdict or self._open) and not now.repeats(last):
+            if is_resized or not self._open:
+                self._adopt(now)
+        if not (self._verdict and now.repeats(self._last)):
             self._steady_s = time_s
+        self._last, self._looked_s = now, time_s
         self._freshness.update(picture, observation.motion.is_open, time_s)
+        self._weigh(now, step_s, time_s)
+        verdict = self._verdict
+        self._due_s = time_s + (_SUSPICIOUS_STEP_S if verdict and not self._open else _STEP_S)
+        if verdict and verdict.label != "relit":
+            self._report = self._tampering(verdict, time_s)
+        else:
+            self._report = self._freezing(now, time_s)
+        return self._settled(now, time_s) or self._report
 
-        verdict = judge(usual, now, bool(self._verdict) and self._steady_s < time_s)
-        if verdict is None or verdict.label == "relit":
-            self._looks += 1
-            memory_s = _NEW_LIGHT_S if verdict else _USUAL_VIEW_S
-            self._usual = usual.blend(now, max(share(step_s, memory_s), 1 / self._looks))
-            verdict = None
-        elif self._verdict is None:
+    def _weigh(self, now: Look, step_s: float, time_s: float) -> None:
+        verdict = judge(self._usual, now, self._steady_s < time_s)
+        if verdict and not self._verdict:
             self._amiss_s = time_s
         self._verdict = verdict
-        self._due_s = time_s + (_SUSPICIOUS_STEP_S if verdict and not self._open else _STEP_S)
-        self._report = self._tampering(verdict, time_s) if verdict else self._freezing(now, time_s)
-        return self._settled(now, time_s) or self._report
+        if verdict is None:
+            self._looks += 1
+            weight = max(share(step_s, _USUAL_VIEW_S), 1 / self._looks)
+            self._usual = self._usual.blend(now, weight)
+        elif verdict.label != "relit":
+            self._suspected_s = time_s
+        # Not at once, since the shadow of a hand comes before the hand.
+        elif time_s - max(self._amiss_s, self._suspected_s) >= _NEW_LIGHT_S:
+            self._adopt(now)
+
+    def _adopt(self, now: Look) -> None:
+        self._usual, self._looks = now, 1
+        self._verdict, self._open, self._report = None, None, NOTHING
 
     def _tampering(self, verdict: Verdict, time_s: float) -> Report:
         if verdict.label != "unsettled" and time_s - self._amiss_s >= _CONFIRM_S:
@@ -90,8 +107,7 @@ class TamperDetector:
         moved = self._open
         if not moved or moved.label != "moved" or time_s - self._steady_s < _SETTLE_S:
             return None
-        self._usual, self._open, self._verdict, self._report = now, None, None, NOTHING
-        self._looks = 1
+        self._adopt(now)
         ending = replace(moved, role="resolve", reason="the camera has settled on its new view")
         return Report([moved, ending], Hints(new_view=True))
 

@@ -1,13 +1,10 @@
 """A picture reduced to its shapes at three scales."""
 
-from dataclasses import dataclass, fields
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-
-from appliance.frame import Image
 
 Values = NDArray[Any]
 
@@ -18,38 +15,27 @@ _LEAST_DETAIL = 4.0
 _AT_REST = 0.8
 
 
-@dataclass(frozen=True, eq=False)
 class Look:
-    edges: Values
-    """The middle band, at half size: too coarse for noise, and too fine for lighting."""
-    layout: Values
-    """Each cell's brightness."""
-    detail: Values
-    """Each cell's energy in the finest band, less the sensor's noise."""
-    grain: Values
-    """That noise, as one number."""
-
-    @classmethod
-    def of(cls, picture: Image) -> "Look":
-        height, width = picture.shape
+    def __init__(self, plane: Values) -> None:
+        self.plane = plane.astype(np.float32, copy=False)
+        height, width = plane.shape
         grid = max(width // _CELL_PX, 2), max(height // _CELL_PX, 2)
-        plane = picture.astype(np.float32)
-        half = cv2.pyrDown(plane)
-        fine = cv2.Laplacian(plane, cv2.CV_32F)
+        half = cv2.pyrDown(self.plane)
+        fine = cv2.Laplacian(self.plane, cv2.CV_32F)
         energy = _cell_means(fine * fine, grid)
-        grain = np.partition(energy, energy.size // 10, None)[energy.size // 10]
-        edges = half - cv2.blur(half, (7, 7))
-        return cls(edges, _cell_means(half, grid), np.maximum(energy - grain, 0), np.asarray(grain))
-
-    @property
-    def has_detail(self) -> Values:
-        """For each cell."""
-        found: Values = self.detail > _LEAST_DETAIL**2 + self.grain
-        return found
+        self.edges: Values = half - cv2.blur(half, (7, 7))
+        """The middle band, at half size: too coarse for noise, and too fine for lighting."""
+        self.layout = _cell_means(half, grid)
+        """Each cell's brightness."""
+        self.grain = float(np.partition(energy, energy.size // 10, None)[energy.size // 10])
+        """The energy of the sensor's noise in the finest band."""
+        self.detail: Values = np.maximum(energy - self.grain, 0)
+        """Each cell's energy above that."""
+        self.has_detail: Values = self.detail > _LEAST_DETAIL**2 + self.grain
 
     def blend(self, other: "Look", share: float) -> "Look":
-        pairs = ((getattr(self, part.name), getattr(other, part.name)) for part in fields(self))
-        return Look(*(own + share * (new - own) for own, new in pairs))
+        """What only passes through averages out, and so is never missed."""
+        return Look(cv2.addWeighted(self.plane, 1 - share, other.plane, share, 0))
 
     def agreement(self, other: "Look") -> Values:
         """Each cell's correlation of edges, from -1 to 1."""

@@ -38,40 +38,43 @@ def judge(usual: Look, now: Look, is_steady: bool) -> Verdict | None:
     detailed = usual.has_detail
     if detailed.mean() < LEAST_DETAILED_SHARE:
         return Verdict("relit") if now.has_detail.mean() >= LEAST_DETAILED_SHARE else None
-    left = np.sqrt(now.detail[detailed] / usual.detail[detailed])
-    agreement = now.agreement(usual)[detailed]
-    faded = left < _FADED
-    if faded.mean() >= _LOST_SHARE:
-        return _why_faded(usual, now, float(np.median(left)), agreement[faded])
-    agreement = agreement[now.has_detail[detailed]]
+    faded = detailed & (now.detail < _FADED**2 * usual.detail)
+    if faded.sum() >= _LOST_SHARE * detailed.sum():
+        return _why_faded(usual, now, faded)
+    agreement = now.agreement(usual)[detailed & now.has_detail]
     if agreement.size < _LEAST_COMPARED_SHARE * detailed.size or agreement.mean() > 0.6:
         return None
     shift = _shift(usual.edges, now.edges)
     if shift is not None:
         reason = f"the view has shifted by {shift:.0%} of the picture"
         return Verdict("moved", min(0.5 + 5 * shift, 1), reason) if shift >= _LEAST_SHIFT else None
-    # Infrared turns some edges over.
-    lost = float((np.abs(agreement) < _SAME_EDGES).mean())
-    if agreement.mean() > _STILL_VISIBLE or lost < 0.6:
+    if agreement.mean() > _STILL_VISIBLE:
         return None
+    # Infrared turns some edges over.
+    if (lost := float((np.abs(agreement) < _SAME_EDGES).mean())) < _LOST_SHARE:
+        return Verdict("relit")
     reason = f"{lost:.0%} of the view shows something else than before"
     return Verdict("moved", lost, reason) if is_steady else Verdict("unsettled")
 
 
-def _why_faded(usual: Look, now: Look, detail_left: float, agreement: Values) -> Verdict:
+def _why_faded(usual: Look, now: Look, faded: Values) -> Verdict | None:
     contrast = float(now.layout.std() / (usual.layout.std() + 1e-3))
     brightness = float(now.layout.mean() / (usual.layout.mean() + 1e-3))
-    is_visible = agreement.mean() > _STILL_VISIBLE
-    is_laid_out = correlation(usual.layout, now.layout) > 0.7
+    is_visible = now.agreement(usual)[faded].mean() > _STILL_VISIBLE
+    is_laid_out = correlation(usual.layout[faded], now.layout[faded]) > 0.7
     if (is_visible or is_laid_out) and contrast > 0.3 and brightness > 0.6:
-        lost = 1 - detail_left / min(contrast, 1)
+        left = math.sqrt(np.median(now.detail[faded] / usual.detail[faded]))
+        lost = 1 - left / min(contrast, 1)
         if lost > 0.5:
             return Verdict("blurred", lost, f"the picture has lost {lost:.0%} of its sharpness")
     is_dark = now.layout.mean() < _DARK
     if is_visible or (is_dark and now.grain > _HEAVY_GRAIN**2):
         return Verdict("relit")
-    share = agreement.size / int(usual.has_detail.sum())
-    return Verdict("covered", share, f"{share:.0%} of what was in view can no longer be seen")
+    # A lorry that leaves a bare yard takes the detail along, but the rest looks as it did.
+    hidden = float((faded | (abs(now.layout - usual.layout) > 0.1 * usual.layout + 3)).mean())
+    if hidden < _LOST_SHARE:
+        return None
+    return Verdict("covered", hidden, f"{hidden:.0%} of the view can no longer be seen")
 
 
 def _shift(usual: Values, now: Values) -> float | None:

@@ -1,0 +1,57 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from urllib.request import urlopen
+
+from tests.support.command import DEMO_STORY, appliance, story
+from tests.support.mosquitto import Mosquitto, Subscriber
+
+
+@contextmanager
+def demo(*arguments):
+    command = [sys.executable, "-m", "appliance", "demo", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=-1, stderr=-1, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGTERM)
+
+
+def events_of(process):
+    for line in process.stdout:
+        topic, _, payload = line.partition(" ")
+        if topic == "appliance/demo/events":
+            yield json.loads(payload)
+
+
+def test_demo_prints_a_fall_serves_the_page_and_ends_its_events():
+    with demo() as process:
+        assert "simulated" in process.stderr.readline()
+        page = next(filter(None, (re.search(r"page is at (\S+)", line) for line in process.stderr)))
+        with urlopen(page[1]) as answer:
+            assert b"<html" in answer.read()
+        events = events_of(process)
+        assert story([next(events), next(events)]) == DEMO_STORY[:2]
+        process.send_signal(signal.SIGINT)
+        assert sorted(story(events)) == [("fall", "shutdown"), ("person", "shutdown")]
+        assert process.wait() == 0
+
+
+def test_demo_takes_zones_and_a_broker_from_a_file(simulated, tmp_path):
+    zone = {"polygon": [[0, 0], [0.5, 0], [0.5, 1], [0, 1]], "intrusion": True}
+    with Mosquitto(tmp_path) as broker, Subscriber(broker) as subscriber:
+        mqtt = {"host": broker.host, "port": broker.port}
+        settings = {"mqtt": mqtt, "web": False, "cameras": {"demo": {"zones": {"door": zone}}}}
+        (config := tmp_path / "zones.yaml").write_text(json.dumps(settings))
+        with demo(simulated, "--config", config) as process:
+            printed = next(event for event in events_of(process) if event["type"] == "intrusion")
+            subscriber.wait_for("appliance/demo/events", lambda message: message.json == printed)
+
+
+def test_demo_names_a_source_that_is_not_there():
+    done = appliance("demo", "absent.mp4")
+    assert done.returncode == 2
+    assert "absent.mp4" in done.stderr

@@ -1,0 +1,131 @@
+import contextlib
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from appliance.config import load
+from appliance.errors import ConfigError
+
+CLEAN = "device: porch\ncameras:\n  front:\n    source: webcam\n"
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("config") / "appliance.yaml"
+
+    def read(content):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load(path)
+
+    return read
+
+
+def faults(read, content):
+    with pytest.raises(ConfigError) as refusal:
+        read(content)
+    return [line.partition("appliance.yaml:")[2] for line in str(refusal.value).splitlines()]
+
+
+def test_only_a_source_is_needed(read):
+    settings = read(CLEAN)
+    camera = settings.cameras["front"]
+    assert (settings.accelerator, settings.web, settings.mqtt.port) == ("auto", None, 1883)
+    assert (camera.actions, camera.evidence) == (("fall", "fight"), "snapshots")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", " \t\n"),
+        CLEAN.replace(": ", ":\t"),
+        "---\n" + CLEAN + "mqtt:\n",
+    ],
+)
+def test_file_as_people_save_it_means_the_same(read, content):
+    assert read(content) == read(CLEAN)
+
+
+@pytest.mark.parametrize("name", ["1", "on", "010", "1e3", "Küche"])
+def test_camera_keeps_the_name_that_was_typed(read, name):
+    assert list(read(CLEAN.replace("front", name)).cameras) == [name]
+
+
+@pytest.mark.parametrize("password", ["0123", "1_000", "@#:/%", "a@b#c:d/e%20", "true", "%x"])
+def test_password_is_what_was_typed(read, password):
+    settings = read(f"{CLEAN}mqtt:\n  username: u\n  password: {password}\n")
+    assert settings.mqtt.password.get_secret_value() == password
+    assert password not in repr(settings.mqtt.password)
+
+
+def test_variable_comes_from_the_environment_as_text(read, monkeypatch):
+    monkeypatch.setenv("NAME", "a: [b]")
+    assert read(CLEAN.replace("porch", "${NAME}")).device == "a: [b]"
+    assert "has no ABSENT" in faults(read, CLEAN.replace("porch", "${ABSENT}"))[0]
+
+
+def test_every_fault_is_named_at_once_with_its_line(read):
+    found = faults(
+        read,
+        CLEAN
+        + "    loop: maybe\n"
+        + "    zones:\n"
+        + "      door:\n"
+        + "        polygon: [[0, 0], [640, 0], [1, 1]]\n"
+        + "        loiter: 30\n"
+        + "  a/b: {source: webcam}\n"
+        + "device: again\n",
+    )
+    expected = [
+        "5: cameras.front.loop: expected true or false",
+        "8: cameras.front.zones.door.polygon[1]: [640, 0] is outside the picture",
+        '9: cameras.front.zones.door: unknown key "loiter"; did you mean "loitering"?',
+        "10: cameras.a/b: this name is unsafe",
+        '11: key "device" is repeated',
+    ]
+    assert [line[: len(start)] for line, start in zip(found, expected, strict=True)] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("", '"cameras" is missing'),
+        (CLEAN.replace("    ", "\t"), "4: a tab is used to indent"),
+        (CLEAN + "timezone: berlin/europe\n", "unknown time zone"),
+        (CLEAN + "accelerator: corall\n", 'did you mean "coral"?'),
+        (b"\xff\x00\x01", "not plain text"),
+        ("a: " + "[" * 5000, "nested more than"),
+        ("#" * 600_000, "larger than"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)),
+            "more than 100,000 values",
+        ),
+    ],
+    ids=range(8),
+)
+def test_refusal_names_the_cause(read, content, said):
+    assert said in faults(read, content)[0]
+
+
+@pytest.mark.parametrize("line", ["password:hunter2", "password: 'hunter2", "password: *hunter2"])
+def test_mistyped_password_is_not_repeated(read, line):
+    assert "hunter2" not in "".join(faults(read, f"{CLEAN}mqtt:\n  {line}\n"))
+
+
+KEYS = st.sampled_from(
+    ["source", "zones", "lines", "polygon", "from", "to", "schedule", "ignore", "kinds", "crowd"]
+)
+VALUES = st.recursive(
+    st.none() | st.floats() | st.text(max_size=8) | KEYS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+
+@given(VALUES, st.sampled_from(["mqtt", "web", "timezone", "state_dir", "device", "retention"]))
+def test_any_value_anywhere_is_taken_or_refused_but_never_crashes(read, value, key):
+    with contextlib.suppress(ConfigError):
+        assert read(json.dumps({key: value, "cameras": {"front": value}})).cameras

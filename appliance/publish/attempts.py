@@ -32,6 +32,7 @@ class Attempts:
         self.retry = Backoff(0.25, LONGEST_RETRY_S)
         self._settings = settings
         self._broker = f"broker {settings.host}:{settings.port}"
+        self.loss = f"{self._broker}: connection lost"
         self._signs_of_age = self._brief_connections = 0
 
     def on_greeting(self) -> bool:
@@ -68,7 +69,7 @@ class Attempts:
             if self._brief_connections >= 2:
                 self.client_id = random_client_id()
         if not flow.was_just_refused:
-            self._fail(f"{self._broker}: connection lost")
+            self._fail(self.loss)
 
     def _fail(self, failure: str) -> None:
         if failure != self.failure:

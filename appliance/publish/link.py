@@ -60,6 +60,10 @@ class Link:
         return self._attempts.failure
 
     @property
+    def was_just_lost(self) -> bool:
+        return self._attempts.failure == self._attempts.loss
+
+    @property
     def speaks_v5(self) -> bool:
         return self._attempts.speaks_v5
 

@@ -29,10 +29,14 @@ LONGEST_WAIT_S = 10.0
 
 class Publisher:
     def __init__(
-        self, settings: Settings, outbox: Outbox, obey: Callable[[commands.Command], None]
+        self,
+        settings: Settings,
+        outbox: Outbox,
+        obey: Callable[[commands.Command], None],
+        read_stats: Callable[[], Mapping[str, Any]],
     ) -> None:
         self._mqtt, self._state_dir = settings.mqtt, settings.state_dir
-        self._outbox, self._obey = outbox, obey
+        self._outbox, self._obey, self._read_stats = outbox, obey, read_stats
         self._base = identity.base_topic(settings)
         self.link = Link(settings.mqtt, identity.client_id(settings), f"{self._base}/available")
         self.journal = Journal(settings.device, outbox)
@@ -54,12 +58,19 @@ class Publisher:
         """Why events are not getting through, if that is known."""
         return self._sender.refusal or self.link.failure
 
+    @property
+    def lasting_trouble(self) -> str | None:
+        """A lost connection is none yet: the next attempt may work, or show the cause."""
+        return self._sender.refusal if self.link.was_just_lost else self.trouble
+
     def set_status(self, camera: str, status: CameraStatus) -> None:
         self._unheard.discard(camera)
         self.board.set_status(camera, status)
 
-    def set_stats(self, stats: Mapping[str, Any]) -> None:
+    def update_stats(self, read_anew: bool = True) -> None:
+        """The device's rates need some seconds between readings; the outbox's figures do not."""
         outbox = self._outbox
+        stats = self._read_stats() if read_anew or not self._given_stats else self._given_stats
         self._given_stats, self._reported_error = stats, outbox.disk_error
         self.stats = {
             **stats,
@@ -87,7 +98,7 @@ class Publisher:
         self.board.refresh_states(self.journal.cameras_with_news)
         self.journal.cameras_with_news.clear()
         if self._reported_error != self._outbox.disk_error:
-            self._refresh_stats()
+            self.update_stats(read_anew=False)
         if self.link.is_connected:
             self._retained.send()
 
@@ -113,14 +124,10 @@ class Publisher:
             self.set_status(camera, replace(status, is_online=False, has_motion=False))
         self._unheard.clear()
         self._flush_until(lambda: not self._outbox.depth or bool(self.trouble), patience_s)
-        self._refresh_stats()
+        self.update_stats(read_anew=False)
         self.board.post("available", "offline")
         self._flush_until(lambda: self._retained.is_settled or not self.link.is_connected, 1.0)
         self.link.close(keep_will=not self._retained.is_settled)
-
-    def _refresh_stats(self) -> None:
-        if self._given_stats:
-            self.set_stats(self._given_stats)
 
     def _flush_until(self, is_done: Callable[[], bool], patience_s: float) -> None:
         deadline_s = time.monotonic() + patience_s
@@ -142,7 +149,7 @@ class Publisher:
         self._sender.restart()
         self._retained.restart()
         self.board.announce()
-        self._refresh_stats()
+        self.update_stats(read_anew=False)
         self.link.subscribe(f"{self._base}/available")
         self.link.subscribe(f"{self._base}/stats")
         if self._mqtt.home_assistant:
@@ -166,7 +173,7 @@ class Publisher:
             return
         elif topic == f"{self._base}/stats":
             if self._twins.is_new_twin(payload):
-                self._refresh_stats()
+                self.update_stats(read_anew=False)
         elif topic == f"{self._base}/available":
             if payload != b"online":
                 # A clone has left, or the will of an earlier connection has come late.

@@ -65,7 +65,7 @@ def play(
         entry = courier.ask(lambda publisher: publisher.journal.add(camera, ending(event), {}))
     deadline_s = time.monotonic() + PATIENCE_S
     while entry and not courier.ask(lambda publisher: publisher.journal.has_delivered(entry)):
-        trouble = courier.ask(lambda publisher: publisher.trouble)
+        trouble = courier.ask(lambda publisher: publisher.lasting_trouble)
         if trouble or time.monotonic() > deadline_s:
             raise ApplianceError(f"{trouble or NO_ANSWER}; the test event waits in the outbox")
         time.sleep(0.05)

@@ -77,8 +77,7 @@ class Service:
         if now_s >= self._stats_due_s:
             self._stats_due_s = now_s + STATS_EVERY_S
             self._shared.evidence.maintain()
-            stats = self._read_stats()
-            courier.post(lambda publisher: publisher.set_stats(stats))
+            courier.post(Publisher.update_stats)
         return min(self._stats_due_s - now_s, systemd.watchdog_s() / 3)
 
     def can_adopt(self, settings: Settings) -> bool:
@@ -111,6 +110,7 @@ class Service:
 
     def _start(self, parts: ExitStack) -> None:
         settings = self.settings
+        self._health, self._digest = Health(settings.state_dir), settings.digest
         folder = settings.state_dir / DEVICE_FOLDER
         parts.enter_context(claimed(folder))
         cores = min(usable_cores(), len(settings.cameras))
@@ -121,7 +121,7 @@ class Service:
         self._feedback = Background("feedback", MOST_WAITING_FEEDBACK)
         parts.callback(self._feedback.finish, 0)
         outbox = parts.enter_context(closing(Outbox(folder / "outbox.sqlite")))
-        self._publisher = Publisher(settings, outbox, self._obey)
+        self._publisher = Publisher(settings, outbox, self._obey, self._read_stats)
         courier = Courier(self._publisher)
         budget = Budget(self._accelerator)
         self._shared = Shared(
@@ -131,7 +131,6 @@ class Service:
         parts.callback(courier.stop)
         parts.callback(lambda: self._stop_cameras(list(self.cameras)))
         self._start_cameras()
-        self._health, self._digest = Health(settings.state_dir), settings.digest
         self._stats_due_s = time.monotonic() + FIRST_STATS_S
         parts.enter_context(control.listening(folder, self._send_test_event))
         parts.callback(self._page.close)

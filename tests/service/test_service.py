@@ -1,5 +1,6 @@
 """The whole service in this process, against Mosquitto."""
 
+import gc
 import json
 import socket
 import threading
@@ -91,6 +92,7 @@ def test_feedback_reaches_the_anomaly_detector(tmp_path, broker, seen, stage, mo
     monkeypatch.setattr(
         "appliance.detectors.anomaly.AnomalyDetector.mark_normal", lambda _, key: key == "known"
     )
+    caplog.set_level("INFO")
     cameras = {"front": stage.camera(events=["anomaly"])}
     with serving(write_config(tmp_path, broker, cameras, {"commands": True})):
         seen.wait_for(f"{BASE}/available", "online")
@@ -127,6 +129,7 @@ def test_stopping_writes_the_clip_and_leaves_no_thread_or_descriptor(tmp_path, b
         start = event_seen(seen)
     assert (tmp_path / "state" / start["clip"]).stat().st_size
     eventually(lambda: set(threading.enumerate()) <= threads)
+    gc.collect()
     assert psutil.Process().num_fds() <= descriptors
 
 

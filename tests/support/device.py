@@ -80,7 +80,9 @@ class Publishing:
         self.settings = load(write_config(folder, broker, cameras, mqtt, **more))
         self.commands = []
         self.outbox = Outbox(self.settings.state_dir / ".device/outbox.sqlite")
-        self.publisher = Publisher(self.settings, self.outbox, self.commands.append)
+        self.publisher = Publisher(
+            self.settings, self.outbox, self.commands.append, lambda: {"disk_error": None}
+        )
         self.courier = Courier(self.publisher)
 
     def __enter__(self):
@@ -103,7 +105,7 @@ class Publishing:
         self.courier.ask(lambda publisher: publisher.set_status(camera, status))
 
     def stats(self):
-        self.courier.ask(lambda publisher: publisher.set_stats({"disk_error": None}))
+        self.courier.ask(Publisher.update_stats)
         return self.publisher.stats
 
 
@@ -158,6 +160,12 @@ class Process:
 
     def wait_for_log(self, text):
         eventually(lambda: text in self.log, f"{text!r} in the log")
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
 
     def reload(self):
         self._process.send_signal(signal.SIGHUP)

@@ -138,7 +138,7 @@ class Message:
 class Subscriber:
     """Subscribed by the time it is entered. It reconnects by itself after the broker restarts."""
 
-    def __init__(self, broker, topic="#", *, login=None, tls_context=None):
+    def __init__(self, broker, topic="#", *, login=None, tls_context=None, qos=1):
         self.messages = []
         self.subscribed = threading.Event()
         self._broker = broker
@@ -148,7 +148,7 @@ class Subscriber:
             self.client.username_pw_set(*login)
         if tls_context:
             self.client.tls_set_context(tls_context)
-        self.client.on_connect = lambda client, *_: client.subscribe(topic, qos=1)
+        self.client.on_connect = lambda client, *_: client.subscribe(topic, qos)
         self.client.on_subscribe = lambda *_: self.subscribed.set()
         self.client.on_disconnect = lambda *_: self.subscribed.clear()
         self.client.on_message = lambda _, __, sent: self.messages.append(

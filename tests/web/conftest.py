@@ -1,0 +1,33 @@
+"""The whole service with its page, watching a block that crosses a yard again and again."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.browser import chromium
+from tests.support.device import serving, write_config
+from tests.support.mosquitto import Mosquitto, eventually
+from tests.support.videos import scene, write_video
+
+
+@pytest.fixture(scope="package")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="package")
+def start_device(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("yard")
+    video = write_video(folder / "a.mp4", map(scene, [None] * 20 + list(range(60))))
+
+    @contextmanager
+    def start_device(cameras, **web):
+        cameras = {name: {"source": video, "loop": True, **own} for name, own in cameras.items()}
+        home = tmp_path_factory.mktemp("device")
+        with serving(write_config(home, broker, cameras, web={"port": 0, **web})) as service:
+            eventually(lambda: service.page_url, "the page")
+            yield service
+
+    with Mosquitto(folder) as broker:
+        yield start_device

@@ -1,0 +1,191 @@
+"""The set-up page of a running service, in Chromium."""
+
+import numpy as np
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from appliance.config import CameraSettings
+from tests.support.browser import PHONE, fits_its_screen, tab
+from tests.support.mosquitto import eventually
+from tests.support.videos import GROUND
+
+MARKUP = "<img src=x onerror=alert(1)>"
+WATCHED = {
+    "evidence": "clips",
+    "privacy": [[[0, 0.6], [0.3, 0.6], [0.3, 1], [0, 1]]],
+    "lines": {MARKUP: {"from": [0.4, 0], "to": [0.4, 1], "kinds": ["person", "vehicle", "other"]}},
+}
+TRIANGLE = [[0.2, 0.3], [0.7, 0.3], [0.5, 0.8]]
+
+
+@pytest.fixture(scope="module")
+def device(start_device):
+    gone = {"source": "/dev/v4l/absent", "loop": False}
+    with start_device({"front": WATCHED, "bare": {}, "gone": gone}) as service:
+        yield service
+
+
+class Mouse:
+    def __init__(self, page):
+        self.page = page
+        expect(page.locator("#state")).to_have_text("Live")
+        expect(page.locator("#notice")).to_be_hidden()
+
+    def at(self, point):
+        self.page.locator("#stage").scroll_into_view_if_needed()
+        box = self.page.locator("#stage").bounding_box()
+        return box["x"] + point[0] * box["width"], box["y"] + point[1] * box["height"]
+
+    def mark(self, *points):
+        for point in points:
+            self.page.mouse.click(*self.at(point))
+
+    def drag(self, start, end):
+        self.page.mouse.move(*self.at(start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.at(end), steps=4)
+        self.page.mouse.up()
+
+
+class Finger(Mouse):
+    def mark(self, *points):
+        for point in points:
+            self.page.touchscreen.tap(*self.at(point))
+
+    def drag(self, start, end):
+        session = self.page.context.new_cdp_session(self.page)
+        way = np.linspace(self.at(start), self.at(end), 5).tolist()
+        for kind, (x, y) in zip(["touchStart"] + ["touchMove"] * 4, way, strict=True):
+            touch = {"type": kind, "touchPoints": [{"x": x, "y": y}]}
+            session.send("Input.dispatchTouchEvent", touch)
+        session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def is_near(points, wanted):
+    return np.shape(points) == np.shape(wanted) and np.allclose(points, wanted, atol=0.01)
+
+
+def wait_for_yaml(page, check):
+    """`check` is given the settings that the page's YAML would load as."""
+
+    def holds():
+        document = yaml.safe_load(page.locator("#yaml").text_content())
+        [shapes] = document["cameras"].values() if document else [{}]
+        return check(CameraSettings.model_validate({"source": "webcam", **shapes}))
+
+    try:
+        eventually(holds)
+    except AssertionError:
+        pytest.fail(page.locator(".yaml").text_content())
+
+
+def zone_is(page, name, wanted):
+    wait_for_yaml(page, lambda c: name in c.zones and is_near(c.zones[name].polygon, wanted))
+
+
+@pytest.mark.parametrize(("hand", "screen"), [(Mouse, {}), (Finger, PHONE)])
+def test_every_shape_is_drawn_and_changed_and_comes_out_as_yaml(browser, device, hand, screen):
+    with tab(browser, f"{device.page_url}#camera=bare", **screen) as page:
+        pointer = hand(page)
+        press(page, "Zone")
+        pointer.mark(*TRIANGLE, (0.9, 0.9))
+        press(page, "Undo point")
+        pointer.mark(TRIANGLE[0])
+        zone_is(page, "zone1", TRIANGLE)
+        pointer.drag(TRIANGLE[2], (0.5, 0.9))
+        pointer.drag((0.45, 0.3), (0.45, 0.1))
+        page.get_by_label("Name").fill("door")
+        page.get_by_label("Someone loiters").check()
+        zone_is(page, "door", [[0.2, 0.3], [0.45, 0.1], [0.7, 0.3], [0.5, 0.9]])
+        wait_for_yaml(page, lambda camera: camera.zones["door"].loitering == 30)
+
+        press(page, "Line")
+        pointer.mark((0.8, 0.1), (0.8, 0.9))
+        page.get_by_label("Call crossing right").fill("in")
+        wait_for_yaml(page, lambda c: c.lines and c.lines["line1"].names == {"right": "in"})
+        press(page, "Ignore")
+        pointer.drag((0.1, 0.1), (0.3, 0.2))
+        press(page, "Privacy")
+        pointer.drag((0.6, 0.6), (0.997, 0.997))
+        boxes = [[[0.1, 0.1], [0.3, 0.1], [0.3, 0.2], [0.1, 0.2]]]
+        boxes += [[[0.6, 0.6], [1, 0.6], [1, 1], [0.6, 1]]]
+        wait_for_yaml(page, lambda camera: is_near([*camera.ignore, *camera.privacy], boxes))
+        assert fits_its_screen(page)
+
+        written = page.locator("#yaml").text_content()
+        page.reload()
+        expect(page.locator("#yaml")).to_have_text(written)
+        expect(page.get_by_text("Not in use yet")).to_be_visible()
+        with page.expect_download() as download:
+            press(page, "Download")
+        assert download.value.path().read_text() == written
+        press(page, "Discard changes")
+        wait_for_yaml(page, lambda camera: not camera.zones)
+        assert all(url.startswith((device.page_url, "data:")) for url in page.asked)
+
+
+def test_a_name_that_the_file_would_refuse_is_refused_here(browser, device):
+    with tab(browser, f"{device.page_url}#camera=bare") as page:
+        pointer = Mouse(page)
+        press(page, "Zone")
+        pointer.drag((0.2, 0.2), (0.6, 0.6))
+        page.get_by_label("Name").fill("a/b")
+        expect(page.locator("#yaml-problem")).to_contain_text("zones.a/b")
+        expect(page.get_by_role("button", name="Download")).to_be_disabled()
+
+
+def test_the_picture_is_live_and_masked_and_has_its_layers(browser, device):
+    read = """([x, y]) => { const c = document.getElementById("picture");
+        return [...c.getContext("2d").getImageData(x * c.width, y * c.height, 1, 1).data] }"""
+
+    def colour(point):
+        return page.evaluate(read, point)[:3]
+
+    def is_trail():
+        red, _, blue = colour([0.5, 0.2])
+        return red > blue + 25
+
+    with tab(browser, device.page_url) as page:
+        Mouse(page)
+        assert colour([0.6, 0.8]) == pytest.approx([GROUND] * 3, abs=5)
+        assert max(colour([0.15, 0.8])) < 5
+        eventually(is_trail, "the motion history")
+        press(page, "Motion")
+        eventually(lambda: colour([0.5, 0.2]) == pytest.approx([210] * 3, abs=12), "the block")
+        expect(page.locator("#facts")).to_contain_text("learning what is normal")
+        press(page, "gone")
+        expect(page.locator("#state")).to_have_text("Camera offline")
+        expect(page.locator("#notice")).to_contain_text("plug the camera in")
+
+
+def test_an_event_comes_with_its_snapshot_and_clip_and_its_name_as_text(browser, device):
+    with tab(browser, device.page_url) as page:
+        row = page.locator('#events li[data-type="crossing"]').filter(has_text="Play clip").last
+        expect(row.locator("h3")).to_contain_text(MARKUP)
+        expect(row.locator(".reason")).not_to_be_empty()
+        row.locator(".thumb").click()
+        expect(page.locator("#evidence img")).to_have_js_property("naturalWidth", 160)
+        press(page, "Close")
+        row.get_by_text("Play clip").click()
+        expect(page.locator("#evidence video")).to_have_js_property("videoWidth", 160)
+        assert page.locator('img[src="x"]').count() == 0
+
+
+def test_a_hidden_tab_asks_for_nothing(browser, device):
+    with tab(browser, device.page_url) as page:
+        Mouse(page)
+        page.clock.install()
+        page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+
+        def is_quiet():
+            page.asked.clear()
+            page.clock.run_for(10_000)
+            page.wait_for_timeout(500)
+            return not page.asked
+
+        eventually(is_quiet, "the requests to stop")

@@ -15,8 +15,6 @@ from appliance.tamper.verdict import LEAST_DETAILED_SHARE, Verdict, judge
 _STEP_S = 1.0
 # While something is amiss: often enough to see a hunting lens find its focus.
 _SUSPICIOUS_STEP_S = 0.19
-# Longer than a lens hunts, or than a camera takes to change to infrared.
-_CONFIRM_S = 5.0
 _RELEASE_S = 2.0
 _USUAL_VIEW_S = 30.0
 _NEW_LIGHT_S = 3.0
@@ -85,7 +83,7 @@ class TamperDetector:
         self._verdict, self._open, self._report = None, None, NOTHING
 
     def _tampering(self, verdict: Verdict, time_s: float) -> Report:
-        if verdict.label != "unsettled" and time_s - self._amiss_s >= _CONFIRM_S:
+        if verdict.label != "unsettled" and time_s - self._amiss_s >= verdict.confirm_s:
             # One hand on the lens is one event, though it may look now covered and now blurred.
             is_same = self._open and "moved" not in (self._open.label, verdict.label)
             label = self._open.label if self._open and is_same else verdict.label

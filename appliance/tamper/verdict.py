@@ -1,7 +1,7 @@
 """What has become of the view that a camera used to have."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import cv2
@@ -20,6 +20,8 @@ _SAME_EDGES = 0.55
 # Chance alone gives about 0.1 over a whole picture.
 _STILL_VISIBLE = 0.25
 _DARK = 40.0
+# A camera sits in the dark for some seconds before it turns its infrared lamp on.
+_TO_INFRARED_S = 7.0
 # The finest band of a sensor at full gain, in grey levels.
 _HEAVY_GRAIN = 9.0
 # Smaller shifts come from wind and warmth, and leave zones where they were.
@@ -31,6 +33,8 @@ class Verdict:
     label: Literal["covered", "blurred", "moved", "relit", "unsettled"]
     score: float = 0.0
     reason: str = ""
+    confirm_s: float = 5.0
+    """Longer than a lens hunts, or than someone stands squarely before it."""
 
 
 def judge(usual: Look, now: Look, is_steady: bool) -> Verdict | None:
@@ -47,7 +51,8 @@ def judge(usual: Look, now: Look, is_steady: bool) -> Verdict | None:
     shift = _shift(usual.edges, now.edges)
     if shift is not None:
         reason = f"the view has shifted by {shift:.0%} of the picture"
-        return Verdict("moved", min(0.5 + 5 * shift, 1), reason) if shift >= _LEAST_SHIFT else None
+        moved = Verdict("moved", min(0.5 + 5 * shift, 1), reason, confirm_s=3.0)
+        return moved if shift >= _LEAST_SHIFT else None
     if agreement.mean() > _STILL_VISIBLE:
         return None
     # Infrared turns some edges over.
@@ -68,13 +73,23 @@ def _why_faded(usual: Look, now: Look, faded: Values) -> Verdict | None:
         if lost > 0.5:
             return Verdict("blurred", lost, f"the picture has lost {lost:.0%} of its sharpness")
     is_dark = now.layout.mean() < _DARK
-    if is_visible or (is_dark and now.grain > _HEAVY_GRAIN**2):
+    if is_visible or (is_dark and _is_unlit_room(usual, now)):
         return Verdict("relit")
     # A lorry that leaves a bare yard takes the detail along, but the rest looks as it did.
     hidden = float((faded | (abs(now.layout - usual.layout) > 0.1 * usual.layout + 3)).mean())
     if hidden < _LOST_SHARE:
         return None
-    return Verdict("covered", hidden, f"{hidden:.0%} of the view can no longer be seen")
+    verdict = Verdict("covered", hidden, f"{hidden:.0%} of the view can no longer be seen")
+    return replace(verdict, confirm_s=_TO_INFRARED_S) if is_dark else verdict
+
+
+def _is_unlit_room(usual: Look, now: Look) -> bool:
+    """A window or a lamp on standby still shows, yet no part is lit as it was."""
+    # The first and last rows may hold a burnt-in clock.
+    lights = now.has_detail[1:-1]
+    as_before = abs(now.layout - usual.layout)[1:-1] < 0.2 * usual.layout[1:-1]
+    is_partly_covered = (as_before & lights).mean() > 0.05
+    return now.grain > _HEAVY_GRAIN**2 or bool(lights.any() and not is_partly_covered)
 
 
 def _shift(usual: Values, now: Values) -> float | None:

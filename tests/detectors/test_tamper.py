@@ -117,3 +117,15 @@ def test_lorry_that_leaves_a_bare_yard_is_not_a_cover():
     parked = yard.copy()
     parked[30:100, 40:120] = ROOM[30:100, 40:120]
     assert Camera(parked).show(yard, 60).told == []
+
+
+def test_dark_room_with_a_lit_window_is_not_a_cover_but_a_gap_in_a_cover_is():
+    night, gap = np.full_like(ROOM, 6), np.full_like(ROOM, 6)
+    night[30:36, 100:110] = 200
+    gap[:, 136:] = ROOM[:, 136:]
+    assert Camera().show(night, 60).told == []
+    assert Camera().show(gap, 10).told == [("covered", "start")]
+
+
+def test_darkness_before_the_infrared_lamp_is_not_a_cover():
+    assert Camera().show(COVER, 6).show(ROOM * 0.7 + 40, 20).told == []

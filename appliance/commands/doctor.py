@@ -1,5 +1,6 @@
 """`appliance doctor`: tries everything that the service needs, and says how to fix what fails."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,6 +24,8 @@ def doctor(config_path: Path) -> bool:
     """Whether nothing failed."""
     settings = load(config_path)
     cv2.setNumThreads(1)
+    # The broker's verdict says what the link would log.
+    logging.getLogger("appliance.publish").setLevel(logging.ERROR)
     console, failures = Console(soft_wrap=True), 0
     with console.status("Checking. A TensorRT engine takes minutes to build the first time."):
         for verdict in _examine(settings):

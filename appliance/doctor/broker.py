@@ -5,7 +5,9 @@ from contextlib import closing
 
 from appliance.config.settings import Settings
 from appliance.doctor.verdict import Verdict
-from appliance.publish.link import Answer, Link, random_client_id
+from appliance.publish.attempts import random_client_id
+from appliance.publish.flow import Answer
+from appliance.publish.link import Link
 
 ANSWER_PATIENCE_S = 10.0
 

@@ -64,7 +64,8 @@ if "appliance.accelerators.child" in sys.orig_argv:
                     engine.write_text(json.dumps(providers[0][1]))
 
         def get_providers(self):
-            return self.asked[1:] if os.environ.get("FAKE_TENSORRT_FAULT") else self.asked
+            has_fault = os.environ.get("FAKE_TENSORRT_FAULT")
+            return super().get_providers() if has_fault else self.asked
 
     onnxruntime.InferenceSession = Session
     onnxruntime.get_available_providers = lambda: ["TensorrtExecutionProvider"]

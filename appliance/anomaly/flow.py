@@ -6,7 +6,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from appliance.anomaly.grid import Floats
+from appliance.anomaly.grid import Floats, Indices
 from appliance.frame import Image
 
 # One point to a square of this side, where the picture changed by this many grey levels.
@@ -16,6 +16,8 @@ LEAST_CHANGE = 6
 MOST_POINTS = 160
 WINDOW_PX = 8
 PYRAMID_LEVELS = 3
+# How far a point may go in one step, with room for the coarsest level's window.
+REACH_PX = 40
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 5, 0.03)
 # A point followed forwards and then back must land this near to where it began.
 ROUND_TRIP_PX = 0.5
@@ -25,11 +27,13 @@ LEAST_PX_PER_S = 3.0
 # About one stride, so that a swinging limb evens out.
 MEMORY_S = 0.5
 # Points this near that go the same way are one body. People are taller than wide.
-BODY_PX = np.array([18, 32], np.float32)
+BODY_PX = np.array([24, 32], np.float32)
 # Seconds of following, summed over a body's points: the least to be believed, and a drag
 # that keeps a barely seen body from seeming fast.
 LEAST_SUPPORT_S = 0.5
-DRAG_S = 0.2
+DRAG_S = 0.5
+# A point that has lasted this long vouches for the squares around it.
+PROVEN_S = 0.35
 # Cameras repeat frames. For this long an unchanged picture is a repeat, not a standstill.
 LONGEST_REPEAT_S = 0.45
 
@@ -46,7 +50,8 @@ class Flow:
     def update(self, picture: Image, time_s: float, where: Image | None) -> tuple[Floats, Floats]:
         """Places as fractions of the picture, and their velocities in its heights a second.
 
-        `where` is a mask of any size; only what it covers is followed.
+        `where` is a mask of any size. Only what it covers is taken up, but a body that is being
+        followed stays so without it, since the gate loses people in a crowd.
         """
         step_s = time_s - self._time_s
         change = _per_square(cast(Image, cv2.absdiff(picture, self._picture)))
@@ -54,6 +59,7 @@ class Flow:
             return self._bodies
         if where is not None:
             covered = cv2.resize(where, change.shape[::-1], interpolation=cv2.INTER_LINEAR)
+            covered.flat[_squares(self._points[self._points[:, 4] > PROVEN_S], change.shape)] = 1
             change &= cv2.dilate(cv2.compare(covered, 0, cv2.CMP_GT), None)  # type: ignore[call-overload]
         self._points = self._follow(self._replenished(change), picture, step_s)
         self._picture, self._time_s = picture, time_s
@@ -62,26 +68,29 @@ class Flow:
 
     def _replenished(self, change: Image) -> Floats:
         """The oldest point of each square that still changes, and new ones where there is none."""
-        rows, columns = change.shape
-        x, y = np.minimum(self._points[:, :2] // SPACING_PX, (columns - 1, rows - 1)).T
-        squares, oldest = np.unique((y * columns + x).astype(np.intp), return_index=True)
+        squares, oldest = np.unique(_squares(self._points, change.shape), return_index=True)
         kept = np.sort(oldest[change.flat[squares] > LEAST_CHANGE // 2])
         change.flat[squares] = 0
         room = max(MOST_POINTS - len(kept), MOST_POINTS // 5)
         vacant = _thinned(np.flatnonzero(change > LEAST_CHANGE), room)
         new = np.zeros((len(vacant), 5), np.float32)
-        new[:, 1], new[:, 0] = np.divmod(vacant, columns)
+        new[:, 1], new[:, 0] = np.divmod(vacant, change.shape[1])
         new[:, :2] = new[:, :2] * SPACING_PX + (SPACING_PX - 1) / 2
         return np.concatenate([self._points[_thinned(kept, MOST_POINTS - len(new))], new])
 
     def _follow(self, points: Floats, picture: Image, step_s: float) -> Floats:
         if not len(points):
             return points
-        before = points[:, :2].copy()
+        # Most of the cost is for each pixel, so only the part that has points is given.
+        corner = np.maximum(points[:, :2].min(axis=0) - REACH_PX, 0).round()
+        (left, top), (right, bottom) = corner, points[:, :2].max(axis=0) + REACH_PX
+        part = np.s_[int(top) : int(bottom), int(left) : int(right)]
+        earlier, later = self._picture[part], picture[part]
+        before = points[:, :2] - corner
         guess = before + points[:, 2:4] * (step_s / (points[:, 4:] + 0.02))
-        after, mismatch = _match(self._picture, picture, before, guess, PYRAMID_LEVELS)
-        back, _ = _match(picture, self._picture, after, before.copy(), 0)
-        points[:, :2] = after
+        after, mismatch = _match(earlier, later, before, guess, PYRAMID_LEVELS)
+        back, _ = _match(later, earlier, after, before.copy(), 0)
+        points[:, :2] = after + corner
         points[:, 2:] *= math.exp(-step_s / MEMORY_S)
         points[:, 2:4] += after - before
         points[:, 4] += step_s
@@ -98,6 +107,11 @@ def _per_square(picture: Image) -> Image:
     rows, columns = (side // SPACING_PX for side in picture.shape)
     whole = picture[: rows * SPACING_PX, : columns * SPACING_PX]
     return cast(Image, cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA))
+
+
+def _squares(points: Floats, shape: tuple[int, ...]) -> Indices:
+    x, y = (points[:, :2] * (1 / SPACING_PX)).astype(np.intp).T
+    return cast(Indices, np.ravel_multi_index((y, x), shape, mode="clip"))
 
 
 def _thinned(indices: np.ndarray, most: int) -> np.ndarray:

@@ -3,11 +3,13 @@
 import math
 
 from appliance.anomaly.cues import Cue
-from appliance.anomaly.grid import Floats
+from appliance.anomaly.reading import Reading
 from appliance.anomaly.sample import Sample
 
 # No single sample, however wild or late, makes more than this share of a rise.
 LARGEST_RISE = 0.4
+# A mean falls in this share of the time that it takes to rise: what has gone is not unusual.
+FALL_SHARE = 0.35
 # A mean this small is as good as none.
 AT_REST = 0.01
 # A track's look is judged again at least this often, or it no longer counts.
@@ -28,9 +30,10 @@ class Gauge:
     def is_at_rest(self) -> bool:
         return not (self.value or self._quick or self._slow)
 
-    def update(self, sample: Sample, values: Floats | None) -> None:
-        cue, highest = self.cue, 0.0 if values is None else float(values.max())
-        self._quick = _towards(self._quick, highest, sample.step_s / cue.persistence_s)
+    def update(self, sample: Sample, reading: Reading | None) -> None:
+        cue, highest = self.cue, reading.highest(self.cue) if reading else 0.0
+        quick_s = cue.persistence_s if highest > self._quick else cue.persistence_s * FALL_SHARE
+        self._quick = _towards(self._quick, highest, sample.step_s / quick_s)
         self._slow = _towards(
             self._slow, highest, sample.step_s / (cue.lasting_s or cue.persistence_s)
         )
@@ -44,10 +47,10 @@ class TrackGauge(Gauge):
         super().__init__(cue, 0.0, time_s)
         self._means: dict[int, tuple[float, float]] = {}
 
-    def update(self, sample: Sample, values: Floats | None) -> None:
+    def update(self, sample: Sample, reading: Reading | None) -> None:
         time_s = sample.time_s
         means = {key: kept for key, kept in self._means.items() if time_s - kept[1] <= LOOK_LASTS_S}
-        if values is not None:
+        if reading and (values := reading.values.get(self.cue.label)) is not None:
             for look, value in zip(sample.looks, values.tolist(), strict=True):
                 mean, seen_s = means.get(look.track, (0.0, time_s - LOOK_LASTS_S))
                 means[look.track] = (

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from appliance.anomaly.grid import Floats, cells_of, headings_of, paces_of
+from appliance.anomaly.cues import Cue
+from appliance.anomaly.grid import CELLS, Floats, cells_of, headings_of, paces_of
 from appliance.anomaly.sample import Sample
 from appliance.anomaly.standards import Standards
 
@@ -25,6 +26,17 @@ class Reading:
             self._judge_movement(standards)
         if sample.looks:
             self._judge_looks(standards.known.gallery.looks, standards.pardons.looks)
+
+    def highest(self, cue: Cue) -> float:
+        values = self.values.get(cue.label)
+        if values is None:
+            return 0.0
+        if cue.cells == 1:
+            return float(values.max())
+        tops = np.zeros(CELLS, np.float32)
+        np.maximum.at(tops, self.cells, values)
+        tops.sort()
+        return float(tops[-cue.cells :].sum()) / cue.cells
 
     def _judge_movement(self, standards: Standards) -> None:
         cells, hour, usual = self.cells, self.sample.hour, standards.usual

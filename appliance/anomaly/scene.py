@@ -32,8 +32,8 @@ class Scene:
         self._lesson = Lesson()
         self._gauges: list[Gauge] = []
         self._standards: Standards | None = None
-        self.level = -math.inf
-        """Of the last sample's most unusual cue: 0 is an ordinary peak, and 1 alarms."""
+        self.margin = -math.inf
+        """How far the last sample's most unusual cue was above its threshold."""
 
     @property
     def standards(self) -> Standards:
@@ -50,7 +50,7 @@ class Scene:
         if sample.trusted:
             self._lesson.watch(sample.step_s, sample.hour)
 
-        self.level = -math.inf
+        self.margin = -math.inf
         reading = self._read(sample) if len(sample.places) or sample.looks else None
         alarms = [alarm for gauge in self._gauges if (alarm := self._judge(gauge, sample, reading))]
         if self._lesson_is_over(sample.time_s):
@@ -81,7 +81,7 @@ class Scene:
         cue, lesson = gauge.cue, self._lesson
         values = reading.values.get(cue.label) if reading else None
         if values is not None or not gauge.is_at_rest:
-            gauge.update(sample, values)
+            gauge.update(sample, reading)
         if not gauge.value:
             gauge.calm_s, gauge.alarming = sample.time_s, False
             return None
@@ -93,7 +93,7 @@ class Scene:
             gauge.calm_s, gauge.alarming = sample.time_s, False
         recorded = gauge.value
         if cue in standards.ready and not self._all_normal:
-            self.level = max(self.level, level)
+            self.margin = max(self.margin, (gauge.value - scale.threshold) * cue.steepness)
             recorded = min(recorded, scale.value(HIGHEST_RECORDED_LEVEL))
             if level >= 1 and sample.trusted:
                 gauge.alarming = lesson.alarmed = True

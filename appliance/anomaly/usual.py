@@ -32,6 +32,10 @@ TOP_SHARE = 0.1
 DOUBT_PACE = 0.5
 # What was never seen counts as seen this often.
 UNSEEN_VISITS = 0.3
+# People stray from a path, which a few minutes will not show. A cell whose surroundings are busy
+# in every lesson counts as visited this often; against days of footage that is nothing.
+BESIDE_VISITS = 12.0
+WIDE_KERNEL = np.full(7, 1 / 7)
 # An empty scene teaches that its places are empty, at one lesson for this long.
 EMPTY_LESSON_S = 300.0
 # An hour is judged once it has been watched on three days.
@@ -57,7 +61,8 @@ class Usual:
         visits = _near(habits.speeds.sum(axis=1, keepdims=True))
         experience = habits.experience
         lessons = experience.lessons + min(experience.watched_s, HALF_LIFE_S) / EMPTY_LESSON_S
-        self.place = _surprise(visits[:, 0], lessons, UNSEEN_VISITS)
+        beside = _near(visits, WIDE_KERNEL, WIDE_KERNEL) / (lessons + 1)
+        self.place = _surprise(visits + BESIDE_VISITS * beside, lessons, UNSEEN_VISITS)[:, 0]
         headings = _with_neighbours(_near(habits.headings))
         self.direction = _surprise(headings, visits, UNSEEN_VISITS)
 

@@ -48,10 +48,7 @@ class AnomalyDetector:
     @property
     def score(self) -> float | None:
         """How unusual the last frame was, from 0 up; an alarm starts at 1. None until learnt."""
-        if self.progress < 1:
-            return None
-        level = self._scene.level
-        return level if level >= 1 else math.exp(level - 1)
+        return math.exp(self._scene.margin) if self.progress == 1 else None
 
     def overlay(self) -> Overlay:
         """Safe from any thread."""

@@ -46,7 +46,7 @@ def test_any_movement_gives_sound_alarms_and_state(taught, shown):
             assert alarm.since_s <= sample.time_s
             assert alarm.box.area > 0
             assert "nan" not in alarm.reason
-        assert scene.level < math.inf
+        assert scene.margin < math.inf
     formats.read_scene(formats.scene_bytes(memory.known))
 
 

@@ -57,7 +57,7 @@ class Batch:
         self.recordings: list[Recording] = []
         self.failures = 0
         self._console = Console(stderr=True, soft_wrap=True)
-        next_s = start and start.replace(tzinfo=start.tzinfo or timezone).timestamp()
+        next_s = start.replace(tzinfo=start.tzinfo or timezone).timestamp() if start else None
         for file in map(str, videos):
             try:
                 self.recordings.append(recording := _inspect(file, next_s))
@@ -114,7 +114,7 @@ def _inspect(file: str, epoch_s: float | None) -> Recording:
     with VideoFile(file) as video:
         duration_s = video.duration_s
         if epoch_s is None:
-            return Recording(file, video.created and video.created.timestamp(), duration_s)
+            return Recording(file, video.created.timestamp() if video.created else None, duration_s)
         if duration_s is None:
             # The next file's start depends on it, and a bare stream has no header to say.
             for earlier, later in pairwise(video):

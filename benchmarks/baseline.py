@@ -72,7 +72,7 @@ def main(video: str) -> None:
             colour = cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_I420)
             for left, top, side in regions:
                 crop = cv2.resize(colour[top : top + side, left : left + side], (_REGION_PX,) * 2)
-                model.set_tensor(entry, (crop[None] ^ 128).view(np.int8))
+                model.set_tensor(entry, (crop[None].view(np.uint8) ^ 128).view(np.int8))
                 model.invoke()
 
 

@@ -82,7 +82,7 @@ def frozen(video: Path, seconds: float) -> Iterator[Image]:
 
 def _pictures(video: Path, seconds: float) -> list[Image]:
     """A clip that is too short plays to and fro."""
-    pictures: list[Image] = []
+    pictures: list[Picture] = []
     with VideoFile(video) as frames:
         for frame in itertools.takewhile(lambda frame: frame.time_s < seconds, frames):
             size = 2 * round(_HEIGHT_PX * frame.aspect / 2), _HEIGHT_PX

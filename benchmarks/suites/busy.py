@@ -1,14 +1,21 @@
 """One camera on a scene that is never still, against the baseline and the floor."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 from benchmarks import clips
-from benchmarks.arena import baseline, floor, opened, race
+from benchmarks.arena import Command, baseline, floor, opened, race
 from evaluation.figure import Figure
 
 
 def measure(quick: bool) -> list[Figure]:
     scenes = {"PETS09": clips.PETS09, "highway": clips.HIGHWAY}
     with opened() as arena:
-        entrants = {"appliance": arena.service, "baseline": baseline, "floor": floor}
+        entrants: dict[str, Callable[[Path], Command]] = {
+            "appliance": arena.service,
+            "baseline": baseline,
+            "floor": floor,
+        }
         costs = race(
             lambda: {
                 f"{scene} {name}": command(video)

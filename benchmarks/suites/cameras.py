@@ -44,7 +44,7 @@ def _play(arena: Arena, video: Path, count: int) -> tuple[list[Counter[str]], fl
     """Each camera's events from playing the clip once, and the service's share of a core."""
     events = {f"c{number}": Counter[str]() for number in range(count)}
     command = arena.service(*[video] * count, loop=False, lines=_LINES)
-    online, ended, started_s = set(), set(), 0.0
+    online, ended, started_s = set[str](), set[str](), 0.0
     with arena.listener() as listener, running(command) as process:
         device, deadline_s = Path(command[-1]).parent.name, time.monotonic() + _PATIENCE_S
         while len(ended) < count and time.monotonic() < deadline_s:

@@ -16,7 +16,7 @@ def measure(quick: bool) -> list[Figure]:
     video, runs = clips.idle_720p(), range(1 if quick else 5)
     with opened() as arena:
         first_frame_s = statistics.median(_to_first_frame_s(arena, video) for _ in runs)
-        check = [*APPLIANCE, "check", arena.config([video])]
+        check: Command = [*APPLIANCE, "check", arena.config([video])]
         check_s = statistics.median(_wall_s(check) for _ in runs)
     help_s = statistics.median(_wall_s([*APPLIANCE, "--help"]) for _ in runs)
     return [

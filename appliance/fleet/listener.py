@@ -36,7 +36,7 @@ class Listener:
         self._settings = settings
         self._waiting: queue.Queue[tuple[str, bytes]] = queue.Queue(MAX_WAITING)
         self._answered = threading.Event()
-        self._is_closing = False
+        self._is_closing = self._is_greeted = False
         self._use_v5 = True
         self._refusal: ReasonCode | None = None
         self.problem: str | None = None
@@ -44,7 +44,8 @@ class Listener:
 
     def __enter__(self) -> "Listener":
         self._connect()
-        if self._refusal is not None and is_old_broker(self._refusal):
+        # Some old brokers answer MQTT 5 by hanging up, or not at all.
+        if not self._is_greeted and (self._refusal is None or is_old_broker(self._refusal)):
             self._close()
             self._use_v5 = False
             self._connect()
@@ -104,7 +105,7 @@ class Listener:
             self._refusal, self.problem = reason, explain_failure(reason, self._settings)
             self._answered.set()
             return
-        self._refusal = None
+        self._refusal, self._is_greeted = None, True
         prefix = self._settings.prefix
         client.subscribe([(f"{prefix}/+/{topic}", qos) for topic, qos in _TOPICS.items()])
 

@@ -6,11 +6,14 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 from appliance.errors import ApplianceError
 
 HOST = "127.0.0.1"
-_PATIENCE_S = 10.0
+_PATIENCE_S = 30.0
+_MQTT_3_1_1 = 4
 
 
 def free_port(preferred: int) -> int:
@@ -39,8 +42,9 @@ def embedded_broker(port: int) -> Iterator[None]:
         return broker
 
     # It complains of every client that tries MQTT 5 first.
-    for name in ("amqtt", "transitions"):
+    for name in ("amqtt", "asyncio", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    _refuse_other_protocols_at_once()
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
     broker = asyncio.run_coroutine_threadsafe(start(), loop).result(_PATIENCE_S)
@@ -48,3 +52,19 @@ def embedded_broker(port: int) -> Iterator[None]:
         yield
     finally:
         asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result(_PATIENCE_S)
+
+
+@cache
+def _refuse_other_protocols_at_once() -> None:
+    """amqtt reads a greeting whole before it checks the version, and on MQTT 5 waits for ever."""
+    from amqtt.mqtt import connect
+
+    payload: Any = connect.ConnectPayload
+    read = payload.from_stream
+
+    async def read_if_known(reader: Any, fixed_header: Any, header: Any) -> Any:
+        if header.proto_level != _MQTT_3_1_1:
+            return payload(client_id="refused")
+        return await read(reader, fixed_header, header)
+
+    payload.from_stream = read_if_known

@@ -7,6 +7,9 @@ PARKED_S = 30.0
 """Longer than a stop at a gate or a junction."""
 _CONFIRM_S = 0.3
 """The model's first look at a track often catches only part of it."""
+_SURE = 0.75
+_DOUBT_S = 1.5
+"""A kind that is less sure waits until its track has come further into the picture."""
 _RELEASE_S = 3.0
 """Bridges a walk behind a pillar, or a step out of the picture and back."""
 
@@ -28,6 +31,8 @@ class PresenceDetector:
 def _finding(kind: Kind, tracks: list[Track], observation: Observation) -> Finding:
     recognitions = observation.recognitions
     surest = max(tracks, key=lambda track: (not track.hidden, recognitions[track.id].kind_score))
+    score = recognitions[surest.id].kind_score
+    is_sure = score >= _SURE or observation.time_s - surest.born_s >= _DOUBT_S
     several = f"{len(tracks)} {'people' if kind == 'person' else 'vehicles'} are in view"
     return Finding(
         "presence",
@@ -35,12 +40,12 @@ def _finding(kind: Kind, tracks: list[Track], observation: Observation) -> Findi
         kind,
         # Whatever has stood for long and only now counts, as a car that unparks, begins now.
         since_s=max(min(track.born_s for track in tracks), observation.time_s - PARKED_S / 3),
-        score=recognitions[surest.id].kind_score,
+        score=score,
         reason=several if len(tracks) > 1 else f"a {kind} is in view",
         kind=kind,
         track=surest.id,
         box=surest.box,
-        role="sustain" if surest.hidden else "start",
+        role="start" if is_sure and not surest.hidden else "sustain",
         confirm_s=_CONFIRM_S,
         release_s=_RELEASE_S,
     )

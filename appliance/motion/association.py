@@ -72,14 +72,14 @@ def associate(trails: Sequence[Trail], claims: list[Claim], time_s: float) -> li
             if home and _is_part(spare, home, time_s) and _join(home, spare, PIECE_GAP):
                 continue
         if spare.still_s > STILL_S or not any(
-            are_stacked(whole.edges, spare.edges) and _join(whole, spare, STACKED_GAP)
+            _are_stacked(whole.edges, spare.edges) and _join(whole, spare, STACKED_GAP)
             for whole in wholes
         ):
             wholes.append(spare)
     return wholes
 
 
-def are_stacked(a: Sequence[float], b: Sequence[float]) -> bool:
+def _are_stacked(a: Sequence[float], b: Sequence[float]) -> bool:
     """Whether one is in line with the other, as legs are with a body."""
     return min(a[2], b[2]) - max(a[0], b[0]) > 0.6 * min(a[2] - a[0], b[2] - b[0])
 
@@ -91,7 +91,7 @@ def _is_part(spare: Claim, home: Claim, time_s: float) -> bool:
     if spare.still_s <= STILL_S or home.still_s > STILL_S:
         return True
     left, top, right, bottom = home.edges
-    beside = bottom - top > UPRIGHT * (right - left) and not are_stacked(spare.edges, home.edges)
+    beside = bottom - top > UPRIGHT * (right - left) and not _are_stacked(spare.edges, home.edges)
     return not beside and not home.trails[0].is_travelling(time_s)
 
 

@@ -1,6 +1,7 @@
 """What the empty scene looks like, and how much each of its pixels wavers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import cv2
@@ -36,7 +37,7 @@ SHAKEN = 0.04
 SAMPLE_STRIDE = 37
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Comparison:
     picture: Plane
     """Held steady, and raised by the pedestal."""
@@ -46,13 +47,15 @@ class Comparison:
     difference: Plane
     distance: Plane
     """The size of the difference."""
+    floor: Plane
+    """The distance that the sensor and compression can explain."""
     noise: Plane
     """The distance that the pixel's wavering can explain."""
     tolerance: Plane
     """The distance that noise, light and shake can explain."""
     changed: Mask
 
-    @property
+    @cached_property
     def unlit(self) -> Plane:
         """The picture in the background's light."""
         return cast(Plane, cv2.divide(self.picture, self.gain))
@@ -97,7 +100,9 @@ class Background:
         edge_doubt = self._contrast * (exposure * max(EDGE_MEDIANS * mismatch, LEAST_EDGE_DOUBT))
         tolerance = cast(Plane, cv2.max(noise, cv2.max(light_doubt, edge_doubt)))
         gain, changed = self._gain * exposure, above(distance, tolerance)
-        return Comparison(picture, expected, gain, difference, distance, noise, tolerance, changed)
+        return Comparison(
+            picture, expected, gain, difference, distance, floor, noise, tolerance, changed
+        )
 
     def follow_light(self, seen: Comparison, occupied: Mask | None, step_s: float) -> None:
         found, rate = gain_field(seen.picture, self._mean, occupied), share(step_s, LIGHT_S)

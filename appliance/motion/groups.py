@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from appliance.motion.association import Claim, are_stacked
+from appliance.motion.association import Claim
 from appliance.motion.trail import Trail
 from appliance.observation import Hints
 
 # A track that has been alone for less than this was a piece of the one that it now touches.
 OWN_LIFE_S = 0.5
-# One that was born above or below the other, as legs are, takes longer to be believed.
-STACKED_LIFE_S = 2.0
+# One that came out of the other, as legs may, takes longer to be believed.
+OFFSHOOT_LIFE_S = 2.0
 # A region this much wider or taller than its largest track holds more than that one.
 ROOM = 1.25
 # How long a mover is believed to be hidden in a region with no room for it.
@@ -20,7 +20,7 @@ RESTING_S = 0.5
 
 def members(claim: Claim, hints: Hints, time_s: float) -> list[Trail]:
     """The claim's tracks, oldest first, less those that were never things of their own."""
-    eldest, *others = sorted(claim.trails, key=lambda trail: trail.id not in hints.pin)
+    eldest, *others = sorted(claim.trails, key=lambda trail: _seniority(trail, hints))
     left, top, right, bottom = claim.edges
     roomy = any(
         side > ROOM * max(trail.size[axis] for trail in claim.trails)
@@ -28,16 +28,19 @@ def members(claim: Claim, hints: Hints, time_s: float) -> list[Trail]:
     )
     kept = [eldest]
     for trail in others:
-        stacked = trail.split_from == eldest.id and are_stacked(trail.origin, eldest.edges)
-        if trail.id in hints.pin or (
-            trail.id and trail.time_alone_s >= (STACKED_LIFE_S if stacked else OWN_LIFE_S)
-        ):
+        needed_s = OFFSHOOT_LIFE_S if trail.split_from == eldest.id else OWN_LIFE_S
+        if trail.id in hints.pin or (trail.id and trail.time_alone_s >= needed_s):
             kept.append(trail)
     for trail in kept:
         if roomy or trail.id in hints.pin or time_s - trail.moved_s > RESTING_S:
             trail.distinct_s = time_s
     there = [trail for trail in kept if time_s - trail.distinct_s < HIDDEN_IN_GROUP_S]
     return there or [max(kept, key=lambda trail: trail.area_px)]
+
+
+def _seniority(trail: Trail, hints: Hints) -> tuple[bool, float]:
+    """Among the pieces in which something first showed, the largest has the best claim."""
+    return trail.id not in hints.pin, 0 if trail.time_alone_s >= OWN_LIFE_S else 1 / trail.area_px
 
 
 def arrange(group: Sequence[Trail], edges: Sequence[float], time_s: float) -> list[list[float]]:

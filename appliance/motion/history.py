@@ -46,5 +46,5 @@ class History:
 
     def restart(self, seen: Comparison) -> None:
         """Takes this picture for one in which nothing has moved."""
-        self._reference = seen.unlit
+        self._reference = seen.unlit.copy()
         self.image = self.fresh = np.zeros_like(self.image)

@@ -11,21 +11,18 @@ from appliance.motion.background import Background, Comparison, as_plane
 from appliance.motion.blobs import Blobs, close_gaps, despeckle
 from appliance.motion.clutter import Clutter
 from appliance.motion.edges import Edges, cover
-from appliance.motion.history import LEAST_MOVING_PX, History
+from appliance.motion.history import History
 from appliance.motion.ignored import IgnoredArea
 from appliance.motion.lookout import Lookout
-from appliance.motion.looks import look_like_things
+from appliance.motion.looks import read_signs
 from appliance.motion.outlines import Outlines
 from appliance.motion.picture import Mask, Plane, grow, trim
 from appliance.motion.residents import Residents
+from appliance.motion.smear import Mender
 from appliance.motion.upset import Upset
 from appliance.motion.vetting import LEAST_KNOWN_PX, LEAST_NEW_PX, Verdict, Vetting
 from appliance.observation import Hints, Track
 
-# Something new must move at its rim: a flicker inside a fixed outline is a screen or a lamp.
-LEAST_MOVING_RIM = 0.08
-# And this much of its rim must be edge that the background lacks.
-LEAST_OUTLINE = 0.3
 # How far a known thing may get between two looks.
 REACH_PX = 5
 # A blob this large is not taken for light.
@@ -33,7 +30,9 @@ NOT_LIGHT_PX = 60
 # Change with no outline is learnt once it has been still for this long.
 FADE_AFTER_S = 0.2
 GHOST_AFTER_S = 0.4
-# While nothing differs, the light is measured this seldom.
+# The light is measured at each look while so much change has no outline, and else this seldom.
+LIGHT_CHANGE_PX = 150
+BUSY_LIGHT_S = 0.35
 IDLE_LIGHT_S = 0.9
 # While nothing changes at all, a proper look is taken this seldom.
 REST_S = 0.95
@@ -42,9 +41,10 @@ REST_S = 0.95
 class Segmenter:
     def __init__(self, small: Image, ignored: IgnoredArea, time_s: float) -> None:
         picture = as_plane(small)
+        self._mender = Mender(small, time_s)
         self._background = Background(picture)
         self.history = History(picture)
-        self._upset = Upset(picture.shape)
+        self._upset = Upset(picture.shape, time_s)
         self._clutter = Clutter(picture.shape)
         self._vetting = Vetting(ignored, self._clutter)
         self._residents = Residents(self._clutter, picture.shape)
@@ -75,13 +75,13 @@ class Segmenter:
         step_s, self._time_s = time_s - self._time_s, time_s
         residents = self._residents
         residents.update(tracks, hints, self._proven, self.foreground, time_s)
-        seen, changed = self._compare(as_plane(small), step_s)
+        seen, changed = self._compare(as_plane(self._mender.mend(small, time_s)), step_s)
         self._seen, self._lookout, self._looked_s = seen, None, time_s
         self._clear()
         spared = quiet = residents.held
         kept = residents.silhouettes & residents.held
-        differs = cv2.countNonZero(changed) >= LEAST_KNOWN_PX
-        if differs:
+        light_step_s = IDLE_LIGHT_S
+        if cv2.countNonZero(changed) >= LEAST_KNOWN_PX:
             outlines = Outlines(
                 seen, changed, residents.solid | ~self.history.still_for(GHOST_AFTER_S)
             )
@@ -90,6 +90,7 @@ class Segmenter:
             loose = changed & ~outlines.things
             spared, kept, quiet = self._protect(blobs, verdict, changed, loose)
             self._erase(seen, outlines, loose, step_s)
+            light_step_s = 0.0 if cv2.countNonZero(loose) >= LIGHT_CHANGE_PX else BUSY_LIGHT_S
         else:
             self._vetting.see_nothing(time_s)
         self._clutter.update(seen.changed, spared, step_s)
@@ -97,7 +98,7 @@ class Segmenter:
             self.is_curious = True
             return
         self._background.learn(seen, step_s, kept, quiet)
-        if differs or time_s - self._light_s >= IDLE_LIGHT_S:
+        if time_s - self._light_s >= light_step_s:
             self._background.follow_light(seen, self._occupied, time_s - self._light_s)
             self._light_s = time_s
 
@@ -127,16 +128,13 @@ class Segmenter:
         return seen, changed
 
     def _judge(self, blobs: Blobs, seen: Comparison, outlines: Outlines, step_s: float) -> Verdict:
-        fresh = blobs.under(self.history.fresh)
-        moving = blobs.total(fresh) >= LEAST_MOVING_PX
-        things = look_like_things(blobs, seen, outlines)
-        movers = things & moving & (blobs.along_rim(fresh) >= LEAST_MOVING_RIM)
-        movers &= blobs.along_rim(blobs.under(outlines.edges)) >= LEAST_OUTLINE
-        verdict = self._vetting.judge(blobs, things, movers, self._residents, self._time_s, step_s)
+        signs = read_signs(blobs, seen, outlines, self.history.fresh)
+        verdict = self._vetting.judge(blobs, signs, self._residents, self._time_s, step_s)
         self.foreground = blobs.paint(verdict.real)
         self.regions, self._proven = blobs.edges[verdict.real], blobs.edges[verdict.proven]
-        self.has_movement = bool((verdict.real & moving).any())
-        self.is_curious = bool((verdict.likely | (movers & verdict.travelling)).any())
+        self.has_movement = bool((verdict.real & signs.moving).any())
+        promising = verdict.likely | (signs.movers & verdict.travelling)
+        self.is_curious = bool((promising & ~verdict.real).any())
         return verdict
 
     def _protect(

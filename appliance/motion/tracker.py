@@ -2,16 +2,18 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from appliance.frame import Frame, Image
-from appliance.geometry import Polygon
+from appliance.geometry import Box, Polygon
 from appliance.motion import groups
 from appliance.motion.abreast import part_abreast
 from appliance.motion.association import Claim, associate
 from appliance.motion.edges import from_boxes, to_box, window
+from appliance.motion.gate import Repeat
 from appliance.motion.history import FADE_S, LEAST_MOVING_PX
 from appliance.motion.ignored import IgnoredArea
 from appliance.motion.trail import Trail
@@ -34,11 +36,18 @@ class Tracker:
     def __init__(self, ignore: Sequence[Polygon] = ()) -> None:
         self._ignored = IgnoredArea(ignore)
         self._trails: list[Trail] = []
+        self._tracks: tuple[Track, ...] = ()
         self._ids = itertools.count(1)
         self._time_s = 0.0
         self._shape: tuple[int, ...] = ()
 
     def update(self, frame: Frame, motion: Motion, hints: Hints) -> tuple[Track, ...]:
+        if isinstance(motion, Repeat):
+            return tuple(_carried_on(track, self._time_s, frame.time_s) for track in self._tracks)
+        self._tracks = self._measure(frame, motion, hints)
+        return self._tracks
+
+    def _measure(self, frame: Frame, motion: Motion, hints: Hints) -> tuple[Track, ...]:
         step_s, self._time_s = frame.time_s - self._time_s, frame.time_s
         if frame.after_break or hints.new_view or motion.picture.shape != self._shape:
             self._trails, self._shape = [], motion.picture.shape
@@ -119,6 +128,14 @@ class Tracker:
         if trail.moved_s < self._time_s:
             return age_s >= STILL_CONFIRM_S
         return trail.split_from is None or age_s >= SPLIT_CONFIRM_S
+
+
+def _carried_on(track: Track, then_s: float, now_s: float) -> Track:
+    if track.moved_s < then_s:
+        return track
+    box, (across, down), step_s = track.box, track.velocity, now_s - then_s
+    ahead = Box(box.left + across * step_s, box.top + down * step_s, box.width, box.height)
+    return replace(track, box=ahead)
 
 
 def _note_touching(claims: Sequence[Claim]) -> None:

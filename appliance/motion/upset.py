@@ -3,8 +3,6 @@
 A lamp, the change to infrared and a smeared frame do that. Things arrive by degrees, and move on.
 """
 
-import math
-
 import cv2
 import numpy as np
 
@@ -16,42 +14,48 @@ LEAST_WIDTH = 0.35
 # It has settled when this much of it is still there, and no more than this much is changing.
 STAYING_SHARE = 0.6
 STIRRING_SHARE = 0.1
-LONGEST_DOUBT_S = 0.7
-# After a false alarm none is raised for so long, or a busy road would be doubted for ever.
+# Longer than a repeated frame lasts.
+SETTLING_S = 0.15
+LONGEST_DOUBT_S = 0.6
+# For so long after a false alarm it takes more, or a busy road would be doubted for ever.
 REST_S = 0.5
+UNMISTAKABLE_SHARE = 0.25
 
 
 class Upset:
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], time_s: float) -> None:
         self.doubted: Mask | None = None
         """A sudden change that has yet to show what it is."""
-        self._since_s = self._wrong_s = -math.inf
+        # At first, all that moves has begun to at a stroke.
+        self._since_s = self._stirred_s = self._wrong_s = time_s
         self._before: Mask = np.zeros(shape, np.uint8)
 
     def has_settled(self, changed: Mask, fresh: Mask, reach: Mask, time_s: float) -> bool:
         """`reach` is where known things could have got to."""
         before, self._before = self._before, changed
         if self.doubted is None:
-            enough = cv2.countNonZero(changed) >= LEAST_SHARE * changed.size
-            if enough and time_s - self._wrong_s > REST_S:
-                sudden = grow(trim(changed & fresh & ~(reach | grow(before, 1)), 1), 1)
-                if _is_widespread(sudden):
-                    self.doubted, self._since_s = sudden, time_s
+            share = LEAST_SHARE if time_s - self._wrong_s > REST_S else UNMISTAKABLE_SHARE
+            least_px = share * changed.size
+            new = changed & fresh & ~reach
+            if cv2.countNonZero(new) >= least_px:
+                sudden = grow(trim(new & ~grow(before, 1), 1), 1)
+                if cv2.countNonZero(sudden) >= least_px and _is_widespread(sudden):
+                    self.doubted, self._since_s, self._stirred_s = sudden, time_s, time_s
             return False
         doubted = self.doubted & ~reach
         size = cv2.countNonZero(doubted)
         gone = cv2.countNonZero(doubted & changed) <= STAYING_SHARE * size
-        if not gone and cv2.countNonZero(doubted & fresh) < STIRRING_SHARE * size:
+        if gone or cv2.countNonZero(doubted & fresh) >= STIRRING_SHARE * size:
+            self._stirred_s = time_s
+        elif time_s - self._stirred_s >= SETTLING_S:
             self.doubted = None
             return True
-        if gone or time_s - self._since_s > LONGEST_DOUBT_S:
+        if gone or self._stirred_s - self._since_s > LONGEST_DOUBT_S:
             self.doubted, self._wrong_s = None, time_s
         return False
 
 
 def _is_widespread(mask: Mask) -> bool:
-    if cv2.countNonZero(mask) < LEAST_SHARE * mask.size:
-        return False
     mass = mask.sum(axis=0).cumsum()
     left, right = np.searchsorted(mass, (0.15 * mass[-1], 0.85 * mass[-1]))
     return bool(right - left >= LEAST_WIDTH * len(mass))

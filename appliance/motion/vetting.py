@@ -9,6 +9,7 @@ from appliance.motion.blobs import Blobs
 from appliance.motion.clutter import Clutter
 from appliance.motion.edges import OUTWARD, Edges, Flags, areas, common_shift, shared_areas, to_box
 from appliance.motion.ignored import IgnoredArea
+from appliance.motion.looks import CLOSE_PX, Signs
 from appliance.motion.residents import Residents
 
 # The least blob that can start something: 0.06% of the picture. Part of a known thing may be less.
@@ -20,6 +21,8 @@ LIKENESS = 0.25
 # It is real when it has moved for this long, over three looks or more. A large one needs less.
 PROOF_S = 0.19
 LARGE_PX = 150
+# In heavy rain, three streaks in a row can fall in one place.
+RESTLESS_PROOF_S = 0.28
 # It is real no longer when it has not looked like a thing for this long.
 UNLIKE_S = 1.0
 # While traffic is passing, what comes in large over the border is believed at once.
@@ -47,6 +50,7 @@ class Candidate:
     real: bool = False
     proven: bool = False
     """It has travelled, as leaves and water do not."""
+    is_moving: bool = False
 
     def continued(self, edges: list[float], area_px: float, step_s: float) -> "Candidate":
         step, fade = common_shift(self.edges, edges), math.exp(-step_s / COURSE_S)
@@ -93,15 +97,8 @@ class Vetting:
             self._replace([], self._edges[:0], time_s)
 
     def judge(
-        self,
-        blobs: Blobs,
-        things: Flags,
-        movers: Flags,
-        residents: Residents,
-        time_s: float,
-        step_s: float,
+        self, blobs: Blobs, signs: Signs, residents: Residents, time_s: float, step_s: float
     ) -> Verdict:
-        """In this frame, `things` look right and `movers` are moving as well."""
         edges, shape = blobs.edges, blobs.mask.shape
         real = _lie_in(edges, residents.known) & (blobs.areas >= LEAST_KNOWN_PX)
         familiar = _lie_in(edges, residents.familiar)
@@ -115,7 +112,7 @@ class Vetting:
         ]
         candidates = self._continue(edges[chosen], blobs.areas[chosen].tolist(), step_s)
         for index, candidate in zip(chosen, candidates, strict=True):
-            mover = bool(movers[index])
+            mover, candidate.is_moving = bool(signs.movers[index]), bool(signs.moving[index])
             if candidate.looks > 1:
                 credit_s = min(step_s, PROOF_S / 2)
                 moving_s = candidate.moving_s + (credit_s if mover else -credit_s)
@@ -123,17 +120,21 @@ class Vetting:
             self._note_travel(candidate, time_s)
             usual_px = self._clutter.usual_area_px(candidate.edges, time_s)
             stands_out = candidate.area_px > OVER_CLUTTER * usual_px
-            lasted = mover and candidate.moving_s >= self._proof_s(candidate, shape, time_s)
-            candidate.unlike_s = 0.0 if things[index] else candidate.unlike_s + step_s
+            lasted = (
+                not candidate.real
+                and signs.plain[index]
+                and candidate.moving_s >= self._proof_s(candidate, shape, time_s)
+            )
+            candidate.unlike_s = 0.0 if signs.things[index] else candidate.unlike_s + step_s
             stays = (candidate.real or familiar[index]) and candidate.unlike_s < UNLIKE_S
             candidate.real = bool(
                 real[index] or candidate.proven or (stands_out and (stays or lasted))
             )
             real[index], proven[index] = candidate.real, candidate.proven
-            likely[index] = mover and stands_out
+            likely[index] = signs.plain[index] and stands_out
             travelling[index] = candidate.moving_s > 0 and candidate.has_gone(PURPOSE_PX)
         self._replace(candidates, edges[chosen], time_s)
-        return Verdict(things, real, proven, likely, travelling)
+        return Verdict(signs.things, real, proven, likely, travelling)
 
     def _continue(self, edges: Edges, areas_px: list[int], step_s: float) -> list[Candidate]:
         boxes = edges.tolist()
@@ -160,21 +161,22 @@ class Vetting:
             candidate.proven = self._clutter.is_calm(candidate.edges)
 
     def _proof_s(self, candidate: Candidate, shape: tuple[int, ...], time_s: float) -> float:
-        if candidate.area_px < LARGE_PX:
-            return PROOF_S
         left, top, right, bottom = candidate.edges
         entering = min(left, top, shape[1] - right, shape[0] - bottom) == 0
-        if entering and time_s - self._traffic_s < TRUST_S:
+        if entering and candidate.area_px >= LARGE_PX and time_s - self._traffic_s < TRUST_S:
             return 0.0
-        return PROOF_S * math.sqrt(LARGE_PX / candidate.area_px)
+        if candidate.area_px < CLOSE_PX and not self._clutter.is_calm(candidate.edges):
+            return RESTLESS_PROOF_S
+        return PROOF_S * math.sqrt(min(LARGE_PX / candidate.area_px, 1))
 
     def _replace(self, candidates: list[Candidate], edges: Edges, time_s: float) -> None:
-        """Whatever vanished without proving itself was clutter."""
+        """Whatever moved and vanished without proving itself was clutter. Ghosts are still."""
         least = KNOWN_COVER * areas(self._edges)[:, None]
         lives = (shared_areas(self._edges, edges + OUTWARD) > least).any(axis=1)
         for index in (~lives).nonzero()[0].tolist():
             gone = self._candidates[index]
-            if not gone.proven and not (gone.real and self._clutter.is_calm(gone.edges)):
+            was_thing = gone.proven or (gone.real and self._clutter.is_calm(gone.edges))
+            if gone.is_moving and not was_thing:
                 self._clutter.remember(gone.edges, gone.area_px, time_s)
         self._candidates, self._edges = candidates, edges
 

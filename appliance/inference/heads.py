@@ -1,9 +1,10 @@
 """Small matrix products that read an embedding. They run on the CPU whatever the accelerator."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from appliance.observation import Kind
 KINDS: tuple[Kind, ...] = ("person", "vehicle", "other")
 ACTIONS = ("walk", "run", "fall", "fight", "other")
 POSTURES = ("upright", "low", "down")
+STORED = ("note", "recall", "answer", "everyday")
 
 Matrix = NDArray[np.float32]
 
@@ -40,11 +42,28 @@ class TaughtHead:
         return dict(zip(self.labels, softmax(logits.tolist()), strict=False))
 
 
+class Reading(NamedTuple):
+    kinds: list[float]
+    actions: list[float]
+    postures: list[float]
+    notes: Matrix
+    """What the heads keep of the run's last two seconds, for its next sample."""
+
+
+def _through(layer: Matrix, inputs: Matrix) -> Matrix:
+    return np.asarray(inputs @ layer[:-1] + layer[-1])
+
+
 @dataclass(frozen=True, eq=False)
 class Heads:
-    weights: Matrix
-    """From an embedding and a course's features to kinds, actions and postures, in that order."""
-    bias: Matrix
+    """Each layer's last row is its bias."""
+
+    note: Matrix
+    """From an embedding and a course's features to a short note."""
+    recall: Matrix
+    """From the latest notes, oldest first, to what has been happening."""
+    answer: Matrix
+    """From the inputs of `note` and the outputs of `recall` to kinds, actions and postures."""
     everyday: Matrix
     """Summaries of ordinary footage: the counter-examples that every teaching starts with."""
     taught: TaughtHead | None = None
@@ -54,20 +73,29 @@ class Heads:
     def shipped() -> "Heads":
         try:
             with np.load(model.HEADS) as arrays:
-                return Heads(
-                    *(arrays[n].astype(np.float32) for n in ("weights", "bias", "everyday"))
-                )
+                note, recall, answer, everyday = (arrays[n].astype(np.float32) for n in STORED)
         except OSError as error:
             raise ApplianceError(f"cannot read the model: {error}; install it again") from None
+        return Heads(note, recall, answer, everyday)
 
     @property
     def taught_labels(self) -> tuple[str, ...]:
         return self.taught.labels if self.taught else ()
 
-    def read(
-        self, embedding: Embedding, features: Matrix
-    ) -> tuple[list[float], list[float], list[float]]:
-        """The probabilities of `KINDS`, `ACTIONS` and `POSTURES`."""
-        logits = (np.concatenate((embedding, features)) @ self.weights + self.bias).tolist()
-        kinds, postures = len(KINDS), -len(POSTURES)
-        return softmax(logits[:kinds]), softmax(logits[kinds:postures]), softmax(logits[postures:])
+    def read(self, embedding: Embedding, features: Matrix, notes: Matrix | None) -> Reading:
+        """No notes means that a run starts here."""
+        inputs = np.concatenate((embedding, features))
+        note = np.maximum(_through(self.note, inputs), 0)
+        notes = np.zeros(len(self.recall) - 1, np.float32) if notes is None else notes
+        notes = np.concatenate((notes[len(note) :], note))
+        recalled = np.maximum(_through(self.recall, notes), 0)
+        logits = _through(self.answer, np.concatenate((inputs, recalled))).tolist()
+        first, last = len(KINDS), -len(POSTURES)
+        kinds, actions, postures = map(softmax, (logits[:first], logits[first:last], logits[last:]))
+        return Reading(kinds, actions, postures, notes)
+
+    def read_run(self, embeddings: Iterable[Embedding], features: Matrix) -> Iterator[Reading]:
+        notes = None
+        for embedding, course in zip(embeddings, features, strict=True):
+            yield (reading := self.read(embedding, course, notes))
+            notes = reading.notes

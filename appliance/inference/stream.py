@@ -7,7 +7,7 @@ import numpy as np
 from appliance.inference.accelerator import Accelerator, Embedding, State
 from appliance.inference.course import Course
 from appliance.inference.crops import compose, cut_all
-from appliance.inference.heads import ACTIONS, KINDS, POSTURES, Heads
+from appliance.inference.heads import ACTIONS, KINDS, POSTURES, Heads, Matrix
 from appliance.inference.model import describe
 from appliance.inference.ring import Ring, Tick
 from appliance.observation import Recognition
@@ -16,7 +16,7 @@ WARM_SAMPLES = 3
 """In a row, before actions are given out. Training judges actions from the same point."""
 
 _NEWEST_SHARE = 0.6
-_SUMMARY_SAMPLES = 6
+SUMMARY_SAMPLES = 6
 _KIND_SAMPLES = 25
 # A settled kind changes only when another leads it by this much.
 _KIND_MARGIN = 0.15
@@ -38,6 +38,7 @@ class Stream:
         self.kind_evidence = 0.0
         """How many samples' worth the kind rests on."""
         self._state: State | None = None
+        self._notes: Matrix | None = None
         self._run = 0
         self._kind = 0
         self._kinds = [0.0] * len(KINDS)
@@ -59,21 +60,21 @@ class Stream:
 
     def sample(self, tick: Tick, accelerator: Accelerator, heads: Heads, moving: bool) -> None:
         if self._last_tick != tick.number - 1:
-            self._state, self._run = None, 0
+            self._state, self._notes, self._run = None, None, 0
         self._last_tick = tick.number
         self._run += 1
         window = self.course.window(tick.time_s)
         crop = compose(cut_all(tick.pictures, window, describe().crop_px))
         embedding, self._state = accelerator.infer(crop, self._state)
         features = self.course.features(tick.time_s, window.side)
-        kinds, actions, postures = heads.read(embedding, features)
+        kinds, actions, postures, self._notes = heads.read(embedding, features, self._notes)
 
         self._settle_kind(kinds, (1.0 if moving else _STILL_WEIGHT) * min(self._run / 3, 1))
         share = _NEWEST_SHARE if self._run > WARM_SAMPLES else 1.0
         self._actions = _blend(self._actions, actions, share)
         self._postures = _blend(self._postures, postures, share)
         if self._run > WARM_SAMPLES:
-            samples = min(self._run - WARM_SAMPLES + 1, _SUMMARY_SAMPLES)
+            samples = min(self._run - WARM_SAMPLES + 1, SUMMARY_SAMPLES)
             self.summary = self.summary + (embedding - self.summary) / np.float32(samples)
         else:
             self.summary = embedding

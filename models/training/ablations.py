@@ -10,20 +10,19 @@ from models.training.runs import train
 from models.training.templates import template_scores
 from models.training.tubes import Tube
 
-BASE = Recipe(steps=300, rendered_shards=4)
+BASE = Recipe(steps=250, rendered_shards=4, head_runs=800)
 VARIANTS = {
     "base": BASE,
-    "base-again": replace(BASE, seed=1),
-    "no-shift": replace(BASE, shift_share=0),
-    "luma-only": replace(BASE, motion_channels=False),
-    "crop-48": replace(BASE, crop_px=48),
     "crop-96": replace(BASE, crop_px=96),
     "rate-10": replace(BASE, sample_hz=10),
     "stages-4": replace(BASE, stages=4),
     "stages-6": replace(BASE, stages=6),
+    "shift-eighth": replace(BASE, shift_share=1 / 8),
+    "base-again": replace(BASE, seed=1),
+    "no-shift": replace(BASE, shift_share=0),
+    "luma-only": replace(BASE, motion_channels=False),
     "distilled": replace(BASE, distil_from="crop-96"),
     "quantization-aware": replace(BASE, quantize_after=0.8),
-    "filmed-only": replace(BASE, rendered_share=0),
 }
 
 

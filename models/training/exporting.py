@@ -1,4 +1,4 @@
-"""Writes the files that ship."""
+"""Writes the network's files."""
 
 import hashlib
 import json
@@ -11,8 +11,6 @@ from ai_edge_litert.interpreter import Interpreter
 
 from appliance.frame import Image
 from appliance.inference import model
-from appliance.inference.heads import ACTIONS, KINDS, POSTURES
-from appliance.inference.stream import WARM_SAMPLES
 from models.graph import Weights
 from models.onnx_file import to_onnx
 from models.tflite import to_tflite
@@ -22,25 +20,16 @@ from models.training.sampling import Run
 
 @torch.no_grad()
 def export(network: Network, batches: Iterable[Run], folder: Path) -> "Int8":
-    """The batches set the int8 ranges, and are the everyday footage that teaching starts from."""
+    """The batches set the int8 ranges."""
     network.eval().set_meters(measures=True, rounds=False)
-    everyday = [
-        network.embed(torch.from_numpy(batch.crops))[:, WARM_SAMPLES - 1 :].mean(1)
-        for batch in batches
-    ]
+    for batch in batches:
+        network.embed(torch.from_numpy(batch.crops))
     network.set_meters(measures=False, rounds=False)
     graph = network.exported()
     tflite = to_tflite(graph)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / model.TFLITE.name).write_bytes(tflite)
     (folder / model.ONNX.name).write_bytes(to_onnx(graph))
-    shipped = len(KINDS) + len(ACTIONS) + len(POSTURES)
-    np.savez_compressed(
-        folder / model.HEADS.name,
-        weights=network.heads.weight[:shipped].T.contiguous().numpy(),
-        bias=network.heads.bias[:shipped].numpy(),
-        everyday=torch.cat(everyday).half().numpy(),
-    )
     int8 = Int8(tflite, graph.states)
     answer = int8.embed(model.known_crops(graph.size_px))[-1]
     side = {

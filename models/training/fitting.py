@@ -21,7 +21,7 @@ from models.training.sampling import Run, Sampler
 
 CHECKPOINT = "checkpoint.pt"
 _SAVE_STEPS = 250
-_GROUP_WEIGHTS = (0.6, 1.0, 0.5, 0.3)
+_GROUP_WEIGHTS = (0.8, 1.0, 0.6, 0.3)
 _SMOOTHING = 0.02
 _DROPOUT = 0.15
 _AVERAGED_SHARE = 0.08
@@ -103,7 +103,7 @@ def _schedule(network: Network, optimizer: torch.optim.Optimizer, step: int) -> 
 def label_loss(groups: Sequence[Tensor], labels: Tensor) -> Tensor:
     """How much probability falls outside the answers that each label allows."""
     total = torch.zeros(())
-    for number, (logits, weight) in enumerate(zip(groups, _GROUP_WEIGHTS, strict=True)):
+    for number, (logits, weight) in enumerate(zip(groups, _GROUP_WEIGHTS, strict=False)):
         first = WARM_SAMPLES - 1 if number else 0
         logs = logits[:, first:].log_softmax(-1)
         allowed = (labels[:, first:, number, None] >> torch.arange(logs.shape[-1]) & 1).bool()

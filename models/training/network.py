@@ -149,7 +149,9 @@ class Network(nn.Module):
         values = values.permute(0, 3, 1, 2)
         for block in self.blocks:
             values = block(values, crops.shape[1])
-        return self.meter(values.mean((2, 3)).float()).unflatten(0, crops.shape[:2])
+        # Pooled in this order, the gradient keeps the fast channels-last layout.
+        pooled = values.permute(0, 2, 3, 1).flatten(1, 2).float().mean(1)
+        return self.meter(pooled).unflatten(0, crops.shape[:2])
 
     def read(self, embeddings: Tensor, features: Tensor) -> tuple[Tensor, ...]:
         """Logits for each group of labels."""

@@ -11,6 +11,8 @@ from models.training.rendering.scenes import rendered
 from models.training.tubes import Tube, tubes_of
 
 SCENES_A_SHARD = 500
+# Tracking a scene costs three times as much as rendering it, so later shards go without.
+TRACKED_SHARDS = 8
 
 
 def prepare(folder: Path, split: Split, rendered_shards: int) -> list[Tube]:
@@ -27,8 +29,9 @@ def prepare(folder: Path, split: Split, rendered_shards: int) -> list[Tube]:
             seed = number + 1000 * (split != "train")
             store.write_shard(shard, rendered(seed, SCENES_A_SHARD, grounds))
     tubes: list[Tube] = []
-    for shard in shards:
+    for number, shard in enumerate(shards, -len(real)):
         if not (path := folder / "tubes" / shard.name).exists():
-            store.dump(path, [tube for clip in store.load(shard) for tube in tubes_of(clip)])
+            found = (tubes_of(clip, number < TRACKED_SHARDS) for clip in store.load(shard))
+            store.dump(path, [tube for own in found for tube in own])
         tubes += store.load(path)
     return tubes

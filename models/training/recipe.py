@@ -9,22 +9,24 @@ from appliance.inference.ring import SAMPLE_HZ
 @dataclass(frozen=True)
 class Recipe:
     steps: int = 12_000
-    rendered_shards: int = 20
+    rendered_shards: int = 18
     crop_px: int = 64
     stages: int = 5
     embedding_size: int = 256
-    shift_share: float = 1 / 8
+    shift_share: float = 1 / 4
     sample_hz: float = SAMPLE_HZ
     lags_s: tuple[float, ...] = LAGS_S
     motion_channels: bool = True
-    rendered_share: float = 0.55
+    rendered_share: float = 0.6
     runs_a_batch: int = 16
     run_samples: int = 7
-    learning_rate: float = 1.5e-3
+    learning_rate: float = 1.1e-3
     freeze_after: float = 0.2
     """The share of the steps after which the first blocks are fixed, which halves a step's cost."""
     quantize_after: float = 1.0
     """The share of the steps after which training rounds as int8 does."""
     distil_from: str = ""
     """Another run, whose answers are learnt beside the labels."""
+    head_runs: int = 12_000
+    """How many long runs the heads are fitted on, once the network is finished."""
     seed: int = 0

@@ -5,27 +5,26 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from appliance.inference import model
+from appliance.inference.heads import STORED, Heads
 from models.training.exporting import Int8, export
 from models.training.fitting import fit
-from models.training.network import Network
+from models.training.recalling import fit_heads, long_runs
 from models.training.recipe import Recipe
 from models.training.sampling import Run, Sampler
 from models.training.tubes import Tube
 from models.training.validating import Array, validate
 
-_CALIBRATION_BATCHES = 24
+_CALIBRATION_BATCHES = 8
 
 
-def scores(network: Network, int8: Int8, tubes: Sequence[Tube]) -> dict[str, float]:
-    @torch.no_grad()
+def scores(recipe: Recipe, int8: Int8, heads: Heads, tubes: Sequence[Tube]) -> dict[str, float]:
     def read(run: Run) -> tuple[Array, Array]:
-        embeddings = torch.from_numpy(int8.embed(run.crops))
-        kinds, actions, *_ = network.read(embeddings, torch.from_numpy(run.features))
-        return kinds.softmax(-1).numpy(), actions.softmax(-1).numpy()
+        kinds, actions, *_ = zip(*heads.read_run(int8.embed(run.crops), run.features), strict=True)
+        return np.array(kinds), np.array(actions)
 
-    return validate(read, tubes, network.recipe)
+    return validate(read, tubes, recipe)
 
 
 def train(
@@ -37,5 +36,7 @@ def train(
         network = fit(recipe, sampler, folder)
         rng = np.random.default_rng(recipe.seed)
         int8 = export(network, (sampler.batch(rng) for _ in range(_CALIBRATION_BATCHES)), folder)
-        result.write_text(json.dumps(scores(network, int8, validation)))
+        heads = fit_heads(network, *long_runs(network, int8, sampler))
+        np.savez_compressed(folder / model.HEADS.name, **{n: getattr(heads, n) for n in STORED})
+        result.write_text(json.dumps(scores(recipe, int8, heads, validation)))
     return dict(json.loads(result.read_bytes()))

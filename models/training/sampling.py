@@ -1,5 +1,6 @@
 """Draws runs of crops from tubes, through the product's own cropping, and varies them."""
 
+import copy
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,21 +15,24 @@ from appliance.frame import Image
 from appliance.inference.crops import Picture, Window, compose, cut_all, lagged
 from models.training.labels import UNKNOWN, label
 from models.training.recipe import Recipe
+from models.training.store import Clip
 from models.training.tubes import Tube
 
 FILMED_SHARES = {
     "scenes/person": 16,
-    "scenes/vehicle": 8,
-    "scenes/other": 2,
-    "scenes/mixed": 3,
-    "surveillance_fights/fight": 13,
+    "scenes/vehicle": 10,
+    "scenes/other": 3,
+    "scenes/mixed": 5,
+    "surveillance_fights/fight": 12,
     "surveillance_fights/no_fight": 13,
-    "hmdb51/fall_floor": 6,
+    "hmdb51/fall_floor": 5,
     "hmdb51/run": 8,
     "hmdb51/walk": 9,
-    "ut_interaction": 10,
+    "ut_interaction": 8,
     "arid": 12,
 }
+# Rendered scenes that are drawn more often than they are made.
+_FAVOURED = {"pet": 2, "vacuum": 2, "clutter": 2, "lights": 2, "lie_on_floor": 1.5, "traffic": 1.3}
 _FALL = label(action="fall")[1]
 
 
@@ -54,33 +58,39 @@ def _noise(size_px: int) -> Image:
 class Variation:
     """One run's changes of viewpoint, pace and picture quality."""
 
-    def __init__(self, rng: np.random.Generator, size_px: int, is_rendered: bool) -> None:
-        self.rng, chance = rng, rng.random(9)
-        self.pace = rng.uniform(0.85, 1.18)
+    def __init__(self, rng: np.random.Generator, size_px: int, clip: Clip) -> None:
+        self.rng, chance = rng, rng.random(10)
+        # Few roads were filmed, and a vehicle is one from any angle and at any speed.
+        freedom = 3 if clip.label == "vehicle" else 1
+        self.pace = rng.uniform(0.85, 1.18) ** freedom
         self.is_slow_video = chance[0] < 0.12
-        self.zoom = float(np.exp(rng.normal(0, 0.16)))
+        self.zoom = float(np.exp(rng.normal(0, 0.16 * freedom**0.5)))
         self.shift = rng.normal(0, 0.06, 2)
         self.wobble = rng.uniform(0, 0.035)
         self.hides_course = chance[1] < 0.25
-        turn = cv2.getRotationMatrix2D(((size_px - 1) / 2,) * 2, rng.normal(0, 6), 1.06)
-        stretch = float(np.exp(rng.normal(0, 0.08))) * (1 if chance[2] < 0.5 else -1)
+        turn = cv2.getRotationMatrix2D(((size_px - 1) / 2,) * 2, rng.normal(0, 7 * freedom), 1.06)
+        stretch = float(np.exp(rng.normal(0, 0.08 * freedom**0.5))) * (1 if chance[2] < 0.5 else -1)
         turn[0] = turn[0] * stretch + (0, 0, (1 - stretch) * (size_px - 1) / 2)
         self._turn = turn
         self._coarse_px = int(size_px * rng.uniform(0.25, 0.8)) if chance[3] < 0.3 else 0
         levels = np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.35))
         levels = 1 - levels if chance[4] < 0.15 else levels
         gain = rng.uniform(0.12, 0.5) if chance[5] < 0.2 else 1.0
-        self._tones = (levels * 255 * gain).astype(np.uint8)
+        self._tones = (8 + levels * 247 * gain).astype(np.uint8)
         self._noise = rng.uniform(0, 5) * gain**0.3 if chance[6] < 0.35 else 0.0
         self._grain = _noise(size_px)[int(chance[7] < 0.5)]
-        self._shake_px = rng.uniform(0.1, 0.7) if chance[8] < (0.2 if is_rendered else 0.08) else 0
+        self._shake_px = rng.uniform(0.1, 0.6) * freedom if chance[8] < 0.15 * freedom else 0
+        # The picture's edges, or they would mean "film", where the subject is always a person.
+        self._outside = np.zeros((size_px, size_px), bool)
+        for side in range(4) if chance[9] < 0.15 * freedom else ():
+            np.rot90(self._outside, side)[: max(int(rng.uniform(-0.15, 0.28) * size_px), 0)] = True
 
     def window(self, window: Window) -> Window:
         x, y = (self.shift + self.rng.normal(0, self.wobble, 2)) * window.side
         return Window(window.x + x, window.y + y, window.side * self.zoom * 1.06)
 
     def cuts(self, cuts: list[Image], indices: list[int]) -> list[Image]:
-        size, varied = cuts[0].shape, []
+        size, varied, grey = cuts[0].shape, [], self._tones[int(cv2.mean(cuts[0])[0])]
         for cut, index in zip(cuts, indices, strict=True):
             turn = self._turn
             if self._shake_px:
@@ -92,7 +102,8 @@ class Variation:
                 changed = cv2.resize(small, size)
             if self._noise:
                 weight, grain = self._noise / 32, self._grain[index % len(self._grain)]
-                changed = cv2.addWeighted(changed, 1, grain, weight, 8 - 128 * weight)
+                changed = cv2.addWeighted(changed, 1, grain, weight, -128 * weight)
+            changed[self._outside] = grey
             varied.append(cast(Image, changed))
         return varied
 
@@ -149,6 +160,11 @@ class Sampler:
             weights += [share * weight for weight in _weights(groups[name])]
         self._cumulative = np.cumsum(weights) / sum(weights)
 
+    def with_recipe(self, recipe: Recipe) -> "Sampler":
+        other = copy.copy(self)
+        other._recipe = recipe
+        return other
+
     def batch(self, rng: np.random.Generator) -> Run:
         picks = np.searchsorted(self._cumulative, rng.random(self._recipe.runs_a_batch))
         return stacked([self._run(self._tubes[pick], rng) for pick in picks])
@@ -160,8 +176,8 @@ class Sampler:
         start_s = rng.uniform(earliest_s, max(times_s[-1] - length_s, earliest_s))
         falling = [s for s, known in zip(times_s, tube.labels, strict=True) if known[1] == _FALL]
         if falling and rng.random() < 0.55:
-            start_s = max(falling[0] - rng.uniform(0.2, 0.9), earliest_s)
-        variation = Variation(rng, recipe.crop_px, tube.clip.source == "rendered")
+            start_s = max(falling[0] - rng.uniform(0.15, 0.75) * length_s, earliest_s)
+        variation = Variation(rng, recipe.crop_px, tube.clip)
         return run_of(tube, start_s, recipe, variation)
 
 
@@ -180,5 +196,6 @@ def _weights(tubes: Sequence[Tube]) -> list[float]:
     for tube, amount in zip(tubes, amounts, strict=True):
         totals[tube.clip.name] += amount
     weights = [a / totals[t.clip.name] ** 0.6 for t, a in zip(tubes, amounts, strict=True)]
+    weights = [w * _FAVOURED.get(t.clip.label, 1) for t, w in zip(tubes, weights, strict=True)]
     total = sum(weights)
     return [weight / total for weight in weights]

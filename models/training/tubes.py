@@ -31,7 +31,11 @@ class Tube:
     is_tracked: bool = True
 
 
-def tubes_of(clip: Clip) -> list[Tube]:
+def tubes_of(clip: Clip, is_tracked: bool = True) -> list[Tube]:
+    return (_tracked(clip) if is_tracked else []) + _ideal(clip) + _background(clip)
+
+
+def _tracked(clip: Clip) -> list[Tube]:
     tubes: dict[int, Tube] = defaultdict(lambda: Tube(clip))
     boxes: dict[int, list[Box]] = defaultdict(list)
     for frame, motion, tracks in follow(clip.frames()):
@@ -52,8 +56,7 @@ def tubes_of(clip: Clip) -> list[Tube]:
             else:
                 is_scrap = clip.source == "hmdb51" and _is_scrap(tube, time_s)
                 tube.labels.append(_in_action(clip, time_s, is_main and not is_scrap, moves))
-    found = [tube for tube in tubes.values() if len(tube.labels) >= 3]
-    return found + _ideal(clip) + _background(clip)
+    return [tube for tube in tubes.values() if len(tube.labels) >= 3]
 
 
 def _is_scrap(tube: Tube, time_s: float) -> bool:
@@ -84,13 +87,15 @@ def _in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | N
         return NOTHING_THERE
     if kind == "other":
         return NOTHING_THERE
+    travels = tube.course.features(time_s, tube.course.window(time_s).side)[1] > _WALKING_SPEED
+    if kind == "mixed" and travels and moves and box.width * tube.clip.aspect < 0.75 * box.height:
+        return label("person", HARMLESS, "upright")
     if kind == "mixed" or not (moves or truth):
         return label(action=HARMLESS, posture=_ON_FOOT)
     if kind == "vehicle":
         return label(kind, "other", "low")
     if tube.clip.name == "badminton":
         return label(kind, HARMLESS, _ON_FOOT)
-    travels = tube.course.features(time_s, tube.course.window(time_s).side)[1] > _WALKING_SPEED
     return label(kind, "walk", "upright") if travels else label(kind, "walk other", _ON_FOOT)
 
 
@@ -125,13 +130,15 @@ def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
 
 
 def _ideal(clip: Clip) -> list[Tube]:
-    """A perfect tracker's view of a lone figure, so that the network is not tied to ours."""
-    if clip.source != "rendered" or any(len(truth or ()) > 1 for truth in clip.truth):
+    """A perfect tracker's view of the first figure, so that the network is not tied to ours."""
+    if clip.source != "rendered":
         return []
     tube = Tube(clip, is_tracked=False)
     for time_s, truth in zip(clip.times_s, clip.truth, strict=True):
         if truth and truth[0][0].area > 0.003:
-            tube.course.add(time_s, truth[0][0], clip.aspect)
+            together = 2 if clip.label in ("fight", "meet") else 1
+            box = Box.around([box for box, _ in truth[:together]])
+            tube.course.add(time_s, box, clip.aspect)
             tube.labels.append(truth[0][1])
         elif tube.labels:
             break

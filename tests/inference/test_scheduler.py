@@ -29,9 +29,10 @@ class Counting:
 
 
 def scheduler(kind=0):
-    bias = np.zeros(11, np.float32)
-    bias[[kind, 3, 8]] = 9
-    return Scheduler(Counting(), Heads(np.zeros((1 + len(FEATURES), 11), np.float32), bias, bias))
+    inputs = 1 + len(FEATURES)
+    note, recall, answer = np.zeros((inputs + 1, 1)), np.zeros((2, 1)), np.zeros((inputs + 2, 11))
+    answer[-1, [kind, 3, 8]] = 9
+    return Scheduler(Counting(), Heads(note, recall, answer, everyday=None))
 
 
 def mover(key, time_s, height=0.2, moved_s=None):

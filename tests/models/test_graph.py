@@ -6,8 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from appliance.accelerators.cpu import Cpu
 from appliance.inference import model
-from appliance.inference.course import FEATURES
-from appliance.inference.heads import ACTIONS, Heads
+from appliance.inference.heads import ACTIONS
 from tests.support import figures
 
 OP = schema.BuiltinOperator
@@ -97,9 +96,8 @@ def test_the_same_crop_reads_differently_after_the_same_past_reversed():
 
 def test_a_fall_played_backwards_is_no_fall():
     def most_fall(pictures):
-        no_course = np.zeros(len(FEATURES), np.float32)
-        embeddings = figures.streamed(Cpu(), figures.crops(pictures))[2:]
-        return max(Heads.shipped().read(e, no_course)[1][ACTIONS.index("fall")] for e in embeddings)
+        embeddings = figures.streamed(Cpu(), figures.crops(pictures))
+        return figures.actions(embeddings)[2:, ACTIONS.index("fall")].max()
 
     pictures = figures.film(figures.fallen(lying_s=1.0))
     assert most_fall(pictures) > 0.7

@@ -9,8 +9,6 @@ import pytest
 from appliance.accelerators.cpu import Cpu, runtime
 from appliance.accelerators.tflite import TfliteGraph
 from appliance.inference import model
-from appliance.inference.course import FEATURES
-from appliance.inference.heads import Heads
 from tests.support import figures
 
 torch = pytest.importorskip("torch", reason="needs PyTorch; install the train extra")
@@ -20,6 +18,7 @@ from models.training import fitting, store  # noqa: E402
 from models.training.exporting import export  # noqa: E402
 from models.training.labels import UNKNOWN, label  # noqa: E402
 from models.training.network import Layer, Network  # noqa: E402
+from models.training.recalling import Recall  # noqa: E402
 from models.training.recipe import Recipe  # noqa: E402
 from models.training.rendering.scenes import rendered  # noqa: E402
 from models.training.sampling import Run, Sampler  # noqa: E402
@@ -53,18 +52,13 @@ def error(embeddings, expected):
     return np.linalg.norm(embeddings - expected) / np.linalg.norm(expected)
 
 
-def actions(embeddings):
-    no_course = np.zeros(len(FEATURES), np.float32)
-    return np.array([Heads.shipped().read(one, no_course)[1] for one in embeddings])
-
-
 def test_int8_frame_by_frame_agrees_with_the_training_model_on_whole_clips(network, clips):
     cpu = Cpu()
     for clip, whole in zip(clips, network.embed(torch.from_numpy(clips)).numpy(), strict=True):
         streamed = figures.streamed(cpu, clip)
         stateless = np.stack([cpu.infer(crop, None)[0] for crop in clip])
         assert error(streamed, whole) < 0.15 < error(stateless, whole)
-        assert np.abs(actions(streamed) - actions(whole)).mean() < 0.02
+        assert np.abs(figures.actions(streamed) - figures.actions(whole)).mean() < 0.02
 
 
 def test_a_fresh_export_agrees_with_its_network(network, clips, tmp_path):
@@ -119,3 +113,13 @@ def test_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
     assert all(torch.equal(resumed[name], unbroken[name]) for name in unbroken)
     with pytest.raises(ValueError, match="another recipe"):
         fitting.fit(replace(recipe, steps=20), sampler, tmp_path / "cut")
+
+
+def test_the_heads_sample_by_sample_agree_with_their_training_on_whole_runs(network):
+    torch.manual_seed(0)
+    recall, size = Recall(network.heads), network.recipe.embedding_size
+    torch.nn.init.normal_(recall.answer.weight, std=0.3)
+    inputs = torch.randn(1, 25, network.heads.in_features)
+    whole = recall(inputs)[1][0].softmax(-1).detach().numpy()
+    run = recall.exported(None).read_run(inputs[0, :, :size].numpy(), inputs[0, :, size:].numpy())
+    assert np.array([one.actions for one in run]) == pytest.approx(whole, abs=1e-4)

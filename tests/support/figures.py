@@ -15,8 +15,9 @@ from appliance.figures.routine import Routine
 from appliance.figures.view import View
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.inference.course import Course
+from appliance.inference.course import FEATURES, Course
 from appliance.inference.crops import Picture, compose, cut_all, lagged
+from appliance.inference.heads import Heads
 from appliance.inference.model import describe
 
 FPS = 10
@@ -69,6 +70,11 @@ def streamed(accelerator, clip):
         embedding, state = accelerator.infer(crop, state)
         embeddings.append(embedding)
     return np.stack(embeddings)
+
+
+def actions(embeddings):
+    no_course = np.zeros((len(embeddings), len(FEATURES)), np.float32)
+    return np.array([one.actions for one in Heads.shipped().read_run(embeddings, no_course)])
 
 
 def pipeline(**settings):

@@ -27,6 +27,8 @@ class Motion:
     """255 where something real differs from the background, else 0."""
     history: Image
     """The motion history image: 255 where a pixel has just changed, fading to 0."""
+    is_unchanged: bool = False
+    """Nothing differs from the look before, so that later stages may keep what they have."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,6 +62,7 @@ class Watch:
 
 
 def break_in_every_way(camera, watch, other_video):
+    watch.seen.wait_for("appliance/pi/available", "online")
     watch.expect_offline("absent at the start")
     # Long enough for the retries to have slowed as far as they do.
     time.sleep(7)

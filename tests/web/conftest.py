@@ -22,10 +22,11 @@ def start_device(tmp_path_factory):
     video = write_video(folder / "a.mp4", map(scene, [None] * 20 + list(range(60))))
 
     @contextmanager
-    def start_device(cameras, **web):
+    def start_device(cameras, state_dir="state", **web):
         cameras = {name: {"source": video, "loop": True, **own} for name, own in cameras.items()}
         home = tmp_path_factory.mktemp("device")
-        with serving(write_config(home, broker, cameras, web={"port": 0, **web})) as service:
+        config = write_config(home, broker, cameras, state_dir=state_dir, web={"port": 0, **web})
+        with serving(config) as service:
             eventually(lambda: service.page_url, "the page")
             yield service
 

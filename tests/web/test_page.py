@@ -6,7 +6,9 @@ import yaml
 from playwright.sync_api import expect
 
 from appliance.config import CameraSettings
+from tests.commands.test_learn import film, learn
 from tests.support.browser import PHONE, fits_its_screen, tab
+from tests.support.hands import Finger, Mouse, press
 from tests.support.mosquitto import eventually
 from tests.support.videos import GROUND
 
@@ -24,46 +26,6 @@ def device(start_device):
     gone = {"source": "/dev/v4l/absent", "loop": False}
     with start_device({"front": WATCHED, "bare": {}, "gone": gone}) as service:
         yield service
-
-
-class Mouse:
-    def __init__(self, page):
-        self.page = page
-        expect(page.locator("#state")).to_have_text("Live")
-        expect(page.locator("#notice")).to_be_hidden()
-
-    def at(self, point):
-        self.page.locator("#stage").scroll_into_view_if_needed()
-        box = self.page.locator("#stage").bounding_box()
-        return box["x"] + point[0] * box["width"], box["y"] + point[1] * box["height"]
-
-    def mark(self, *points):
-        for point in points:
-            self.page.mouse.click(*self.at(point))
-
-    def drag(self, start, end):
-        self.page.mouse.move(*self.at(start))
-        self.page.mouse.down()
-        self.page.mouse.move(*self.at(end), steps=4)
-        self.page.mouse.up()
-
-
-class Finger(Mouse):
-    def mark(self, *points):
-        for point in points:
-            self.page.touchscreen.tap(*self.at(point))
-
-    def drag(self, start, end):
-        session = self.page.context.new_cdp_session(self.page)
-        way = np.linspace(self.at(start), self.at(end), 5).tolist()
-        for kind, (x, y) in zip(["touchStart"] + ["touchMove"] * 4, way, strict=True):
-            touch = {"type": kind, "touchPoints": [{"x": x, "y": y}]}
-            session.send("Input.dispatchTouchEvent", touch)
-        session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def is_near(points, wanted):
@@ -139,25 +101,27 @@ def test_a_name_that_the_file_would_refuse_is_refused_here(browser, device):
         expect(page.get_by_role("button", name="Download")).to_be_disabled()
 
 
-def test_the_picture_is_live_and_masked_and_has_its_layers(browser, device):
+def colour(page, point):
     read = """([x, y]) => { const c = document.getElementById("picture");
         return [...c.getContext("2d").getImageData(x * c.width, y * c.height, 1, 1).data] }"""
+    return page.evaluate(read, point)[:3]
 
-    def colour(point):
-        return page.evaluate(read, point)[:3]
 
+def test_the_picture_is_live_and_masked_and_has_its_layers(browser, device):
     def is_trail():
-        red, _, blue = colour([0.5, 0.2])
+        red, _, blue = colour(page, [0.5, 0.2])
         return red > blue + 25
 
     with tab(browser, device.page_url) as page:
         Mouse(page)
-        assert colour([0.6, 0.8]) == pytest.approx([GROUND] * 3, abs=5)
-        assert max(colour([0.15, 0.8])) < 5
+        assert colour(page, [0.6, 0.8]) == pytest.approx([GROUND] * 3, abs=5)
+        assert max(colour(page, [0.15, 0.8])) < 5
         eventually(is_trail, "the motion history")
         press(page, "Motion")
-        eventually(lambda: colour([0.5, 0.2]) == pytest.approx([210] * 3, abs=12), "the block")
-        expect(page.locator("#facts")).to_contain_text("learning what is normal")
+        eventually(
+            lambda: colour(page, [0.5, 0.2]) == pytest.approx([210] * 3, abs=12), "the block"
+        )
+        expect(page.locator("#facts")).to_contain_text("learning the scene")
         press(page, "gone")
         expect(page.locator("#state")).to_have_text("Camera offline")
         expect(page.locator("#notice")).to_contain_text("plug the camera in")
@@ -174,6 +138,29 @@ def test_an_event_comes_with_its_snapshot_and_clip_and_its_name_as_text(browser,
         row.get_by_text("Play clip").click()
         expect(page.locator("#evidence video")).to_have_js_property("videoWidth", 160)
         assert page.locator('img[src="x"]').count() == 0
+
+
+def test_the_learnt_normal_is_shown_and_an_anomaly_can_be_marked_normal(
+    browser, start_device, tmp_path
+):
+    learn(film(tmp_path / "walks.mp4", [40, 46, 43, 38]), "--state", tmp_path / "yard")
+    cameras = {"yard": {"source": film(tmp_path / "run.mp4", [125])}}
+    with (
+        start_device(cameras, state_dir=tmp_path) as service,
+        tab(browser, service.page_url) as page,
+    ):
+        expect(page.locator("#facts")).to_contain_text("scene learnt")
+        press(page, "Motion")
+        press(page, "Normal")
+        path, sky = [0.52, 0.66], [0.52, 0.1]
+        eventually(lambda: is_purple(colour(page, path)), "the path to be marked")
+        assert not is_purple(colour(page, sky))
+        page.get_by_role("button", name="This is normal").last.click()
+        expect(page.get_by_role("button", name="Marked normal")).to_be_disabled()
+
+
+def is_purple(rgb):
+    return rgb[2] > rgb[1] + 10
 
 
 def test_a_hidden_tab_asks_for_nothing(browser, device):

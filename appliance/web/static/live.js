@@ -66,7 +66,7 @@ export class LiveView {
   }
 
   facts({ armed, learning }) {
-    const learnt = learning < 1 ? `learning what is normal, ${Math.floor(learning * 100)}%` : "normal is learnt";
+    const learnt = learning < 1 ? `learning the scene, ${Math.floor(learning * 100)}%` : "scene learnt";
     return [this.frame?.motion ? "Motion" : "Still", armed ? "armed" : "disarmed", learning !== null && learnt]
       .filter(Boolean)
       .join(" · ");

@@ -73,28 +73,13 @@ def test_the_wheel_works(tmp_path, wheel, clip, assert_same_events, python, extr
     if extra == "[coral]":
         run(uv, "pip", "uninstall", "--quiet", "--python", environment, "ai-edge-litert")
     assert_same_events(run(environment / "bin/appliance", "analyze", clip, cwd=tmp_path))
+    if python == "3.11":
+        return
 
-    # Each Python gets another release of PyAV, and so of FFmpeg.
-    run(
-        uv,
-        "pip",
-        "install",
-        "--quiet",
-        "--python",
-        environment,
-        "pytest",
-        "pytest-timeout",
-        "hypothesis",
-    )
-    tests = [
-        environment / "bin/python",
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "tests/capture",
-    ]
+    # The other Pythons get other releases of PyAV, and so of FFmpeg.
+    tools = ("pytest", "pytest-timeout", "hypothesis")
+    run(uv, "pip", "install", "--quiet", "--python", environment, *tools)
+    tests = [environment / "bin/pytest", "-q", "-p", "no:cacheprovider", "tests/capture"]
     result = subprocess.run(tests, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     print(python, extra, result.stdout.splitlines()[-1])
@@ -105,13 +90,8 @@ def debian_for_arm64():
         ARM64.mkdir(parents=True, exist_ok=True)
         run(
             *(program("mmdebstrap"), "--quiet", "--variant=extract", "--architectures=arm64"),
-            *(
-                "--mode=chrootless",
-                "--skip=check/qemu",
-                "--include=python3,libstdc++6",
-                "bookworm",
-                ARM64,
-            ),
+            *("--mode=chrootless", "--skip=check/qemu", "--include=python3,libstdc++6"),
+            *("bookworm", ARM64),
         )
         shutil.copy(program("qemu-aarch64-static"), ARM64 / "qemu")
     return ARM64

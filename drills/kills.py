@@ -129,12 +129,11 @@ def test_no_event_is_lost_or_out_of_order_and_every_start_is_ended(tmp_path):
         for key, time_s in decided.items()
         if key not in first
     ]
+    oldest_ms = max(unstored_ms, default=0)
     endings = Counter(sent.json.get("ended") for sent in first.values())
     print(f"\n{dict(done)}: {len(starts)} events in {len(first)} messages, ended {dict(endings)}")
     print(f"lost: {len(set(stored) - set(first))}; sent again: {len(seen.messages) - len(first)}")
-    print(
-        f"killed between frame and disk: {len(unstored_ms)}, at most {max([0, *unstored_ms]):.0f} ms old"
-    )
+    print(f"killed on the way to the disk: {len(unstored_ms)}, the oldest at {oldest_ms:.0f} ms")
     assert set(stored) <= set(first)
     assert [place[key] for key in stored] == sorted(place[key] for key in stored)
     assert all(place[key, "start"] < place[key, "end"] for key in starts)

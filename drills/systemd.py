@@ -12,6 +12,7 @@ import sys
 import time
 
 import pytest
+import tomllib
 
 from evaluation.footage import SCENES
 from tests.support.container import Container
@@ -47,11 +48,12 @@ OPEN_DEVICES = "sh -ec 'true <>/dev/video9; true <>/dev/bus/coral; test -e /tmp/
 
 def fetch_wheels():
     """All that an installation may ask for, with the system's NumPy and without."""
-    download = [sys.base_prefix + "/bin/python3", "-m", "pip", "download", "-q", "-d", WHEELS]
+    download = [f"{sys.base_prefix}/bin/python3", "-m", "pip", "download", "-q", "-d", WHEELS]
     lock = (ROOT / "requirements.lock").read_text()
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     for held in ([], ["numpy<2"]):
         pins = re.sub(r"(?m)^(numpy|opencv|ml.dtypes).*", "", lock) if held else lock
-        command = [*download, "-c", "/dev/stdin", "setuptools>=77", ROOT, *held]
+        command = [*download, "-c", "/dev/stdin", "setuptools>=77", *needed, *held]
         subprocess.run(command, input=pins, text=True, check=True)
 
 

@@ -79,13 +79,17 @@ class Link:
         return letter
 
     def subscribe(self, topic: str, show_retain_flag: bool = False) -> None:
-        """Usually only what the broker had stored comes marked as retained."""
+        """Usually only what the broker had stored comes marked as retained.
+
+        At QoS 0: no session outlives a connection, and an acknowledgement that is written to a
+        broker as it hangs up would make its refusal unreadable.
+        """
         assert self._client
         if self.speaks_v5:
-            options = SubscribeOptions(1, retainAsPublished=show_retain_flag)
+            options = SubscribeOptions(0, retainAsPublished=show_retain_flag)
             self._client.subscribe(topic, options=options)
         else:
-            self._client.subscribe(topic, qos=1)
+            self._client.subscribe(topic)
 
     def wait(self, timeout_s: float, may_dial: bool = True) -> Sequence[News]:
         """Sleeps until there is news, a `wake` or the time-out."""

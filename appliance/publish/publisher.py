@@ -146,10 +146,6 @@ class Publisher:
             self._commit_by_s = now_s + LAZY_COMMIT_S
 
     def _on_connection(self) -> None:
-        self._sender.restart()
-        self._retained.restart()
-        self.board.announce()
-        self.update_stats(read_anew=False)
         self.link.subscribe(f"{self._base}/available")
         self.link.subscribe(f"{self._base}/stats")
         if self._mqtt.home_assistant:
@@ -157,6 +153,10 @@ class Publisher:
         if self._mqtt.commands:
             for topic in commands.TOPICS:
                 self.link.subscribe(f"{self._base}/{topic}", show_retain_flag=True)
+        self._sender.restart()
+        self._retained.restart()
+        self.board.announce()
+        self.update_stats(read_anew=False)
 
     def _on_answer(self, answer: Answer) -> None:
         was_refused = self._sender.refusal

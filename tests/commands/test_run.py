@@ -10,9 +10,7 @@ import pytest
 from tests.support.certificates import Authority
 from tests.support.device import BASE, Process, event_seen, stats_seen, write_config
 from tests.support.mosquitto import PATIENCE_S, Mosquitto, Subscriber, eventually, free_port
-from tests.support.staged import Stage
-
-STAGED = "tests.support.staged"
+from tests.support.staged import STAGED, Stage
 
 
 @pytest.fixture

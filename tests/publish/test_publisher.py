@@ -61,6 +61,19 @@ def test_refused_events_are_kept_until_the_access_list_allows_them(tmp_path, bro
         eventually(lambda: device.stats() and retained(broker).get(f"{BASE}/available") == "online")
 
 
+def test_access_list_that_shuts_on_a_running_device_is_named_as_the_cause(tmp_path, broker, seen):
+    with Publishing(tmp_path, broker) as device:
+        seen.wait_for(f"{BASE}/available", "online")
+        broker.set_acl(f"{READ_ALL}\ntopic write {BASE}/stats")
+
+        def is_named():
+            device.send(event())
+            return "refuses events" in (device.stats()["broker_error"] or "")
+
+        eventually(is_named)
+        seen.wait_for(f"{BASE}/stats", lambda sent: "refuses events" in sent.text)
+
+
 @pytest.mark.parametrize("allowed", [f"{BASE}/events", f"{BASE}/#"])
 def test_access_list_that_shuts_out_other_topics_holds_up_no_event(
     tmp_path, broker, seen, caplog, allowed

@@ -13,6 +13,7 @@ from pathlib import Path
 from appliance.cli import main
 from tests.support.videos import scene, write_video
 
+STAGED = "tests.support.staged"
 CHURN_FRAMES = 3
 
 

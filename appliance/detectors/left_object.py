@@ -6,6 +6,11 @@ from appliance.detectors.finding import Report
 from appliance.detectors.zones import Visit, Visits
 from appliance.observation import Hints, Observation
 
+_LEAST_AREA = 0.0015
+"""Of the picture. Anything smaller is as likely a scuff or a glint."""
+_STILL_S = 2.0
+"""Someone whom the model takes for an object gives themselves away by stirring."""
+
 
 class LeftObjectDetector:
     def __init__(self, visits: Visits, zone: str, limit_s: float) -> None:
@@ -20,11 +25,13 @@ class LeftObjectDetector:
                 what = "a vehicle has stood" if visit.kind == "vehicle" else "an object has lain"
                 reason = f"{what} here for {self._limit_s:g} s or more"
                 finding = visit.finding("left_object", track.settled_s, reason)
-                findings.append(replace(finding, role="sustain") if track.hidden else finding)
+                is_still = observation.time_s - track.moved_s >= min(_STILL_S, self._limit_s)
+                is_sure = not track.hidden and (is_still or visit.kind == "vehicle")
+                findings.append(finding if is_sure else replace(finding, role="sustain"))
         held = frozenset(visit.track.id for visit in candidates)
         return Report(findings, Hints(hold=held) if held else None)
 
     def _counts(self, visit: Visit) -> bool:
         if visit.kind == "vehicle":
             return "vehicle" in self._visits.zones[self._zone].kinds
-        return visit.kind == "other"
+        return visit.kind == "other" and visit.track.box.area >= _LEAST_AREA

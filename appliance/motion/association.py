@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import lap
 import numpy as np
 
-from appliance.motion.edges import OUTWARD, Edges, Numbers, areas, shared_areas
+from appliance.motion.edges import OUTWARD, Numbers, areas, shared_areas
 from appliance.motion.trail import Trail
 
 # The least overlap, as intersection over union, between a track and the region that it takes.

@@ -18,6 +18,7 @@ NOISE_S = 6.0
 LIGHT_S = 0.3
 FADE_S = 0.4
 SURVEY_S = 2.0
+EARLIER_S = 30.0
 SIGMAS = 3.0
 # A pixel's noise is learnt from at most this many times itself, so a passer-by cannot deafen it.
 NOISE_CAP = 1.1
@@ -68,6 +69,7 @@ def as_plane(picture: Image) -> Plane:
 class Background:
     def __init__(self, picture: Plane) -> None:
         self._mean = picture.copy()
+        self._earlier = picture.copy()
         self._variance = np.zeros_like(picture)
         self._gain = np.ones_like(picture)
         self._samples = np.arange(0, picture.size - GRAIN_APART_PX, SAMPLE_STRIDE)
@@ -119,7 +121,13 @@ class Background:
         rate = max(share(step_s, NOISE_S), young)
         cv2.accumulateWeighted(capped * capped, self._variance, rate, ~quiet)
         if self._age_s - self._surveyed_s >= SURVEY_S:
+            rate = max(share(SURVEY_S, EARLIER_S), SURVEY_S / self._age_s)
+            cv2.accumulateWeighted(self._mean, self._earlier, rate)
             self._survey()
+
+    def distance_from_earlier(self, seen: Comparison) -> Plane:
+        """From the background of some time ago, which lacks what was wrongly learnt since."""
+        return cast(Plane, cv2.absdiff(seen.picture, self._earlier * seen.gain))
 
     def fade(self, seen: Comparison, where: Mask, step_s: float) -> None:
         """Learns part of the picture quickly."""
@@ -132,6 +140,7 @@ class Background:
     def rebase(self, seen: Comparison, kept: Mask) -> None:
         """Starts again from this picture, but for what is under `kept`."""
         self._mean = cast(Plane, cv2.copyTo(seen.expected, kept, seen.picture.copy()))
+        self._earlier = self._mean.copy()
         self._gain = np.ones_like(self._mean)
         self._survey()
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from appliance.motion.background import Comparison
 from appliance.motion.blobs import Blobs
-from appliance.motion.edges import Numbers
+from appliance.motion.edges import Flags, Numbers
 from appliance.motion.picture import Mask, Plane, above, grow, steepness, trim
 
 # An edge is new if it is this much steeper than the background's would be in the same light,
@@ -25,12 +25,6 @@ SOFT_TOLERANCES = 0.7
 # and that this much of it is live.
 HIDING = 0.35
 LIVE_SHARE = 0.5
-# So many times more of a ghost's outline is in the background than in the picture; it takes
-# more to say so of a place where something was seen to arrive.
-GHOST_VOTES = 1.3
-ARRIVED_GHOST_VOTES = 4.0
-# A still patch whose rim is mostly inside a mover is part of the mover.
-GHOST_FREE_SHARE = 0.5
 
 
 class Outlines:
@@ -66,14 +60,10 @@ class Outlines:
         power = blobs.total(now * now) * blobs.total(before * before)
         return blobs.total(now * before) / np.sqrt(power + 1)
 
-    def ghosts(self, foreground: Mask, still: Mask, solid: Mask) -> Mask:
-        """Holes where something has left a textured background, so that new edges showed."""
-        patches = Blobs(foreground & still)
-        outer = ~patches.under(trim(foreground, 1))
-        now, before = patches.sample(self._now), patches.sample(self._before)
-        for_thing = patches.total(outer & (now > STEEPER * before))
-        for_ghost = patches.total(outer & (before > STEEPER * now))
-        arrived = patches.total(patches.under(solid)) > patches.areas / 2
-        needed = np.where(arrived, ARRIVED_GHOST_VOTES, GHOST_VOTES)
-        free = patches.along_rim(outer) >= GHOST_FREE_SHARE
-        return patches.paint(free & (for_ghost > needed * (for_thing + 1)))
+    def votes(self, blobs: Blobs, where: Flags) -> tuple[Numbers, Numbers]:
+        """At how many of some pixels the picture has the steeper edge, and the background."""
+        now, before = blobs.sample(self._now), blobs.sample(self._before)
+        return (
+            blobs.total(where & (now > STEEPER * before)),
+            blobs.total(where & (before > STEEPER * now)),
+        )

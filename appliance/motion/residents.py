@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from appliance.motion.clutter import Clutter
-from appliance.motion.edges import Edges, areas, cover, from_boxes, shared_areas
+from appliance.motion.edges import Edges, areas, from_boxes, shared_areas, window
 from appliance.motion.picture import Mask, grow
 from appliance.observation import Hints, Track
 
@@ -16,6 +17,8 @@ RESTING_S = 0.5
 PROVEN_COVER = 0.3
 # A track may trail a ghost until it has left its first box, or has lived for this long.
 GHOSTLY_S = 6.0
+# What has moved for this long is no mere leaving of something else.
+LIVELY_S = 0.6
 
 
 class Residents:
@@ -34,42 +37,37 @@ class Residents:
             self._clear()
             return
         shape = self._nothing.shape
+        arrived, away, self._arrived, self._away = self._arrived, self._away, set(), set()
+        known, familiar = [], []
+        held, kept, solid, lively, parked, staying, unseen = np.zeros((7, *shape), np.uint8)
         boxes = from_boxes((track.box for track in tracks), shape)
         vouched = (shared_areas(boxes, proven) > PROVEN_COVER * areas(boxes)[:, None]).any(axis=1)
-        calm = np.array([self._clutter.is_calm(box) for box in boxes.tolist()])
-        self._arrived = {
-            track.id
-            for track, travelled, is_calm in zip(
-                tracks, vouched.tolist(), calm.tolist(), strict=True
-            )
-            if travelled or (is_calm and track.id in self._arrived)
-        }
-        self._away = {t.id for t in tracks if t.id in self._away or _has_left_origin(t, time_s)}
-        held, arrived, resting, parked, away, hidden = np.array(
-            [
-                (
-                    track.id in hints.hold or track.id in hints.pin,
-                    track.id in self._arrived,
-                    time_s - track.moved_s > RESTING_S,
-                    time_s - track.settled_s > PARKED_S,
-                    track.id in self._away,
-                    track.hidden,
-                )
-                for track in tracks
-            ]
-        ).T
-        parked &= resting & ~held
-        sure = (held | arrived) & ~parked
-        self.known, self.familiar = boxes[sure], boxes[calm & ~sure & ~parked]
-        self.held = cover(boxes[held], shape, 1)
-        self.kept = cover(boxes[sure], shape, 1)
-        self.solid = cover(boxes[away & (sure | calm)], shape, 1) | (
-            self.solid & grow(foreground, 1)
-        )
-        self.parked = None
-        if parked.any():
-            self.parked = cover(boxes[parked], shape, 1) & ~cover(boxes[~parked], shape, 1)
-        self.silhouettes = foreground | (self.silhouettes & cover(boxes[held & hidden], shape))
+        for track, box, has_travelled in zip(tracks, boxes.tolist(), vouched.tolist(), strict=True):
+            place, is_calm = window(box, 1), self._clutter.is_calm(box)
+            is_held = track.id in hints.hold or track.id in hints.pin
+            is_parked = not is_held and _is_parked(track, time_s)
+            if has_travelled or (is_calm and track.id in arrived):
+                self._arrived.add(track.id)
+            is_sure = is_held or (track.id in self._arrived and not is_parked)
+            if track.id in away or _has_left_origin(track, time_s):
+                self._away.add(track.id)
+                solid[place] |= 255 * (is_sure or is_calm)
+            if is_sure:
+                known.append(box)
+                kept[place] = 255
+            elif is_calm and not is_parked:
+                familiar.append(box)
+            if is_held:
+                held[place] = 255
+                unseen[place] |= 255 * track.hidden
+            if track.id in hints.pin or _is_lively(track, time_s):
+                lively[place] = 255
+            (parked if is_parked else staying)[place] = 255
+        self.known, self.familiar = (np.array(own).reshape(-1, 4) for own in (known, familiar))
+        self.held, self.kept, self.lively = held, kept, lively
+        self.solid = solid | (self.solid & grow(foreground, 1))
+        self.parked = parked & ~staying if cv2.hasNonZero(parked) else None
+        self.silhouettes = foreground | (self.silhouettes & unseen)
 
     def _clear(self) -> None:
         self.known: Edges = np.empty((0, 4))
@@ -82,6 +80,8 @@ class Residents:
         """Where only restless pixels are learnt."""
         self.solid: Mask = self._nothing
         """Where something came from elsewhere, so that there can be no ghost."""
+        self.lively: Mask = self._nothing
+        """Where something has moved by itself."""
         self.parked: Mask | None = None
         """What is to become background."""
         self.silhouettes: Mask = self._nothing
@@ -91,3 +91,11 @@ class Residents:
 def _has_left_origin(track: Track, time_s: float) -> bool:
     left = track.box.shared_area(track.origin) < track.origin.area / 2
     return left or time_s - track.born_s > GHOSTLY_S
+
+
+def _is_lively(track: Track, time_s: float) -> bool:
+    return track.moved_s - track.born_s > LIVELY_S or time_s - track.moved_s < RESTING_S
+
+
+def _is_parked(track: Track, time_s: float) -> bool:
+    return time_s - track.settled_s > PARKED_S and time_s - track.moved_s > RESTING_S

@@ -11,6 +11,7 @@ from appliance.motion.background import Background, Comparison, as_plane
 from appliance.motion.blobs import Blobs, close_gaps, despeckle
 from appliance.motion.clutter import Clutter
 from appliance.motion.edges import Edges, cover
+from appliance.motion.ghosts import find_ghosts
 from appliance.motion.history import History
 from appliance.motion.ignored import IgnoredArea
 from appliance.motion.lookout import Lookout
@@ -30,6 +31,7 @@ NOT_LIGHT_PX = 60
 # Change with no outline is learnt once it has been still for this long.
 FADE_AFTER_S = 0.2
 GHOST_AFTER_S = 0.4
+GHOST_STEP_S = 0.25
 # The light is measured at each look while so much change has no outline, and else this seldom.
 LIGHT_CHANGE_PX = 150
 BUSY_LIGHT_S = 0.35
@@ -159,12 +161,12 @@ class Segmenter:
         residents, background = self._residents, self._background
         unclaimed = ~residents.solid
         background.fade(seen, loose & unclaimed & self.history.still_for(FADE_AFTER_S), step_s)
-        if len(self.regions) and self._time_s - self._ghosts_s >= GHOST_AFTER_S / 2:
+        if len(self.regions) and self._time_s - self._ghosts_s >= GHOST_STEP_S:
             self._ghosts_s = self._time_s
             still = self.history.still_for(GHOST_AFTER_S)
             if cv2.countNonZero(still & self.foreground) >= LEAST_KNOWN_PX:
-                background.absorb(
-                    seen, grow(outlines.ghosts(self.foreground, still, residents.solid), 1)
-                )
+                earlier = background.distance_from_earlier(seen)
+                ghosts = find_ghosts(self.foreground, still, seen, earlier, outlines, residents)
+                background.absorb(seen, grow(ghosts, 1))
         if residents.parked is not None:
             background.absorb(seen, residents.parked)

@@ -22,3 +22,5 @@ NUISANCES: dict[str, Nuisance] = {
     "packet loss": camera.packet_loss,
     "clock": camera.clock,
 }
+FROM_THE_START = frozenset({"trees", "water", "web"})
+"""Moving backgrounds, which the gate is given time to learn."""

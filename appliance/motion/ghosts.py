@@ -1,0 +1,42 @@
+"""Finds still foreground that is only a hole in the background, where something used to be."""
+
+import numpy as np
+
+from appliance.motion.background import Comparison
+from appliance.motion.blobs import Blobs
+from appliance.motion.outlines import Outlines
+from appliance.motion.picture import Mask, Plane, trim
+from appliance.motion.residents import Residents
+
+# So many times more of a ghost's outline is in the background than in the picture; it takes
+# more to say so of a place where something was seen to arrive.
+VOTES = 1.3
+ARRIVED_VOTES = 4.0
+# A still patch whose rim is mostly inside a mover is part of the mover.
+FREE_SHARE = 0.5
+# What has never moved is a ghost if it is this much nearer to the earlier background...
+NEARER = 0.5
+# ...or if it differs by less than so many tolerances, as the stain of a shadow does.
+FAINT = 2.1
+
+
+def find_ghosts(
+    foreground: Mask,
+    still: Mask,
+    seen: Comparison,
+    from_earlier: Plane,
+    outlines: Outlines,
+    residents: Residents,
+) -> Mask:
+    patches = Blobs(foreground & still)
+    outer = ~patches.under(trim(foreground, 1))
+    for_thing, for_ghost = outlines.votes(patches, outer)
+    arrived = patches.total(patches.under(residents.solid)) > patches.areas / 2
+    hollow = for_ghost > np.where(arrived, ARRIVED_VOTES, VOTES) * (for_thing + 1)
+
+    distance = patches.total(patches.sample(seen.distance))
+    restored = patches.total(patches.sample(from_earlier)) < NEARER * distance
+    faint = distance < FAINT * patches.total(patches.sample(seen.tolerance))
+    inert = patches.total(patches.under(residents.lively)) == 0
+    free = patches.along_rim(outer) >= FREE_SHARE
+    return patches.paint(free & (hollow | (inert & (restored | faint))))

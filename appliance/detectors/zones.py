@@ -86,7 +86,7 @@ class Visits:
             visit = visits[track.id] = self._begin(zone, track, now_s)
         visit.track = track
         if recognition := observation.recognitions.get(track.id):
-            visit.kind, visit.score = recognition.kind, recognition.kind_score
+            visit.kind, visit.score = observation.kind_of(track), recognition.kind_score
         if depth >= (-jitter_margin(track.box) if visit.is_confirmed else 0):
             visit.inside_s = now_s
             visit.is_confirmed |= not track.hidden and now_s - visit.entered_s >= _ENTER_S
@@ -94,14 +94,22 @@ class Visits:
             del visits[track.id]
 
     def _begin(self, zone: str, track: Track, now_s: float) -> Visit:
+        if now_s - track.born_s > HANDOVER_S:
+            return Visit(zone, track, now_s, now_s)
         for visit in self._vanished:
-            last = visit.track.box
-            reach = max(last.width, last.height)
-            if visit.zone == zone and math.dist(last.centre, track.origin.centre) <= reach:
+            if visit.zone == zone and _begins_at(track, visit):
                 self._vanished.remove(visit)
                 return visit
-        is_new = now_s - track.born_s <= HANDOVER_S and track.origin.feet in self._areas[zone]
-        return Visit(zone, track, track.born_s if is_new else now_s, now_s)
+        for track_id, visit in self._visits[zone].items():
+            if visit.is_confirmed and visit.track.hidden and _begins_at(track, visit):
+                return self._visits[zone].pop(track_id)
+        began_inside = track.origin.feet in self._areas[zone]
+        return Visit(zone, track, track.born_s if began_inside else now_s, now_s)
+
+
+def _begins_at(track: Track, visit: Visit) -> bool:
+    last = visit.track.box
+    return math.dist(last.centre, track.origin.centre) <= max(last.width, last.height)
 
 
 def subject(kind: Kind | None) -> str:

@@ -122,7 +122,7 @@ class Background:
         cv2.accumulateWeighted(capped * capped, self._variance, rate, ~quiet)
         if self._age_s - self._surveyed_s >= SURVEY_S:
             rate = max(share(SURVEY_S, EARLIER_S), SURVEY_S / self._age_s)
-            cv2.accumulateWeighted(self._mean, self._earlier, rate)
+            cv2.accumulateWeighted(self._mean, self._earlier, rate, ~quiet)
             self._survey()
 
     def distance_from_earlier(self, seen: Comparison) -> Plane:

@@ -11,7 +11,6 @@ from appliance.motion.picture import shrink
 from appliance.motion.segmenter import Segmenter
 from appliance.observation import Hints, Motion, Track
 
-BUSY_STEP_S = 0.06
 # Looks fall on a grid in time, so that cameras of 10, 20 and 30 fps show the gate the same moments.
 BUSY_HZ = 10
 IDLE_HZ = 5

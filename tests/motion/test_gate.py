@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from appliance.motion.gate import next_look_s
+from evaluation.nuisances import FROM_THE_START, NUISANCES
+from evaluation.nuisances.clips import ONSET_S, RATE, WALK_FROM_S, Clip
+from tests.support.scenery import Watch, block, room, standing, walking
+
+TELEVISION = [(0.55, 0.45), (0.95, 0.45), (0.95, 0.95), (0.55, 0.95)]
+
+
+def test_still_scene_is_shut_from_the_first_frame():
+    watch = Watch()
+    assert not any(watch.play(5))
+    assert not watch.ids
+
+
+def test_mover_in_the_first_second_is_seen():
+    assert any(Watch().play(0.6, walking((0.3, 0.9), (0.4, 0.9))))
+
+
+def test_gate_opens_for_a_walker_and_shuts_after():
+    watch = Watch()
+    watch.play(3)
+    assert all(watch.play(4, walking((-0.05, 0.9), (1.1, 0.9)))[7:])
+    assert not any(watch.play(3)[10:])
+    assert watch.tracks == ()
+
+
+def test_walker_who_creeps_in_is_not_learnt_as_background():
+    watch = Watch(hold=True)
+    watch.play(3)
+    watch.play(20, walking((-0.05, 0.9), (0.3, 0.9)))
+    watch.on(watch.truth[0])
+
+
+@pytest.mark.parametrize("nuisance", NUISANCES)
+def test_nuisance_keeps_the_gate_shut_and_hides_no_walker(nuisance):
+    clip, watch = Clip(room(), nuisance, seed=1), Watch(rate=RATE)
+    from_s = 5 if nuisance in FROM_THE_START else ONSET_S
+    opened, followed = [], 0
+    for picture in clip.pictures():
+        watch.show(picture)
+        if true := clip.truth[-1]:
+            followed += any(track.box.iou(true) > 0.3 for track in watch.tracks)
+        elif from_s <= watch.time_s <= WALK_FROM_S:
+            opened.append(watch.motion.is_open)
+    assert np.mean(opened) <= 0.1
+    assert followed >= RATE
+
+
+@pytest.mark.parametrize(("ignore", "opens"), [([], True), ([TELEVISION], False)])
+def test_what_moves_on_an_ignored_television_starts_nothing(ignore, opens):
+    watch = Watch(ignore)
+    watch.play(2)
+    assert any(watch.play(3, walking((0.65, 0.9), (0.85, 0.9)))) == opens
+    assert bool(watch.ids) == opens
+
+
+def test_walker_is_kept_inside_an_ignored_area():
+    watch = Watch([TELEVISION], hold=True)
+    watch.play(2)
+    watch.play(3, walking((0, 0.9), (0.75, 0.9)))
+    watch.play(10, standing((0.75, 0.9)))
+    assert watch.ids == {watch.on(watch.truth[0]).id}
+
+
+def test_new_view_after_a_break_is_not_motion():
+    watch = Watch()
+    watch.play(2, walking((0, 0.9), (0.5, 0.9)))
+    for index in range(20):
+        watch.show(room()[::-1], after_break=index == 0)
+        assert not watch.motion.is_open
+        assert watch.tracks == ()
+
+
+def test_only_an_unchanged_picture_is_called_so():
+    watch, unchanged = Watch(rate=5), []
+    watch.play(3)
+    for _ in range(10):
+        watch.play(0.2)
+        unchanged.append(watch.motion.is_unchanged)
+    assert sum(unchanged) >= 7
+    watch.play(0.2, block((0.4, 0.6), size=(0.03, 0.03)))
+    assert not watch.motion.is_unchanged
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 4000), (3000, 3), (64, 128), (1920, 1080)])
+@pytest.mark.parametrize("level", [0, 255])
+def test_blank_pictures_of_any_shape_are_still(shape, level):
+    watch = Watch()
+    for _ in range(4):
+        watch.show(np.full(shape, level, np.uint8))
+    assert not watch.motion.is_open
+
+
+@given(st.sampled_from([10, 20, 30, 50, 60]), st.integers(0, 10**6))
+def test_cameras_of_different_rates_are_looked_at_at_the_same_moments(rate, start_s):
+    due_s, looks = 0.0, []
+    for time_s in (start_s + index / rate for index in range(rate)):
+        if time_s >= due_s:
+            looks.append(time_s - start_s)
+            due_s = next_look_s(time_s)
+    assert looks == pytest.approx(np.arange(10) / 10, abs=1e-6)

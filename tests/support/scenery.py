@@ -1,0 +1,105 @@
+"""A drawn room, and the gate and tracker watching whatever is drawn in it."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+
+from appliance.frame import Frame
+from appliance.geometry import Box
+from appliance.motion.gate import Gate
+from appliance.motion.tracker import Tracker
+from appliance.observation import Hints
+from evaluation.nuisances.effect import blotches
+from evaluation.nuisances.walker import Walker
+
+SHAPE = 180, 240
+WALKER = Walker(height=0.4)
+
+
+@cache
+def room():
+    rng = np.random.default_rng(3)
+    picture = 135 + 12 * blotches(rng, SHAPE, 5) + 4 * blotches(rng, SHAPE, 60)
+    for left, top, width, height in rng.integers((0, 0, 8, 8), (230, 90, 50, 40), (14, 4)):
+        picture[top : top + height, left : left + width] = rng.uniform(85, 200)
+    picture = cv2.GaussianBlur(picture, (3, 3), 0)
+    picture.flags.writeable = False
+    return picture
+
+
+def between(start, end, share):
+    return tuple(a + (b - a) * share for a, b in zip(start, end, strict=True))
+
+
+def walking(start, end, walker=WALKER):
+    return lambda picture, share: walker.draw(picture, between(start, end, share))
+
+
+def standing(feet, walker=WALKER, lean=0.0):
+    return lambda picture, share: walker.draw(picture, feet, lean)
+
+
+def leaning(feet, start, end, walker=WALKER):
+    return lambda picture, share: walker.draw(picture, feet, start + (end - start) * share)
+
+
+def block(start, end=None, size=(0.25, 0.15), level=40):
+    """A car, a bag or a pillar, from its top left corner at `start` to that at `end`."""
+
+    def draw(picture, share):
+        box = Box(*between(start, end or start, share), *size)
+        height, width = picture.shape
+        corners = [(box.left, box.top), (box.right, box.bottom)]
+        first, last = ((round(x * width), round(y * height)) for x, y in corners)
+        cv2.rectangle(picture, first, last, (level,), cv2.FILLED)
+        return box
+
+    return draw
+
+
+def light(gain):
+    def dim(picture, share):
+        picture *= gain
+
+    return dim
+
+
+class Watch:
+    """`hold` and `pin` stand in for the detectors, which ask for that for people."""
+
+    def __init__(self, ignore=(), rate=10, hold=False):
+        self._gate, self._tracker = Gate(ignore), Tracker(ignore)
+        self._rng = np.random.default_rng(0)
+        self._grain = 1.5 * self._rng.standard_normal((2 * SHAPE[0], SHAPE[1]), np.float32)
+        self.rate, self.hold, self.pin = rate, hold, frozenset()
+        self.time_s, self.tracks, self.motion, self.truth = 0.0, (), None, []
+        self.ids = set()
+        """Of every track so far."""
+
+    def play(self, seconds, *actors):
+        """Whether the gate was open at each frame."""
+        count, opened = round(seconds * self.rate), []
+        for index in range(count):
+            picture = room().copy()
+            self.truth = [actor(picture, (index + 1) / count) for actor in actors]
+            self.show(picture + self._grain[self._rng.integers(SHAPE[0]) :][: SHAPE[0]])
+            opened.append(self.motion.is_open)
+        return opened
+
+    def show(self, picture, after_break=False):
+        luma = np.clip(picture, 0, 255).astype(np.uint8)
+        frame = Frame(luma, self.time_s, luma.copy, after_break)
+        self.time_s += 1 / self.rate
+        if self._gate.is_due(frame):
+            people = frozenset(t.id for t in self.tracks if self.hold and not t.is_set_down)
+            hints = Hints(hold=people, pin=self.pin)
+            self.motion = self._gate.update(frame, self.tracks, hints)
+            self.tracks = self._tracker.update(frame, self.motion, hints)
+            self.ids |= {track.id for track in self.tracks}
+
+    def on(self, box):
+        """The track that best fits a true box, which must fit it well."""
+        track = max(self.tracks, key=lambda track: track.box.iou(box))
+        assert track.box.iou(box) > 0.55
+        return track

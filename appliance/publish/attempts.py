@@ -56,6 +56,13 @@ class Attempts:
         else:
             self._fail(explain_failure(reply, self._settings))
 
+    def on_silence(self) -> None:
+        """The broker is frozen, or so old that it takes MQTT 5 for the start of a long packet."""
+        spoke_v5, signs_of_age = self.speaks_v5, self._signs_of_age
+        self.on_error(TimeoutError())
+        if spoke_v5:
+            self.speaks_v5, self._signs_of_age = False, signs_of_age + 1
+
     def on_error(self, error: Exception) -> None:
         self._fail(explain_failure(error, self._settings))
 

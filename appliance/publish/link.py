@@ -9,7 +9,7 @@ import ssl
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
@@ -20,8 +20,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from appliance.config.mqtt import MqttSettings
-from appliance.errors import ApplianceError
-from appliance.publish.attempts import Attempts, random_client_id
+from appliance.publish.attempts import Attempts
 from appliance.publish.client import make_client
 from appliance.publish.flow import Answer, Flow, Letter
 
@@ -195,7 +194,7 @@ class Link:
         if flow and reply is not None and not reply.is_failure:
             self._attempts.on_end(flow, lasted_s)
         elif reply is None and lasted_s >= KEEPALIVE_S:
-            self._attempts.on_error(TimeoutError())
+            self._attempts.on_silence()
         else:
             self._attempts.on_refusal(reply)
 
@@ -206,13 +205,3 @@ class Link:
             if connection := self._client.socket():
                 connection.close()
         self._client, self._flow, self.is_connected = None, None, False
-
-
-def check_broker(settings: MqttSettings) -> str:
-    """Connects once and names the protocol, or raises with the cause."""
-    with closing(Link(settings, random_client_id(), will_topic=None)) as link:
-        while not link.is_connected:
-            link.wait(1.0)
-            if link.failure:
-                raise ApplianceError(link.failure)
-        return "MQTT 5" if link.speaks_v5 else "MQTT 3.1.1"

@@ -1,22 +1,32 @@
 import socket
 import socketserver
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 from appliance.config.mqtt import MqttSettings
 from appliance.errors import ApplianceError
-from appliance.publish.link import check_broker
+from appliance.publish.link import Link
 from tests.support.certificates import Authority
-from tests.support.mosquitto import Mosquitto, free_port
+from tests.support.mosquitto import Mosquitto, eventually, free_port
 
 ACCEPTED_311, OLD_PROTOCOL_311 = b"\x20\x02\x00\x00", b"\x20\x02\x00\x01"
 ACCEPTED_5 = b"\x20\x03\x00\x00\x00"
 
 
+def link_to(port, **more):
+    settings = MqttSettings.model_validate({"host": "127.0.0.1", "port": port, **more})
+    return closing(Link(settings, "porch", will_topic=None))
+
+
 def check(port, **more):
-    return check_broker(MqttSettings.model_validate({"host": "127.0.0.1", "port": port, **more}))
+    """Connects once and names the protocol, or raises with the cause."""
+    with link_to(port, **more) as link:
+        eventually(lambda: link.wait(0.1) or link.failure)
+        if link.failure:
+            raise ApplianceError(link.failure)
+        return "MQTT 5" if link.speaks_v5 else "MQTT 3.1.1"
 
 
 @contextmanager
@@ -90,6 +100,17 @@ def test_broker_that_was_only_starting_up_is_not_taken_for_an_old_one():
     replies_to_5 = iter([None, ACCEPTED_5])
     with answering(lambda level: next(replies_to_5) if level == 5 else ACCEPTED_311) as port:
         assert check(port) == "MQTT 5"
+
+
+def test_broker_that_meets_mqtt_5_with_silence_is_spoken_to_in_311(monkeypatch):
+    monkeypatch.setattr("appliance.publish.link.KEEPALIVE_S", 1)
+    half_a_packet = ACCEPTED_311[:1]
+    with (
+        answering(lambda level: half_a_packet if level == 5 else ACCEPTED_311) as port,
+        link_to(port) as link,
+    ):
+        eventually(lambda: link.wait(0.1) and link.is_connected)
+    assert not link.speaks_v5
 
 
 def test_port_of_a_web_server_gives_a_message():

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import queue
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
@@ -25,7 +26,10 @@ def runtime(packages: Sequence[str] = RUNTIMES) -> ModuleType:
     if package is None:
         raise AcceleratorError("no interpreter is installed; run `pip install ai-edge-litert`")
     try:
-        return importlib.import_module(f"{package}.interpreter")
+        with warnings.catch_warnings():
+            # LiteRT asks for a newer Python than JetPack has, at every start.
+            warnings.simplefilter("ignore", FutureWarning)
+            return importlib.import_module(f"{package}.interpreter")
     except ImportError as error:
         raise AcceleratorError(f"{package} cannot be loaded ({error}); install it again") from None
 

@@ -42,10 +42,9 @@ def judge(cameras: int, reading_share: float, busy_share: float, passes_hz: floa
     by_lock = USABLE_SHARE / busy_share
     spare_bytes = USABLE_SHARE * psutil.virtual_memory().total - FIRST_CAMERA_BYTES
     most = int(min(by_cores, by_lock, 1 + spare_bytes / FURTHER_CAMERA_BYTES))
-    text = (
-        f"about {most} busy cameras like these, and {int(passes_hz / SAMPLE_HZ)} tracks at once "
-        "at the model's full rate"
-    )
+    # A track costs more than its passes: it is also followed, cropped and judged.
+    tracks = int(min(passes_hz / SAMPLE_HZ, MOVERS * by_lock))
+    text = f"about {most} busy cameras like these, and {tracks} tracks at once at the full rate"
     if cameras > most:
         fix = f"{cameras} are configured, so use smaller or slower streams, or another board"
         return Verdict("warn", "capacity", f"{text}; {fix}")

@@ -103,6 +103,7 @@ def test_a_camera_too_slow_for_falls_is_pointed_out(tmp_path):
 def test_capacity_is_the_least_that_cores_and_the_interpreter_allow(monkeypatch):
     monkeypatch.setattr(capacity, "usable_cores", lambda: 4)
     assert "about 6 busy cameras like these, and 20 tracks" in capacity.judge(1, 0.4, 0.1, 100).text
+    assert "and 24 tracks" in capacity.judge(1, 0.4, 0.1, 1000).text
     assert "about 8 busy" in capacity.judge(8, 0.01, 0.1, 100).text
     assert [capacity.judge(count, 0.01, 0.1, 100).grade for count in (8, 9)] == ["ok", "warn"]
 

@@ -21,6 +21,7 @@ function when({ start, time, phase, ended }) {
 export class EventList {
   list = byId("events");
   rows = new Map();
+  openActions = new Map(); // Labels, by track.
 
   constructor() {
     poll(EVERY_MS, () => this.refresh());
@@ -57,6 +58,8 @@ export class EventList {
       if (this.list.children[at] !== row) this.list.insertBefore(row, this.list.children[at] ?? null);
     });
     this.rows = rows;
+    const open = events.filter(({ type, phase }) => type === "action" && phase === "start");
+    this.openActions = new Map(open.reverse().map(({ track, label }) => [track, label]));
     byId("no-events").hidden = rows.size > 0;
   }
 

@@ -18,7 +18,8 @@ async function decode(source) {
 export class LiveView {
   canvas = byId("picture");
 
-  constructor() {
+  constructor(events) {
+    this.events = events;
     for (const chip of byId("layers").children) {
       chip.addEventListener("click", () => {
         chip.setAttribute("aria-pressed", !this.shows(chip.dataset.layer));
@@ -92,7 +93,11 @@ export class LiveView {
     pen.drawImage(frame.picture, 0, 0, width, height);
     if (this.shows("normal") && this.normal) paintNormal(pen, this.normal, width, height);
     if (this.shows("history")) pen.drawImage(frame.history, 0, 0, width, height);
-    if (this.shows("tracks")) frame.tracks.forEach((track) => paintTrack(pen, track, width, height));
+    for (const track of this.shows("tracks") ? frame.tracks : []) {
+      // Someone who is still down is no longer falling, but is still the subject of a fall.
+      const action = this.events.openActions.get(track.id) ?? track.action;
+      paintTrack(pen, { ...track, action }, width, height);
+    }
   }
 }
 

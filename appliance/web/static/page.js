@@ -8,8 +8,8 @@ import { listShapes } from "./rules.js";
 import { showYaml } from "./yaml.js";
 
 const drawing = new Drawing();
-const live = new LiveView();
 const events = new EventList();
+const live = new LiveView(events);
 const editor = new Editor(drawing);
 listShapes(drawing);
 showYaml(drawing);

@@ -1,6 +1,7 @@
 """Follows points on whatever moves, so that a crowd is measured as well as one person is."""
 
 import math
+from collections.abc import Sequence
 from typing import cast
 
 import cv2
@@ -8,6 +9,7 @@ import numpy as np
 
 from appliance.anomaly.grid import Floats, Indices
 from appliance.frame import Image
+from appliance.observation import Track
 
 # One point to a square of this side, where the picture changed by this many grey levels.
 SPACING_PX = 6
@@ -16,14 +18,18 @@ LEAST_CHANGE = 6
 MOST_POINTS = 160
 WINDOW_PX = 8
 PYRAMID_LEVELS = 3
-# How far a point may go in one step, with room for the coarsest level's window.
-REACH_PX = 40
+# How far from where it was expected a point can be found.
+REACH_PX = 32
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 5, 0.03)
 # A point followed forwards and then back must land this near to where it began.
-ROUND_TRIP_PX = 0.5
+ROUND_TRIP_PX = 1.0
 MOST_MISMATCH = 30
 # Slower than this, a point has slipped on to the background.
 LEAST_PX_PER_S = 3.0
+# A new point on a track that goes this far in a step is looked for where the track went. It is
+# taken to have been going so for this long, which is too short to sway what is then measured.
+LEAP_PX = 8
+LEAD_S = 0.005
 # About one stride, so that a swinging limb evens out.
 MEMORY_S = 0.5
 # Points this near that go the same way are one body. People are taller than wide.
@@ -33,7 +39,7 @@ BODY_PX = np.array([24, 32], np.float32)
 LEAST_SUPPORT_S = 0.5
 DRAG_S = 0.5
 # A point that has lasted this long vouches for the squares around it.
-PROVEN_S = 0.35
+PROVEN_S = 0.3
 # Cameras repeat frames. For this long an unchanged picture is a repeat, not a standstill.
 LONGEST_REPEAT_S = 0.45
 
@@ -43,11 +49,15 @@ NO_POINTS: Floats = np.zeros((0, 2), np.float32)
 class Flow:
     def __init__(self, picture: Image, time_s: float) -> None:
         self._picture, self._time_s = picture, time_s
+        self._size = np.array(picture.shape[::-1], np.float32)
         # A row for each point: x and y, then its fading sums of x, y and seconds travelled.
         self._points: Floats = np.zeros((0, 5), np.float32)
+        self._covered: Image | None = None
         self._bodies = NO_POINTS, NO_POINTS
 
-    def update(self, picture: Image, time_s: float, where: Image | None) -> tuple[Floats, Floats]:
+    def update(
+        self, picture: Image, time_s: float, where: Image | None, tracks: Sequence[Track] = ()
+    ) -> tuple[Floats, Floats]:
         """Places as fractions of the picture, and their velocities in its heights a second.
 
         `where` is a mask of any size. Only what it covers is taken up, but a body that is being
@@ -57,38 +67,64 @@ class Flow:
         change = _per_square(cast(Image, cv2.absdiff(picture, self._picture)))
         if step_s < LONGEST_REPEAT_S and change.max() <= LEAST_CHANGE // 2:
             return self._bodies
+        squares = _squares(self._points, change.shape)
         if where is not None:
-            covered = cv2.resize(where, change.shape[::-1], interpolation=cv2.INTER_LINEAR)
-            covered.flat[_squares(self._points[self._points[:, 4] > PROVEN_S], change.shape)] = 1
-            change &= cv2.dilate(cv2.compare(covered, 0, cv2.CMP_GT), None)  # type: ignore[call-overload]
-        self._points = self._follow(self._replenished(change), picture, step_s)
+            change &= self._allowed(where, change.shape, squares)
+        points = self._replenished(change, squares, tracks, step_s)
+        self._points = self._follow(points, picture, step_s) if len(points) else points
         self._picture, self._time_s = picture, time_s
-        self._bodies = _bodies(self._points, picture.shape)
+        self._bodies = _bodies(self._points, self._size)
         return self._bodies
 
-    def _replenished(self, change: Image) -> Floats:
+    def _allowed(self, where: Image, shape: tuple[int, ...], squares: Indices) -> Image:
+        """Points begin in the earlier picture, and a fast thing has left its place there."""
+        covered = cast(Image, cv2.resize(where, shape[::-1], interpolation=cv2.INTER_LINEAR))
+        either = covered.copy() if self._covered is None else covered | self._covered
+        self._covered = covered
+        either.flat[squares[self._points[:, 4] > PROVEN_S]] = 1
+        return cast(Image, cv2.dilate(cv2.compare(either, 0, cv2.CMP_GT), None))  # type: ignore[call-overload]
+
+    def _replenished(
+        self, change: Image, squares: Indices, tracks: Sequence[Track], step_s: float
+    ) -> Floats:
         """The oldest point of each square that still changes, and new ones where there is none."""
-        squares, oldest = np.unique(_squares(self._points, change.shape), return_index=True)
-        kept = np.sort(oldest[change.flat[squares] > LEAST_CHANGE // 2])
+        ranks = np.arange(len(squares))
+        oldest = np.empty(change.size, np.intp)
+        oldest[squares[::-1]] = ranks[::-1]
+        kept = ranks[(oldest[squares] == ranks) & (change.flat[squares] > LEAST_CHANGE // 2)]
         change.flat[squares] = 0
         room = max(MOST_POINTS - len(kept), MOST_POINTS // 5)
         vacant = _thinned(np.flatnonzero(change > LEAST_CHANGE), room)
-        new = np.zeros((len(vacant), 5), np.float32)
+        new = np.full((len(vacant), 5), (0, 0, 0, 0, LEAD_S), np.float32)
         new[:, 1], new[:, 0] = np.divmod(vacant, change.shape[1])
         new[:, :2] = new[:, :2] * SPACING_PX + (SPACING_PX - 1) / 2
+        self._lead(new, tracks, step_s)
         return np.concatenate([self._points[_thinned(kept, MOST_POINTS - len(new))], new])
 
+    def _lead(self, new: Floats, tracks: Sequence[Track], step_s: float) -> None:
+        height, width = self._picture.shape
+        for track in tracks:
+            box, across, down = track.box, track.velocity[0] * width, track.velocity[1] * height
+            if math.hypot(across, down) * step_s > LEAP_PX:
+                x, y = box.centre
+                centre = x * width - across * step_s, y * height - down * step_s
+                half = box.width * width / 2 + SPACING_PX, box.height * height / 2 + SPACING_PX
+                inside = (np.abs(new[:, :2] - centre) < half).all(axis=1)
+                new[inside, 2:4] = across * LEAD_S, down * LEAD_S
+
     def _follow(self, points: Floats, picture: Image, step_s: float) -> Floats:
-        if not len(points):
-            return points
+        leaps = points[:, 2:4] * (step_s / points[:, 4:])
         # Most of the cost is for each pixel, so only the part that has points is given.
-        corner = np.maximum(points[:, :2].min(axis=0) - REACH_PX, 0).round()
-        (left, top), (right, bottom) = corner, points[:, :2].max(axis=0) + REACH_PX
-        part = np.s_[int(top) : int(bottom), int(left) : int(right)]
+        left, top, width, height = cv2.boundingRect(
+            np.concatenate([points[:, :2], points[:, :2] + leaps])
+        )
+        corner = np.array([max(left - REACH_PX, 0), max(top - REACH_PX, 0)], np.float32)
+        part = np.s_[
+            int(corner[1]) : top + height + REACH_PX, int(corner[0]) : left + width + REACH_PX
+        ]
         earlier, later = self._picture[part], picture[part]
         before = points[:, :2] - corner
-        guess = before + points[:, 2:4] * (step_s / (points[:, 4:] + 0.02))
-        after, mismatch = _match(earlier, later, before, guess, PYRAMID_LEVELS)
+        after, mismatch = _match(earlier, later, before, before + leaps, PYRAMID_LEVELS)
         back, _ = _match(later, earlier, after, before.copy(), 0)
         points[:, :2] = after + corner
         points[:, 2:] *= math.exp(-step_s / MEMORY_S)
@@ -135,7 +171,7 @@ def _match(
     return cast(Floats, found), np.where(status, mismatch, np.inf).ravel()
 
 
-def _bodies(points: Floats, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
+def _bodies(points: Floats, size: Floats) -> tuple[Floats, Floats]:
     """Gives each point the mean velocity of its body, and drops those that stand alone."""
     x, y = (points[:, :2] / BODY_PX).T
     travel = points[:, 2:4]
@@ -143,5 +179,4 @@ def _bodies(points: Floats, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
     sums = (near & (travel @ travel.T > 0)).astype(np.float32) @ points[:, 2:]
     believed = sums[:, 2] >= LEAST_SUPPORT_S
     sums = sums[believed]
-    places: Floats = points[believed, :2] / np.array(shape[::-1], np.float32)
-    return places, sums[:, :2] / ((sums[:, 2:] + DRAG_S) * shape[0])
+    return points[believed, :2] / size, sums[:, :2] / ((sums[:, 2:] + DRAG_S) * size[1])

@@ -8,24 +8,21 @@ import cv2
 import numpy as np
 
 from appliance.anomaly.flow import NO_POINTS, Flow
-from appliance.anomaly.grid import COLUMNS, ROWS, Floats, cells_of
+from appliance.anomaly.grid import Floats
 from appliance.frame import Image
 from appliance.geometry import Box
+from appliance.motion.gate import next_look_s
 from appliance.observation import Observation
 
-# Up to ten samples a second. At half that, a runner's points are lost between them.
-BUSY_STEP_S = 0.095
-IDLE_STEP_S = 1.0
+# Samples a second. Twice as many cost twice as much, and found no more.
+BUSY_HZ = 5
+IDLE_HZ = 1
 # A longer wait between frames is time that nobody watched.
 LONGEST_STEP_S = 10.0
 # The gate needs a moment with a new stream before it can say what is real.
 SETTLING_S = 1.0
 # A source with up to this many times the gate's pixels is used as it is.
 UNSCALED_PIXELS = 5
-# Someone who walks up to the camera crosses the picture faster. Speeds are scaled down by size
-# once the foreground fills more than this share of the cells around it.
-NEAR_CELLS = (9, 9)
-DISTANT_SHARE = 0.16
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,7 +60,9 @@ class Sampler:
             self._flow, self._began_s, step_s = None, time_s, 0.0
         settling = time_s - self._began_s < SETTLING_S
         busy = (motion.is_open or settling) and not hints.stop_learning
-        if 0 < step_s < (BUSY_STEP_S if self._flow else 0 if busy else IDLE_STEP_S):
+        waking = busy and not self._flow
+        due_s = next_look_s(since_s, BUSY_HZ if self._flow else IDLE_HZ) if step_s else time_s
+        if time_s < due_s and not waking:
             return None
         self._time_s = time_s
 
@@ -74,9 +73,8 @@ class Sampler:
             self._flow = Flow(_picture(observation), time_s)
         else:
             where = None if settling else motion.foreground
-            places, velocities = self._flow.update(_picture(observation), time_s, where)
-            if len(places):
-                velocities = velocities / _nearness(motion.foreground)[cells_of(places), None]
+            picture, tracks = _picture(observation), observation.tracks
+            places, velocities = self._flow.update(picture, time_s, where, tracks)
         return Sample(
             time_s,
             step_s,
@@ -98,13 +96,6 @@ def _picture(observation: Observation) -> Image:
         return luma.copy()
     height, width = small.shape
     return cast(Image, cv2.resize(luma, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR))
-
-
-def _nearness(foreground: Image) -> Floats:
-    """For each cell, 1, or how many times larger than a distant thing whatever covers it is."""
-    cover = cv2.resize(foreground, (COLUMNS, ROWS), interpolation=cv2.INTER_AREA)
-    shares = cv2.boxFilter(cover, cv2.CV_32F, NEAR_CELLS).ravel() / (255 * DISTANT_SHARE)
-    return cast(Floats, np.sqrt(np.maximum(shares, 1)))
 
 
 def _looks(observation: Observation, since_s: float) -> tuple[Look, ...]:

@@ -3,7 +3,7 @@
 import math
 
 from appliance.anomaly.alarm import Alarm, describe
-from appliance.anomaly.cues import APPEARANCE, MOVEMENT_CUES, SPEED
+from appliance.anomaly.cues import APPEARANCE, MOVEMENT_CUES
 from appliance.anomaly.gauges import Gauge, TrackGauge
 from appliance.anomaly.lesson import Lesson
 from appliance.anomaly.memory import Memory
@@ -65,9 +65,12 @@ class Scene:
     def _begin_stream(self, time_s: float) -> None:
         """Whatever is in view was moving before, so speed starts at an ordinary value."""
         self.finish_lesson()
-        ordinary = self.standards.scales[SPEED].ordinary
+        scales = self.standards.scales
         self._gauges = [
-            *(Gauge(cue, ordinary if cue is SPEED else 0.0, time_s) for cue in MOVEMENT_CUES),
+            *(
+                Gauge(cue, scales[cue].ordinary if cue.label == "speed" else 0.0, time_s)
+                for cue in MOVEMENT_CUES
+            ),
             TrackGauge(APPEARANCE, time_s),
         ]
 

@@ -10,7 +10,7 @@ from models.training.runs import train
 from models.training.templates import template_scores
 from models.training.tubes import Tube
 
-BASE = Recipe(steps=250, rendered_shards=4, head_runs=800)
+BASE = Recipe(steps=250, rendered_shards=4, head_runs=800, freeze_after=0.2)
 VARIANTS = {
     "base": BASE,
     "crop-96": replace(BASE, crop_px=96),

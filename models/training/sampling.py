@@ -32,7 +32,15 @@ FILMED_SHARES = {
     "arid": 12,
 }
 # Rendered scenes that are drawn more often than they are made.
-_FAVOURED = {"pet": 2, "vacuum": 2, "clutter": 2, "lights": 2, "lie_on_floor": 1.5, "traffic": 1.3}
+_FAVOURED = {
+    "pet": 2,
+    "vacuum": 2,
+    "clutter": 2,
+    "lights": 2,
+    "lie_on_floor": 1.5,
+    "travel": 1.3,
+    "traffic": 1.3,
+}
 _FALL = label(action="fall")[1]
 
 

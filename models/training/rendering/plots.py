@@ -210,7 +210,7 @@ def gesture(rng: np.random.Generator) -> Plot:
 def travel(rng: np.random.Generator) -> Plot:
     routines, gait = [], rng.choice(("walk", "run", "cycle"), p=(0.45, 0.47, 0.08))
     for number in range(rng.choice((1, 2, 3, 5), p=(0.6, 0.2, 0.1, 0.1))):
-        speed = rng.uniform(0.6, 1.7) if gait == "walk" else rng.uniform(2.2, 5.5)
+        speed = rng.uniform(0.6, 1.7) if gait == "walk" else 1.7 + 3.8 * rng.random() ** 2
         heading, (x, z) = rng.uniform(0, 2 * np.pi), rng.normal(0, 0.9 * (number > 0), 2)
         back = speed * 1.5
         routine = Routine(

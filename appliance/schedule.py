@@ -26,7 +26,7 @@ class Window:
             raise ValueError(f"an entry has at most {_MOST_CHARACTERS} characters; {_ADVICE}")
         tidy = re.sub(r"\s*[-\N{EN DASH}]\s*", "-", text.strip().lower())
         match = _WINDOW.fullmatch(tidy)
-        if not tidy or not match:
+        if not tidy.strip(", ") or not match:
             raise ValueError(f'cannot read "{text}"; {_ADVICE}')
         spans = match["days"].replace(",", " ").split() or ["mon-sun"]
         days = frozenset(day for span in spans for day in _days_in(span))

@@ -20,6 +20,8 @@ FADE_S = 0.4
 SURVEY_S = 2.0
 EARLIER_S = 30.0
 SIGMAS = 3.0
+# A pixel wavers if its noise is this many times what the sensor explains.
+WAVERING = 1.5
 # A pixel's noise is learnt from at most this many times itself, so a passer-by cannot deafen it.
 NOISE_CAP = 1.1
 # The least difference that counts, in grey levels: compression alone makes this much.
@@ -55,6 +57,11 @@ class Comparison:
     tolerance: Plane
     """The distance that noise, light and shake can explain."""
     changed: Mask
+
+    @cached_property
+    def wavering(self) -> Plane:
+        """Positive where the scene itself is unsteady, as leaves and water are."""
+        return cast(Plane, cv2.scaleAdd(self.floor, -WAVERING, self.noise))
 
     @cached_property
     def unlit(self) -> Plane:

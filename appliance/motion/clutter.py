@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from appliance.motion.background import Comparison
 from appliance.motion.edges import window
-from appliance.motion.picture import Mask, at_most, share
+from appliance.motion.picture import Mask, Plane, at_most, share
 
 # A pixel is restless when it has left the background this often in about so many seconds.
 RESTLESS_ONSETS = 3.5
@@ -25,19 +26,24 @@ class Clutter:
         self._onsets = np.zeros(shape, np.float32)
         self._changed: Mask = np.zeros(shape, np.uint8)
         self.calm: Mask = ~self._changed
+        self._wavering: Plane = self._onsets.copy()
         # Logarithms that rise with time, so that nothing need be faded on each frame.
         self._sizes = np.full(shape, -np.inf)
 
-    def update(self, changed: Mask, spared: Mask, step_s: float) -> None:
+    def update(self, seen: Comparison, spared: Mask, step_s: float) -> None:
         """Changes under `spared` are those of a thing, and do not count."""
         self._onsets *= 1 - share(step_s, ONSETS_S)
-        cv2.add(self._onsets, (1.0,), self._onsets, changed & ~(self._changed | spared))
-        self._changed = changed
+        cv2.add(self._onsets, (1.0,), self._onsets, seen.changed & ~(self._changed | spared))
+        self._changed, self._wavering = seen.changed, seen.wavering
         self.calm = at_most(self._onsets, RESTLESS_ONSETS)
 
     def is_calm(self, edges: Sequence[float]) -> bool:
         near = self.calm[window(edges, 4)]
         return bool(np.count_nonzero(near) >= (1 - CALM_SHARE) * near.size)
+
+    def is_steady(self, edges: Sequence[float]) -> bool:
+        """Calm, and not merely because the background has learnt to put up with it."""
+        return self.is_calm(edges) and cv2.sumElems(self._wavering[window(edges)])[0] <= 0
 
     def remember(self, edges: Sequence[float], area_px: float, time_s: float) -> None:
         near = self._sizes[window(edges, REACH_PX)]

@@ -57,7 +57,10 @@ class Gate:
         elif self._can_wait(view, earlier_tracks, step_s):
             self._due_s = next_look_s(time_s)
             return self._motion(Repeat, view, small)
-        elif self._is_alert or not view.rests_through(small, time_s):
+        elif not self._is_alert and view.rests_through(small, time_s):
+            self._due_s = next_look_s(time_s, IDLE_HZ)
+            return self._motion(Repeat, view, small, is_unchanged=True)
+        else:
             view.update(small, earlier_tracks, hints, time_s)
         if view.has_movement:
             self._moved_s = time_s
@@ -67,9 +70,13 @@ class Gate:
         self._regions = tuple(to_box(edges, small.shape) for edges in view.regions.tolist())
         return self._motion(Motion, view, small)
 
-    def _motion(self, sort: type[Motion], view: Segmenter, small: Image) -> Motion:
+    def _motion(
+        self, sort: type[Motion], view: Segmenter, small: Image, is_unchanged: bool = False
+    ) -> Motion:
         is_open = self._time_s - self._moved_s <= HOLD_S
-        return sort(is_open, self._regions, small, view.foreground, view.history.image)
+        return sort(
+            is_open, self._regions, small, view.foreground, view.history.image, is_unchanged
+        )
 
     def _can_wait(self, view: Segmenter, tracks: Sequence[Track], step_s: float) -> bool:
         return (

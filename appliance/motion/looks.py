@@ -7,7 +7,7 @@ import numpy as np
 
 from appliance.motion.background import Comparison
 from appliance.motion.blobs import Blobs
-from appliance.motion.edges import Flags
+from appliance.motion.edges import Flags, Numbers
 from appliance.motion.history import LEAST_MOVING_PX
 from appliance.motion.outlines import Outlines
 from appliance.motion.picture import Mask
@@ -31,9 +31,10 @@ LEAST_MOVING_RIM = 0.08
 LEAST_OUTLINE = 0.3
 # Half will do from this size: someone close is blurred, and may be joined to their own ghost.
 CLOSE_PX = 600
-# Where pixels waver by this many times the least noise, as on water, a glint creeps and swells.
-WAVERING = 1.5
-BRISK_RIM = 0.3
+# Among leaves and on water it takes more: a glint only creeps, and a bough is faint and dappled.
+BOLD_RIM = 0.3
+BOLD_STRENGTH = 2.5
+BOLD_ONE_SIDED = 0.9
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -50,31 +51,32 @@ class Signs:
 
 def read_signs(blobs: Blobs, seen: Comparison, outlines: Outlines, fresh: Mask) -> Signs:
     changed = blobs.under(fresh)
-    moving, moving_rim = blobs.total(changed) >= LEAST_MOVING_PX, blobs.along_rim(changed)
-    things = _look_like_things(blobs, seen, outlines)
+    moving = blobs.total(changed) >= LEAST_MOVING_PX
+    strength = blobs.total(blobs.sample(seen.distance) / blobs.sample(seen.tolerance)) / blobs.areas
+    things = (strength >= LEAST_STRENGTH) & _are_well_formed(blobs, outlines)
+    if not things.any():
+        return Signs(moving, things, things, things)
+    one_sided = _one_sidedness(blobs, seen)
+    things &= (outlines.show_through(blobs) <= MOST_SHOW_THROUGH) & (one_sided >= LEAST_ONE_SIDED)
+
+    moving_rim, outlined = blobs.along_rim(changed), blobs.along_rim(blobs.under(outlines.edges))
     movers = things & moving & (moving_rim >= LEAST_MOVING_RIM)
-    if not movers.any():
-        return Signs(moving, things, movers, movers)
-    outlined = blobs.along_rim(blobs.under(outlines.edges))
     movers &= outlined >= np.where(blobs.areas < CLOSE_PX, LEAST_OUTLINE, LEAST_OUTLINE / 2)
-    steady = blobs.total(blobs.sample(seen.noise) - WAVERING * blobs.sample(seen.floor)) < 0
-    return Signs(moving, things, movers, movers & (steady | (moving_rim >= BRISK_RIM)))
+    steady = blobs.total(blobs.sample(seen.wavering)) < 0
+    bold = (moving_rim >= BOLD_RIM) & ((strength >= BOLD_STRENGTH) | (one_sided >= BOLD_ONE_SIDED))
+    return Signs(moving, things, movers, movers & (steady | bold))
 
 
-def _look_like_things(blobs: Blobs, seen: Comparison, outlines: Outlines) -> Flags:
-    strength = blobs.total(blobs.sample(seen.distance) / blobs.sample(seen.tolerance))
-    steps = blobs.along_rim(blobs.sample(outlines.steps))
+def _are_well_formed(blobs: Blobs, outlines: Outlines) -> Flags:
+    steps, slopes = (blobs.along_rim(blobs.sample(p)) for p in (outlines.steps, outlines.slopes))
     rims = blobs.rim_lengths
-    good: Flags = (
-        (strength >= LEAST_STRENGTH * blobs.areas)
-        & (steps >= LEAST_CRISPNESS * blobs.along_rim(blobs.sample(outlines.slopes)))
-        & ((rims * rims < MOST_STRAGGLE * blobs.areas) | (blobs.areas > THICK_PX * rims))
+    compact = (rims * rims < MOST_STRAGGLE * blobs.areas) | (blobs.areas > THICK_PX * rims)
+    return compact & (steps >= LEAST_CRISPNESS * slopes)
+
+
+def _one_sidedness(blobs: Blobs, seen: Comparison) -> Numbers:
+    net, gross = (
+        blobs.total(np.abs(blobs.sample(cv2.blur(plane, (ONE_SIDED_PX, ONE_SIDED_PX)))))
+        for plane in (seen.difference, seen.distance)
     )
-    if good.any():
-        good &= outlines.show_through(blobs) <= MOST_SHOW_THROUGH
-        net, gross = (
-            blobs.total(np.abs(blobs.sample(cv2.blur(plane, (ONE_SIDED_PX, ONE_SIDED_PX)))))
-            for plane in (seen.difference, seen.distance)
-        )
-        good &= net >= LEAST_ONE_SIDED * gross
-    return good
+    return net / gross

@@ -39,15 +39,20 @@ class Residents:
         shape = self._nothing.shape
         arrived, away, self._arrived, self._away = self._arrived, self._away, set(), set()
         known, familiar = [], []
-        held, kept, solid, lively, parked, staying, unseen = np.zeros((7, *shape), np.uint8)
+        held, trusted, kept, solid, lively, parked, staying, unseen = np.zeros(
+            (8, *shape), np.uint8
+        )
         boxes = from_boxes((track.box for track in tracks), shape)
         vouched = (shared_areas(boxes, proven) > PROVEN_COVER * areas(boxes)[:, None]).any(axis=1)
         for track, box, has_travelled in zip(tracks, boxes.tolist(), vouched.tolist(), strict=True):
             place, is_calm = window(box, 1), self._clutter.is_calm(box)
-            is_held = track.id in hints.hold or track.id in hints.pin
-            is_parked = not is_held and _is_parked(track, time_s)
-            if has_travelled or (is_calm and track.id in arrived):
+            is_wanted = track.id in hints.hold
+            if has_travelled or (track.id in arrived and (is_calm or is_wanted)):
                 self._arrived.add(track.id)
+            # The model may take a bush for a person, but a bush has not walked in, and is restless.
+            is_trusted = track.id in hints.pin or (is_wanted and track.id in self._arrived)
+            is_held = is_trusted or (is_wanted and self._clutter.is_steady(box))
+            is_parked = not is_held and _is_parked(track, time_s)
             is_sure = is_held or (track.id in self._arrived and not is_parked)
             if track.id in away or _has_left_origin(track, time_s):
                 self._away.add(track.id)
@@ -59,12 +64,13 @@ class Residents:
                 familiar.append(box)
             if is_held:
                 held[place] = 255
+                trusted[place] |= 255 * is_trusted
                 unseen[place] |= 255 * track.hidden
             if track.id in hints.pin or _is_lively(track, time_s):
                 lively[place] = 255
             (parked if is_parked else staying)[place] = 255
         self.known, self.familiar = (np.array(own).reshape(-1, 4) for own in (known, familiar))
-        self.held, self.kept, self.lively = held, kept, lively
+        self.held, self.trusted, self.kept, self.lively = held, trusted, kept, lively
         self.solid = solid | (self.solid & grow(foreground, 1))
         self.parked = parked & ~staying if cv2.hasNonZero(parked) else None
         self.silhouettes = foreground | (self.silhouettes & unseen)
@@ -76,6 +82,8 @@ class Residents:
         """The boxes in which a blob need not prove itself again."""
         self.held: Mask = self._nothing
         """Where nothing is learnt."""
+        self.trusted: Mask = self._nothing
+        """Where changes do not count as clutter either."""
         self.kept: Mask = self._nothing
         """Where only restless pixels are learnt."""
         self.solid: Mask = self._nothing

@@ -80,7 +80,7 @@ class Segmenter:
         seen, changed = self._compare(as_plane(self._mender.mend(small, time_s)), step_s)
         self._seen, self._lookout, self._looked_s = seen, None, time_s
         self._clear()
-        spared = quiet = residents.held
+        spared, quiet = residents.trusted, residents.held
         kept = residents.silhouettes & residents.held
         light_step_s = IDLE_LIGHT_S
         if cv2.countNonZero(changed) >= LEAST_KNOWN_PX:
@@ -95,7 +95,7 @@ class Segmenter:
             light_step_s = 0.0 if cv2.countNonZero(loose) >= LIGHT_CHANGE_PX else BUSY_LIGHT_S
         else:
             self._vetting.see_nothing(time_s)
-        self._clutter.update(seen.changed, spared, step_s)
+        self._clutter.update(seen, spared, step_s)
         if self._upset.doubted is not None:
             self.is_curious = True
             return
@@ -144,7 +144,7 @@ class Segmenter:
     ) -> tuple[Mask, Mask, Mask]:
         """Where changes are not clutter, are not background, and are not noise."""
         residents, calm = self._residents, self._clutter.calm
-        spared = residents.held | cover(blobs.edges[verdict.travelling], calm.shape, 2)
+        spared = residents.trusted | cover(blobs.edges[verdict.travelling], calm.shape, 2)
         things = blobs.paint(verdict.real | verdict.likely) | (changed & residents.solid)
         things = trim(grow(things | (residents.silhouettes & residents.held), 7), 5)
         # Whatever is not learnt has no say in the light, or errors there would add up.
@@ -154,7 +154,7 @@ class Segmenter:
             residents.kept
             | grow(loose | blobs.paint((blobs.areas >= LEAST_NEW_PX) & verdict.things), 1)
         )
-        return spared, kept, spared | kept | unsure | grow(trim(loose, 2), 6)
+        return spared, kept, spared | residents.held | kept | unsure | grow(trim(loose, 2), 6)
 
     def _erase(self, seen: Comparison, outlines: Outlines, loose: Mask, step_s: float) -> None:
         """Takes light, ghosts and parked things into the background."""

@@ -1,12 +1,11 @@
 """The service under a wall clock that starts in 1970 and then jumps. Needs libfaketime."""
 
 import time
-from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from tests.support.device import BASE, Process, event_seen, stats_seen, write_config
+from tests.support.device import BASE, Process, event_seen, stats_seen, unix_s, write_config
 from tests.support.mosquitto import Mosquitto, Subscriber
 from tests.support.staged import Stage
 
@@ -33,10 +32,6 @@ class WallClock:
     def be_off_by(self, seconds):
         self._file.with_suffix(".new").write_text(f"{round(seconds):+d}")
         self._file.with_suffix(".new").replace(self._file)
-
-
-def unix_s(text):
-    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
 
 
 def cue(stage, words):

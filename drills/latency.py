@@ -8,12 +8,11 @@ import os
 import statistics
 import subprocess
 import time
-from datetime import datetime
 
 import pytest
 
 from evaluation.footage import SCENES
-from tests.support.device import BASE, Process, write_config
+from tests.support.device import BASE, Process, unix_s, write_config
 from tests.support.mediamtx import program
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually
 from tests.support.staged import STAGED, Stage
@@ -38,7 +37,7 @@ def test_event_reaches_the_subscriber_within_50_ms(tmp_path):
     epoch_s = time.time() - time.monotonic()
     delays_ms = {True: [], False: []}
     for sent in seen.messages:
-        frame_s = datetime.fromisoformat(sent.json["time"].replace("Z", "+00:00")).timestamp()
+        frame_s = unix_s(sent.json["time"])
         has_snapshot = sent.json["phase"] == "start" and "snapshot" in sent.json
         delays_ms[has_snapshot].append(1000 * (epoch_s + sent.received_s - frame_s))
     print(f"\nload {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")

@@ -1,5 +1,7 @@
 """`appliance run`: the service, its signals, and what it tells systemd."""
 
+import gc
+import importlib
 import logging
 import os
 import queue
@@ -26,10 +28,8 @@ def run(config_path: Path) -> None:
     os.umask(0o077)
     logs.set_up()
 
-    from appliance.config import load
-
     with ExitStack() as running:
-        service = _start(load(config_path), running)
+        service = _start(_load_everything(config_path), running)
         systemd.notify("READY=1")
         while True:
             try:
@@ -41,6 +41,18 @@ def run(config_path: Path) -> None:
             service, outcome = _reload(config_path, service, running)
             systemd.notify("READY=1", f"STATUS={outcome}")
         systemd.notify("STOPPING=1")
+
+
+def _load_everything(config_path: Path) -> "Settings":
+    """Modules are never garbage, and searching them for some would hold up a frame now and then."""
+    gc.disable()
+    from appliance.config import load
+
+    settings = load(config_path)
+    importlib.import_module("appliance.service.service")
+    gc.freeze()
+    gc.enable()
+    return settings
 
 
 def _start(settings: "Settings", running: ExitStack) -> "Service":

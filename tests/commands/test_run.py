@@ -1,5 +1,6 @@
 """`appliance run` as a process: signals, reloads, secrets and real footage."""
 
+import csv
 import signal
 import ssl
 import subprocess
@@ -8,7 +9,7 @@ import sys
 import pytest
 
 from tests.support.certificates import Authority
-from tests.support.device import BASE, Process, event_seen, stats_seen, write_config
+from tests.support.device import BASE, Process, event_seen, stats_seen, unix_s, write_config
 from tests.support.mosquitto import PATIENCE_S, Mosquitto, Subscriber, eventually, free_port
 from tests.support.staged import STAGED, Stage
 
@@ -121,3 +122,30 @@ def test_tls_and_a_credential_work_and_no_secret_gets_out(tmp_path, stage):
     stored = [path.read_bytes() for path in (tmp_path / "state").rglob("*") if path.is_file()]
     for content in [process.log.encode(), *stored, *(sent.payload for sent in seen.messages)]:
         assert b"hush" not in content
+
+
+def test_real_clips_give_a_subscriber_their_people_and_falls(tmp_path, broker, seen, footage):
+    """The model has never seen this room. How many falls it finds is the evaluation's business."""
+    folder = footage / "actions/urfd"
+    with (folder / "labels.csv").open() as labels:
+        rows = {row["file"].removesuffix("-cam0.mp4"): row for row in csv.DictReader(labels)}
+    names = ["adl-01", "fall-01", "fall-05", "fall-06", "fall-11"]
+    cameras = {name: {"source": folder / rows[name]["file"]} for name in names}
+    with Process(write_config(tmp_path, broker, cameras)) as process:
+        eventually(lambda: process.log.count("the file has ended") == len(names))
+        assert process.stop() == 0
+    seen.wait_for(f"{BASE}/available", "offline")
+    starts, ends = ([e for e in seen.events() if e["phase"] == each] for each in ("start", "end"))
+    assert {each["id"] for each in starts} == {each["id"] for each in ends}
+    people = {e["camera"]: e for e in reversed(starts) if e["label"] == "person"}
+    assert sorted(people) == names
+    falls = [each for each in starts if each["label"] != "person"]
+    assert falls
+    for fall in falls:
+        row = rows[fall["camera"]]
+        assert (fall["type"], fall["label"], fall["kind"]) == ("action", row["label"], "person")
+        # The person is in view within a second or two of a clip's beginning.
+        after_s = unix_s(fall["start"]) - unix_s(people[fall["camera"]]["start"])
+        assert float(row["start_s"]) - 2 <= after_s <= float(row["end_s"])
+        assert (tmp_path / "state" / fall["snapshot"]).is_file()
+        seen.wait_for(f"{BASE}/{fall['camera']}/motion", "ON")

@@ -2,7 +2,6 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
-from datetime import datetime
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 from appliance import clock
 from appliance.publish import lines
 from appliance.publish.outbox import Outbox
-from tests.support.device import disk_refusing, end_of, event
+from tests.support.device import disk_refusing, end_of, event, unix_s
 
 TRUE_EPOCH_S = 1_800_000_000.0
 
@@ -50,10 +49,6 @@ def after_power_cut(path):
     """What is on the disk now, with no chance to close."""
     copy = path.parent.with_name(f"{path.parent.name}+")
     return Outbox(shutil.copytree(path.parent, copy) / path.name)
-
-
-def unix_s(text):
-    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
 
 
 def test_event_is_on_disk_before_it_is_given_out(path):

@@ -11,6 +11,7 @@ import time
 import uuid
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from appliance.config import load
@@ -47,6 +48,10 @@ def event(label="fall", event_type="action", phase="start", **more):
 
 def end_of(start, ended="resolved"):
     return replace(start, phase="end", time_s=time.monotonic(), ended=ended)
+
+
+def unix_s(text):
+    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
 
 
 def event_seen(subscriber, **fields):

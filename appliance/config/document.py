@@ -20,6 +20,11 @@ Location = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 _QUOTE_IT = "put a value that holds special characters in 'single quotes'"
 _TAB = "a tab is used to indent; use spaces"
+# What comes along when YAML is copied from a web page.
+_PASTED = {
+    re.compile(r"^ *\xa0|^[^#]*:\xa0"): "this line has a no-break space; type it again",
+    re.compile(r"^```"): "``` is no part of YAML; remove this line",
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -145,6 +150,13 @@ def _compose(content: bytes) -> yaml.Node | None:
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise UnreadableError(Fault(line, "this is not plain text; save it as UTF-8")) from None
+    if pasted := [
+        Fault(number, problem)
+        for number, line in enumerate(loader.buffer.splitlines(), 1)
+        for pattern, problem in _PASTED.items()
+        if pattern.match(line)
+    ]:
+        raise UnreadableError(*pasted)
     try:
         root = loader.get_single_node()
     except RecursionError:

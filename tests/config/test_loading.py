@@ -97,6 +97,9 @@ def test_every_fault_is_named_at_once_with_its_line(read):
         (CLEAN.replace("    ", "\t"), "4: a tab is used to indent"),
         (CLEAN + "timezone: berlin/europe\n", "unknown time zone"),
         (CLEAN + "accelerator: corall\n", 'did you mean "coral"?'),
+        (CLEAN.replace("    ", "\xa0" * 4), "4: this line has a no-break space"),
+        (CLEAN.replace(": p", ":\xa0p"), "1: this line has a no-break space"),
+        (f"```yaml\n{CLEAN}```", "1: ``` is no part of YAML"),
         (b"\xff\x00\x01", "not plain text"),
         ("a: " + "[" * 5000, "nested more than"),
         ("#" * 600_000, "larger than"),
@@ -105,7 +108,7 @@ def test_every_fault_is_named_at_once_with_its_line(read):
             "more than 100,000 values",
         ),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_refusal_names_the_cause(read, content, said):
     assert said in faults(read, content)[0]

@@ -53,6 +53,8 @@ class Track:
     """Other tracks that share its region."""
     split_from: int | None = None
     """The track that it came out of, as a bag does from whoever carried it."""
+    is_set_down: bool = False
+    """It came out of a much larger track and has never moved, so it is an object."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -116,4 +118,6 @@ class Observation:
 
     def kind_of(self, track: Track) -> Kind | None:
         recognition = self.recognitions.get(track.id)
-        return recognition.kind if recognition else None
+        if recognition is None:
+            return None
+        return "other" if track.is_set_down else recognition.kind

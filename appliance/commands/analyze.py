@@ -118,7 +118,7 @@ def _traced(observation: Observation, anomaly: float | None) -> dict[str, Any]:
             {
                 "id": track.id,
                 "box": track.box.as_list(),
-                "kind": seen.kind if seen else None,
+                "kind": observation.kind_of(track),
                 "actions": {label: round(score, 3) for label, score in actions.items()},
             }
         )

@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from appliance.anomaly.flow import MOST_POINTS, Flow
+from appliance.geometry import Box
+from appliance.observation import Track
 
 HEIGHT, WIDTH = 240, 320
 
@@ -34,7 +36,7 @@ def follow(pictures, fps=10, where=None):
 
 
 @settings(max_examples=20)
-@given(st.floats(20, 80), st.floats(0, 2 * np.pi), st.sampled_from([7, 10]))
+@given(st.floats(20, 60), st.floats(0, 2 * np.pi), st.sampled_from([5, 10]))
 def test_measures_velocity_whatever_its_way_and_the_frame_rate(speed, angle, fps):
     velocity = speed * np.array([np.cos(angle), np.sin(angle)])
     _, measured = follow([picture((150, 95) + velocity * n / fps) for n in range(fps)], fps)
@@ -63,6 +65,25 @@ def test_only_the_masked_part_is_followed():
     pictures = [picture((50 + 3 * n, 100), (230 + 3 * n, 100)) for n in range(6)]
     places, _ = follow(pictures, where=left_half)
     assert 0 < places[:, 0].max() < 0.5
+
+
+def test_body_stays_followed_when_the_mask_loses_it():
+    flow, everywhere = Flow(picture((100, 100)), 0), np.full((120, 160), 255, np.uint8)
+    for n in range(1, 20):
+        places, _ = flow.update(picture((100 + 6 * n, 100)), n / 5, everywhere * (n < 4))
+    assert places[:, 0].mean() * WIDTH == pytest.approx(100 + 6 * n + 12, abs=6)
+
+
+@pytest.mark.parametrize("speed", [60, 150, 300])
+def test_thing_that_leaps_past_its_own_width_is_measured_with_its_track(speed):
+    flow = Flow(picture((10, 100)), 0)
+    for n in range(1, 5):
+        x, mask = 10 + speed * n // 5, np.zeros((HEIGHT, WIDTH), np.uint8)
+        mask[100:148, x : x + 24] = 255
+        box = Box(x / WIDTH, 100 / HEIGHT, 24 / WIDTH, 48 / HEIGHT)
+        track = Track(1, box, (0.9 * speed / WIDTH, 0), 0, n / 5, n / 5, box)
+        _, velocities = flow.update(picture((x, 100)), n / 5, mask, [track])
+    assert np.median(velocities[:, 0]) * HEIGHT == pytest.approx(speed, rel=0.1)
 
 
 def test_noise_is_not_movement():

@@ -1,11 +1,14 @@
 import re
 
+import numpy as np
 import pytest
 
 from appliance.anomaly.experience import DAY_S
 from appliance.anomaly.memory import Memory
+from appliance.anomaly.sample import Sample
+from appliance.anomaly.scene import Scene
 from appliance.anomaly.store import Store
-from evaluation.walkway import DAYLIGHT, INFRARED, STRANGE, Walkway
+from evaluation.walkway import DAYLIGHT, INFRARED, STEP_S, STRANGE, Walkway
 
 NOON_S = 4.5 * DAY_S
 
@@ -141,6 +144,49 @@ def test_moved_camera_learns_again(walkway):
     assert walkway.detector.progress == 0
     assert walkway.detector.overlay().activity.max() == 0
     assert walkway.cross(y=0.2) == []
+
+
+def test_camera_that_was_moved_while_switched_off_settles_down(walkway):
+    alarms = [len(walkway.cross(y=0.2, leftwards=True, pause_s=90)) for _ in range(40)]
+    assert sum(alarms[:20]) > 0
+    assert sum(alarms[20:]) == 0
+
+
+def taught_by(show):
+    """A few minutes of footage, as `learn` takes it."""
+    memory = Memory()
+    scene = Scene(memory, 1, all_normal=True)
+    for n in range(1200):
+        scene.step(Sample(n * STEP_S, STEP_S, None, *show()))
+    scene.finish_lesson()
+    return Walkway(memory)
+
+
+def test_crowd_that_scatters_alarms_at_a_speed_that_one_person_may_reach():
+    random = np.random.default_rng(0)
+
+    def crowd(hurrying=0):
+        """Thirty people mill about, one to a cell."""
+        places = np.mgrid[0.2:0.8:6j, 0.4:0.8:5j].reshape(2, -1).T
+        speeds = 0.1 * random.lognormal(0, 0.15, 30)
+        speeds[:hurrying] = 0.2
+        turns = random.uniform(0, 2 * np.pi, 30)
+        velocities = np.column_stack([np.cos(turns), np.sin(turns)]) * speeds[:, None]
+        return places.astype(np.float32), velocities.astype(np.float32)
+
+    square = taught_by(crowd)
+    assert not any([square.show(STEP_S, *crowd(hurrying=1)) for _ in range(8)])
+    assert not any([square.show(STEP_S, *crowd()) for _ in range(50)])
+    (event,) = [each for _ in range(8) for each in square.show(STEP_S, *crowd(hurrying=30))]
+    assert event.reason.startswith("several things are moving")
+    assert event.box.width > 0.5
+
+
+def test_minutes_of_footage_allow_a_step_off_the_path_but_not_a_far_corner():
+    places = np.mgrid[0.02:0.98:16j, 0.7:0.8:2j].reshape(2, -1).T.astype(np.float32)
+    path = taught_by(lambda: (places, np.full_like(places, (0.2, 0))))
+    assert path.cross(y=0.55) == []
+    assert labels(path.cross(y=0.15)) == ["place"]
 
 
 @pytest.mark.parametrize(

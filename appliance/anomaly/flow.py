@@ -38,8 +38,15 @@ BODY_PX = np.array([24, 32], np.float32)
 # that keeps a barely seen body from seeming fast.
 LEAST_SUPPORT_S = 0.5
 DRAG_S = 0.5
+# Points that disagree are flailing limbs or bad matches. A body's speed is marked down by this
+# much of their spread, so that wheels and walkers of one speed are told apart.
+SPREAD_DISCOUNT = 0.5
 # A point that has lasted this long vouches for the squares around it.
 PROVEN_S = 0.3
+# Someone who comes up to the camera crosses the picture faster, and changes more of it than even
+# a running crowd does. Past this share, speeds are scaled down by the size that it implies.
+STARK_CHANGE = 24
+DISTANT_SHARE = 0.05
 # Cameras repeat frames. For this long an unchanged picture is a repeat, not a standstill.
 LONGEST_REPEAT_S = 0.45
 
@@ -67,13 +74,16 @@ class Flow:
         change = _per_square(cast(Image, cv2.absdiff(picture, self._picture)))
         if step_s < LONGEST_REPEAT_S and change.max() <= LEAST_CHANGE // 2:
             return self._bodies
+        stark_share = np.count_nonzero(change > STARK_CHANGE) / change.size
+        nearness = math.sqrt(max(stark_share / DISTANT_SHARE, 1))
         squares = _squares(self._points, change.shape)
         if where is not None:
             change &= self._allowed(where, change.shape, squares)
         points = self._replenished(change, squares, tracks, step_s)
         self._points = self._follow(points, picture, step_s) if len(points) else points
         self._picture, self._time_s = picture, time_s
-        self._bodies = _bodies(self._points, self._size)
+        places, velocities = _bodies(self._points, self._size)
+        self._bodies = places, velocities / nearness
         return self._bodies
 
     def _allowed(self, where: Image, shape: tuple[int, ...], squares: Indices) -> Image:
@@ -176,7 +186,12 @@ def _bodies(points: Floats, size: Floats) -> tuple[Floats, Floats]:
     x, y = (points[:, :2] / BODY_PX).T
     travel = points[:, 2:4]
     near = np.square(x[:, None] - x) + np.square(y[:, None] - y) < 1
-    sums = (near & (travel @ travel.T > 0)).astype(np.float32) @ points[:, 2:]
+    products = travel @ travel.T
+    terms = np.column_stack([points[:, 2:], products.diagonal() / points[:, 4]])
+    sums = (near & (products > 0)).astype(np.float32) @ terms
     believed = sums[:, 2] >= LEAST_SUPPORT_S
     sums = sums[believed]
-    return points[believed, :2] / size, sums[:, :2] / ((sums[:, 2:] + DRAG_S) * size[1])
+    across, down, seconds, squares = sums.T
+    spread = np.sqrt(np.maximum(seconds * squares / (across * across + down * down) - 1, 0))
+    scale = np.exp(-SPREAD_DISCOUNT * spread) / ((seconds + DRAG_S) * size[1])
+    return points[believed, :2] / size, sums[:, :2] * scale[:, None]

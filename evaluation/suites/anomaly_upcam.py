@@ -21,13 +21,13 @@ CARRY_OVER = 10
 
 
 def measure(quick: bool) -> list[Figure]:
-    hours = sorted(SCENES.glob("upcam/train/*.mp4"))
+    """Learns every third hour and judges those after them. Hours have no quick version."""
     if quick:
-        learnt, judged = ([each] for each in hours if each.stem in ("day09-h13", "day09-h14"))
-        return [_false_alarms(learn_and_judge(learnt, judged))]
-    even, odd = hours[::2], hours[1::2]
-    first, second = learn_and_judge(even, odd), learn_and_judge(odd, even)
-    return [_false_alarms(first | second), *_staged(learn_and_judge(hours, [STAGED])[STAGED])]
+        return []
+    hours = sorted(SCENES.glob("upcam/train/*.mp4"))
+    results = learn_and_judge(hours[::3], [STAGED, *hours[1::3]])
+    staged = results.pop(STAGED)
+    return [_false_alarms(results), *_staged(staged)]
 
 
 def _false_alarms(results: dict[Path, Analysis]) -> Figure:

@@ -21,10 +21,11 @@ CARRY_OVER = 10
 
 
 def measure(quick: bool) -> list[Figure]:
-    """Learns every third hour and judges those after them. Hours have no quick version."""
-    if quick:
-        return []
+    """Learns every third hour and judges those after them; if quick, two hours of the night."""
     hours = sorted(SCENES.glob("upcam/train/*.mp4"))
+    if quick:
+        learnt, judged = ([each] for each in hours if each.stem in ("day09-h02", "day09-h04"))
+        return [_false_alarms(learn_and_judge(learnt, judged))]
     results = learn_and_judge(hours[::3], [STAGED, *hours[1::3]])
     staged = results.pop(STAGED)
     return [_false_alarms(results), *_staged(staged)]

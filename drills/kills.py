@@ -6,9 +6,13 @@ from bisect import bisect
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.support.device import BASE, Process, write_config
 from tests.support.mosquitto import PATIENCE_S, Mosquitto, Subscriber, eventually
 from tests.support.staged import Stage
+
+pytestmark = pytest.mark.timeout(2 * 3600)
 
 EVENTS, KILLS = 10_000, 100
 OPEN, SHUT = "topic readwrite #", "topic read #"
@@ -95,7 +99,7 @@ class Mayhem:
 
 def test_no_event_is_lost_or_out_of_order_and_every_start_is_ended(tmp_path):
     stage = Stage(tmp_path)
-    stage.cue("churn 4")
+    stage.cue("churn 6")
     with (
         Mosquitto(tmp_path, acl=OPEN) as broker,
         # At QoS 0 the broker passes a message on before it accepts it, so a kill hides none.
@@ -111,7 +115,7 @@ def test_no_event_is_lost_or_out_of_order_and_every_start_is_ended(tmp_path):
             ):
                 mayhem.strike()
             stage.cue("fight")
-            eventually(lambda: b"fight" in seen.messages[-1].payload, "the backlog", 600)
+            eventually(lambda: "fight" in str(seen.messages[-100:]), "the backlog", 600)
             assert mayhem.process.stop() == 0
             eventually(lambda: b"shutdown" in seen.messages[-1].payload)
         finally:

@@ -18,8 +18,11 @@ from evaluation.footage import SCENES
 from tests.support.container import Container
 from tests.support.device import ROOT
 
+pytestmark = pytest.mark.timeout(3600)
+
 CROWD = SCENES / "tracking/PETS09-S2L1.mp4"
 WHEELS = ROOT / ".cache/drills/wheels"
+LOCK = ROOT / "requirements.lock"
 INSTALL = "/root/checkout/scripts/install"
 CONFIG = "/etc/appliance/appliance.yaml"
 OUR_CONFIG = """\
@@ -48,13 +51,18 @@ OPEN_DEVICES = "sh -ec 'true <>/dev/video9; true <>/dev/bus/coral; test -e /tmp/
 
 def fetch_wheels():
     """All that an installation may ask for, with the system's NumPy and without."""
-    download = [f"{sys.base_prefix}/bin/python3", "-m", "pip", "download", "-q", "-d", WHEELS]
-    lock = (ROOT / "requirements.lock").read_text()
+    if WHEELS.exists() and WHEELS.stat().st_mtime > LOCK.stat().st_mtime:
+        return
+    shutil.rmtree(draft := WHEELS.with_suffix(".part"), ignore_errors=True)
+    download = [f"{sys.base_prefix}/bin/python3", "-m", "pip", "download", "-q", "-d", draft]
+    lock = LOCK.read_text()
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     for held in ([], ["numpy<2"]):
         pins = re.sub(r"(?m)^(numpy|opencv|ml.dtypes).*", "", lock) if held else lock
         command = [*download, "-c", "/dev/stdin", "setuptools>=77", *needed, *held]
         subprocess.run(command, input=pins, text=True, check=True)
+    shutil.rmtree(WHEELS, ignore_errors=True)
+    draft.rename(WHEELS)
 
 
 @pytest.fixture(scope="module")

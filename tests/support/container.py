@@ -30,6 +30,7 @@ class Container:
             subprocess.run([program("debootstrap"), *options], check=True, capture_output=True)
             draft.rename(PRISTINE)
         subprocess.run(["cp", "-a", PRISTINE, root], check=True)
+        self.write("/etc/hosts", "127.0.0.1 localhost\n")
 
     def __enter__(self):
         return self

@@ -34,6 +34,7 @@ class _Fall:
     brightness: float
     lying_s: float
     """When it was last possible that someone lay there."""
+    fell_again_s: float | None = None
     peak: float = 0.0
     peak_s: float = 0.0
     sampled_s: float = -1.0
@@ -118,7 +119,7 @@ class FallDetector:
             "action",
             ("fall", fall.number),
             "fall",
-            fall.suspected_s - LAG_S,
+            (fall.fell_again_s or fall.suspected_s) - LAG_S,
             fall.score,
             f"got up after {down_s:.0f} s" if got_up else "went down suddenly and has not got up",
             "person",
@@ -158,6 +159,8 @@ def _weigh(fall: _Fall, track: Track, seen: Recognition) -> None:
         fall.peak = max(fall.peak, seen.actions["fall"])
         fall.down += 0.4 * (seen.postures["down"] - fall.down)
     elif seen.actions["fall"] >= SURE:
+        if seen.time_s - fall.peak_s > GIVE_UP_S:
+            fall.fell_again_s = seen.time_s
         fall.peak_s = seen.time_s
     # Nobody gets up without moving, and a helper who shares the box is upright too.
     is_up = seen.postures["upright"] >= UPRIGHT and not track.hidden and not track.touching

@@ -68,7 +68,7 @@ def _main_movers(example: Example, mirrored: bool, accelerator: Accelerator) -> 
     summaries: dict[int, list[Embedding]] = defaultdict(list)
     movement: dict[int, float] = defaultdict(float)
     for frame, motion, tracks in follow(example.frames(mirrored)):
-        is_tick = ring.add(Picture.of(frame))
+        is_tick = ring.add(frame, motion.is_unchanged)
         for track in tracks:
             streams[track.id].course.add(frame.time_s, track.box, frame.aspect)
             movement[track.id] += change_within(motion, track.box)

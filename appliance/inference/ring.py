@@ -4,6 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
+from appliance.frame import Frame
 from appliance.inference.crops import LAGS_S, Picture, lagged
 
 SAMPLE_HZ = 5.0
@@ -31,8 +32,12 @@ class Ring:
         self._recent: list[Picture] = []
         self._slot = -math.inf
 
-    def add(self, picture: Picture) -> bool:
-        """Whether the picture starts a tick."""
+    def add(self, frame: Frame, is_unchanged: bool = False) -> bool:
+        """Whether the frame starts a tick."""
+        if is_unchanged and self._recent:
+            picture = Picture(self._recent[-1].luma, frame.time_s, self._recent[-1].aspect)
+        else:
+            picture = Picture.of(frame)
         self._recent.append(picture)
         slot = math.floor(picture.time_s * SAMPLE_HZ + 0.05)
         if slot == self._slot:

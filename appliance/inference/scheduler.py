@@ -6,7 +6,6 @@ from enum import IntEnum
 
 from appliance.frame import Frame
 from appliance.inference.accelerator import Accelerator
-from appliance.inference.crops import Picture
 from appliance.inference.heads import Heads
 from appliance.inference.ring import MOST_REPLAYED, Ring, Tick
 from appliance.inference.stream import WARM_SAMPLES, Stream
@@ -61,7 +60,7 @@ class Scheduler:
         """`allowance` caps this frame's passes; what is left over waits for the next frame."""
         if frame.after_break or hints.new_view:
             self._start()
-        is_tick = self._ring.add(Picture.of(frame))
+        is_tick = self._ring.add(frame, motion.is_unchanged)
         self._streams = {t.id: self._streams.get(t.id) or Stream() for t in tracks}
         aspect = frame.aspect
         for track in tracks:

@@ -8,7 +8,7 @@ from appliance.inference.ring import SAMPLE_HZ
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 14_000
+    steps: int = 11_000
     rendered_shards: int = 18
     crop_px: int = 64
     stages: int = 5
@@ -21,7 +21,7 @@ class Recipe:
     runs_a_batch: int = 16
     run_samples: int = 7
     learning_rate: float = 1.1e-3
-    freeze_after: float = 0.12
+    freeze_after: float = 0.15
     """The share of the steps after which the first blocks are fixed, which halves a step's cost."""
     quantize_after: float = 1.0
     """The share of the steps after which training rounds as int8 does."""

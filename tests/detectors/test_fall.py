@@ -147,7 +147,7 @@ def test_a_fall_stays_open_for_two_hours_and_through_the_dark_until_they_get_up(
     for picture, seconds in ((floor, 3600), (floor // 16, 3000), (floor, 600)):
         # Every frame while the light changes, and then few, to keep the test short.
         change = figures.frames([picture] * 25, time_s, fps=5)
-        wait = figures.frames([picture] * (seconds // 4), time_s + 5, fps=0.25)
+        wait = figures.frames([picture] * (seconds // 20 + 1), time_s + 5, fps=0.05)
         assert figures.watch(watcher, change + wait) == []
         time_s = wait[-1].time_s + 0.2
     events = figures.watch(watcher, figures.frames(pictures[lying:], time_s))

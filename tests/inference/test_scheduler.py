@@ -13,9 +13,10 @@ from appliance.inference.heads import Heads
 from appliance.inference.ring import SAMPLE_HZ
 from appliance.inference.scheduler import BUDGET_HZ, MOST_SAVED, STILL_RECHECK_S, Scheduler
 from appliance.inference.stream import WARM_SAMPLES
-from appliance.observation import Hints, Track
+from appliance.observation import Hints, Motion, Track
 
 PICTURE = np.zeros((36, 64), np.uint8)
+MOTION = Motion(True, (), PICTURE, PICTURE, PICTURE)
 
 
 class Counting:
@@ -44,7 +45,7 @@ def play(planner, seconds, tracks_at, fps=10, allowance=None, start_s=0):
     """Yields each frame's time and recognitions."""
     for number in range(round(seconds * fps)):
         frame = Frame(PICTURE, time_s := start_s + number / fps, PICTURE.copy)
-        yield time_s, planner.update(frame, None, tracks_at(time_s), Hints(), allowance)
+        yield time_s, planner.update(frame, MOTION, tracks_at(time_s), Hints(), allowance)
 
 
 def spent(planner, *arguments, **options):
@@ -80,7 +81,7 @@ def test_a_new_track_is_replayed_from_before_it_was_found():
 def test_a_break_in_the_stream_resets_the_state():
     spent(planner := scheduler(), 2, lambda s: [mover(1, s)])
     frame = replace(Frame(PICTURE, 2.0, PICTURE.copy), after_break=True)
-    assert planner.update(frame, None, [mover(1, 2.0)], Hints()) == {}
+    assert planner.update(frame, MOTION, [mover(1, 2.0)], Hints()) == {}
     *_, (_, last) = play(planner, 0.2, lambda s: [mover(1, s)], start_s=2.2)
     assert last[1].embedding[0] == 2
 

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -25,3 +26,9 @@ def test_check_loads_no_video_or_network_library(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
     assert imported & {"pydantic", "av", "cv2", "numpy", "paho", "ai_edge_litert"} == {"pydantic"}
+
+
+def test_nameless_time_zone_is_one_clear_line():
+    done = appliance("analyze", "a.mp4", env=os.environ | {"TZ": "CET-1CEST"})
+    assert done.returncode == 78
+    assert "time zone" in done.stderr

@@ -5,10 +5,9 @@ from datetime import tzinfo
 from pathlib import Path
 from socket import gethostname
 
-import tzlocal
-
 from appliance.config import CameraSettings, Settings, load
 from appliance.config.section import suggestion
+from appliance.config.settings import system_timezone
 from appliance.errors import UsageError
 
 
@@ -37,7 +36,7 @@ def select_camera(config: Path | None, camera: str | None, state: Path | None) -
         if camera is not None:
             raise UsageError("--camera names a camera of a configuration; give --config FILE too")
         name = state.resolve().name if state else "camera"
-        timezone = tzlocal.get_localzone()
+        timezone = system_timezone()
         return Selection(
             gethostname(), name, CameraSettings.defaults(), timezone, state, bool(state)
         )

@@ -17,6 +17,7 @@ from appliance.config.mqtt import MqttSettings
 from appliance.config.retention import RetentionSettings
 from appliance.config.section import FolderPath, Name, Section
 from appliance.config.web import WebSettings
+from appliance.errors import ConfigError
 
 MAX_CAMERAS = 256
 SERVICE_STATE_DIR = Path("/var/lib/appliance")
@@ -29,6 +30,16 @@ def _default_state_dir() -> Path:
     if given_by_systemd := os.environ.get("STATE_DIRECTORY"):
         return Path(given_by_systemd)
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "appliance"
+
+
+def system_timezone() -> tzinfo:
+    try:
+        return tzlocal.get_localzone()
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError):
+        raise ConfigError(
+            'the system\'s time zone has no name that can be looked up; set "timezone" in the '
+            "configuration, or TZ, to a name such as Europe/Berlin"
+        ) from None
 
 
 def _timezone(name: Any) -> tzinfo:
@@ -49,9 +60,7 @@ def _switch_or_block(given: Any) -> Any:
 class Settings(Section):
     device: Name = Field(default_factory=socket.gethostname)
     state_dir: FolderPath = Field(default_factory=_default_state_dir)
-    timezone: Annotated[tzinfo, PlainValidator(_timezone)] = Field(
-        default_factory=tzlocal.get_localzone
-    )
+    timezone: Annotated[tzinfo, PlainValidator(_timezone)] = Field(default_factory=system_timezone)
     accelerator: Literal["auto", "coral", "tensorrt", "cpu"] = "auto"
     mqtt: MqttSettings = Field(default_factory=lambda: MqttSettings.model_validate({}))
     retention: RetentionSettings = Field(default_factory=RetentionSettings)

@@ -90,7 +90,7 @@ def debian_for_arm64():
         ARM64.mkdir(parents=True, exist_ok=True)
         run(
             *(program("mmdebstrap"), "--quiet", "--variant=extract", "--architectures=arm64"),
-            *("--mode=chrootless", "--skip=check/qemu", "--include=python3,libstdc++6"),
+            *("--mode=chrootless", "--skip=check/qemu", "--include=python3,libstdc++6,tzdata"),
             *("bookworm", ARM64),
         )
         shutil.copy(program("qemu-aarch64-static"), ARM64 / "qemu")

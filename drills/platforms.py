@@ -5,6 +5,7 @@ mmdebstrap, qemu-user-static and user namespaces, but no root.
 """
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,6 +19,16 @@ from tests.support.mediamtx import program
 ROOT = Path(__file__).parents[1]
 ARM64 = ROOT / ".cache/drills/arm64"
 CROWD = SCENES / "tracking/PETS09-S2L1.mp4"
+# LiteRT picks its kernels by /proc/cpuinfo, and crashes on an x86 one. This is a Pi 4's core.
+CORTEX_A72 = """processor : {}
+Features : fp asimd evtstrm crc32 cpuid
+CPU implementer : 0x41
+CPU architecture: 8
+CPU variant : 0x0
+CPU part : 0xd08
+CPU revision : 3
+
+"""
 
 
 def run(*command, **how):
@@ -102,12 +113,14 @@ def test_the_wheel_works_as_on_raspberry_pi_os(tmp_path, wheel, clip, assert_sam
     run(
         *(program("uv"), "pip", "install", "--quiet", "--target", tmp_path / "site"),
         *("--python-version", "3.11", "--python-platform", "aarch64-manylinux_2_35"),
-        *(f"{wheel}[pi]", "numpy==1.24.2"),
+        *("--compile-bytecode", f"{wheel}[pi]", "numpy==1.24.2"),
     )
     shutil.copy(clip, tmp_path)
+    (tmp_path / "cpuinfo").write_text("".join(map(CORTEX_A72.format, range(os.cpu_count()))))
     script = """
         for each in dev proc sys; do mkdir -p "$1/$each"; mount --rbind /$each "$1/$each"; done
         mkdir -p "$1/job"; mount --bind "$2" "$1/job"
+        mount --bind "$2/cpuinfo" "$1/proc/cpuinfo"
         exec /usr/sbin/chroot "$1" /qemu -cpu cortex-a72 \\
             /usr/bin/python3 -m appliance analyze /job/clip.mp4
     """

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 
 from appliance.frame import Frame, Image
-from appliance.geometry import Box, Polygon
+from appliance.geometry import Polygon
 from appliance.motion.edges import to_box
 from appliance.motion.ignored import IgnoredArea
+from appliance.motion.lookout import Lookout
 from appliance.motion.picture import shrink
 from appliance.motion.segmenter import Segmenter
 from appliance.observation import Hints, Motion, Track
@@ -19,15 +20,23 @@ EARLY_S = 0.01
 # After the last movement the gate stays open for so long, and keeps looking often for so long.
 HOLD_S = 0.8
 ALERT_S = 1.5
+# While the lookout sees no change, a proper look is taken this seldom. It is needed more often
+# while the background is new, and to notice the small movements of someone who sits still.
+REST_S = 2.9
+WATCHFUL_REST_S = 0.9
+SETTLING_S = 10.0
 # Slow things are measured only on the idle grid, if that leaves no more than this between looks.
 LONGEST_STEP_S = 0.27
 # Slow is under so many of its own lengths a second; a new track's speed is not known yet.
 SLOW_LENGTHS = 4.0
-NEW_S = 0.25
+NEW_S = 0.15
+# Someone near who was background until now may be falling from a chair, and trails a ghost.
+SETTING_OUT_S = 1.5
+NEAR_AREA = 0.015
 
 
 class Repeat(Motion):
-    """A new picture with the last look's findings: enough for the model, and far cheaper."""
+    """The last proper look's findings, given again for a frame that needs none of its own."""
 
 
 def next_look_s(time_s: float, rate_hz: int = BUSY_HZ) -> float:
@@ -39,61 +48,73 @@ class Gate:
     def __init__(self, ignore: Sequence[Polygon] = ()) -> None:
         self._ignored = IgnoredArea(ignore)
         self._view: Segmenter | None = None
-        self._due_s = self._started_s = self._moved_s = -math.inf
-        self._is_alert = True
-        self._measured_s = self._time_s = -math.inf
-        self._regions: tuple[Box, ...] = ()
+        self._last: Motion | None = None
+        self._lookout: Lookout | None = None
+        self._due_s = self._time_s = self._measured_s = -math.inf
+        self._started_s = self._moved_s = -math.inf
 
     def is_due(self, frame: Frame) -> bool:
         """Whether this frame is worth a look."""
         return frame.time_s >= self._due_s or frame.after_break
 
     def update(self, frame: Frame, earlier_tracks: Sequence[Track], hints: Hints) -> Motion:
-        small, time_s, view = shrink(frame), frame.time_s, self._view
+        time_s, last = frame.time_s, self._last
         step_s, self._time_s = time_s - self._time_s, time_s
-        if not view or frame.after_break or hints.new_view or view.foreground.shape != small.shape:
+        if frame.after_break or hints.new_view:
+            self._view = None
+        if not self._view or not last:
+            return self._measure(frame, earlier_tracks, hints)
+        if self._lookout and not self._lookout.sees_change(frame.luma):
+            is_watchful = earlier_tracks or time_s - self._started_s < SETTLING_S
+            if time_s - self._measured_s >= (WATCHFUL_REST_S if is_watchful else REST_S):
+                return self._measure(frame, earlier_tracks, hints)
+            self._due_s = next_look_s(time_s, IDLE_HZ)
+            return self._repeat(last, last.picture, is_unchanged=True)
+        if self._lookout:
+            self._view.skip_to(time_s - step_s)
+        elif not self._view.is_curious and self._can_wait(earlier_tracks, step_s):
+            self._due_s = next_look_s(time_s)
+            return self._repeat(last, shrink(frame), is_unchanged=False)
+        return self._measure(frame, earlier_tracks, hints)
+
+    @property
+    def _is_open(self) -> bool:
+        return self._time_s - self._moved_s <= HOLD_S
+
+    def _measure(self, frame: Frame, tracks: Sequence[Track], hints: Hints) -> Motion:
+        small, time_s, view = shrink(frame), frame.time_s, self._view
+        if view and view.foreground.shape == small.shape:
+            view.update(small, tracks, hints, time_s)
+        else:
             view = self._view = Segmenter(small, self._ignored, time_s)
             self._started_s, self._moved_s = time_s, -math.inf
-        elif self._can_wait(view, earlier_tracks, step_s):
-            self._due_s = next_look_s(time_s)
-            return self._motion(Repeat, view, small)
-        elif not self._is_alert and view.rests_through(small, time_s):
-            self._due_s = next_look_s(time_s, IDLE_HZ)
-            return self._motion(Repeat, view, small, is_unchanged=True)
-        else:
-            view.update(small, earlier_tracks, hints, time_s)
         if view.has_movement:
             self._moved_s = time_s
-        self._is_alert = view.is_curious or time_s - max(self._moved_s, self._started_s) < ALERT_S
-        self._due_s = next_look_s(time_s, BUSY_HZ if self._is_alert else IDLE_HZ)
+        is_alert = view.is_curious or time_s - max(self._moved_s, self._started_s) < ALERT_S
+        self._lookout = None if is_alert else Lookout(frame.luma, view.tolerance)
         self._measured_s = time_s
-        self._regions = tuple(to_box(edges, small.shape) for edges in view.regions.tolist())
-        return self._motion(Motion, view, small)
+        self._due_s = next_look_s(time_s, BUSY_HZ if is_alert else IDLE_HZ)
+        regions = tuple(to_box(edges, small.shape) for edges in view.regions.tolist())
+        self._last = Motion(self._is_open, regions, small, view.foreground, view.history.image)
+        return self._last
 
-    def _motion(
-        self, sort: type[Motion], view: Segmenter, small: Image, is_unchanged: bool = False
-    ) -> Motion:
-        is_open = self._time_s - self._moved_s <= HOLD_S
-        return sort(
-            is_open, self._regions, small, view.foreground, view.history.image, is_unchanged
+    def _repeat(self, last: Motion, picture: Image, is_unchanged: bool) -> Repeat:
+        return Repeat(
+            self._is_open, last.regions, picture, last.foreground, last.history, is_unchanged
         )
 
-    def _can_wait(self, view: Segmenter, tracks: Sequence[Track], step_s: float) -> bool:
+    def _can_wait(self, tracks: Sequence[Track], step_s: float) -> bool:
         return (
-            self._time_s < next_look_s(self._measured_s, IDLE_HZ)
+            bool(tracks)
+            and self._time_s < next_look_s(self._measured_s, IDLE_HZ)
             and self._time_s + step_s - self._measured_s <= LONGEST_STEP_S
-            and not view.is_curious
-            and bool(tracks)
             and all(_is_slow(track, self._time_s) for track in tracks)
         )
 
 
 def _is_slow(track: Track, time_s: float) -> bool:
-    across, down = track.velocity
-    return time_s - track.born_s > NEW_S and (
-        track.hidden
-        or (
-            abs(across) < SLOW_LENGTHS * track.box.width
-            and abs(down) < SLOW_LENGTHS * track.box.height
-        )
-    )
+    box, (across, down) = track.box, track.velocity
+    is_setting_out = box.area > NEAR_AREA and box.shared_area(track.origin) > track.origin.area / 2
+    if time_s - track.born_s <= (SETTING_OUT_S if is_setting_out else NEW_S):
+        return False
+    return track.hidden or max(abs(across) / box.width, abs(down) / box.height) < SLOW_LENGTHS

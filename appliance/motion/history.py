@@ -37,10 +37,6 @@ class History:
     def fade(self, step_s: float) -> None:
         self.image = cast(Image, cv2.subtract(self.image, (max(255 * step_s / FADE_S, 1.0),)))
 
-    def unmoved(self, seen: Comparison) -> Plane:
-        """The picture that would show no movement, in the present light."""
-        return self._reference * seen.gain
-
     def still_for(self, duration_s: float) -> Mask:
         return at_most(self.image, 255 * (1 - duration_s / FADE_S))
 

@@ -1,18 +1,34 @@
 """A test for change that costs a tenth of a proper look, for scenes in which nothing happens."""
 
+from typing import cast
+
 import cv2
+import numpy as np
 
 from appliance.frame import Image
-from appliance.motion.blobs import TWO_BY_TWO
-from appliance.motion.lighting import PEDESTAL
 from appliance.motion.picture import Plane
+
+# Noise seldom strikes one point and the one below it.
+_PAIR = np.ones((2, 1), np.uint8)
+# The comparison is of two noisy pictures, each made of fewer samples than a proper look's.
+_ALLOWANCE = 1.15
 
 
 class Lookout:
-    def __init__(self, usual: Plane, tolerance: Plane) -> None:
-        self._usual = cv2.convertScaleAbs(usual, beta=-PEDESTAL)
-        self._tolerance = cv2.convertScaleAbs(tolerance)
+    """Reads few of a frame's rows, because fetching them from memory is most of the cost."""
 
-    def sees_change(self, small: Image) -> bool:
-        changed = cv2.compare(cv2.absdiff(small, self._usual), self._tolerance, cv2.CMP_GT)
-        return cv2.hasNonZero(changed) and cv2.hasNonZero(cv2.erode(changed, TWO_BY_TWO))
+    def __init__(self, luma: Image, tolerance: Plane) -> None:
+        self._shape = luma.shape
+        self._tolerance = cv2.convertScaleAbs(tolerance[1::2, 1::2], alpha=_ALLOWANCE)
+        self._usual = self._glance(luma)
+
+    def sees_change(self, luma: Image) -> bool:
+        if luma.shape != self._shape:
+            return True
+        distance = cv2.absdiff(self._glance(luma), self._usual)
+        changed = cv2.compare(distance, self._tolerance, cv2.CMP_GT)
+        return cv2.hasNonZero(changed) and cv2.hasNonZero(cv2.erode(changed, _PAIR, borderValue=(0,)))
+
+    def _glance(self, luma: Image) -> Image:
+        height, width = self._tolerance.shape
+        return cast(Image, cv2.resize(cv2.resize(luma, (2 * width, height)), (width, height)))

@@ -14,7 +14,6 @@ from appliance.motion.edges import Edges, cover
 from appliance.motion.ghosts import find_ghosts
 from appliance.motion.history import History
 from appliance.motion.ignored import IgnoredArea
-from appliance.motion.lookout import Lookout
 from appliance.motion.looks import read_signs
 from appliance.motion.outlines import Outlines
 from appliance.motion.picture import Mask, Plane, grow, trim
@@ -31,13 +30,15 @@ NOT_LIGHT_PX = 60
 # Change with no outline is learnt once it has been still for this long.
 FADE_AFTER_S = 0.2
 GHOST_AFTER_S = 0.4
-GHOST_STEP_S = 0.25
-# The light is measured at each look while so much change has no outline, and else this seldom.
+# Where something arrived from elsewhere a ghost is unlikely, and is looked for this seldom.
+GHOST_STEP_S = 0.55
+# While things pass, the background is learnt this seldom, unless it is young or so much change
+# has no outline that the light is changing.
+BUSY_LEARNING_S = 0.35
+YOUNG_S = 3.0
 LIGHT_CHANGE_PX = 150
-BUSY_LIGHT_S = 0.35
-IDLE_LIGHT_S = 0.9
-# While nothing changes at all, a proper look is taken this seldom.
-REST_S = 0.95
+# One picture stands for no longer than this, or its noise would be learnt.
+MOST_LEARNT_S = 1.0
 
 
 class Segmenter:
@@ -51,58 +52,56 @@ class Segmenter:
         self._vetting = Vetting(ignored, self._clutter)
         self._residents = Residents(self._clutter, picture.shape)
         self._nothing: Mask = np.zeros(picture.shape, np.uint8)
-        self._time_s = self._light_s = self._looked_s = time_s
+        self._started_s = self._time_s = self._learnt_s = time_s
         self._ghosts_s = -math.inf
-        self._seen: Comparison | None = None
-        self._lookout: Lookout | None = None
+        self._occupied: Mask | None = None
+        self.tolerance: Plane = np.zeros_like(picture)
+        """How far each pixel may differ without counting as changed."""
         self._clear()
 
-    def rests_through(self, small: Image, time_s: float) -> bool:
-        """Whether this picture is so like the last that it needs no `update`."""
-        if self._seen is None:
-            return False
-        if self._lookout is None:
-            self._lookout = Lookout(self.history.unmoved(self._seen), self._seen.tolerance)
-        if self._lookout.sees_change(small):
-            return False
-        if time_s - self._looked_s >= REST_S:
-            # Only a picture with nothing new in it may stand for all those that were passed over.
-            self._time_s = self._looked_s
-            return False
+    def skip_to(self, time_s: float) -> None:
+        """Nothing changed until then, so what is new in the next picture is no older."""
         self.history.fade(time_s - self._time_s)
-        self._time_s = time_s
-        return True
+        self._time_s = self._learnt_s = time_s
 
     def update(self, small: Image, tracks: Sequence[Track], hints: Hints, time_s: float) -> None:
         step_s, self._time_s = time_s - self._time_s, time_s
         residents = self._residents
         residents.update(tracks, hints, self._proven, self.foreground, time_s)
         seen, changed = self._compare(as_plane(self._mender.mend(small, time_s)), step_s)
-        self._seen, self._lookout, self._looked_s = seen, None, time_s
+        self.tolerance = seen.tolerance
         self._clear()
-        spared, quiet = residents.trusted, residents.held
-        kept = residents.silhouettes & residents.held
-        light_step_s = IDLE_LIGHT_S
         if cv2.countNonZero(changed) >= LEAST_KNOWN_PX:
-            outlines = Outlines(
-                seen, changed, residents.solid | ~self.history.still_for(GHOST_AFTER_S)
-            )
-            blobs = Blobs(close_gaps(despeckle(outlines.things)))
-            verdict = self._judge(blobs, seen, outlines, step_s)
-            loose = changed & ~outlines.things
-            spared, kept, quiet = self._protect(blobs, verdict, changed, loose)
-            self._erase(seen, outlines, loose, step_s)
-            light_step_s = 0.0 if cv2.countNonZero(loose) >= LIGHT_CHANGE_PX else BUSY_LIGHT_S
+            self._examine(seen, changed, step_s)
         else:
             self._vetting.see_nothing(time_s)
+            self._clutter.update(seen, residents.trusted, step_s)
+            self._occupied = None
+            self._learn(seen, residents.silhouettes & residents.held, residents.held)
+        self.is_curious |= self._upset.doubted is not None
+
+    def _examine(self, seen: Comparison, changed: Mask, step_s: float) -> None:
+        residents, still = self._residents, self.history.still_for(GHOST_AFTER_S)
+        outlines = Outlines(seen, changed, residents.solid | ~still)
+        blobs = Blobs(close_gaps(despeckle(outlines.things)))
+        verdict = self._judge(blobs, seen, outlines, step_s)
+        loose = changed & ~outlines.things
+        self._erase(seen, outlines, loose, still, step_s)
+        spared = residents.trusted | cover(blobs.edges[verdict.travelling], loose.shape, 2)
+        if (
+            self._time_s - self._learnt_s >= BUSY_LEARNING_S
+            or self._time_s - self._started_s < YOUNG_S
+            or not len(self.regions)
+            or cv2.countNonZero(loose) >= LIGHT_CHANGE_PX
+        ):
+            self._learn(seen, *self._protect(blobs, verdict, changed, loose, spared))
         self._clutter.update(seen, spared, step_s)
-        if self._upset.doubted is not None:
-            self.is_curious = True
-            return
-        self._background.learn(seen, step_s, kept, quiet)
-        if time_s - self._light_s >= light_step_s:
-            self._background.follow_light(seen, self._occupied, time_s - self._light_s)
-            self._light_s = time_s
+
+    def _learn(self, seen: Comparison, kept: Mask, quiet: Mask) -> None:
+        step_s, self._learnt_s = min(self._time_s - self._learnt_s, MOST_LEARNT_S), self._time_s
+        if self._upset.doubted is None:
+            self._background.learn(seen, step_s, kept, quiet)
+            self._background.follow_light(seen, self._occupied, step_s)
 
     def _clear(self) -> None:
         self.foreground: Mask = self._nothing
@@ -111,7 +110,6 @@ class Segmenter:
         self.is_curious = False
         """Something may be starting, and the next frame would tell."""
         self._proven = self.regions
-        self._occupied: Mask | None = None
 
     def _compare(self, picture: Plane, step_s: float) -> tuple[Comparison, Mask]:
         """Also gives the change that is worth a look, which leaves out any upset."""
@@ -140,11 +138,10 @@ class Segmenter:
         return verdict
 
     def _protect(
-        self, blobs: Blobs, verdict: Verdict, changed: Mask, loose: Mask
-    ) -> tuple[Mask, Mask, Mask]:
-        """Where changes are not clutter, are not background, and are not noise."""
+        self, blobs: Blobs, verdict: Verdict, changed: Mask, loose: Mask, spared: Mask
+    ) -> tuple[Mask, Mask]:
+        """Where changes are not background, and where they are not noise."""
         residents, calm = self._residents, self._clutter.calm
-        spared = residents.trusted | cover(blobs.edges[verdict.travelling], calm.shape, 2)
         things = blobs.paint(verdict.real | verdict.likely) | (changed & residents.solid)
         things = trim(grow(things | (residents.silhouettes & residents.held), 7), 5)
         # Whatever is not learnt has no say in the light, or errors there would add up.
@@ -154,17 +151,20 @@ class Segmenter:
             residents.kept
             | grow(loose | blobs.paint((blobs.areas >= LEAST_NEW_PX) & verdict.things), 1)
         )
-        return spared, kept, spared | residents.held | kept | unsure | grow(trim(loose, 2), 6)
+        return kept, spared | residents.held | kept | unsure | grow(trim(loose, 2), 6)
 
-    def _erase(self, seen: Comparison, outlines: Outlines, loose: Mask, step_s: float) -> None:
+    def _erase(self, seen: Comparison, outlines: Outlines, loose: Mask, still: Mask, step_s: float) -> None:
         """Takes light, ghosts and parked things into the background."""
         residents, background = self._residents, self._background
         unclaimed = ~residents.solid
-        background.fade(seen, loose & unclaimed & self.history.still_for(FADE_AFTER_S), step_s)
-        if len(self.regions) and self._time_s - self._ghosts_s >= GHOST_STEP_S:
-            self._ghosts_s = self._time_s
-            still = self.history.still_for(GHOST_AFTER_S)
-            if cv2.countNonZero(still & self.foreground) >= LEAST_KNOWN_PX:
+        if cv2.hasNonZero(fading := loose & unclaimed):
+            background.fade(seen, fading & self.history.still_for(FADE_AFTER_S), step_s)
+        if len(self.regions):
+            suspect = still & self.foreground
+            if self._time_s - self._ghosts_s < GHOST_STEP_S:
+                suspect &= unclaimed
+            if cv2.countNonZero(suspect) >= LEAST_KNOWN_PX:
+                self._ghosts_s = self._time_s
                 earlier = background.distance_from_earlier(seen)
                 ghosts = find_ghosts(self.foreground, still, seen, earlier, outlines, residents)
                 background.absorb(seen, grow(ghosts, 1))

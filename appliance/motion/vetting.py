@@ -182,5 +182,7 @@ class Vetting:
 
 
 def _lie_in(edges: Edges, boxes: Edges) -> Flags:
+    if not len(boxes):
+        return np.zeros(len(edges), bool)
     least = KNOWN_COVER * np.minimum(areas(edges)[:, None], areas(boxes))
     return np.asarray((shared_areas(edges, boxes + OUTWARD) > least).any(axis=1))

@@ -117,13 +117,17 @@ class Background:
         found, rate = gain_field(seen.picture, self._mean, occupied), share(step_s, LIGHT_S)
         self._gain = cast(Plane, cv2.addWeighted(found, rate, seen.gain, 1 - rate, 0))
 
-    def learn(self, seen: Comparison, step_s: float, kept: Mask, quiet: Mask) -> None:
-        """Under `kept` only the light is learnt, and under `quiet` no noise is."""
+    def learn(self, seen: Comparison, step_s: float, kept: Mask, quiet: Mask) -> Plane:
+        """Under `kept` only the light is learnt, and under `quiet` no noise is.
+
+        Returns the factor by which the background's own light has changed.
+        """
         self._age_s += step_s
         # At first it is a plain average of all that has been seen.
         young = step_s / (self._age_s + 1.0)
         target = cv2.copyTo(seen.expected, kept, seen.picture.copy())
-        cv2.accumulateWeighted(target, self._mean, max(share(step_s, MEAN_S), young))
+        mean_rate = max(share(step_s, MEAN_S), young)
+        cv2.accumulateWeighted(target, self._mean, mean_rate)
         capped = cv2.min(seen.distance, NOISE_CAP * seen.noise)
         rate = max(share(step_s, NOISE_S), young)
         cv2.accumulateWeighted(capped * capped, self._variance, rate, ~quiet)
@@ -131,6 +135,7 @@ class Background:
             rate = max(share(SURVEY_S, EARLIER_S), SURVEY_S / self._age_s)
             cv2.accumulateWeighted(self._mean, self._earlier, rate, ~quiet)
             self._survey()
+        return seen.gain * mean_rate + (1 - mean_rate)
 
     def distance_from_earlier(self, seen: Comparison) -> Plane:
         """From the background of some time ago, which lacks what was wrongly learnt since."""

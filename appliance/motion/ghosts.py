@@ -14,9 +14,9 @@ VOTES = 1.3
 ARRIVED_VOTES = 4.0
 # A still patch whose rim is mostly inside a mover is part of the mover.
 FREE_SHARE = 0.5
-# What has never moved is a ghost if it is this much nearer to the earlier background...
+# What did not walk there is a ghost if it is this much nearer to the earlier background...
 NEARER = 0.5
-# ...or if it differs by less than so many tolerances, as the stain of a shadow does.
+# ...or if it never moved and differs by under so many tolerances, as a shadow's stain does.
 FAINT = 2.1
 
 
@@ -37,6 +37,7 @@ def find_ghosts(
     distance = patches.total(patches.sample(seen.distance))
     restored = patches.total(patches.sample(from_earlier)) < NEARER * distance
     faint = distance < FAINT * patches.total(patches.sample(seen.tolerance))
-    inert = patches.total(patches.under(residents.lively)) == 0
+    restored &= patches.total(patches.under(residents.trusted)) == 0
+    faint &= patches.total(patches.under(residents.lively)) == 0
     free = patches.along_rim(outer) >= FREE_SHARE
-    return patches.paint(free & (hollow | (inert & (restored | faint))))
+    return patches.paint(free & (hollow | restored | faint))

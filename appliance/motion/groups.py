@@ -14,8 +14,6 @@ OFFSHOOT_LIFE_S = 2.0
 ROOM = 1.25
 # How long a mover is believed to be hidden in a region with no room for it.
 HIDDEN_IN_GROUP_S = 3.0
-# A track that has not moved for this long stays put while others pass.
-RESTING_S = 0.5
 
 
 def members(claim: Claim, hints: Hints, time_s: float) -> list[Trail]:
@@ -29,10 +27,12 @@ def members(claim: Claim, hints: Hints, time_s: float) -> list[Trail]:
     kept = [eldest]
     for trail in others:
         needed_s = OFFSHOOT_LIFE_S if trail.split_from == eldest.id else OWN_LIFE_S
-        if trail.id in hints.pin or (trail.id and trail.time_alone_s >= needed_s):
+        if trail.id in hints.pin or (
+            trail.id and trail.time_alone_s >= needed_s and not trail.is_remnant
+        ):
             kept.append(trail)
     for trail in kept:
-        if roomy or trail.id in hints.pin or time_s - trail.moved_s > RESTING_S:
+        if roomy or trail.id in hints.pin or trail.is_resting(time_s):
             trail.distinct_s = time_s
     there = [trail for trail in kept if time_s - trail.distinct_s < HIDDEN_IN_GROUP_S]
     return there or [max(kept, key=lambda trail: trail.area_px)]
@@ -40,13 +40,14 @@ def members(claim: Claim, hints: Hints, time_s: float) -> list[Trail]:
 
 def _seniority(trail: Trail, hints: Hints) -> tuple[bool, float]:
     """Among the pieces in which something first showed, the largest has the best claim."""
-    return trail.id not in hints.pin, 0 if trail.time_alone_s >= OWN_LIFE_S else 1 / trail.area_px
+    is_established = trail.time_alone_s >= OWN_LIFE_S and not trail.is_remnant
+    return trail.id not in hints.pin, 0 if is_established else 1 / trail.area_px
 
 
 def arrange(group: Sequence[Trail], edges: Sequence[float], time_s: float) -> list[list[float]]:
     """A box for each: its usual size, inside the region, with the outermost at its edges."""
     boxes = [list(trail.expected) for trail in group]
-    resting = [time_s - trail.moved_s > RESTING_S for trail in group]
+    resting = [trail.is_resting(time_s) for trail in group]
     for axis in (0, 1):
         low, high = edges[axis], edges[axis + 2]
         sides = [min(trail.size[axis], high - low) for trail in group]

@@ -37,6 +37,9 @@ class History:
     def fade(self, step_s: float) -> None:
         self.image = cast(Image, cv2.subtract(self.image, (max(255 * step_s / FADE_S, 1.0),)))
 
+    def relight(self, factor: Plane) -> None:
+        self._reference *= factor
+
     def still_for(self, duration_s: float) -> Mask:
         return at_most(self.image, 255 * (1 - duration_s / FADE_S))
 

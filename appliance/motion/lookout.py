@@ -27,7 +27,9 @@ class Lookout:
             return True
         distance = cv2.absdiff(self._glance(luma), self._usual)
         changed = cv2.compare(distance, self._tolerance, cv2.CMP_GT)
-        return cv2.hasNonZero(changed) and cv2.hasNonZero(cv2.erode(changed, _PAIR, borderValue=(0,)))
+        return cv2.hasNonZero(changed) and cv2.hasNonZero(
+            cv2.erode(changed, _PAIR, borderValue=(0,))
+        )
 
     def _glance(self, luma: Image) -> Image:
         height, width = self._tolerance.shape

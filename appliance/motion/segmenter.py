@@ -100,7 +100,7 @@ class Segmenter:
     def _learn(self, seen: Comparison, kept: Mask, quiet: Mask) -> None:
         step_s, self._learnt_s = min(self._time_s - self._learnt_s, MOST_LEARNT_S), self._time_s
         if self._upset.doubted is None:
-            self._background.learn(seen, step_s, kept, quiet)
+            self.history.relight(self._background.learn(seen, step_s, kept, quiet))
             self._background.follow_light(seen, self._occupied, step_s)
 
     def _clear(self) -> None:
@@ -153,7 +153,9 @@ class Segmenter:
         )
         return kept, spared | residents.held | kept | unsure | grow(trim(loose, 2), 6)
 
-    def _erase(self, seen: Comparison, outlines: Outlines, loose: Mask, still: Mask, step_s: float) -> None:
+    def _erase(
+        self, seen: Comparison, outlines: Outlines, loose: Mask, still: Mask, step_s: float
+    ) -> None:
         """Takes light, ghosts and parked things into the background."""
         residents, background = self._residents, self._background
         unclaimed = ~residents.solid

@@ -30,6 +30,10 @@ LEAST_COAST_S = 0.4
 DARK_SHARE = 0.5
 # ...and is unchanged when it correlates this well with how it looked.
 UNCHANGED = 0.85
+# How far outside its box a passer-by in a group may reach.
+PASSING_PX = 6
+# A resting thing changes for so long as a passer-by or the dark leaves it, without having moved.
+UNCOVERING_S = 0.7
 
 
 class Tracker:
@@ -88,7 +92,10 @@ class Tracker:
 
     def _follow(self, claim: Claim, picture: Image, step_s: float, hints: Hints) -> None:
         (trail,) = claim.trails
-        if claim.still_s == 0:
+        is_uncovered = (
+            trail.is_resting(self._time_s) and self._time_s - trail.obscured_s < UNCOVERING_S
+        )
+        if claim.still_s == 0 and not is_uncovered:
             trail.moved_s = self._time_s
         elif trail.id in hints.pin and self._time_s - trail.moved_s > FADE_S:
             # Failing light takes parts of it away, but it has not moved.
@@ -100,12 +107,13 @@ class Tracker:
     def _follow_group(self, claim: Claim, recency: Image, step_s: float) -> None:
         group = claim.trails
         boxes = groups.arrange(group, claim.edges, self._time_s)
-        resting = [self._time_s - trail.moved_s > groups.RESTING_S for trail in group]
+        resting = [trail.is_resting(self._time_s) for trail in group]
         # What moves across a resting thing is the passer-by.
         beside_movers = recency.copy()
-        for box, rests in zip(boxes, resting, strict=True):
+        for trail, box, rests in zip(group, boxes, resting, strict=True):
             if not rests:
-                beside_movers[window(box, 3)] = 0
+                beside_movers[window(box, PASSING_PX)] = 0
+                beside_movers[window(trail.edges, PASSING_PX)] = 0
         for trail, box, rests in zip(group, boxes, resting, strict=True):
             if _still_s((beside_movers if rests else recency)[window(box)]) == 0:
                 trail.moved_s = self._time_s
@@ -113,7 +121,7 @@ class Tracker:
 
     def _carry(self, trail: Trail, picture: Image, hints: Hints) -> bool:
         """Moves on a track that is not seen, and says whether to keep it."""
-        trail.touching = ()
+        trail.touching, trail.obscured_s = (), self._time_s
         if trail.id in hints.pin or (trail.id in hints.hold and _may_be_there(trail, picture)):
             trail.stay()
             return True

@@ -9,7 +9,7 @@ from appliance.motion.picture import share
 from appliance.observation import Track
 
 # Time constants. In a group a box is partly a guess, so it says less about speed.
-VELOCITY_S = 0.3
+VELOCITY_S = 0.4
 GROUP_VELOCITY_S = 0.9
 SIZE_S = 0.6
 # Edges that part by this share of the size in one step have gained or lost a piece.
@@ -18,11 +18,21 @@ JUMP_SHARE = 0.3
 PLACE_SHARE = 0.25
 LEAST_PLACE_PX = 2.0
 TRAVELLING_S = 0.7
+REMNANT_SHARE = 0.4
+# A track that has not moved for this long stays put while others pass.
+RESTING_S = 0.5
 # How far from its expected box it is looked for, as shares of its size: always, and for each
 # second that it has been hidden.
 SLACK_SHARE = 0.1
 HIDDEN_SLACK_SHARE = 0.2
 MOST_SLACK_SHARE = 0.3
+# Until its speed is known.
+FIRST_SLACK_SHARE = 0.4
+# What comes out of a track was set down if it has under these shares of that track's length and
+# area, has not gone anywhere, and has been still for so long. A companion is larger.
+SET_DOWN_LENGTH = 0.55
+SET_DOWN_AREA = 0.3
+SET_DOWN_S = 1.0
 
 
 class Trail:
@@ -38,9 +48,12 @@ class Trail:
         """Its usual width and height when alone."""
         self.born_s = self.seen_s = self.distinct_s = time_s
         self.moved_s = self.settled_s = time_s - still_s
+        self.obscured_s = -math.inf
+        """When it was last hidden or in a group."""
         self.time_alone_s = 0.0
         self.has_travelled = False
         self.split_from = parent.id if parent and parent.id else None
+        self._is_slight = parent is not None and _is_slight(self.size, parent.size)
         self.touching: tuple[int, ...] = ()
         self.last_look: Image | None = None
         """Its part of the picture when it was last seen, if it is held."""
@@ -52,7 +65,20 @@ class Trail:
     def is_travelling(self, time_s: float) -> bool:
         return self.has_travelled and time_s - self.settled_s < TRAVELLING_S
 
+    @property
+    def is_remnant(self) -> bool:
+        """It went nowhere and has mostly melted away, as a ghost does."""
+        left, top, right, bottom = self.origin
+        return not self.has_travelled and self.area_px < REMNANT_SHARE * (right - left) * (
+            bottom - top
+        )
+
+    def is_resting(self, time_s: float) -> bool:
+        return time_s - self.moved_s > RESTING_S
+
     def slack_px(self, time_s: float) -> float:
+        if self.seen_s == self.born_s:
+            return 1 + FIRST_SLACK_SHARE * max(self.size)
         part = SLACK_SHARE + HIDDEN_SLACK_SHARE * (time_s - self.seen_s)
         return 1 + min(part, MOST_SLACK_SHARE) * max(self.size)
 
@@ -68,7 +94,7 @@ class Trail:
         span_s = time_s - self.seen_s
         for axis in (0, 1):
             low, high = edges[axis] - self.expected[axis], edges[axis + 2] - self.expected[axis + 2]
-            jumped = abs(high - low) > JUMP_SHARE * self.size[axis]
+            jumped = abs(high - low) > JUMP_SHARE * max(self.size)
             surprise = min(low, high, key=abs) if jumped else (low + high) / 2
             self.velocity[axis] += rate * surprise / span_s
         if alone:
@@ -77,6 +103,8 @@ class Trail:
             self.size[1] += rate * (edges[3] - edges[1] - self.size[1])
             self.distinct_s = time_s
             self.time_alone_s += step_s
+        else:
+            self.obscured_s = time_s
         self.edges, self.seen_s = list(edges), time_s
         self._note_place(time_s)
 
@@ -96,6 +124,7 @@ class Trail:
             self.seen_s < time_s,
             self.touching,
             self.split_from,
+            self._is_slight and not self.has_travelled and time_s - self.moved_s > SET_DOWN_S,
         )
 
     def _note_place(self, time_s: float) -> None:
@@ -107,3 +136,8 @@ class Trail:
             if time_s - self.moved_s < TRAVELLING_S:
                 self.settled_s = time_s
                 self.has_travelled |= abs(common_shift(self.origin, self.edges)) > room_px
+
+
+def _is_slight(size: Sequence[float], other: Sequence[float]) -> bool:
+    is_short = max(size) < SET_DOWN_LENGTH * max(other)
+    return is_short and math.prod(size) < SET_DOWN_AREA * math.prod(other)

@@ -18,6 +18,10 @@ LEAST_KNOWN_PX = 6
 KNOWN_COVER = 0.3
 # A blob continues an earlier one if their boxes overlap so much. Rain and insects jump further.
 LIKENESS = 0.25
+# Or if it is as far along as a sprinter gets, in heights a second, and level to this share of one.
+RUNNING_HEIGHTS = 5.0
+LEVEL_SHARE = 0.25
+LEAST_RUNNER_PX = 25
 # It is real when it has moved for this long, over three looks or more. A large one needs less.
 PROOF_S = 0.19
 LARGE_PX = 150
@@ -38,7 +42,7 @@ COURSE_S = 1.5
 PURPOSE_PX = 3.0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Candidate:
     edges: list[float]
     area_px: float
@@ -51,6 +55,7 @@ class Candidate:
     proven: bool = False
     """It has travelled, as leaves and water do not."""
     is_moving: bool = False
+    is_likely: bool = False
 
     def continued(self, edges: list[float], area_px: float, step_s: float) -> "Candidate":
         step, fade = common_shift(self.edges, edges), math.exp(-step_s / COURSE_S)
@@ -65,6 +70,17 @@ class Candidate:
             path_px,
             self.real,
             self.proven,
+        )
+
+    def could_run_to(self, edges: list[float], area_px: float, step_s: float) -> bool:
+        """A runner clears their own width between looks, but keeps their size and their level."""
+        left, top, right, bottom = self.edges
+        height = bottom - top
+        return (
+            area_px >= LEAST_RUNNER_PX
+            and 0.6 < area_px / self.area_px < 2.5
+            and max(abs(edges[1] - top), abs(edges[3] - bottom)) < LEVEL_SHARE * height
+            and abs(edges[0] + edges[2] - left - right) / 2 < RUNNING_HEIGHTS * height * step_s
         )
 
     def has_gone(self, distance_px: float) -> bool:
@@ -131,7 +147,7 @@ class Vetting:
                 real[index] or candidate.proven or (stands_out and (stays or lasted))
             )
             real[index], proven[index] = candidate.real, candidate.proven
-            likely[index] = signs.plain[index] and stands_out
+            likely[index] = candidate.is_likely = signs.plain[index] and stands_out
             travelling[index] = candidate.moving_s > 0 and candidate.has_gone(PURPOSE_PX)
         self._replace(candidates, edges[chosen], time_s)
         return Verdict(signs.things, real, proven, likely, travelling)
@@ -144,12 +160,20 @@ class Vetting:
         shared = shared_areas(now, before)
         likeness = shared / (areas(now)[:, None] + areas(before) - shared)
         best = zip(likeness.argmax(axis=1).tolist(), likeness.max(axis=1).tolist(), strict=True)
-        return [
-            self._candidates[parent].continued(box, area, step_s)
+        parents = [
+            self._candidates[index]
             if overlap >= (LIKENESS if area < LARGE_PX else LIKENESS / 2)
-            else Candidate(box, area)
-            for box, area, (parent, overlap) in zip(boxes, areas_px, best, strict=True)
+            else None
+            for area, (index, overlap) in zip(areas_px, best, strict=True)
         ]
+        orphans = [old for old in self._candidates if old.is_likely and old not in parents]
+        candidates = []
+        for box, area, parent in zip(boxes, areas_px, parents, strict=True):
+            parent = parent or next((o for o in orphans if o.could_run_to(box, area, step_s)), None)
+            candidates.append(
+                parent.continued(box, area, step_s) if parent else Candidate(box, area)
+            )
+        return candidates
 
     def _note_travel(self, candidate: Candidate, time_s: float) -> None:
         far = candidate.has_gone(TRAVEL_PX)

@@ -39,6 +39,7 @@ class Clip:
     scene: Picture
     nuisance: str
     seed: int
+    walk_from_s: float = WALK_FROM_S
     truth: list[Box | None] = field(default_factory=list)
     """Once rendered: where the walker is in each frame."""
 
@@ -51,9 +52,9 @@ class Clip:
         leftward = rng.random() < 0.5
         grain = SENSOR_NOISE * rng.standard_normal((2 * len(self.scene), self.scene.shape[1]), "f4")
         self.truth = []
-        for index in range(round((WALK_FROM_S + WALK_S) * RATE)):
+        for index in range(round((self.walk_from_s + WALK_S) * RATE)):
             picture, box = self.scene.copy(), None
-            way = (index / RATE - WALK_FROM_S) / WALK_S
+            way = (index / RATE - self.walk_from_s) / WALK_S
             if way >= 0:
                 x = 1.1 * (1 - way if leftward else way) - 0.05
                 box = walker.draw(picture, (x, near + (far - near) * way))

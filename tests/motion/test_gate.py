@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from appliance.motion.gate import next_look_s
 from evaluation.nuisances import FROM_THE_START, NUISANCES
-from evaluation.nuisances.clips import ONSET_S, RATE, WALK_FROM_S, Clip
+from evaluation.nuisances.clips import ONSET_S, RATE, Clip
 from tests.support.scenery import Watch, block, room, standing, walking
 
 TELEVISION = [(0.55, 0.45), (0.95, 0.45), (0.95, 0.95), (0.55, 0.95)]
@@ -38,14 +38,14 @@ def test_walker_who_creeps_in_is_not_learnt_as_background():
 
 @pytest.mark.parametrize("nuisance", NUISANCES)
 def test_nuisance_keeps_the_gate_shut_and_hides_no_walker(nuisance):
-    clip, watch = Clip(room(), nuisance, seed=1), Watch(rate=RATE)
+    clip, watch = Clip(room(), nuisance, seed=1, walk_from_s=11), Watch(rate=RATE)
     from_s = 5 if nuisance in FROM_THE_START else ONSET_S
     opened, followed = [], 0
     for picture in clip.pictures():
         watch.show(picture)
         if true := clip.truth[-1]:
             followed += any(track.box.iou(true) > 0.3 for track in watch.tracks)
-        elif from_s <= watch.time_s <= WALK_FROM_S:
+        elif from_s <= watch.time_s <= clip.walk_from_s:
             opened.append(watch.motion.is_open)
     assert np.mean(opened) <= 0.1
     assert followed >= RATE

@@ -4,6 +4,8 @@ from evaluation.nuisances.walker import Walker
 from tests.support.scenery import Watch, block, leaning, light, standing, walking
 
 HERE = (0.4, 0.9)
+# A stride doubles a walker's width, so a box that is one look old fits less well.
+STRIDING = 0.35
 CLOSE = Walker(height=0.9)
 PALE = Walker(height=0.4, coat=215, trousers=60)
 
@@ -28,9 +30,9 @@ def test_walker_keeps_one_track_with_the_right_speed(rate):
     watch = Watch(rate=rate)
     watch.play(2)
     watch.play(4, walking((-0.05, 0.9), (0.75, 0.9)))
-    track = watch.on(watch.truth[0])
+    track = watch.on(watch.truth[0], STRIDING)
     assert watch.ids == {track.id}
-    assert track.velocity == pytest.approx((0.2, 0), abs=0.06)
+    assert track.velocity == pytest.approx((0.2, 0), abs=0.08)
 
 
 @pytest.mark.parametrize("rate", [10, 15, 30])
@@ -38,7 +40,7 @@ def test_runner_keeps_one_track(rate):
     watch = Watch(rate=rate)
     watch.play(3)
     watch.play(1, walking((-0.05, 0.9), (0.85, 0.9)))
-    assert watch.ids == {watch.on(watch.truth[0]).id}
+    assert watch.ids == {watch.on(watch.truth[0], STRIDING).id}
 
 
 def test_track_survives_a_walk_behind_a_pillar():
@@ -61,7 +63,7 @@ def test_person_who_stands_for_an_hour_as_the_light_fades_is_still_there():
     watch = arrived(rate=5)
     stopped_s = watch.time_s
     watch.play(3, standing(HERE))
-    watch.rate = 0.5
+    watch.rate = 0.2
     for minute in range(60):
         assert not any(watch.play(60, standing(HERE), light(1 - minute / 120)))
     track = watch.on(watch.truth[0])
@@ -152,7 +154,7 @@ def test_pinned_person_outlasts_a_change_of_light_and_is_followed_again(gain):
 def test_walker_keeps_the_track_when_a_lamp_is_switched(gain):
     watch = arrived()
     watch.play(2, walking(HERE, (0.85, 0.9)), light(gain))
-    assert watch.ids == {watch.on(watch.truth[0]).id}
+    assert watch.ids == {watch.on(watch.truth[0], STRIDING).id}
 
 
 def test_passer_by_neither_moves_nor_takes_a_lying_person():

@@ -82,24 +82,27 @@ class Watch:
         count, opened = round(seconds * self.rate), []
         for index in range(count):
             picture = room().copy()
-            self.truth = [actor(picture, (index + 1) / count) for actor in actors]
-            self.show(picture + self._grain[self._rng.integers(SHAPE[0]) :][: SHAPE[0]])
+            truth = [actor(picture, (index + 1) / count) for actor in actors]
+            if self.show(picture + self._grain[self._rng.integers(SHAPE[0]) :][: SHAPE[0]]):
+                self.truth = truth
             opened.append(self.motion.is_open)
         return opened
 
     def show(self, picture, after_break=False):
+        """Whether the gate looked at it."""
         luma = np.clip(picture, 0, 255).astype(np.uint8)
         frame = Frame(luma, self.time_s, luma.copy, after_break)
         self.time_s += 1 / self.rate
-        if self._gate.is_due(frame):
+        if is_due := self._gate.is_due(frame):
             people = frozenset(t.id for t in self.tracks if self.hold and not t.is_set_down)
             hints = Hints(hold=people, pin=self.pin)
             self.motion = self._gate.update(frame, self.tracks, hints)
             self.tracks = self._tracker.update(frame, self.motion, hints)
             self.ids |= {track.id for track in self.tracks}
+        return is_due
 
-    def on(self, box):
+    def on(self, box, least_iou=0.55):
         """The track that best fits a true box, which must fit it well."""
         track = max(self.tracks, key=lambda track: track.box.iou(box))
-        assert track.box.iou(box) > 0.55
+        assert track.box.iou(box) > least_iou
         return track

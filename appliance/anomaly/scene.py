@@ -96,7 +96,7 @@ class Scene:
             gauge.calm_s, gauge.alarming = sample.time_s, False
         recorded = gauge.value
         if cue in standards.ready and not self._all_normal:
-            self.margin = max(self.margin, (gauge.value - scale.threshold) * cue.steepness)
+            self.margin = max(self.margin, (level - 1) * cue.steepness)
             recorded = min(recorded, scale.value(HIGHEST_RECORDED_LEVEL))
             if level >= 1 and sample.trusted:
                 gauge.alarming = lesson.alarmed = True

@@ -16,19 +16,9 @@ from tests.support.mediamtx import program
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually, free_port
 from tests.support.staged import STAGED, Stage
 
+pytest_plugins = ["tests.support.fixtures"]
+
 OPEN, SHUT = "topic readwrite #", "topic read #\ntopic write appliance/porch/stats"
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path, acl=OPEN) as broker:
-        yield broker
-
-
-@pytest.fixture
-def seen(broker):
-    with Subscriber(broker) as seen:
-        yield seen
 
 
 @pytest.fixture

@@ -13,17 +13,7 @@ from tests.support.device import BASE, Process, event_seen, stats_seen, unix_s, 
 from tests.support.mosquitto import PATIENCE_S, Mosquitto, Subscriber, eventually, free_port
 from tests.support.staged import STAGED, Stage
 
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
-
-
-@pytest.fixture
-def seen(broker):
-    with Subscriber(broker) as seen:
-        yield seen
+pytest_plugins = ["tests.support.fixtures"]
 
 
 @pytest.fixture

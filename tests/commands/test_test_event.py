@@ -3,25 +3,14 @@ from click.testing import CliRunner
 
 from appliance.cli import main
 from tests.support.device import BASE, event_seen, serving, write_config
-from tests.support.mosquitto import Mosquitto, Subscriber
 from tests.support.staged import Stage
+
+pytest_plugins = ["tests.support.fixtures"]
 
 PLACES = {
     "zones": {"door": {"polygon": [[0, 0], [1, 0], [1, 1]], "intrusion": True, "loitering": 30}},
     "lines": {"gate": {"from": [0.5, 0], "to": [0.5, 1], "names": {"right": "in"}}},
 }
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path, acl="topic readwrite #") as broker:
-        yield broker
-
-
-@pytest.fixture
-def seen(broker):
-    with Subscriber(broker) as seen:
-        yield seen
 
 
 @pytest.fixture

@@ -9,20 +9,10 @@ from appliance.publish.commands import Arm, MarkNormal
 from tests.support.device import BASE, Publishing, end_of, event
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually, free_port
 
+pytest_plugins = ["tests.support.fixtures"]
+
 READ_ALL = "topic read #"
 OPEN = "topic readwrite #"
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path, acl=OPEN) as broker:
-        yield broker
-
-
-@pytest.fixture
-def seen(broker):
-    with Subscriber(broker) as seen:
-        yield seen
 
 
 def retained(broker):

@@ -18,7 +18,17 @@ from appliance.errors import ApplianceError
 from appliance.service.service import Service
 from tests.support.device import BASE, ROOT, event_seen, serving, stats_seen, write_config
 from tests.support.mosquitto import Subscriber, eventually
-from tests.support.staged import Stage
+from tests.support.staged import Stage, add_cued_detector
+
+pytest_plugins = ["tests.support.fixtures"]
+
+
+@pytest.fixture
+def stage(tmp_path, monkeypatch):
+    add_cued_detector(monkeypatch.setattr)
+    monkeypatch.setattr("appliance.service.service.STATS_EVERY_S", 0.3)
+    monkeypatch.setattr("appliance.service.service.FIRST_STATS_S", 0.3)
+    return Stage(tmp_path)
 
 
 def test_event_its_snapshot_and_its_state_reach_a_subscriber(tmp_path, broker, seen, stage):

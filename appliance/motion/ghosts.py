@@ -1,11 +1,14 @@
 """Finds still foreground that is only a hole in the background, where something used to be."""
 
+from typing import cast
+
+import cv2
 import numpy as np
 
 from appliance.motion.background import Comparison
 from appliance.motion.blobs import Blobs
 from appliance.motion.outlines import Outlines
-from appliance.motion.picture import Mask, Plane, trim
+from appliance.motion.picture import Mask, Plane, grow, trim
 from appliance.motion.residents import Residents
 
 # So many times more of a ghost's outline is in the background than in the picture; it takes
@@ -18,6 +21,8 @@ FREE_SHARE = 0.5
 NEARER = 0.5
 # ...or if it never moved and differs by under so many tolerances, as a shadow's stain does.
 FAINT = 2.1
+# Stripes finer than this do not part a patch.
+SHADE_PX = (7, 7)
 
 
 def find_ghosts(
@@ -28,7 +33,10 @@ def find_ghosts(
     outlines: Outlines,
     residents: Residents,
 ) -> Mask:
-    patches = Blobs(foreground & still)
+    # A ghost and the body that it touches differ from the background in opposite ways.
+    lighter = cast(Mask, cv2.inRange(cv2.blur(seen.difference, SHADE_PX), (0,), (np.inf,)))
+    seam = lighter & grow(foreground & ~lighter, 1)
+    patches = Blobs(foreground & still & ~seam)
     outer = ~patches.under(trim(foreground, 1))
     for_thing, for_ghost = outlines.votes(patches, outer)
     arrived = patches.total(patches.under(residents.solid)) > patches.areas / 2

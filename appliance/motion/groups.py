@@ -14,6 +14,7 @@ OFFSHOOT_LIFE_S = 2.0
 ROOM = 1.25
 # How long a mover is believed to be hidden in a region with no room for it.
 HIDDEN_IN_GROUP_S = 3.0
+SMALL_SHARE = 0.25
 
 
 def members(claim: Claim, hints: Hints, time_s: float) -> list[Trail]:
@@ -42,6 +43,13 @@ def _seniority(trail: Trail, hints: Hints) -> tuple[bool, float]:
     """Among the pieces in which something first showed, the largest has the best claim."""
     is_established = trail.time_alone_s >= OWN_LIFE_S and not trail.is_remnant
     return trail.id not in hints.pin, 0 if is_established else 1 / trail.area_px
+
+
+def giant_of(group: Sequence[Trail], time_s: float) -> Trail | None:
+    """The one whose shape is the region's, because the rest are small and lie still."""
+    *rest, largest = sorted(group, key=lambda trail: trail.area_px)
+    is_giant = all(t.is_resting(time_s) and t.area_px < SMALL_SHARE * largest.area_px for t in rest)
+    return largest if is_giant else None
 
 
 def arrange(group: Sequence[Trail], edges: Sequence[float], time_s: float) -> list[list[float]]:

@@ -14,7 +14,7 @@ from appliance.motion.edges import Edges, cover
 from appliance.motion.ghosts import find_ghosts
 from appliance.motion.history import History
 from appliance.motion.ignored import IgnoredArea
-from appliance.motion.looks import read_signs
+from appliance.motion.looks import CLOSE_PX, MOST_SHOW_THROUGH, read_signs
 from appliance.motion.outlines import Outlines
 from appliance.motion.picture import Mask, Plane, grow, trim
 from appliance.motion.residents import Residents
@@ -94,6 +94,7 @@ class Segmenter:
             or not len(self.regions)
             or cv2.countNonZero(loose) >= LIGHT_CHANGE_PX
         ):
+            loose |= _beams(blobs, outlines, verdict)
             self._learn(seen, *self._protect(blobs, verdict, changed, loose, spared))
         self._clutter.update(seen, spared, step_s)
 
@@ -172,3 +173,11 @@ class Segmenter:
                 background.absorb(seen, grow(ghosts, 1))
         if residents.parked is not None:
             background.absorb(seen, residents.parked)
+
+
+def _beams(blobs: Blobs, outlines: Outlines, verdict: Verdict) -> Mask:
+    """Light with so sharp a side that it has an outline. Learnt as noise, it would dull the gate."""
+    beams = (blobs.areas >= CLOSE_PX) & ~(verdict.things | verdict.real)
+    if beams.any():
+        beams &= outlines.show_through(blobs) > MOST_SHOW_THROUGH
+    return blobs.paint(beams)

@@ -33,7 +33,7 @@ UNCHANGED = 0.85
 # How far outside its box a passer-by in a group may reach.
 PASSING_PX = 6
 # A resting thing changes for so long as a passer-by or the dark leaves it, without having moved.
-UNCOVERING_S = 0.7
+UNCOVERING_S = 1.0
 
 
 class Tracker:
@@ -58,7 +58,7 @@ class Tracker:
         if not self._trails and not motion.regions:
             return ()
         for trail in self._trails:
-            trail.predict(step_s)
+            trail.predict(self._time_s, step_s)
         recency = motion.history & motion.foreground
         claims = [
             Claim(part, _still_s(recency[window(part)]), region)
@@ -106,6 +106,13 @@ class Tracker:
 
     def _follow_group(self, claim: Claim, recency: Image, step_s: float) -> None:
         group = claim.trails
+        if giant := groups.giant_of(group, self._time_s):
+            if claim.still_s == 0:
+                giant.moved_s = self._time_s
+            for trail in group:
+                edges = claim.edges if trail is giant else trail.edges
+                trail.see(edges, self._time_s, step_s, alone=trail is giant)
+            return
         boxes = groups.arrange(group, claim.edges, self._time_s)
         resting = [trail.is_resting(self._time_s) for trail in group]
         # What moves across a resting thing is the passer-by.
@@ -121,7 +128,7 @@ class Tracker:
 
     def _carry(self, trail: Trail, picture: Image, hints: Hints) -> bool:
         """Moves on a track that is not seen, and says whether to keep it."""
-        trail.touching, trail.obscured_s = (), self._time_s
+        trail.touching = ()
         if trail.id in hints.pin or (trail.id in hints.hold and _may_be_there(trail, picture)):
             trail.stay()
             return True

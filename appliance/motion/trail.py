@@ -48,8 +48,9 @@ class Trail:
         """Its usual width and height when alone."""
         self.born_s = self.seen_s = self.distinct_s = time_s
         self.moved_s = self.settled_s = time_s - still_s
+        self._is_plain = True
         self.obscured_s = -math.inf
-        """When it was last hidden or in a group."""
+        """Until when it was hidden or in a group."""
         self.time_alone_s = 0.0
         self.has_travelled = False
         self.split_from = parent.id if parent and parent.id else None
@@ -82,7 +83,10 @@ class Trail:
         part = SLACK_SHARE + HIDDEN_SLACK_SHARE * (time_s - self.seen_s)
         return 1 + min(part, MOST_SLACK_SHARE) * max(self.size)
 
-    def predict(self, step_s: float) -> None:
+    def predict(self, time_s: float, step_s: float) -> None:
+        if not self._is_plain:
+            self.obscured_s = time_s
+        self._is_plain = False
         dx, dy = self.velocity[0] * step_s, self.velocity[1] * step_s
         left, top, right, bottom = self.edges
         self.expected = [left + dx, top + dy, right + dx, bottom + dy]
@@ -103,8 +107,7 @@ class Trail:
             self.size[1] += rate * (edges[3] - edges[1] - self.size[1])
             self.distinct_s = time_s
             self.time_alone_s += step_s
-        else:
-            self.obscured_s = time_s
+        self._is_plain = alone
         self.edges, self.seen_s = list(edges), time_s
         self._note_place(time_s)
 

@@ -22,6 +22,8 @@ LIKENESS = 0.25
 RUNNING_HEIGHTS = 5.0
 LEVEL_SHARE = 0.25
 LEAST_RUNNER_PX = 25
+# Area over height squared: a streak of rain is thinner.
+LEAST_RUNNER_BULK = 0.11
 # It is real when it has moved for this long, over three looks or more. A large one needs less.
 PROOF_S = 0.19
 LARGE_PX = 150
@@ -55,7 +57,7 @@ class Candidate:
     proven: bool = False
     """It has travelled, as leaves and water do not."""
     is_moving: bool = False
-    is_likely: bool = False
+    is_plain_mover: bool = False
 
     def continued(self, edges: list[float], area_px: float, step_s: float) -> "Candidate":
         step, fade = common_shift(self.edges, edges), math.exp(-step_s / COURSE_S)
@@ -77,7 +79,7 @@ class Candidate:
         left, top, right, bottom = self.edges
         height = bottom - top
         return (
-            area_px >= LEAST_RUNNER_PX
+            area_px >= max(LEAST_RUNNER_PX, LEAST_RUNNER_BULK * height**2)
             and 0.6 < area_px / self.area_px < 2.5
             and max(abs(edges[1] - top), abs(edges[3] - bottom)) < LEVEL_SHARE * height
             and abs(edges[0] + edges[2] - left - right) / 2 < RUNNING_HEIGHTS * height * step_s
@@ -147,7 +149,8 @@ class Vetting:
                 real[index] or candidate.proven or (stands_out and (stays or lasted))
             )
             real[index], proven[index] = candidate.real, candidate.proven
-            likely[index] = candidate.is_likely = signs.plain[index] and stands_out
+            candidate.is_plain_mover = bool(signs.plain[index])
+            likely[index] = candidate.is_plain_mover and stands_out
             travelling[index] = candidate.moving_s > 0 and candidate.has_gone(PURPOSE_PX)
         self._replace(candidates, edges[chosen], time_s)
         return Verdict(signs.things, real, proven, likely, travelling)
@@ -166,7 +169,7 @@ class Vetting:
             else None
             for area, (index, overlap) in zip(areas_px, best, strict=True)
         ]
-        orphans = [old for old in self._candidates if old.is_likely and old not in parents]
+        orphans = [old for old in self._candidates if old.is_plain_mover and old not in parents]
         candidates = []
         for box, area, parent in zip(boxes, areas_px, parents, strict=True):
             parent = parent or next((o for o in orphans if o.could_run_to(box, area, step_s)), None)

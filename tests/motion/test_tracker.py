@@ -165,3 +165,13 @@ def test_passer_by_neither_moves_nor_takes_a_lying_person():
     after = watch.on(watch.truth[0])
     assert watch.tracks == (after,)
     assert (after.id, after.moved_s) == (before.id, before.moved_s)
+
+
+def test_person_who_falls_onto_a_bag_gets_a_lying_box():
+    watch, bag = arrived(), block((0.4, 0.8), size=(0.07, 0.09))
+    watch.play(1, standing(HERE), bag)
+    watch.play(2, walking(HERE, (0.7, 0.9)), bag)
+    watch.play(2, walking((0.7, 0.9), (0.38, 0.9)), bag)
+    watch.play(0.6, leaning((0.38, 0.9), 0, 1), bag)
+    watch.play(1, standing((0.38, 0.9), lean=1), bag)
+    assert watch.on(watch.truth[0]).id == 1

@@ -86,7 +86,7 @@ def _events(clips: list[Path], path: Path) -> list[Figure]:
         f"{kept} of {awake_events} in {len(clips)} clips; missed: {', '.join(missed) or 'none'}"
     )
     return [
-        Figure("doze: events kept", kept / awake_events, at_least=0.75, detail=detail),
+        Figure("doze: events kept", kept / awake_events, at_least=0.8, detail=detail),
         Figure("doze: events added", dozing_events - kept),
         Figure(
             "doze: median shift of an event's start, s", statistics.median(shifts_s), at_most=0.3

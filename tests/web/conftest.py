@@ -10,13 +10,13 @@ from tests.support.mosquitto import Mosquitto, eventually
 from tests.support.videos import scene, write_video
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     with chromium() as browser:
         yield browser
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def start_device(tmp_path_factory):
     folder = tmp_path_factory.mktemp("yard")
     video = write_video(folder / "a.mp4", map(scene, [None] * 20 + list(range(60))))

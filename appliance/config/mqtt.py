@@ -4,19 +4,17 @@ import os
 import re
 import ssl
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     SecretStr,
-    TypeAdapter,
     ValidationInfo,
     model_validator,
 )
 
-from appliance.config.section import FilePath, Section
+from appliance.config.section import FilePath, Section, SwitchOrBlock
 
 PLAIN_PORT = 1883
 TLS_PORT = 8883
@@ -71,12 +69,6 @@ def _file_fault(error: OSError) -> str:
     )
 
 
-def _switch_or_block(given: Any) -> Any:
-    if isinstance(given, str | bool):
-        return {} if TypeAdapter(bool).validate_python(given) else None
-    return given
-
-
 def _host(given: str) -> str:
     host = given.strip().removeprefix("[").removesuffix("]")
     if not (_HOST_NAME.fullmatch(host) or _IPV6_ADDRESS.fullmatch(host)):
@@ -98,7 +90,7 @@ def _prefix(given: str) -> str:
 class MqttSettings(Section):
     host: Annotated[str, AfterValidator(_host)] = "localhost"
     given_port: Annotated[int, Field(ge=1, le=65535)] | None = Field(None, alias="port")
-    tls: Annotated[TlsSettings | None, BeforeValidator(_switch_or_block)] = None
+    tls: Annotated[TlsSettings | None, SwitchOrBlock] = None
     username: Annotated[str, Field(max_length=MAX_LOGIN_BYTES // 4)] | None = None
     password: SecretStr | None = None
     password_file: FilePath | None = None

@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationInfo,
     model_validator,
 )
@@ -110,6 +111,12 @@ def _listed(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
+def _switch_or_block(given: Any) -> Any:
+    if isinstance(given, str | bool):
+        return {} if TypeAdapter(bool).validate_python(given) else None
+    return given
+
+
 Name = Annotated[str, AfterValidator(_safe_name)]
 FolderPath = Annotated[Path, AfterValidator(resolve_path)]
 FilePath = Annotated[Path, AfterValidator(require_file)]
@@ -118,3 +125,5 @@ Point = Annotated[tuple[float, float], BeforeValidator(_pair), AfterValidator(_i
 Polygon = Annotated[tuple[Point, ...], AfterValidator(_encloses_area)]
 OneOrMany = BeforeValidator(_listed)
 """Lets `actions: fall` stand for `actions: [fall]`."""
+SwitchOrBlock = BeforeValidator(_switch_or_block)
+"""Lets `true` stand for a block of defaults, and `false` for none."""

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tzlocal
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
+from pydantic import Field, PlainValidator
 
 from appliance.config.camera import CameraSettings
 from appliance.config.mqtt import MqttSettings
 from appliance.config.retention import RetentionSettings
-from appliance.config.section import FolderPath, Name, Section
+from appliance.config.section import FolderPath, Name, Section, SwitchOrBlock
 from appliance.config.web import WebSettings
 from appliance.errors import ConfigError
 
@@ -51,12 +51,6 @@ def _timezone(name: Any) -> tzinfo:
         raise ValueError(f'unknown time zone "{name}"; use a name such as "{example}"') from None
 
 
-def _switch_or_block(given: Any) -> Any:
-    if isinstance(given, str | bool):
-        return {} if TypeAdapter(bool).validate_python(given) else None
-    return given
-
-
 class Settings(Section):
     device: Name = Field(default_factory=socket.gethostname)
     state_dir: FolderPath = Field(default_factory=_default_state_dir)
@@ -64,7 +58,7 @@ class Settings(Section):
     accelerator: Literal["auto", "coral", "tensorrt", "cpu"] = "auto"
     mqtt: MqttSettings = Field(default_factory=lambda: MqttSettings.model_validate({}))
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
-    web: Annotated[WebSettings | None, BeforeValidator(_switch_or_block)] = None
+    web: Annotated[WebSettings | None, SwitchOrBlock] = None
     cameras: dict[Name, CameraSettings] = Field(min_length=1, max_length=MAX_CAMERAS)
 
     @property

@@ -11,6 +11,7 @@ from collections import Counter
 import psutil
 import pytest
 
+from evaluation.analysis import appliance
 from evaluation.footage import SCENES
 from tests.support.device import BASE, Process, write_config
 from tests.support.mediamtx import program
@@ -28,12 +29,11 @@ EVERYTHING = {
 }
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Both days share it, so that the idle one has a learnt scene to keep."""
+@pytest.fixture
+def folder(tmp_path):
     if len(HOURS) != 24:
         pytest.skip("needs the labelled footage; set APPLIANCE_DATA")
-    return tmp_path_factory.mktemp("soak")
+    return tmp_path
 
 
 def ffmpeg(*words):
@@ -94,7 +94,9 @@ def test_memory_threads_and_descriptors_stay_flat(folder):
 
 
 def test_idle_device_writes_little(folder):
+    """It has learnt a busy scene, which it stores again as it goes on learning."""
     night = folder / "night.mp4"
+    appliance("learn", SCENES / "tracking/PETS09-S2L1.mp4", "--state", folder / "state/front")
     ffmpeg("-i", HOURS[3], "-r", "1", "-preset", "ultrafast", "-crf", "18", night)
     samples, events = live_a_day(folder, {"source": night})
     print(f"\n{samples[-1]['written_mb']:.2f} MB written in a day, with {len(events)} events")

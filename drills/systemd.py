@@ -69,7 +69,8 @@ def fetch_wheels():
 def board(tmp_path_factory):
     if not CROWD.is_file():
         pytest.skip("needs the labelled footage; set APPLIANCE_DATA")
-    with Container(tmp_path_factory.mktemp("board") / "root") as board:
+    journal = tmp_path_factory.mktemp("board") / "journal.txt"
+    with Container(journal.with_name("root")) as board:
         fetch_wheels()
         shutil.copytree(WHEELS, board.root / "srv/wheels")
         shutil.copy(CROWD, board.root / "srv/crowd.mp4")
@@ -83,7 +84,8 @@ def board(tmp_path_factory):
         board.run("mosquitto_passwd -b /etc/mosquitto/users porch hush")
         board.run("systemctl restart mosquitto; systemctl enable --now listener")
         yield board
-        print(board.attempt("journalctl -u appliance --no-pager | cut -c1-200").stdout)
+        journal.write_text(board.attempt("journalctl -u appliance").stdout)
+        print(f"\nthe service's log is in {journal}")
 
 
 def show(board, name):
@@ -169,10 +171,11 @@ def test_failed_upgrade_leaves_the_old_version_working(board, module, fault):
 
 
 def test_upgrade_keeps_configuration_and_unsent_events(board):
-    board.run("dpkg --remove python3-numpy")
     board.run("sed -i 's/^version = .*/version = \"9.9.9\"/' /root/checkout/pyproject.toml")
     board.run("systemctl stop mosquitto")
     assert "waits in the outbox" in board.attempt("appliance test-event fight").stdout
+    # This time the installer must bring a NumPy of its own.
+    board.run("dpkg --remove python3-numpy")
     print(board.run(INSTALL))
     assert board.run(f"cat {CONFIG}") == OUR_CONFIG.strip()
     assert len(board.run("ls /opt/appliance/releases").split()) == 1

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 MOST_WAITING = 10_000
 # Jobs that are waiting share one write to the disk, but the first must not wait long for it.
+# In CPU time, or a busy board would write once for every job and fall further behind.
 BATCH_S = 0.01
 # How long a backlog may hold up a shutdown. It is safe on the disk anyway.
 FAREWELL_S = 3.0
@@ -72,8 +73,8 @@ class Courier:
 
     def _do_jobs(self) -> bool:
         had_any = not self._jobs.empty()
-        until_s = time.monotonic() + BATCH_S
-        while not self._jobs.empty() and time.monotonic() < until_s:
+        until_s = time.thread_time() + BATCH_S
+        while not self._jobs.empty() and time.thread_time() < until_s:
             try:
                 self._jobs.get()(self._publisher)
             except Exception:

@@ -148,7 +148,7 @@ def test_clones_both_stay_connected_and_report_their_name(
     if is_same_board:
         monkeypatch.setattr(identity, "fingerprint", lambda _: "same")
     with Publishing(tmp_path / "one", broker):
-        pass
+        seen.wait_for(f"{BASE}/available", "online")
     shutil.copytree(tmp_path / "one", tmp_path / "two")
     with Publishing(tmp_path / "one", broker) as one:
         with Publishing(tmp_path / "two", broker) as two:

@@ -14,6 +14,8 @@ ANCHOR_LESSONS = 3.0
 # The tail is fitted from the anchor down to this many lessons, or this share of them if fewer.
 TAIL_LESSONS = 30.0
 TAIL_SHARE = 0.2
+# A long tail that few lessons show is likely longer still. With this many, its excess is doubled.
+DOUBT_LESSONS = 4.0
 # However little was seen, the threshold is this many default tails above an ordinary peak.
 LEAST_TAILS = 6
 # Minutes of footage say little of a day. They are taken to stand for this long.
@@ -88,6 +90,7 @@ class Scale:
         span = math.log(max(lower / anchor, 1))
         rise = exceeded_by(anchor) - exceeded_by(lower) if span else 0.0
         tail = (rise + cue.tail) / (span + 1)
+        tail += max(tail - cue.tail, 0) * DOUBT_LESSONS / max(lower, ANCHOR_LESSONS)
         threshold = exceeded_by(anchor) + tail * math.log(anchor / allowed)
         return cls(ordinary, max(threshold, cue.least, ordinary + LEAST_TAILS * cue.tail))
 

@@ -22,7 +22,7 @@ def part_abreast(edges: list[float], foreground: Mask) -> list[list[float]]:
     if not max(WIDEST * height, 2 * margin) < width <= 2 * WIDEST * height:
         return [edges]
     mask = foreground[window(edges)]
-    fill = np.count_nonzero(mask, axis=0)
+    fill = cv2.reduce(mask, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[0]
     peaks = np.minimum(np.maximum.accumulate(fill), np.maximum.accumulate(fill[::-1])[::-1])
     depth = (fill / np.maximum(peaks, 1))[margin:-margin]
     if depth.min() > VALLEY:

@@ -10,7 +10,7 @@ import numpy as np
 from appliance.frame import Image
 from appliance.motion.landmarks import Landmarks
 from appliance.motion.lighting import PEDESTAL, gain_field
-from appliance.motion.picture import Mask, Plane, above, median, share, steepness
+from appliance.motion.picture import Mask, Plane, above, median, noise_median, share, steepness
 
 # Time constants. The light is followed fastest, but not so fast that an arrival passes for it.
 MEAN_S = 4.0
@@ -102,7 +102,7 @@ class Background:
             mismatch = self._landmarks.mismatch(distance, occupied)
 
         difference = picture - expected
-        grain = median(np.abs(difference.take(free) - difference.take(free + GRAIN_APART_PX)))
+        grain = noise_median(np.abs(difference.take(free) - difference.take(free + GRAIN_APART_PX)))
         floor = np.maximum(expected * FLOOR_PER_LEVEL + FLOOR, GRAIN_MEDIANS * grain)
         noise = cast(Plane, cv2.max(floor, SIGMAS * cv2.sqrt(self._variance)))
         light_doubt = cv2.scaleAdd(cv2.absdiff(expected, self._mean), LIGHT_DOUBT, floor)

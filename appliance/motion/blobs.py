@@ -43,7 +43,7 @@ class Blobs:
         found = [[0, 0, 0, 0]] * self.count
         for outline in cv2.findContours(self.mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
             left, top, width, height = cv2.boundingRect(outline)
-            index = self._labels.item(outline.item(1), outline.item(0)) - 1
+            index = int(self._labels[outline[0, 0, 1], outline[0, 0, 0]]) - 1
             known = found[index]
             if width > known[2] - known[0] or height > known[3] - known[1]:
                 found[index] = [left, top, left + width, top + height]
@@ -51,7 +51,7 @@ class Blobs:
 
     def sample(self, image: NDArray[Any]) -> NDArray[Any]:
         """An image's values at the blobs' pixels."""
-        return image.take(self._places)
+        return cast(NDArray[Any], image.take(self._places))
 
     def under(self, mask: Mask) -> Flags:
         """Which of the blobs' pixels a mask covers."""

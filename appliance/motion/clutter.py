@@ -39,7 +39,7 @@ class Clutter:
 
     def is_calm(self, edges: Sequence[float]) -> bool:
         near = self.calm[window(edges, 4)]
-        return bool(np.count_nonzero(near) >= (1 - CALM_SHARE) * near.size)
+        return bool(cv2.countNonZero(near) >= (1 - CALM_SHARE) * near.size)
 
     def is_steady(self, edges: Sequence[float]) -> bool:
         """Calm, and not merely because the background has learnt to put up with it."""

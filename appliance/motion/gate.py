@@ -33,6 +33,8 @@ NEW_S = 0.15
 # Someone near who was background until now may be falling from a chair, and trails a ghost.
 SETTING_OUT_S = 1.5
 NEAR_AREA = 0.015
+# Among so many something is always starting, so only speed in one of every so many counts.
+CROWD = 6
 
 
 class Repeat(Motion):
@@ -72,7 +74,7 @@ class Gate:
             return self._repeat(last, last.picture, is_unchanged=True)
         if self._lookout:
             self._view.skip_to(time_s - step_s)
-        elif not self._view.is_curious and self._can_wait(earlier_tracks, step_s):
+        elif self._can_wait(earlier_tracks, self._view.is_curious, step_s):
             self._due_s = next_look_s(time_s)
             return self._repeat(last, shrink(frame), is_unchanged=False)
         return self._measure(frame, earlier_tracks, hints)
@@ -103,18 +105,26 @@ class Gate:
             self._is_open, last.regions, picture, last.foreground, last.history, is_unchanged
         )
 
-    def _can_wait(self, tracks: Sequence[Track], step_s: float) -> bool:
-        return (
-            bool(tracks)
-            and self._time_s < next_look_s(self._measured_s, IDLE_HZ)
-            and self._time_s + step_s - self._measured_s <= LONGEST_STEP_S
-            and all(_is_slow(track, self._time_s) for track in tracks)
-        )
+    def _can_wait(self, tracks: Sequence[Track], is_curious: bool, step_s: float) -> bool:
+        time_s, measured_s = self._time_s, self._measured_s
+        if (
+            time_s >= next_look_s(measured_s, IDLE_HZ)
+            or time_s + step_s - measured_s > LONGEST_STEP_S
+        ):
+            return False
+        fast = sum(map(_is_fast, tracks))
+        if len(tracks) >= CROWD:
+            return fast < len(tracks) / CROWD
+        is_starting = is_curious or not tracks or any(_is_new(track, time_s) for track in tracks)
+        return not (fast or is_starting)
 
 
-def _is_slow(track: Track, time_s: float) -> bool:
-    box, (across, down) = track.box, track.velocity
+def _is_new(track: Track, time_s: float) -> bool:
+    box = track.box
     is_setting_out = box.area > NEAR_AREA and box.shared_area(track.origin) > track.origin.area / 2
-    if time_s - track.born_s <= (SETTING_OUT_S if is_setting_out else NEW_S):
-        return False
-    return track.hidden or max(abs(across) / box.width, abs(down) / box.height) < SLOW_LENGTHS
+    return time_s - track.born_s <= (SETTING_OUT_S if is_setting_out else NEW_S)
+
+
+def _is_fast(track: Track) -> bool:
+    box, (across, down) = track.box, track.velocity
+    return not track.hidden and max(abs(across) / box.width, abs(down) / box.height) > SLOW_LENGTHS

@@ -36,7 +36,7 @@ def find_ghosts(
     # A ghost and the body that it touches differ from the background in opposite ways.
     lighter = cast(Mask, cv2.inRange(cv2.blur(seen.difference, SHADE_PX), (0,), (np.inf,)))
     seam = lighter & grow(foreground & ~lighter, 1)
-    patches = Blobs(foreground & still & ~seam)
+    patches = Blobs(foreground & (still | residents.rooted) & ~seam)
     outer = ~patches.under(trim(foreground, 1))
     for_thing, for_ghost = outlines.votes(patches, outer)
     arrived = patches.total(patches.under(residents.solid)) > patches.areas / 2
@@ -45,7 +45,8 @@ def find_ghosts(
     distance = patches.total(patches.sample(seen.distance))
     restored = patches.total(patches.sample(from_earlier)) < NEARER * distance
     faint = distance < FAINT * patches.total(patches.sample(seen.tolerance))
-    restored &= patches.total(patches.under(residents.trusted)) == 0
+    restored &= patches.total(patches.under(residents.trusted & ~residents.rooted)) == 0
     faint &= patches.total(patches.under(residents.lively)) == 0
+    is_still = patches.total(patches.under(still)) == patches.areas
     free = patches.along_rim(outer) >= FREE_SHARE
-    return patches.paint(free & (hollow | restored | faint))
+    return patches.paint(free & (restored | (is_still & (hollow | faint))))

@@ -35,7 +35,8 @@ class History:
         cv2.max(self.image, self.fresh, self.image)
 
     def fade(self, step_s: float) -> None:
-        self.image = cast(Image, cv2.subtract(self.image, (max(255 * step_s / FADE_S, 1.0),)))
+        levels = max(255 * step_s / FADE_S, 1.0)
+        self.image = cast(Image, cv2.addWeighted(self.image, 1, self.image, 0, -levels))
 
     def relight(self, factor: Plane) -> None:
         self._reference *= factor

@@ -5,7 +5,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from appliance.motion.picture import Mask, Plane, median
+from appliance.motion.picture import Mask, Plane, noise_median
 
 COUNT = 400
 # Every seventh pixel is tried, which spreads the landmarks out.
@@ -29,7 +29,9 @@ class Landmarks:
     def mismatch(self, distance: Plane, occupied: Mask | None) -> float:
         """The usual difference at an edge, as a share of its contrast."""
         shares = distance.take(self._places) / self._contrast
-        return median(shares if occupied is None else shares[occupied.take(self._places) == 0])
+        return noise_median(
+            shares if occupied is None else shares[occupied.take(self._places) == 0]
+        )
 
     def steady(self, picture: Plane, expected: Plane) -> Plane | None:
         """The picture moved back into place, if it is out of place."""

@@ -26,7 +26,7 @@ def gain_field(picture: Plane, background: Plane, occupied: Mask | None) -> Plan
         ratio = _fill(ratio, occupied[middles] == 0)
     coded = cv2.addWeighted(ratio, STEPS, ratio, 0, 128, dtype=cv2.CV_8U)
     smooth = cv2.blur(cv2.medianBlur(coded, MEDIAN_CELLS).astype(np.float32), (3, 3))
-    return cast(Plane, cv2.resize(cv2.exp((smooth - 128) / STEPS), (width, height)))
+    return cast(Plane, cv2.resize(np.exp((smooth - 128) / STEPS), (width, height)))
 
 
 def _fill(ratio: Plane, free: Flags) -> Plane:

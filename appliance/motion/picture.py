@@ -19,6 +19,8 @@ PIXELS = 19_200
 # Both sides are a multiple of this, so that coarser grids fit exactly.
 CELL_PX = 4
 SHORTEST_SIDE_PX = 32
+# In Gaussian noise it is 2.1.
+QUARTILES_TO_MEDIAN = 2.8
 
 
 def small_size(aspect: float) -> tuple[int, int]:
@@ -46,6 +48,14 @@ def median(values: Plane, otherwise: float = 0.0) -> float:
         return otherwise
     values.partition(values.size // 2)
     return float(values[values.size // 2])
+
+
+def noise_median(sizes: Plane) -> float:
+    """The median size of noise, even if a crowd has spoilt most of the samples. Reorders them."""
+    if not sizes.size:
+        return 0.0
+    sizes.sort()
+    return min(sizes.item(sizes.size // 2), QUARTILES_TO_MEDIAN * sizes.item(sizes.size // 4))
 
 
 def above(plane: Plane, level: Plane) -> Mask:

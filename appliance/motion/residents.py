@@ -1,6 +1,7 @@
 """What the gate makes of the tracks: which to believe, which to protect, and which to forget."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -12,8 +13,9 @@ from appliance.observation import Hints, Track
 
 # What nobody asks to hold becomes background after standing this long, as a parked car does.
 PARKED_S = 60.0
-# Leaves and water never rest for this long.
+# Leaves and water never rest for this long, and are known by stirring on one spot for this long.
 RESTING_S = 0.5
+ROOTED_S = 2.5
 PROVEN_COVER = 0.3
 # A track may trail a ghost until it has left its first box, or has lived for this long.
 GHOSTLY_S = 6.0
@@ -21,89 +23,116 @@ GHOSTLY_S = 6.0
 LIVELY_S = 0.6
 
 
+@dataclass(slots=True)
+class _Standing:
+    """How far one track is believed."""
+
+    has_left_origin: bool = False
+    has_arrived: bool = False
+    is_calm: bool = False
+    is_trusted: bool = False
+    is_held: bool = False
+    is_parked: bool = False
+    is_rooted: bool = False
+
+    @property
+    def is_sure(self) -> bool:
+        return self.is_held or (self.has_arrived and not self.is_parked)
+
+
 class Residents:
+    known: Edges
+    """The boxes in which any change is part of a thing."""
+    familiar: Edges
+    """The boxes in which a blob need not prove itself again."""
+    held: Mask
+    """Where nothing is learnt."""
+    trusted: Mask
+    """Where changes do not count as clutter either."""
+    kept: Mask
+    """Where only restless pixels are learnt."""
+    solid: Mask
+    """Where something came from elsewhere, so that there can be no ghost."""
+    lively: Mask
+    """Where something has moved by itself."""
+    rooted: Mask
+    """Where something stirs on one spot of an unsteady background, as a ghost on water does."""
+    parked: Mask | None
+    """What is to become background."""
+    silhouettes: Mask
+    """The shapes of the things, with the last ones seen of those now held in the dark."""
+
     def __init__(self, clutter: Clutter, shape: tuple[int, ...]) -> None:
         self._clutter = clutter
         self._nothing: Mask = np.zeros(shape, np.uint8)
-        self._arrived: set[int] = set()
-        self._away: set[int] = set()
+        self._standings: dict[int, _Standing] = {}
         self._clear()
 
     def update(
         self, tracks: Sequence[Track], hints: Hints, proven: Edges, foreground: Mask, time_s: float
     ) -> None:
         """`proven` and `foreground` are from the frame that the tracks are from."""
+        self._standings = {t.id: self._standings.get(t.id) or _Standing() for t in tracks}
         if not tracks:
             self._clear()
             return
-        shape = self._nothing.shape
-        arrived, away, self._arrived, self._away = self._arrived, self._away, set(), set()
         known, familiar = [], []
-        held, trusted, kept, solid, lively, parked, staying, unseen = np.zeros(
-            (8, *shape), np.uint8
-        )
-        boxes = from_boxes((track.box for track in tracks), shape)
-        vouched = (shared_areas(boxes, proven) > PROVEN_COVER * areas(boxes)[:, None]).any(axis=1)
-        for track, box, has_travelled in zip(tracks, boxes.tolist(), vouched.tolist(), strict=True):
-            place, is_calm = window(box, 1), self._clutter.is_calm(box)
-            is_wanted = track.id in hints.hold
-            if has_travelled or (track.id in arrived and (is_calm or is_wanted)):
-                self._arrived.add(track.id)
-            # The model may take a bush for a person, but a bush has not walked in, and is restless.
-            is_trusted = track.id in hints.pin or (is_wanted and track.id in self._arrived)
-            is_held = is_trusted or (is_wanted and self._clutter.is_steady(box))
-            is_parked = not is_held and _is_parked(track, time_s)
-            is_sure = is_held or (track.id in self._arrived and not is_parked)
-            if track.id in away or _has_left_origin(track, time_s):
-                self._away.add(track.id)
-                solid[place] |= 255 * (is_sure or is_calm)
-            if is_sure:
+        masks = np.zeros((9, *self._nothing.shape), np.uint8)
+        self.held, self.trusted, self.kept, self.lively, self.rooted = masks[:5]
+        solid, parked, staying, unseen = masks[5:]
+        boxes = from_boxes((track.box for track in tracks), self._nothing.shape)
+        covered = shared_areas(boxes, proven).max(axis=1, initial=0)
+        vouched = (covered > PROVEN_COVER * areas(boxes)).tolist()
+        for track, box, is_vouched in zip(tracks, boxes.tolist(), vouched, strict=True):
+            standing, place = self._weigh(track, box, is_vouched, hints, time_s), window(box, 1)
+            is_away = standing.has_left_origin or time_s - track.born_s > GHOSTLY_S
+            if standing.is_sure:
                 known.append(box)
-                kept[place] = 255
-            elif is_calm and not is_parked:
+            elif standing.is_calm and not standing.is_parked:
                 familiar.append(box)
-            if is_held:
-                held[place] = 255
-                trusted[place] |= 255 * is_trusted
-                unseen[place] |= 255 * track.hidden
-            if track.id in hints.pin or _is_lively(track, time_s):
-                lively[place] = 255
-            (parked if is_parked else staying)[place] = 255
+            for mask, applies in (
+                (self.held, standing.is_held),
+                (self.trusted, standing.is_trusted),
+                (self.kept, standing.is_sure),
+                (self.lively, track.id in hints.pin or _is_lively(track, time_s)),
+                (self.rooted, standing.is_rooted and track.id not in hints.pin),
+                (solid, is_away and (standing.is_sure or standing.is_calm)),
+                (unseen, standing.is_held and track.hidden),
+                (parked if standing.is_parked else staying, True),
+            ):
+                if applies:
+                    mask[place] = 255
         self.known, self.familiar = (np.array(own).reshape(-1, 4) for own in (known, familiar))
-        self.held, self.trusted, self.kept, self.lively = held, trusted, kept, lively
         self.solid = solid | (self.solid & grow(foreground, 1))
         self.parked = parked & ~staying if cv2.hasNonZero(parked) else None
         self.silhouettes = foreground | (self.silhouettes & unseen)
 
+    def _weigh(
+        self, track: Track, box: list[float], is_vouched: bool, hints: Hints, time_s: float
+    ) -> _Standing:
+        own, is_wanted = self._standings[track.id], track.id in hints.hold
+        is_resting, stay_s = time_s - track.moved_s > RESTING_S, time_s - track.settled_s
+        own.is_calm = self._clutter.is_calm(box)
+        own.has_left_origin |= (
+            track.box.shared_area(track.origin) < min(track.origin.area, track.box.area) / 2
+        )
+        own.has_arrived = is_vouched or (own.has_arrived and (own.is_calm or is_wanted))
+        # The model may take a bush for a person, but a bush has not walked in, and is unsteady.
+        walked_in = own.has_arrived and (own.has_left_origin or stay_s < ROOTED_S)
+        own.is_trusted = track.id in hints.pin or (is_wanted and walked_in)
+        is_doubtful = not (own.is_trusted or walked_in or self._clutter.is_steady(box))
+        own.is_held = own.is_trusted or (is_wanted and not is_doubtful)
+        own.is_rooted = stay_s > ROOTED_S and not (is_resting or self._clutter.is_steady(box))
+        has_parked = is_resting and stay_s > PARKED_S
+        own.is_parked = not own.is_held and (has_parked or (own.is_rooted and is_doubtful))
+        return own
+
     def _clear(self) -> None:
-        self.known: Edges = np.empty((0, 4))
-        """The boxes in which any change is part of a thing."""
-        self.familiar: Edges = self.known
-        """The boxes in which a blob need not prove itself again."""
-        self.held: Mask = self._nothing
-        """Where nothing is learnt."""
-        self.trusted: Mask = self._nothing
-        """Where changes do not count as clutter either."""
-        self.kept: Mask = self._nothing
-        """Where only restless pixels are learnt."""
-        self.solid: Mask = self._nothing
-        """Where something came from elsewhere, so that there can be no ghost."""
-        self.lively: Mask = self._nothing
-        """Where something has moved by itself."""
-        self.parked: Mask | None = None
-        """What is to become background."""
-        self.silhouettes: Mask = self._nothing
-        """The shapes of the things, with the last ones seen of those now held in the dark."""
-
-
-def _has_left_origin(track: Track, time_s: float) -> bool:
-    left = track.box.shared_area(track.origin) < track.origin.area / 2
-    return left or time_s - track.born_s > GHOSTLY_S
+        self.known = self.familiar = np.empty((0, 4))
+        self.held = self.trusted = self.kept = self._nothing
+        self.solid = self.lively = self.rooted = self.silhouettes = self._nothing
+        self.parked = None
 
 
 def _is_lively(track: Track, time_s: float) -> bool:
     return track.moved_s - track.born_s > LIVELY_S or time_s - track.moved_s < RESTING_S
-
-
-def _is_parked(track: Track, time_s: float) -> bool:
-    return time_s - track.settled_s > PARKED_S and time_s - track.moved_s > RESTING_S

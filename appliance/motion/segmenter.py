@@ -163,9 +163,8 @@ class Segmenter:
         if cv2.hasNonZero(fading := loose & unclaimed):
             background.fade(seen, fading & self.history.still_for(FADE_AFTER_S), step_s)
         if len(self.regions):
-            suspect = still & self.foreground
-            if self._time_s - self._ghosts_s < GHOST_STEP_S:
-                suspect &= unclaimed
+            is_due = self._time_s - self._ghosts_s >= GHOST_STEP_S
+            suspect = self.foreground & (still | residents.rooted if is_due else still & unclaimed)
             if cv2.countNonZero(suspect) >= LEAST_KNOWN_PX:
                 self._ghosts_s = self._time_s
                 earlier = background.distance_from_earlier(seen)
@@ -176,7 +175,7 @@ class Segmenter:
 
 
 def _beams(blobs: Blobs, outlines: Outlines, verdict: Verdict) -> Mask:
-    """Light with so sharp a side that it has an outline. Learnt as noise, it would dull the gate."""
+    """Light so sharp that it has an outline. Learnt as noise, it would dull the gate."""
     beams = (blobs.areas >= CLOSE_PX) & ~(verdict.things | verdict.real)
     if beams.any():
         beams &= outlines.show_through(blobs) > MOST_SHOW_THROUGH

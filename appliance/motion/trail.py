@@ -26,8 +26,8 @@ RESTING_S = 0.5
 SLACK_SHARE = 0.1
 HIDDEN_SLACK_SHARE = 0.2
 MOST_SLACK_SHARE = 0.3
-# Until its speed is known.
-FIRST_SLACK_SHARE = 0.4
+# Until its speed is known, in sizes a second.
+FIRST_SLACK_RATE = 3.0
 # What comes out of a track was set down if it has under these shares of that track's length and
 # area, has not gone anywhere, and has been still for so long. A companion is larger.
 SET_DOWN_LENGTH = 0.55
@@ -79,7 +79,7 @@ class Trail:
 
     def slack_px(self, time_s: float) -> float:
         if self.seen_s == self.born_s:
-            return 1 + FIRST_SLACK_SHARE * max(self.size)
+            return 1 + min(FIRST_SLACK_RATE * (time_s - self.born_s), 1) * max(self.size)
         part = SLACK_SHARE + HIDDEN_SLACK_SHARE * (time_s - self.seen_s)
         return 1 + min(part, MOST_SLACK_SHARE) * max(self.size)
 

@@ -23,7 +23,7 @@ RUNNING_HEIGHTS = 5.0
 LEVEL_SHARE = 0.25
 LEAST_RUNNER_PX = 25
 # Area over height squared: a streak of rain is thinner.
-LEAST_RUNNER_BULK = 0.11
+LEAST_BULK = 0.1
 # It is real when it has moved for this long, over three looks or more. A large one needs less.
 PROOF_S = 0.19
 LARGE_PX = 150
@@ -79,7 +79,7 @@ class Candidate:
         left, top, right, bottom = self.edges
         height = bottom - top
         return (
-            area_px >= max(LEAST_RUNNER_PX, LEAST_RUNNER_BULK * height**2)
+            area_px >= max(LEAST_RUNNER_PX, LEAST_BULK * height**2)
             and 0.6 < area_px / self.area_px < 2.5
             and max(abs(edges[1] - top), abs(edges[3] - bottom)) < LEVEL_SHARE * height
             and abs(edges[0] + edges[2] - left - right) / 2 < RUNNING_HEIGHTS * height * step_s
@@ -192,17 +192,21 @@ class Vetting:
         entering = min(left, top, shape[1] - right, shape[0] - bottom) == 0
         if entering and candidate.area_px >= LARGE_PX and time_s - self._traffic_s < TRUST_S:
             return 0.0
-        if candidate.area_px < CLOSE_PX and not self._clutter.is_calm(candidate.edges):
+        is_streak = candidate.area_px < LEAST_BULK * (bottom - top) ** 2
+        if is_streak or (
+            candidate.area_px < CLOSE_PX and not self._clutter.is_calm(candidate.edges)
+        ):
             return RESTLESS_PROOF_S
         return PROOF_S * math.sqrt(min(LARGE_PX / candidate.area_px, 1))
 
     def _replace(self, candidates: list[Candidate], edges: Edges, time_s: float) -> None:
         """Whatever moved and vanished without proving itself was clutter. Ghosts are still."""
-        least = KNOWN_COVER * areas(self._edges)[:, None]
-        lives = (shared_areas(self._edges, edges + OUTWARD) > least).any(axis=1)
-        for index in (~lives).nonzero()[0].tolist():
+        covered = shared_areas(self._edges, edges + OUTWARD).max(axis=1, initial=0)
+        for index in (covered <= KNOWN_COVER * areas(self._edges)).nonzero()[0].tolist():
             gone = self._candidates[index]
             was_thing = gone.proven or (gone.real and self._clutter.is_calm(gone.edges))
+            # Snow falls, but what goes sideways is someone lost in a crowd.
+            was_thing |= gone.has_gone(PURPOSE_PX) and abs(gone.shift.real) > abs(gone.shift.imag)
             if gone.is_moving and not was_thing:
                 self._clutter.remember(gone.edges, gone.area_px, time_s)
         self._candidates, self._edges = candidates, edges

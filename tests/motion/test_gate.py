@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from appliance.motion.gate import next_look_s
 from evaluation.nuisances import FROM_THE_START, NUISANCES
 from evaluation.nuisances.clips import ONSET_S, RATE, Clip
+from evaluation.nuisances.walker import Walker
 from tests.support.scenery import Watch, block, room, standing, walking
 
 TELEVISION = [(0.55, 0.45), (0.95, 0.45), (0.95, 0.95), (0.55, 0.95)]
@@ -29,6 +30,14 @@ def test_gate_opens_for_a_walker_and_shuts_after():
     assert watch.tracks == ()
 
 
+def test_crowd_that_fills_the_first_frame_is_not_taken_for_noise_or_shake():
+    watch, small = Watch(hold=True), Walker(height=0.16)
+    places = [(0.03 + 0.11 * column, 0.3 + 0.22 * row) for column in range(7) for row in range(4)]
+    watch.play(5, *(walking((x, y), (x + 0.27, y), small) for x, y in places))
+    found = sum(any(track.box.iou(box) > 0.3 for track in watch.tracks) for box in watch.truth)
+    assert found >= 0.7 * len(places)
+
+
 def test_walker_who_creeps_in_is_not_learnt_as_background():
     watch = Watch(hold=True)
     watch.play(3)
@@ -38,7 +47,8 @@ def test_walker_who_creeps_in_is_not_learnt_as_background():
 
 @pytest.mark.parametrize("nuisance", NUISANCES)
 def test_nuisance_keeps_the_gate_shut_and_hides_no_walker(nuisance):
-    clip, watch = Clip(room(), nuisance, seed=1, walk_from_s=11), Watch(rate=RATE)
+    """Even if the model takes whatever is tracked for a person."""
+    clip, watch = Clip(room(), nuisance, seed=1, walk_from_s=11), Watch(rate=RATE, hold=True)
     from_s = 5 if nuisance in FROM_THE_START else ONSET_S
     opened, followed = [], 0
     for picture in clip.pictures():

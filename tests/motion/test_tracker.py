@@ -1,5 +1,6 @@
 import pytest
 
+from appliance.geometry import Box
 from evaluation.nuisances.walker import Walker
 from tests.support.scenery import Watch, block, leaning, light, standing, walking
 
@@ -174,4 +175,4 @@ def test_person_who_falls_onto_a_bag_gets_a_lying_box():
     watch.play(2, walking((0.7, 0.9), (0.38, 0.9)), bag)
     watch.play(0.6, leaning((0.38, 0.9), 0, 1), bag)
     watch.play(1, standing((0.38, 0.9), lean=1), bag)
-    assert watch.on(watch.truth[0]).id == 1
+    assert watch.on(Box.around(watch.truth), 0.7).id == 1

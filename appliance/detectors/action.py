@@ -25,8 +25,8 @@ RULES = {
     "fight": Rule(
         even=0.5, needed_s=0.2, release_s=5.0, doing="moving violently at close quarters"
     ),
-    "run": Rule(even=0.45, needed_s=0.12, release_s=1.5, doing="running"),
-    "walk": Rule(even=0.45, needed_s=0.2, release_s=2.0, doing="walking"),
+    "run": Rule(even=0.4, needed_s=0.08, release_s=1.5, doing="running"),
+    "walk": Rule(even=0.35, needed_s=0.12, release_s=2.0, doing="walking"),
 }
 TAUGHT = Rule(even=0.55, needed_s=0.2, release_s=2.0, doing="moving as in the taught clips")
 

@@ -18,6 +18,11 @@ WARM_SAMPLES = 3
 _NEWEST_SHARE = 0.6
 SUMMARY_SAMPLES = 6
 _KIND_SAMPLES = 25
+# A track is "other" until it is this surely something else, and surer while it is new.
+_SURE_KINDS = (0.45, 0.55, 0.7)
+_EARLY_DOUBT = 0.35
+# The first samples of a track show a piece of it, at the edge of the picture.
+_ARRIVING_SAMPLES = 5
 # A settled kind changes only when another leads it by this much.
 _KIND_MARGIN = 0.15
 # Someone who keeps still looks much like furniture, so such samples count for little.
@@ -39,8 +44,8 @@ class Stream:
         """How many samples' worth the kind rests on."""
         self._state: State | None = None
         self._notes: Matrix | None = None
-        self._run = 0
-        self._kind = 0
+        self._run = self._samples = 0
+        self._kind = KINDS.index("other")
         self._kinds = [0.0] * len(KINDS)
         self._actions = [0.0] * len(ACTIONS)
         self._postures = [0.0] * len(POSTURES)
@@ -82,11 +87,15 @@ class Stream:
             self.recognition = self._recognition(tick.time_s, embedding, heads)
 
     def _settle_kind(self, kinds: list[float], weight: float) -> None:
+        self._samples += 1
+        weight *= min(self._samples / _ARRIVING_SAMPLES, 1) ** 2
         self.kind_evidence = min(self.kind_evidence + weight, _KIND_SAMPLES)
         self._kinds = _blend(self._kinds, kinds, weight / self.kind_evidence)
-        margin = _KIND_MARGIN if self.kind_evidence > WARM_SAMPLES else 0.0
-        if max(self._kinds) > self._kinds[self._kind] + margin:
-            self._kind = self._kinds.index(max(self._kinds))
+        best = max(self._kinds)
+        leader = self._kinds.index(best)
+        needed = _SURE_KINDS[leader] + _EARLY_DOUBT / (1 + self.kind_evidence)
+        if best >= needed and best > self._kinds[self._kind] + _KIND_MARGIN:
+            self._kind = leader
 
     def _recognition(self, time_s: float, embedding: Embedding, heads: Heads) -> Recognition:
         actions: dict[str, float] = {}

@@ -22,13 +22,17 @@ def measure(quick: bool) -> list[Figure]:
         if not scene.path.parent.as_posix().endswith(_EVENTFUL)
         and (not quick or _is_quick(scene.path))
     ]
+    analyses = analyze(videos)
     alarms = [
         f"{event['label']} in {video.stem} at {event['offset']:.0f} s"
-        for video, analysis in analyze(videos).items()
+        for video, analysis in analyses.items()
         for event in analysis.begun("action")
     ]
     detail = "; ".join([f"{len(videos)} files", *alarms])
     figures = [Figure("falls and fights in uneventful scenes", len(alarms), None, 1, detail)]
+    tampered = [video.stem for video, one in analyses.items() for _ in one.begun("tamper")]
+    name = "tamper alarms in the same scenes"
+    figures.append(Figure(name, len(tampered), at_most=0, detail=", ".join(tampered)))
     if not quick:
         marks = Trial(change=LIKE_UPCAM).falls()
         found = marks["cam0"] + marks["cam1"]

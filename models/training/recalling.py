@@ -4,8 +4,6 @@ A fall differs from lying down in how the last two seconds went, which is furthe
 shift reaches well. Long runs would be slow to train the network on, but are cheap for the heads.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -58,7 +56,7 @@ class Recall(nn.Module):
 def long_runs(network: Network, int8: Int8, sampler: Sampler) -> tuple[Tensor, Tensor]:
     """Embeddings with their course's features, and labels."""
     recipe = network.recipe
-    sampler = sampler.with_recipe(replace(recipe, run_samples=_RUN_SAMPLES))
+    sampler = sampler.for_heads(_RUN_SAMPLES)
     rng, inputs, labels = np.random.default_rng(recipe.seed), [], []
     for _ in range(recipe.head_runs // recipe.runs_a_batch):
         batch = sampler.batch(rng)

@@ -1,9 +1,11 @@
 """Draws runs of crops from tubes, through the product's own cropping, and varies them."""
 
 import copy
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, cast
 
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 
 from appliance.frame import Image
 from appliance.inference.crops import Picture, Window, compose, cut_all, lagged
-from models.training.labels import UNKNOWN, label
+from models.training.labels import HARMLESS, UNKNOWN, label
 from models.training.recipe import Recipe
 from models.training.store import Clip
 from models.training.tubes import Tube
@@ -41,7 +43,7 @@ _FAVOURED = {
     "travel": 1.3,
     "traffic": 1.3,
 }
-_FALL = label(action="fall")[1]
+_FALL, _WALK, _RUN, _CALM = (label(action=names)[1] for names in ("fall", "walk", "run", HARMLESS))
 
 
 class Run(NamedTuple):
@@ -72,6 +74,10 @@ class Variation:
         freedom = 3 if clip.label == "vehicle" else 1
         self.pace = rng.uniform(0.85, 1.18) ** freedom
         self.is_slow_video = chance[0] < 0.12
+        self.haste = 1.0
+        """How many times faster walkers are played, to stand in for joggers."""
+        self.stalls_s = math.inf
+        """From this time on the picture stays the same."""
         self.zoom = float(np.exp(rng.normal(0, 0.16 * freedom**0.5)))
         self.shift = rng.normal(0, 0.06, 2)
         self.wobble = rng.uniform(0, 0.035)
@@ -119,26 +125,34 @@ class Variation:
 def run_of(tube: Tube, start_s: float, recipe: Recipe, variation: Variation | None = None) -> Run:
     """Past the end of the clip, its last picture is held."""
     clip, course = tube.clip, tube.course
-    pace = variation.pace if variation else 1.0
+    haste = variation.haste if variation else 1.0
+    pace = variation.pace * haste if variation else 1.0
+    last_s = min(clip.times_s[-1], variation.stalls_s if variation else math.inf)
     lags_s = (0.0, 0.2, 0.2, 0.4) if variation and variation.is_slow_video else recipe.lags_s
+    lags_s = tuple(lag_s * haste for lag_s in lags_s)
     lumas, pictures = clip.pictures(), dict[int, Picture]()
     crops, features, labels = [], [], []
     for sample in range(recipe.run_samples):
         time_s = start_s + sample * pace / recipe.sample_hz
         indices = lagged(clip.times_s, _nearest(clip.times_s, time_s), lags_s)
-        if time_s > clip.times_s[-1] + 0.05:
-            indices = [_nearest(clip.times_s, time_s - lag_s) for lag_s in lags_s]
+        if is_held := time_s > last_s + 0.05:
+            indices = [_nearest(clip.times_s, min(time_s - lag_s, last_s)) for lag_s in lags_s]
         now_s = clip.times_s[indices[0]]
         for index in indices:
             pictures.setdefault(index, Picture(lumas[index], clip.times_s[index], clip.aspect))
         window = course.window(now_s)
         features.append(course.features(now_s, window.side))
+        features[-1][:2] = np.minimum(features[-1][:2] * haste, 2)
         window = variation.window(window) if variation else window
         cuts = cut_all([pictures[index] for index in indices], window, recipe.crop_px)
         crops.append(compose(variation.cuts(cuts, indices) if variation else cuts))
         known = tube.labels[_nearest(course.times_s, now_s)]
         if not course.times_s[0] - 0.25 <= time_s <= course.times_s[-1] + 0.1:
             known = UNKNOWN
+        elif is_held and not known[1] & _FALL:
+            known = known[0], _CALM, *known[2:]
+        elif haste > 1:
+            known = known[0], _RUN if known[1] == _WALK else _CALM, *known[2:]
         labels.append(known)
     run = Run(np.stack(crops), np.stack(features), np.array(labels))
     if not recipe.motion_channels:
@@ -154,7 +168,7 @@ def stacked(runs: Sequence[Run]) -> Run:
 
 class Sampler:
     def __init__(self, tubes: Sequence[Tube], recipe: Recipe) -> None:
-        self._recipe = recipe
+        self._recipe, self._bends_time = recipe, False
         groups: dict[str, list[Tube]] = defaultdict(list)
         for tube in tubes:
             specific = f"{tube.clip.source}/{tube.clip.label}"
@@ -168,9 +182,10 @@ class Sampler:
             weights += [share * weight for weight in _weights(groups[name])]
         self._cumulative = np.cumsum(weights) / sum(weights)
 
-    def with_recipe(self, recipe: Recipe) -> "Sampler":
+    def for_heads(self, run_samples: int) -> "Sampler":
+        """Its runs are longer, and some stall or are hurried."""
         other = copy.copy(self)
-        other._recipe = recipe
+        other._recipe, other._bends_time = replace(self._recipe, run_samples=run_samples), True
         return other
 
     def batch(self, rng: np.random.Generator) -> Run:
@@ -186,6 +201,12 @@ class Sampler:
         if falling and rng.random() < 0.55:
             start_s = max(falling[0] - rng.uniform(0.15, 0.75) * length_s, earliest_s)
         variation = Variation(rng, recipe.crop_px, tube.clip)
+        if self._bends_time:
+            walks = sum(known[1] == _WALK for known in tube.labels) > len(times_s) / 3
+            if walks and tube.clip.source in ("scenes", "arid") and rng.random() < 0.4:
+                variation.haste = rng.uniform(1.6, 2.2)
+            elif not falling and rng.random() < 0.25:
+                variation.stalls_s = start_s + rng.uniform(0.3, 0.7) * length_s
         return run_of(tube, start_s, recipe, variation)
 
 

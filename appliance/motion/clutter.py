@@ -15,6 +15,8 @@ RESTLESS_ONSETS = 3.5
 ONSETS_S = 5.0
 # A place is calm when no more than this share of its pixels are restless.
 CALM_SHARE = 0.1
+# No noise is learnt under a track, so its surroundings say whether its place wavers.
+AROUND_PX = 10
 # A blob that came to nothing is remembered for so long, this far round it, up to this size.
 MEMORY_S = 8.0
 REACH_PX = 16
@@ -43,7 +45,7 @@ class Clutter:
 
     def is_steady(self, edges: Sequence[float]) -> bool:
         """Calm, and not merely because the background has learnt to put up with it."""
-        return self.is_calm(edges) and cv2.sumElems(self._wavering[window(edges)])[0] <= 0
+        return self.is_calm(edges) and cv2.sumElems(self._wavering[window(edges, AROUND_PX)])[0] <= 0
 
     def remember(self, edges: Sequence[float], area_px: float, time_s: float) -> None:
         near = self._sizes[window(edges, REACH_PX)]

@@ -1,4 +1,4 @@
-"""Tampering rendered over ten scenes that set no threshold, and footage that was left alone."""
+"""Tampering rendered over ten real scenes, and footage that was left alone."""
 
 import tempfile
 from pathlib import Path
@@ -29,7 +29,9 @@ def measure(quick: bool) -> list[Figure]:
     scenes = [SCENES / f"{name}.mp4" for name in (_SCENES[:1] if quick else _SCENES)]
     with tempfile.TemporaryDirectory() as folder:
         videos = {
-            kind: [_render(scene, kind, seed, Path(folder)) for seed, scene in enumerate(scenes)]
+            kind: [
+                _render(scene, kind, seed, Path(folder)) for seed, scene in enumerate(scenes, 10)
+            ]
             for kind in (*_WITHIN_S, *DARKENING)
         }
         results = analyze([video for some in videos.values() for video in some])

@@ -37,7 +37,7 @@ def test_scene_gives_its_events_and_a_trace_line_for_every_frame(simulated, tmp_
         assert [line["frame"] for line in lines] == [number for number, _ in enumerate(frames)]
     assert [lines[n]["motion"] for n in (5, 50, -1)] == [False, True, False]
     assert [track["kind"] for track in lines[50]["tracks"]] == ["person"]
-    assert "Fall" in report.read_text()
+    assert events[1]["reason"] in report.read_text()
 
 
 def test_truncated_file_gives_what_came_before_the_cut(simulated, tmp_path):

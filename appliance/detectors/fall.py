@@ -22,6 +22,7 @@ LOST_S = 30.0
 # In good light, neither the gate nor the network has seen anyone down for this long.
 EMPTY_S = 300.0
 DARK_SHARE = 0.6
+_PIECES_REACH = 1.2
 
 
 @dataclass
@@ -64,6 +65,8 @@ class FallDetector:
                 _weigh(fall, track, seen)
                 if _may_lie_there(fall, track, seen, observation):
                     fall.lying_s = observation.time_s
+            if any(_is_piece_of(fall, other) for other in self._falls):
+                continue
             finding, goes_on = self._judge(fall, observation.time_s)
             findings += [finding] if finding else []
             kept += [fall] if goes_on else []
@@ -135,6 +138,16 @@ class FallDetector:
 
 def _is_at(track: Track, fall: _Fall) -> bool:
     return track.box.shared_area(fall.box) > 0.3 * min(track.box.area, fall.box.area)
+
+
+def _is_piece_of(fall: _Fall, other: _Fall) -> bool:
+    """A body can break into two tracks as it lands."""
+    if fall.is_open or not other.is_open or abs(fall.suspected_s - other.suspected_s) > GIVE_UP_S:
+        return False
+    both = Box.around([fall.box, other.box])
+    return both.width <= _PIECES_REACH * (fall.box.width + other.box.width) and (
+        both.height <= _PIECES_REACH * (fall.box.height + other.box.height)
+    )
 
 
 def _brightness(observation: Observation) -> float:

@@ -37,8 +37,10 @@ def _pictures(seed: int) -> Iterator[Image]:
         else:
             routine.walk(_LASTS_S, speed)
         bodies.append(person(routine))
+    slabs = rng.integers(170, 205, (18, 32)).astype(np.uint8)
+    paving = slabs.repeat(20, axis=0).repeat(20, axis=1)
     for number in range(round(_LASTS_S * _RATE_HZ)):
-        picture = np.full((_VIEW.height_px, _VIEW.width_px), 185, np.uint8)
+        picture = paving.copy()
         paint(picture, _VIEW, bodies, number / _RATE_HZ)
         yield picture
 

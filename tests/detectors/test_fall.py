@@ -44,6 +44,13 @@ def test_a_vehicle_does_not_fall():
     assert Stage(FallDetector()).play(3, mover("fall", "down", kind="vehicle")) == []
 
 
+@pytest.mark.parametrize(("left", "count"), [(0.61, 1), (0.9, 2)])
+def test_a_body_in_two_pieces_is_one_fall_but_two_people_apart_are_two(left, count):
+    stage, box = Stage(FallDetector()), Box(left, 0.5, 0.1, 0.1)
+    events = stage.play(0.6, FALLING, mover("fall", "down", key=2, box=box))
+    assert len(events + stage.play(5, LYING, mover("other", "down", key=2, box=box))) == count
+
+
 def test_only_standing_up_resolves_it(down):
     assert down.play(20, mover("other", "low")) + down.play(0.6, WALKING) == []
     assert down.play(1, FALLING) + down.play(5, LYING) == []

@@ -9,7 +9,7 @@ from appliance.inference.examples import Lesson
 from appliance.inference.heads import Matrix, TaughtHead
 
 OTHER = "other"
-_DECAY = 0.02
+_DECAY = 0.005
 _STEPS = 200
 _MOMENTUM = 0.9
 # Rows of one clip are much alike, so a long clip is thinned to this many.

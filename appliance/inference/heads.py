@@ -38,8 +38,13 @@ class TaughtHead:
     bias: Matrix
 
     def read(self, summary: Embedding) -> dict[str, float]:
-        logits = summary @ self.weights + self.bias
-        return dict(zip(self.labels, softmax(logits.tolist()), strict=False))
+        """Each label against its best rival, so that one threshold suits any number of labels."""
+        logits = (summary @ self.weights + self.bias).tolist()
+        second, first = sorted(logits)[-2:]
+        return {
+            label: softmax((logit, second if logit == first else first))[0]
+            for label, logit in zip(self.labels, logits, strict=False)
+        }
 
 
 class Reading(NamedTuple):

@@ -28,7 +28,7 @@ RULES = {
     "run": Rule(even=0.4, needed_s=0.08, release_s=1.5, doing="running"),
     "walk": Rule(even=0.35, needed_s=0.12, release_s=2.0, doing="walking"),
 }
-TAUGHT = Rule(even=0.55, needed_s=0.1, release_s=2.0, doing="moving as in the taught clips")
+TAUGHT = Rule(even=0.5, needed_s=0.1, release_s=2.0, doing="moving as in the taught clips")
 
 # A sample speaks for one step of the grid, or for a few if it ends a burst.
 _MOST_SAMPLE_S = 0.4

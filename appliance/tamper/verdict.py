@@ -67,7 +67,7 @@ def _why_faded(usual: Look, now: Look, faded: Values) -> Verdict | None:
     brightness = float(now.layout.mean() / (usual.layout.mean() + 1e-3))
     # Patches outlast the shaking that edges do not, and a smooth cover has none.
     patches = ((look.layout - cv2.blur(look.layout, (3, 3)))[faded] for look in (usual, now))
-    is_visible = now.agreement(usual)[faded].mean() > _STILL_VISIBLE or correlation(*patches) > 0.5
+    is_visible = now.agreement(usual)[faded].mean() > _STILL_VISIBLE or correlation(*patches) > 0.35
     is_laid_out = correlation(usual.layout[faded], now.layout[faded]) > 0.7
     if (is_visible or is_laid_out) and contrast > 0.3 and brightness > 0.6:
         left = math.sqrt(np.median(now.detail[faded] / usual.detail[faded]))

@@ -14,6 +14,8 @@ LEAST_MATCH = 0.04
 # When a mover parts from something still, such as its bag or its ghost, the mover keeps the track.
 STILL_REGION_MATCH = 0.4
 STILL_S = 0.5
+# Nor does a mover that vanishes become something still that is under this share of its size.
+LEAVINGS_SHARE = 0.25
 # A track that found no region of its own is in another's if that covers this much of it.
 SHARING_COVER = 0.4
 # A spare region is a piece of a track if this much of it is in the track's box, or it is in line
@@ -53,9 +55,10 @@ def associate(trails: Sequence[Trail], claims: list[Claim], time_s: float) -> li
         shared = shared_areas(reach, regions)
         match = shared / (areas(reach)[:, None] + region_areas - shared)
         moving = np.array([time_s - trail.moved_s < STILL_S for trail in trails])
-        match[moving[:, None] & np.array([c.still_s > STILL_S for c in claims])] *= (
-            STILL_REGION_MATCH
-        )
+        parted = moving[:, None] & np.array([claim.still_s > STILL_S for claim in claims])
+        if parted.any():
+            match[parted] *= STILL_REGION_MATCH
+            match[parted & (region_areas < LEAVINGS_SHARE * areas(expected)[:, None])] = 0
         homes = _house(match, shared_areas(expected, regions) / areas(expected)[:, None], claims)
         inside = shared / region_areas
     for trail, home in zip(trails, homes, strict=True):

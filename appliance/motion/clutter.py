@@ -45,7 +45,9 @@ class Clutter:
 
     def is_steady(self, edges: Sequence[float]) -> bool:
         """Calm, and not merely because the background has learnt to put up with it."""
-        return self.is_calm(edges) and cv2.sumElems(self._wavering[window(edges, AROUND_PX)])[0] <= 0
+        return (
+            self.is_calm(edges) and cv2.sumElems(self._wavering[window(edges, AROUND_PX)])[0] <= 0
+        )
 
     def remember(self, edges: Sequence[float], area_px: float, time_s: float) -> None:
         near = self._sizes[window(edges, REACH_PX)]

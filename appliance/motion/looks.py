@@ -35,6 +35,7 @@ CLOSE_PX = 600
 BOLD_RIM = 0.3
 BOLD_STRENGTH = 2.5
 BOLD_ONE_SIDED = 0.9
+VIVID_OUTLINE = 0.6
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,6 +48,8 @@ class Signs:
     """It looks like a thing and moves like one."""
     plain: Flags
     """And the background's own wavering could not have done that."""
+    vivid: Flags
+    """And it is strong and outlined all round, as clutter seldom is for long."""
 
 
 def read_signs(blobs: Blobs, seen: Comparison, outlines: Outlines, fresh: Mask) -> Signs:
@@ -55,7 +58,7 @@ def read_signs(blobs: Blobs, seen: Comparison, outlines: Outlines, fresh: Mask) 
     strength = blobs.total(blobs.sample(seen.distance) / blobs.sample(seen.tolerance)) / blobs.areas
     things = (strength >= LEAST_STRENGTH) & _are_well_formed(blobs, outlines)
     if not things.any():
-        return Signs(moving, things, things, things)
+        return Signs(moving, things, things, things, things)
     one_sided = _one_sidedness(blobs, seen)
     things &= (outlines.show_through(blobs) <= MOST_SHOW_THROUGH) & (one_sided >= LEAST_ONE_SIDED)
 
@@ -64,7 +67,8 @@ def read_signs(blobs: Blobs, seen: Comparison, outlines: Outlines, fresh: Mask) 
     movers &= outlined >= np.where(blobs.areas < CLOSE_PX, LEAST_OUTLINE, LEAST_OUTLINE / 2)
     steady = blobs.total(blobs.sample(seen.wavering)) < 0
     bold = (moving_rim >= BOLD_RIM) & ((strength >= BOLD_STRENGTH) | (one_sided >= BOLD_ONE_SIDED))
-    return Signs(moving, things, movers, movers & (steady | bold))
+    vivid = movers & bold & (strength >= BOLD_STRENGTH) & (outlined >= VIVID_OUTLINE)
+    return Signs(moving, things, movers, movers & (steady | bold), vivid)
 
 
 def _are_well_formed(blobs: Blobs, outlines: Outlines) -> Flags:

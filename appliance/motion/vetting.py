@@ -39,6 +39,9 @@ OVER_CLUTTER = 2.0
 TRAVEL_PX = 10.0
 TRAVEL_S = 0.5
 STRAIGHT = 0.8
+# In a slow crowd each hides among the others, so a vivid blob need only keep going sideways.
+STROLL_PX = 2.0
+STROLL_S = 0.38
 # The path is remembered for about this long, and a mover covers at least this much of it.
 COURSE_S = 1.5
 PURPOSE_PX = 3.0
@@ -85,6 +88,11 @@ class Candidate:
             and abs(edges[0] + edges[2] - left - right) / 2 < RUNNING_HEIGHTS * height * step_s
         )
 
+    @property
+    def is_strolling(self) -> bool:
+        is_level = abs(self.shift.real) > abs(self.shift.imag)
+        return self.moving_s >= STROLL_S and is_level and self.has_gone(STROLL_PX)
+
     def has_gone(self, distance_px: float) -> bool:
         return abs(self.shift) >= max(distance_px, STRAIGHT * self.path_px)
 
@@ -128,6 +136,8 @@ class Vetting:
             or familiar[index]
             or not self._ignored.covers(to_box(edges[index].tolist(), shape))
         ]
+        # What a track leaves behind, as a bag, has arrived with it.
+        familiar |= blobs.total(blobs.under(residents.solid)) > blobs.areas / 2
         candidates = self._continue(edges[chosen], blobs.areas[chosen].tolist(), step_s)
         for index, candidate in zip(chosen, candidates, strict=True):
             mover, candidate.is_moving = bool(signs.movers[index]), bool(signs.moving[index])
@@ -137,7 +147,9 @@ class Vetting:
                 candidate.moving_s = min(max(moving_s, 0), 2 * TRAVEL_S)
             self._note_travel(candidate, time_s)
             usual_px = self._clutter.usual_area_px(candidate.edges, time_s)
-            stands_out = candidate.area_px > OVER_CLUTTER * usual_px
+            strolls = signs.vivid[index] and candidate.is_strolling
+            stands_out = strolls or candidate.area_px > OVER_CLUTTER * usual_px
+            candidate.proven |= bool(strolls)
             lasted = (
                 not candidate.real
                 and signs.plain[index]
@@ -146,7 +158,11 @@ class Vetting:
             candidate.unlike_s = 0.0 if signs.things[index] else candidate.unlike_s + step_s
             stays = (candidate.real or familiar[index]) and candidate.unlike_s < UNLIKE_S
             candidate.real = bool(
-                real[index] or candidate.proven or (stands_out and (stays or lasted))
+                real[index]
+                or candidate.proven
+                or (stands_out and (stays or lasted))
+                # Clutter moves, so a bag that lies still need not be larger than it.
+                or (stays and not mover and self._clutter.is_steady(candidate.edges))
             )
             real[index], proven[index] = candidate.real, candidate.proven
             candidate.is_plain_mover = bool(signs.plain[index])

@@ -23,7 +23,7 @@ class Rule:
 RULES = {
     # Fights come in flurries, with pauses that must not split one into many.
     "fight": Rule(
-        even=0.5, needed_s=0.2, release_s=5.0, doing="moving violently at close quarters"
+        even=0.7, needed_s=0.125, release_s=5.0, doing="moving violently at close quarters"
     ),
     "run": Rule(even=0.4, needed_s=0.08, release_s=1.5, doing="running"),
     "walk": Rule(even=0.35, needed_s=0.12, release_s=2.0, doing="walking"),
@@ -37,8 +37,12 @@ _FIRST_SAMPLE_S = 0.2
 _LAG_S = 0.4
 # In a crowd, tracks are sampled in turns; the last answer stands meanwhile.
 _STALE_S = 4.0
-# Arms and legs in a tangle are not always taken for a person.
-_FIGHT_KINDS = ("person", "other")
+# People who walk close together look like a tangle of limbs, but they get somewhere. In their own
+# heights a second; walking is about 0.75.
+FIGHT_MOST_SPEED = 0.35
+_DRIFT_SHARE = 0.25
+# Of the picture's height. Anyone smaller is a few dozen pixels, too few to show a blow.
+FIGHT_LEAST_HEIGHT = 0.2
 
 
 @dataclass
@@ -61,6 +65,7 @@ class ActionDetector:
         self._wanted = set(actions) & set(RULES)
         self._beliefs: dict[int, dict[str, _Belief]] = {}
         self._sampled_s: dict[int, float] = {}
+        self._drifts: dict[int, complex] = {}
         self._fights: list[_Fight] = []
         self._fights_begun = 0
 
@@ -70,13 +75,14 @@ class ActionDetector:
         now_s = observation.time_s
         self._beliefs = {key: self._beliefs.get(key, {}) for key in observation.recognitions}
         self._sampled_s = {k: s for k, s in self._sampled_s.items() if k in self._beliefs}
+        self._drifts = {k: d for k, d in self._drifts.items() if k in self._beliefs}
         findings = []
         for track in observation.tracks:
             seen = observation.recognitions.get(track.id)
             if seen is None:
                 continue
             if seen.time_s != self._sampled_s.get(track.id):
-                self._weigh(track, seen)
+                self._weigh(track, seen, self._may_fight(track, observation.frame.aspect))
             if now_s - min(seen.time_s, track.moved_s) < _STALE_S and not track.hidden:
                 findings += [
                     self._finding(label, belief, track, seen, now_s)
@@ -85,7 +91,14 @@ class ActionDetector:
                 ]
         return Report(findings)
 
-    def _weigh(self, track: Track, seen: Recognition) -> None:
+    def _may_fight(self, track: Track, aspect: float) -> bool:
+        velocity = complex(track.velocity[0] * aspect, track.velocity[1])
+        drift = self._drifts.get(track.id, velocity)
+        drift = self._drifts[track.id] = drift + _DRIFT_SHARE * (velocity - drift)
+        height = track.box.height
+        return height >= FIGHT_LEAST_HEIGHT and abs(drift) <= FIGHT_MOST_SPEED * height
+
+    def _weigh(self, track: Track, seen: Recognition, may_fight: bool) -> None:
         waited_s = seen.time_s - self._sampled_s.get(track.id, seen.time_s - _FIRST_SAMPLE_S)
         self._sampled_s[track.id] = seen.time_s
         beliefs = self._beliefs[track.id]
@@ -95,7 +108,7 @@ class ActionDetector:
             if label in ACTIONS and label not in self._wanted:
                 continue
             rule = RULES.get(label, TAUGHT)
-            lead = (probability if _can_do(seen, label) else 0.0) - rule.even
+            lead = (probability if _can_do(seen, label, may_fight) else 0.0) - rule.even
             if lead <= 0 and label not in beliefs:
                 continue
             belief = beliefs.setdefault(label, _Belief(max(seen.time_s - _LAG_S, track.born_s)))
@@ -137,7 +150,5 @@ class ActionDetector:
         return self._fights_begun
 
 
-def _can_do(seen: Recognition, label: str) -> bool:
-    if label == "fight":
-        return seen.kind in _FIGHT_KINDS
-    return seen.kind == "person" or label not in RULES
+def _can_do(seen: Recognition, label: str, may_fight: bool) -> bool:
+    return label not in RULES or (seen.kind == "person" and (may_fight or label != "fight"))

@@ -31,10 +31,15 @@ def test_flurries_with_pauses_are_one_fight_traced_to_its_start(stage):
 
 
 def test_those_who_fight_together_are_one_event_and_another_fight_is_its_own(stage):
-    near, far = Box(0.1, 0.1, 0.05, 0.1), Box(0.85, 0.8, 0.05, 0.1)
-    pair = mover("fight", box=near), mover("fight", key=2, box=Box(0.14, 0.1, 0.05, 0.1))
+    near, far = Box(0.1, 0.1, 0.05, 0.25), Box(0.85, 0.7, 0.05, 0.25)
+    pair = mover("fight", box=near), mover("fight", key=2, box=Box(0.14, 0.1, 0.05, 0.25))
     assert len(stage.play(3, *pair)) == 1
     assert len(stage.play(3, *pair, mover("fight", key=3, box=far))) == 1
+
+
+def test_a_group_that_walks_on_and_a_distant_one_are_no_fight(stage):
+    distant = mover("fight", key=2, box=Box(0.1, 0.1, 0.05, 0.1))
+    assert stage.play(10, mover("fight", velocity=(0.12, 0)), distant) == []
 
 
 def test_each_runner_is_an_event(stage):

@@ -20,9 +20,10 @@ def _spread(names, chosen, probability):
 def mover(action, posture="upright", sure=0.95, *, key=1, box=MIDDLE, kind="person", **track):
     def at(time_s):
         actions, postures = _spread(ACTIONS, action, sure), _spread(POSTURES, posture, 0.95)
-        known = {"born_s": 0.0, "moved_s": time_s, "settled_s": time_s, "origin": box} | track
+        known = {"born_s": 0.0, "moved_s": time_s, "settled_s": time_s, "origin": box}
+        known |= {"velocity": (0, 0)} | track
         seen = Recognition(time_s, kind, 0.9, actions, np.zeros(1, np.float32), postures)
-        return Track(key, box, (0, 0), **known), seen
+        return Track(key, box, **known), seen
 
     return at
 

@@ -53,15 +53,13 @@ SPEED = Cue("speed", 0.4, 1.0, least=0.8, tail=0.05, ceiling=4.0, share=0.15, st
 DIRECTION = Cue("direction", 1.0, 2.0, least=3.0, tail=0.25, ceiling=16.0, share=0.1)
 PLACE = Cue("place", 1.5, 5.0, least=3.5, tail=0.25, ceiling=16.0, share=0.15)
 HOUR = Cue("hour", 2.0, 60.0, least=3.0, tail=0.25, ceiling=16.0, share=0.1)
-APPEARANCE = Cue(
-    "appearance", 0.4, 5.0, least=0.4, tail=0.04, ceiling=2.0, share=0.1, steepness=0.8
-)
+APPEARANCE = Cue("appearance", 0.4, 3.0, least=0.4, tail=0.04, ceiling=2.0, share=0.1)
 # In a room, ordinary life is full of brief dashes and of steps into odd corners, which lift
 # those thresholds. Keeping it up for seconds is rare, and so has a threshold of its own.
 LASTING_SPEED = replace(SPEED, lasting_s=4.0, least=0.45, tail=0.03, share=0.15)
 LASTING_PLACE = replace(PLACE, lasting_s=10.0, least=3.0, share=0.15)
 # One person may hurry. When a crowd scatters, nobody need be much faster than that, but all are.
-CROWD_SPEED = replace(SPEED, cells=16, least=0.38, tail=0.03, ceiling=2.0, share=0.1)
+CROWD_SPEED = replace(SPEED, cells=16, least=0.38, tail=0.03, ceiling=2.0, share=0.1, steepness=0.8)
 
 MOVEMENT_CUES = (SPEED, LASTING_SPEED, CROWD_SPEED, DIRECTION, PLACE, LASTING_PLACE, HOUR)
 """In the order of their stored peaks."""

@@ -12,8 +12,10 @@ LARGEST_RISE = 0.4
 FALL_SHARE = 0.35
 # A mean this small is as good as none.
 AT_REST = 0.01
-# A track's look is judged again at least this often, or it no longer counts.
+# A track's look is judged again at least this often, or its mean starts afresh.
 LOOK_LASTS_S = 1.0
+# It counts for only this long after it was seen, since the track may have left.
+LOOK_COUNTS_S = 0.3
 
 
 class Gauge:
@@ -58,7 +60,8 @@ class TrackGauge(Gauge):
                     time_s,
                 )
         self._means = means
-        self.value = max((mean for mean, _ in means.values()), default=0.0)
+        fresh = (mean for mean, seen_s in means.values() if time_s - seen_s <= LOOK_COUNTS_S)
+        self.value = max(fresh, default=0.0)
 
 
 def _towards(mean: float, value: float, time_constants: float) -> float:

@@ -5,6 +5,9 @@ from appliance.anomaly.likeness import Pardons
 from appliance.anomaly.memory import Knowledge
 from appliance.anomaly.usual import Usual, hour_surprises
 
+# Against fewer looks than this, every newcomer is unlike the rest.
+LEAST_SIGHTINGS = 100
+
 
 class Standards:
     def __init__(self, known: Knowledge, alarms_a_day: float, earlier: "Standards | None") -> None:
@@ -26,3 +29,5 @@ class Standards:
                 self.scales[cue] = Scale.of(cue, peaks, experience, alarms_a_day)
             if experience.progress == known.habits.experience.progress == 1:
                 self.ready.update(cues)
+        if known.gallery.weights.sum() < LEAST_SIGHTINGS:
+            self.ready.discard(APPEARANCE)

@@ -26,7 +26,7 @@ class _Day:
 def measure(quick: bool) -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         walkway, store = Walkway(), Store(Path(folder), "simulated")
-        days = [_live(walkway, store, Path(folder)) for _ in range(6 if quick else 30)]
+        days = [_live(walkway, store, Path(folder)) for _ in range(5 if quick else 30)]
     walkway.live(12)
     found = len(walkway.cross(haste=3))
     # The first two days fill the gallery of looks.

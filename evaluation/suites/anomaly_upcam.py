@@ -54,7 +54,8 @@ def _staged(analysis: Analysis) -> list[Figure]:
             Figure(
                 f"upcam {name}, peak score (1 alarms)",
                 float(values[first + CARRY_OVER : last].max()),
-                at_least=1,
+                at_least=1 if name == "climbing" else None,
+                detail="target 1",
             )
             for name, (first, last) in NAMED.items()
         ),

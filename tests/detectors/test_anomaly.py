@@ -182,6 +182,15 @@ def test_crowd_that_scatters_alarms_at_a_speed_that_one_person_may_reach():
     assert event.box.width > 0.5
 
 
+def test_appearance_is_not_judged_against_a_handful_of_looks():
+    walkway = Walkway(time_s=8 * 3600)
+    for _ in range(10):
+        walkway.cross()
+    walkway.wait(7 * DAY_S)
+    assert walkway.detector.progress == 1
+    assert "appearance" not in labels(walkway.cross(look=STRANGE))
+
+
 def test_minutes_of_footage_allow_a_step_off_the_path_but_not_a_far_corner():
     places = np.mgrid[0.02:0.98:16j, 0.7:0.8:2j].reshape(2, -1).T.astype(np.float32)
     path = taught_by(lambda: (places, np.full_like(places, (0.2, 0))))

@@ -19,8 +19,11 @@ _NEWEST_SHARE = 0.6
 SUMMARY_SAMPLES = 6
 _KIND_SAMPLES = 25
 # A track is "other" until it is this surely something else, and surer while it is new.
-_SURE_KINDS = (0.45, 0.55, 0.7)
-_EARLY_DOUBT = 0.35
+_SURE_KINDS = (0.45, 0.4, 0.7)
+_EARLY_DOUBT = 0.6
+_UNSURE = KINDS.index("other")
+# Below this a kind is withdrawn, even if no other is sure.
+_LEAST_KIND = 0.3
 # The first samples of a track show a piece of it, at the edge of the picture.
 _ARRIVING_SAMPLES = 5
 # A settled kind changes only when another leads it by this much.
@@ -45,7 +48,7 @@ class Stream:
         self._state: State | None = None
         self._notes: Matrix | None = None
         self._run = self._samples = 0
-        self._kind = KINDS.index("other")
+        self._kind = _UNSURE
         self._kinds = [0.0] * len(KINDS)
         self._actions = [0.0] * len(ACTIONS)
         self._postures = [0.0] * len(POSTURES)
@@ -96,6 +99,8 @@ class Stream:
         needed = _SURE_KINDS[leader] + _EARLY_DOUBT / (1 + self.kind_evidence)
         if best >= needed and best > self._kinds[self._kind] + _KIND_MARGIN:
             self._kind = leader
+        elif self._kinds[self._kind] < _LEAST_KIND:
+            self._kind = _UNSURE
 
     def _recognition(self, time_s: float, embedding: Embedding, heads: Heads) -> Recognition:
         actions: dict[str, float] = {}

@@ -92,6 +92,13 @@ def test_still_tracks_and_vehicles_are_rechecked_slowly():
     assert spent(scheduler(kind=1), 60, lambda s: [mover(1, s)]) < 60 * SAMPLE_HZ / 2
 
 
+def test_a_kind_is_withdrawn_even_when_no_other_is_sure():
+    *_, (_, first) = play(planner := scheduler(), 1, lambda s: [mover(1, s)])
+    planner.heads.answer[-1, :3] = np.log([0.2, 0.3, 0.5])
+    *_, (_, last) = play(planner, 20, lambda s: [mover(1, s)], start_s=1)
+    assert (first[1].kind, last[1].kind) == ("person", "other")
+
+
 def test_a_crowd_is_seen_in_turns_within_the_budget():
     planner, turns = scheduler(), Counter()
     for time_s, seen in play(planner, 30, lambda s: [mover(key, s) for key in range(50)]):

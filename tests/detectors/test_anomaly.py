@@ -175,8 +175,8 @@ def test_crowd_that_scatters_alarms_at_a_speed_that_one_person_may_reach():
         return places.astype(np.float32), velocities.astype(np.float32)
 
     square = taught_by(crowd)
-    assert not any([square.show(STEP_S, *crowd(hurrying=1)) for _ in range(8)])
-    assert not any([square.show(STEP_S, *crowd()) for _ in range(50)])
+    assert not any(square.show(STEP_S, *crowd(hurrying=1)) for _ in range(8))
+    assert not any(square.show(STEP_S, *crowd()) for _ in range(50))
     (event,) = [each for _ in range(8) for each in square.show(STEP_S, *crowd(hurrying=30))]
     assert event.reason.startswith("several things are moving")
     assert event.box.width > 0.5

@@ -33,7 +33,7 @@ def measure(quick: bool) -> list[Figure]:
         Figure(
             "unseen scenes, false alarms",
             len(false),
-            at_most=3 if quick else 9,
+            at_most=2 if quick else 8,
             detail=", ".join(false),
         ),
         Figure(

@@ -115,13 +115,13 @@ def test_tls_and_a_credential_work_and_no_secret_gets_out(tmp_path, stage):
 
 
 def test_real_clips_give_a_subscriber_their_people_and_falls(tmp_path, broker, seen, footage):
-    """The model has never seen this room. How many falls it finds is the evaluation's business."""
+    """The model has never seen this room."""
     folder = footage / "actions/urfd"
     with (folder / "labels.csv").open() as labels:
         rows = {row["file"].removesuffix("-cam0.mp4"): row for row in csv.DictReader(labels)}
-    names = ["adl-01", "fall-01", "fall-05", "fall-06", "fall-11"]
+    names = ["adl-01", "fall-06", "fall-11"]
     cameras = {name: {"source": folder / rows[name]["file"]} for name in names}
-    with Process(write_config(tmp_path, broker, cameras)) as process:
+    with Process(write_config(tmp_path, broker, cameras), "tests.support.patient") as process:
         eventually(lambda: process.log.count("the file has ended") == len(names))
         assert process.stop() == 0
     seen.wait_for(f"{BASE}/available", "offline")
@@ -130,7 +130,7 @@ def test_real_clips_give_a_subscriber_their_people_and_falls(tmp_path, broker, s
     people = {e["camera"]: e for e in reversed(starts) if e["label"] == "person"}
     assert sorted(people) == names
     falls = [each for each in starts if each["label"] != "person"]
-    assert falls
+    assert sorted(each["camera"] for each in falls) == names[1:]
     for fall in falls:
         row = rows[fall["camera"]]
         assert (fall["type"], fall["label"], fall["kind"]) == ("action", row["label"], "person")

@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable
+from itertools import count
 from statistics import median
 
 import numpy as np
 
 from appliance.accelerators.cpu import Cpu, runtime
+from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.inference.crops import Picture
 from appliance.inference.heads import Heads
-from appliance.inference.ring import Tick
+from appliance.inference.ring import Ring
 from appliance.inference.stream import Stream
 from benchmarks.reference_model import plain_mobilenet_v2
 from evaluation.figure import Figure
@@ -18,28 +19,28 @@ from evaluation.figure import Figure
 _PASSES = 50
 
 
-def _cpu_ms(work: Callable[[int], object]) -> float:
+def _cpu_ms(work: Callable[[], object]) -> float:
     began_s = time.process_time()
-    for number in range(_PASSES):
-        work(number)
+    for _ in range(_PASSES):
+        work()
     return 1000 * (time.process_time() - began_s) / _PASSES
 
 
 def measure(quick: bool) -> list[Figure]:
     plain = runtime().Interpreter(model_content=plain_mobilenet_v2(224), num_threads=1)
     plain.allocate_tensors()
-    cpu, heads, stream = Cpu(), Heads.shipped(), Stream()
+    cpu, heads, stream, ring, steps = Cpu(), Heads.shipped(), Stream(), Ring(), count(1)
     stream.course.add(0, Box(0.4, 0.2, 0.15, 0.6), 16 / 9)
     lumas = np.random.default_rng(0).integers(256, size=(4, 360, 640), dtype=np.uint8)
 
-    def sample(number: int) -> None:
-        # New pictures each time, so that their halved copies are paid for too.
-        tick = Tick(number, [Picture(luma, number / 5, 16 / 9) for luma in lumas])
-        stream.sample(tick, cpu, heads, moving=True)
+    def sample() -> None:
+        # Two new frames for each sample, as a busy gate gives. One track pays for halving them.
+        for step in (next(steps), next(steps)):
+            luma = lumas[step % len(lumas)]
+            ring.add(Frame(luma, step / 10, luma.copy))
+        stream.sample(ring.ticks[-1], cpu, heads, moving=True)
 
-    rounds = [
-        (_cpu_ms(sample), _cpu_ms(lambda _: plain.invoke())) for _ in range(3 if quick else 15)
-    ]
+    rounds = [(_cpu_ms(sample), _cpu_ms(plain.invoke)) for _ in range(3 if quick else 15)]
     own_ms, plain_ms = map(median, zip(*rounds, strict=True))
     name = "one track's sample, over a plain int8 MobileNetV2 pass at 224 px"
     detail = f"{own_ms:.2f} ms for crop, pass and heads, against {plain_ms:.2f} ms"

@@ -10,7 +10,7 @@ def measure(quick: bool) -> list[Figure]:
         marks = Trial(every=7, change=DARK_AND_NOISY).falls()
         right = [mark for group in marks.values() for mark in group]
         return [
-            Figure("URFD clips right, dark and noisy, %", percent(right), 0, None, count(right))
+            Figure("URFD clips right, dark and noisy, %", percent(right), 60, None, count(right))
         ]
     clean = Trial().balanced()
     return [

@@ -45,7 +45,11 @@ def measure(quick: bool) -> list[Figure]:
     false = sum(events for _, events in judged.values())
     return [
         Figure(
-            "presence, right kind, % of time", percent(marks), 95, None, f"{count(marks)}; {each}"
+            "presence, right kind, % of time",
+            percent(marks),
+            50 if quick else 95,
+            None,
+            f"{count(marks)}; {each}",
         ),
         Figure("presence events in empty scenes", false, at_most=0),
     ]

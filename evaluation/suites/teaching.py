@@ -41,7 +41,7 @@ def measure(quick: bool) -> list[Figure]:
     takes = splits.manifest()["actions"]["ut_interaction"]["test"]
     halves = [takes[:5]] if quick else [takes[:5], takes[5:]]
     figures = []
-    for labels, floor in [(_GESTURES, 0)] if quick else [(_GESTURES, 0), (_ALL, 0)]:
+    for labels, floor in [(_GESTURES, 65)] if quick else [(_GESTURES, 85), (_ALL, 85)]:
         trials = [_trial(labels, half) for half in halves]
         marks = [mark for own, _ in trials for mark in own]
         detail = f"{count(marks)}; teaching took {max(took_s for _, took_s in trials):.0f} s"

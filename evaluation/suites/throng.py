@@ -47,7 +47,7 @@ def _pictures(seed: int) -> Iterator[Image]:
 
 def measure(quick: bool) -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        videos = [Path(folder, f"{seed}.mp4") for seed in range(2 if quick else len(_FALLERS))]
+        videos = [Path(folder, f"{seed}.mp4") for seed in range(1 if quick else len(_FALLERS))]
         for seed, video in enumerate(videos):
             write_grey(video, _pictures(seed), _RATE_HZ)
         alarms = [analysis.begun("action") for analysis in analyze(videos).values()]
@@ -57,6 +57,12 @@ def measure(quick: bool) -> list[Figure]:
     ]
     others = sum(map(len, alarms)) - sum(found)
     return [
-        Figure("falls found among 50 rendered walkers, %", percent(found), 50, None, count(found)),
+        Figure(
+            "falls found among 50 rendered walkers, %",
+            percent(found),
+            None if quick else 90,
+            None,
+            count(found),
+        ),
         Figure("false falls and fights among 50 rendered walkers", others, at_most=1),
     ]

@@ -8,19 +8,21 @@ import json
 import os
 import sys
 from collections import deque
+from typing import Any
 
-from paho.mqtt.client import CallbackAPIVersion, Client
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
 
-seen = deque(maxlen=10_000)
+seen: deque[tuple[str, str]] = deque(maxlen=10_000)
 
 
-def on_event(event):
+def on_event(event: dict[str, Any]) -> None:
     if event["phase"] == "start" and event["label"] in ("fall", "fight"):
         print(f"{event['label']} at {event['device']}/{event['camera']}: {event['reason']}")
         sys.stdout.flush()
 
 
-def on_message(_client, _userdata, message):
+def on_message(_client: Client, _userdata: Any, message: MQTTMessage) -> None:
     try:
         event = json.loads(message.payload)
         # Delivery is at least once, so a message can come twice.
@@ -31,7 +33,7 @@ def on_message(_client, _userdata, message):
         print(f"skipped a malformed message on {message.topic!r}", file=sys.stderr)
 
 
-def on_connect(client, _userdata, _flags, reason, _properties):
+def on_connect(client: Client, _userdata: Any, _flags: Any, reason: Any, _properties: Any) -> None:
     if reason.is_failure:
         sys.exit(f"the broker refused: {reason}")
     client.subscribe("appliance/+/events", qos=1)

@@ -47,10 +47,10 @@ class _Loader(yaml.BaseLoader):
         super().__init__(content)
 
     def check_plain(self) -> bool:
-        return self.buffer[self.pointer] in "@%`" or super().check_plain()  # type: ignore[no-untyped-call]
+        return self.buffer[self.pointer] in "@%`" or super().check_plain()
 
     def scan_to_next_token(self) -> None:
-        super().scan_to_next_token()  # type: ignore[no-untyped-call]
+        super().scan_to_next_token()
         while self.buffer[self.pointer] == "\t":
             before = self.buffer[self.buffer.rfind("\n", 0, self.pointer) + 1 : self.pointer]
             self.forward()
@@ -58,7 +58,7 @@ class _Loader(yaml.BaseLoader):
                 self.forward()
             if not (before.strip() or self.flow_level or self.buffer[self.pointer] in "#\r\n\0"):
                 self.tab_lines.append(self.line + 1)
-            super().scan_to_next_token()  # type: ignore[no-untyped-call]
+            super().scan_to_next_token()
 
 
 class Document:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from appliance.config import CameraSettings
+from appliance.config.camera import CameraSettings, ZoneSettings
 from appliance.detectors.action import ActionDetector
 from appliance.detectors.crossing import CrossingDetector
 from appliance.detectors.crowd import CrowdDetector
@@ -31,15 +31,19 @@ def detectors_for(settings: CameraSettings, visits: Visits) -> Iterator[Detector
     if settings.zones:
         yield visits
     for name, zone in settings.zones.items():
-        if zone.intrusion:
-            yield IntrusionDetector(visits, name)
-        if zone.loitering:
-            yield LoiteringDetector(visits, name, zone.loitering)
-        if zone.inactivity:
-            yield InactivityDetector(visits, name, zone.inactivity)
-        if zone.left_object:
-            yield LeftObjectDetector(visits, name, zone.left_object)
-        if zone.crowd:
-            yield CrowdDetector(visits, name, zone.crowd)
+        yield from _zone_rules(visits, name, zone)
     for name, line in settings.lines.items():
         yield CrossingDetector(name, line)
+
+
+def _zone_rules(visits: Visits, name: str, zone: ZoneSettings) -> Iterator[Detector]:
+    if zone.intrusion:
+        yield IntrusionDetector(visits, name)
+    if zone.loitering:
+        yield LoiteringDetector(visits, name, zone.loitering)
+    if zone.inactivity:
+        yield InactivityDetector(visits, name, zone.inactivity)
+    if zone.left_object:
+        yield LeftObjectDetector(visits, name, zone.left_object)
+    if zone.crowd:
+        yield CrowdDetector(visits, name, zone.crowd)

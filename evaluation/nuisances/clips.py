@@ -31,7 +31,8 @@ def empty_scene(video: Path) -> Picture:
         some = [frame.luma.copy() for frame in itertools.islice(frames, 0, 560, 14)]
     height, width = some[0].shape
     size = 2 * round(HEIGHT_PX * width / height / 2), HEIGHT_PX
-    return cv2.resize(np.median(some, axis=0).astype(np.float32), size)
+    median: Picture = np.median(some, axis=0).astype(np.float32)
+    return cv2.resize(median, size)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from evaluation.nuisances.effect import Effect, Picture, blotches, glow, grid, r
 def clouds(rng: Generator, scene: Picture) -> Effect:
     """Shadows that cross the scene, and take more from sunlit parts than from shaded ones."""
     height, width = scene.shape
-    sky = np.clip(0.5 + blotches(rng, (height, 8 * width), rng.uniform(1, 3)), 0, 1)
+    sky: Picture = np.clip(0.5 + blotches(rng, (height, 8 * width), rng.uniform(1, 3)), 0, 1)
     sky = cv2.blur(sky, (height // 10,) * 2)
     speed = rng.uniform(0.05, 0.25) * width
     sunlit = float(rng.uniform(0.25, 0.5)) * np.clip(scene / scene.mean(), 0.5, 1.2)

@@ -71,6 +71,8 @@ class Recognition:
     embedding: NDArray[np.float32]
     postures: Mapping[str, float] = field(default_factory=dict)
     """Probabilities of `upright`, `low` and `down`; empty while `actions` is."""
+    replayed: tuple["Recognition", ...] = ()
+    """Earlier samples that were taken late, on this same frame; oldest first."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from appliance.detectors.finding import NOTHING, Finding, Report
 from appliance.geometry import Box
 from appliance.inference.heads import ACTIONS
+from appliance.inference.triage import FIGHT_LEAST_HEIGHT
 from appliance.observation import Observation, Recognition, Track
 
 
@@ -41,8 +42,6 @@ _STALE_S = 4.0
 # heights a second; walking is about 0.75.
 FIGHT_MOST_SPEED = 0.35
 _DRIFT_SHARE = 0.25
-# Of the picture's height. Anyone smaller is a few dozen pixels, too few to show a blow.
-FIGHT_LEAST_HEIGHT = 0.2
 
 
 @dataclass

@@ -62,7 +62,8 @@ class FallDetector:
         for fall in self._falls:
             track = self._follow(fall, observation)
             if track and (seen := observation.recognitions.get(track.id)):
-                _weigh(fall, track, seen)
+                for sample in (*seen.replayed, seen):
+                    _weigh(fall, track, sample)
                 if _may_lie_there(fall, track, seen, observation):
                     fall.lying_s = observation.time_s
             if any(_is_piece_of(fall, other) for other in self._falls):
@@ -78,16 +79,15 @@ class FallDetector:
         now_s = observation.time_s
         for track in observation.tracks:
             seen = observation.recognitions.get(track.id)
-            if (
-                seen
-                and seen.actions.get("fall", 0.0) >= SUSPECT
-                and seen.kind != "vehicle"
-                and now_s - seen.time_s < LAG_S
-                and not any(f.track == track.id or _is_at(track, f) for f in self._falls)
-            ):
+            if not seen or seen.kind == "vehicle" or now_s - seen.time_s >= LAG_S:
+                continue
+            falling = (s for s in (*seen.replayed, seen) if s.actions.get("fall", 0.0) >= SUSPECT)
+            first = next(falling, None)
+            if first and not any(f.track == track.id or _is_at(track, f) for f in self._falls):
                 number, brightness = next(self._numbers), _brightness(observation)
-                fall = _Fall(number, track.id, track.box, now_s, now_s, brightness, now_s)
-                self._falls.append(fall)
+                self._falls.append(
+                    _Fall(number, track.id, track.box, first.time_s, now_s, brightness, now_s)
+                )
 
     def _follow(self, fall: _Fall, observation: Observation) -> Track | None:
         """Its own track, or one that has taken that track's place."""
@@ -163,7 +163,7 @@ def _may_lie_there(fall: _Fall, track: Track, seen: Recognition, observation: Ob
 
 
 def _weigh(fall: _Fall, track: Track, seen: Recognition) -> None:
-    if seen.time_s <= fall.sampled_s or not seen.actions:
+    if seen.time_s <= fall.sampled_s or seen.time_s < fall.suspected_s or not seen.actions:
         return
     fall.sampled_s = seen.time_s
     if not fall.is_open:

@@ -16,6 +16,9 @@ _LEAST_SIDE = 0.15
 _MOST_SIDE = 1.3
 # A window keeps its size this long, so that someone who goes down is not zoomed in on.
 _SIZE_MEMORY_S = 1.5
+# Width over height; and the share of their height that someone who lies has at most.
+_STANDING, _LYING = 0.8, 1.15
+_LOWERED = 0.8
 
 
 class Course:
@@ -44,8 +47,8 @@ class Course:
 
     def features(self, time_s: float, side: float) -> NDArray[np.float32]:
         """As `FEATURES` lists them, relative to the window's side, and limited to about 2."""
-        _, y, width, height = self.boxes[self._index(time_s)]
-        _, earlier_y, earlier_width, earlier_height = self.boxes[self._index(time_s - 1.0)]
+        _, y, width, height = self.box(time_s)
+        _, earlier_y, earlier_width, earlier_height = self.box(time_s - 1.0)
         shape = math.log(width / height)
         values = (
             self._speed(time_s, 0.4) / side,
@@ -57,12 +60,31 @@ class Course:
         )
         return np.array([min(max(value, -2.0), 2.0) for value in values], np.float32)
 
-    def collapse(self, time_s: float) -> float:
-        """How much it has lost height or upright shape in a second. Walking gives about 0."""
-        _, _, width, height = self.boxes[self._index(time_s)]
-        _, _, earlier_width, earlier_height = self.boxes[self._index(time_s - 1.0)]
+    def collapse(self, time_s: float, span_s: float) -> float:
+        """How much height or upright shape it has lost in that time. Walking gives about 0."""
+        _, _, width, height = self.box(time_s)
+        _, _, earlier_width, earlier_height = self.box(time_s - span_s)
         longer = max(width, height, earlier_width, earlier_height)
         return (max(earlier_height - height, 0) + 0.5 * max(width - earlier_width, 0)) / longer
+
+    def has_toppled(self, time_s: float) -> bool:
+        """It has gone from tall to wide at about one size, which merging and parting do not do."""
+        _, _, width, height = self.box(time_s)
+        if width < _LYING * height:
+            return False
+        return any(
+            earlier_width < _STANDING * earlier_height
+            and height < _LOWERED * earlier_height < 1.3 * width
+            and width < 1.5 * earlier_height
+            for _, _, earlier_width, earlier_height in self.boxes[self._index(time_s - 1.4) :]
+        )
+
+    def pace(self, time_s: float) -> float:
+        """In its own lengths a second."""
+        return self._speed(time_s, 0.4) / max(self.box(time_s)[2:])
+
+    def box(self, time_s: float) -> tuple[float, float, float, float]:
+        return self.boxes[self._index(time_s)]
 
     def _speed(self, time_s: float, span_s: float) -> float:
         first, last = self._index(time_s - span_s), self._index(time_s)

@@ -30,6 +30,10 @@ def softmax(logits: Sequence[float]) -> list[float]:
     return [weight / total for weight in weights]
 
 
+def blend(old: Sequence[float], new: Sequence[float], share: float) -> list[float]:
+    return [before + share * (now - before) for before, now in zip(old, new, strict=True)]
+
+
 @dataclass(frozen=True, eq=False)
 class TaughtHead:
     labels: tuple[str, ...]

@@ -9,8 +9,8 @@ from appliance.inference.crops import LAGS_S, Picture, lagged
 
 SAMPLE_HZ = 5.0
 """Divides the usual frame rates, and the slowest cameras deliver it."""
-MOST_REPLAYED = 6
-"""Samples; they span the whole of a fall."""
+MOST_REPLAYED = 10
+"""Samples; they span a fall and the moment that it takes to see that someone has stopped."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

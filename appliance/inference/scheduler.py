@@ -2,13 +2,13 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from enum import IntEnum
 
 from appliance.frame import Frame
 from appliance.inference.accelerator import Accelerator
 from appliance.inference.heads import Heads
-from appliance.inference.ring import MOST_REPLAYED, Ring, Tick
-from appliance.inference.stream import WARM_SAMPLES, Stream
+from appliance.inference.ring import Ring, Tick
+from appliance.inference.stream import Stream
+from appliance.inference.triage import Need, triage
 from appliance.observation import Hints, Motion, Recognition, Track
 
 # Samples a second, for one camera: three tracks without a gap, or a crowd in turns. Tracks that
@@ -16,21 +16,17 @@ from appliance.observation import Hints, Motion, Recognition, Track
 BUDGET_HZ = 15.0
 # What a quiet spell saves up: enough to follow eight people who enter together for two seconds.
 MOST_SAVED = 60.0
-# Sampling outlasts movement, to see how someone has come to rest.
-AFTER_MOVING_S = 2.0
-STILL_RECHECK_S = 15.0
-# Once a track is plainly not a person, there is no action to miss.
-NOT_A_PERSON = 0.1
-NOT_A_PERSON_RECHECK_S = 1.5
-SUSPICIOUS_COLLAPSE = 0.25
-SUSPICIOUS_ACTION = 0.25
-COURSE_S = 3.0
-
-
-class Need(IntEnum):
-    URGENT = 0
-    NEW = 1
-    ROUTINE = 2
+COURSE_S = 4.0
+MOVING_S = 0.5
+# With fewer, watching even plain walkers without a gap costs little.
+BUSY_MOVERS = 3
+# Which budgets a need may draw on, in order, and what it must leave in each.
+_PURSES = {
+    Need.URGENT: ((Need.URGENT, 0.0), (Need.ROUTINE, 0.0)),
+    Need.DOUBTFUL: ((Need.URGENT, MOST_SAVED / 2),),
+    Need.NEW: ((Need.ROUTINE, 0.0),),
+    Need.ROUTINE: ((Need.ROUTINE, 0.0),),
+}
 
 
 class Scheduler:
@@ -72,7 +68,7 @@ class Scheduler:
             stream, tick, moving = self._plan.popleft()
             stream.sample(tick, self._accelerator, self.heads, moving)
             self.inferences += 1
-        return {key: s.recognition for key, s in self._streams.items() if s.recognition}
+        return {key: seen for key, s in self._streams.items() if (seen := s.hand_over())}
 
     def _make_plan(
         self, tracks: Sequence[Track], hints: Hints, now_s: float
@@ -80,47 +76,26 @@ class Scheduler:
         earned = 0.0 if self._planned_s is None else BUDGET_HZ * (now_s - self._planned_s)
         self._planned_s = now_s
         self._saved = {need: min(s + earned, MOST_SAVED) for need, s in self._saved.items()}
+        movers = sum(now_s - track.moved_s < MOVING_S for track in tracks)
+        # What was taught may be a way of walking.
+        skips = movers >= BUSY_MOVERS and not self.heads.taught
         wanted = []
         for track in tracks:
             stream = self._streams[track.id]
             stream.course.forget_before(now_s - COURSE_S)
-            if rank := self._rank(track, stream, hints, now_s):
-                wanted.append((rank, track, stream))
+            is_watched = track.id in hints.look_first
+            if want := triage(track, stream, now_s, is_watched=is_watched, skips_walkers=skips):
+                wanted.append((want, track, stream))
         plan: deque[tuple[Stream, Tick, bool]] = deque()
         waiting: set[Need] = set()
-        for (need, _), track, stream in sorted(wanted, key=lambda entry: entry[0]):
-            ticks = stream.unseen(
-                self._ring, MOST_REPLAYED if need is Need.URGENT else WARM_SAMPLES
-            )
-            for purse in (Need.URGENT, Need.ROUTINE) if need is Need.URGENT else (Need.ROUTINE,):
-                if purse not in waiting and self._saved[purse] >= len(ticks):
+        for (need, _, samples), track, stream in sorted(wanted, key=lambda entry: entry[0]):
+            ticks = stream.unseen(self._ring, samples)
+            for purse, reserve in _PURSES[need]:
+                if purse not in waiting and self._saved[purse] - reserve >= len(ticks):
                     self._saved[purse] -= len(ticks)
-                    plan += ((stream, tick, tick.time_s - track.moved_s < 0.5) for tick in ticks)
+                    plan += ((stream, tick, tick.time_s - track.moved_s < MOVING_S) for tick in ticks)
                     break
                 # Cheaper tracks must not keep using up what this one is waiting for.
-                if need is not Need.URGENT or purse is Need.URGENT:
+                if purse is _PURSES[need][0][0]:
                     waiting.add(purse)
         return plan
-
-    def _rank(
-        self, track: Track, stream: Stream, hints: Hints, now_s: float
-    ) -> tuple[Need, float] | None:
-        """Lowest first; None if it needs no sample now."""
-        seen = stream.recognition
-        if track.hidden and track.id not in hints.look_first:
-            return None
-        waited_s = now_s - (seen.time_s if seen else track.born_s)
-        if seen and now_s - track.moved_s > AFTER_MOVING_S:
-            return (Need.ROUTINE, 0.0) if waited_s >= STILL_RECHECK_S else None
-        if track.id in hints.look_first:
-            return Need.URGENT, -2.0
-        if stream.kind_evidence >= WARM_SAMPLES and stream.person_score < NOT_A_PERSON:
-            return (Need.ROUTINE, 0.0) if waited_s >= NOT_A_PERSON_RECHECK_S else None
-        if seen and seen.actions:
-            alarm = seen.actions["fall"] + seen.actions["fight"]
-            if alarm >= SUSPICIOUS_ACTION:
-                return Need.URGENT, -1 - alarm
-        collapse = stream.course.collapse(now_s)
-        if collapse >= SUSPICIOUS_COLLAPSE:
-            return Need.URGENT, -collapse * (0.5 if track.touching else 1.0)
-        return (Need.ROUTINE, -waited_s) if seen else (Need.NEW, -track.box.height)

@@ -1,13 +1,14 @@
 """One track's samples through the network, and what they add up to."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from appliance.inference.accelerator import Accelerator, Embedding, State
 from appliance.inference.course import Course
 from appliance.inference.crops import compose, cut_all
-from appliance.inference.heads import ACTIONS, KINDS, POSTURES, Heads, Matrix
+from appliance.inference.heads import ACTIONS, POSTURES, Heads, Matrix, blend
+from appliance.inference.identity import Identity
 from appliance.inference.model import describe
 from appliance.inference.ring import Ring, Tick
 from appliance.observation import Recognition
@@ -17,23 +18,6 @@ WARM_SAMPLES = 3
 
 _NEWEST_SHARE = 0.6
 SUMMARY_SAMPLES = 6
-_KIND_SAMPLES = 25
-# A track is "other" until it is this surely something else, and surer while it is new.
-_SURE_KINDS = (0.45, 0.4, 0.7)
-_EARLY_DOUBT = 0.6
-_UNSURE = KINDS.index("other")
-# Below this a kind is withdrawn, even if no other is sure.
-_LEAST_KIND = 0.3
-# The first samples of a track show a piece of it, at the edge of the picture.
-_ARRIVING_SAMPLES = 5
-# A settled kind changes only when another leads it by this much.
-_KIND_MARGIN = 0.15
-# Someone who keeps still looks much like furniture, so such samples count for little.
-_STILL_WEIGHT = 0.1
-
-
-def _blend(old: Sequence[float], new: Sequence[float], share: float) -> list[float]:
-    return [before + share * (now - before) for before, now in zip(old, new, strict=True)]
 
 
 class Stream:
@@ -43,23 +27,17 @@ class Stream:
         self.recognition: Recognition | None = None
         self.summary: Embedding = np.zeros(0, np.float32)
         """The embeddings of the last second or so, averaged; taught actions are read from it."""
-        self.kind_evidence = 0.0
-        """How many samples' worth the kind rests on."""
+        self.identity = Identity()
+        self._fresh: list[Recognition] = []
         self._state: State | None = None
         self._notes: Matrix | None = None
-        self._run = self._samples = 0
-        self._kind = _UNSURE
-        self._kinds = [0.0] * len(KINDS)
+        self._run = 0
         self._actions = [0.0] * len(ACTIONS)
         self._postures = [0.0] * len(POSTURES)
 
     @property
     def is_warm(self) -> bool:
         return self._run >= WARM_SAMPLES
-
-    @property
-    def person_score(self) -> float:
-        return self._kinds[0]
 
     def unseen(self, ring: Ring, most: int) -> list[Tick]:
         """The latest ticks that it has missed. If it has missed more, a fresh run begins."""
@@ -77,10 +55,11 @@ class Stream:
         features = self.course.features(tick.time_s, window.side)
         kinds, actions, postures, self._notes = heads.read(embedding, features, self._notes)
 
-        self._settle_kind(kinds, (1.0 if moving else _STILL_WEIGHT) * min(self._run / 3, 1))
+        box, aspect = self.course.box(tick.time_s), tick.pictures[0].aspect
+        self.identity.add(kinds, box, aspect, min(self._run / WARM_SAMPLES, 1), moving)
         share = _NEWEST_SHARE if self._run > WARM_SAMPLES else 1.0
-        self._actions = _blend(self._actions, actions, share)
-        self._postures = _blend(self._postures, postures, share)
+        self._actions = blend(self._actions, actions, share)
+        self._postures = blend(self._postures, postures, share)
         if self._run > WARM_SAMPLES:
             samples = min(self._run - WARM_SAMPLES + 1, SUMMARY_SAMPLES)
             self.summary = self.summary + (embedding - self.summary) / np.float32(samples)
@@ -88,19 +67,12 @@ class Stream:
             self.summary = embedding
         if self._run > 1 or self.recognition:
             self.recognition = self._recognition(tick.time_s, embedding, heads)
+            self._fresh.append(self.recognition)
 
-    def _settle_kind(self, kinds: list[float], weight: float) -> None:
-        self._samples += 1
-        weight *= min(self._samples / _ARRIVING_SAMPLES, 1) ** 2
-        self.kind_evidence = min(self.kind_evidence + weight, _KIND_SAMPLES)
-        self._kinds = _blend(self._kinds, kinds, weight / self.kind_evidence)
-        best = max(self._kinds)
-        leader = self._kinds.index(best)
-        needed = _SURE_KINDS[leader] + _EARLY_DOUBT / (1 + self.kind_evidence)
-        if best >= needed and best > self._kinds[self._kind] + _KIND_MARGIN:
-            self._kind = leader
-        elif self._kinds[self._kind] < _LEAST_KIND:
-            self._kind = _UNSURE
+    def hand_over(self) -> Recognition | None:
+        """The latest recognition, with any others that were made since the last call."""
+        fresh, self._fresh = self._fresh, []
+        return replace(fresh[-1], replayed=(*fresh[:-1],)) if fresh[1:] else self.recognition
 
     def _recognition(self, time_s: float, embedding: Embedding, heads: Heads) -> Recognition:
         actions: dict[str, float] = {}
@@ -110,5 +82,5 @@ class Stream:
             postures = dict(zip(POSTURES, self._postures, strict=True))
             if heads.taught:
                 actions |= heads.taught.read(self.summary)
-        kind, score = KINDS[self._kind], self._kinds[self._kind]
+        kind, score = self.identity.kind, self.identity.score
         return Recognition(time_s, kind, score, actions, embedding, postures)

@@ -89,6 +89,8 @@ class Hints:
     """Something is wrong, and must not be learnt as normal."""
     new_view: bool = False
     """The camera points somewhere else now: forget the background and what was normal."""
+    doubt: frozenset[int] = frozenset()
+    """Tracks that are surely no person or vehicle, and so may be leaves or water."""
 
     def __or__(self, other: "Hints") -> "Hints":
         return Hints(
@@ -97,6 +99,7 @@ class Hints:
             self.look_first | other.look_first,
             self.stop_learning or other.stop_learning,
             self.new_view or other.new_view,
+            self.doubt | other.doubt,
         )
 
 

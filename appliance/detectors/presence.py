@@ -10,6 +10,7 @@ _CONFIRM_S = 0.3
 _SURE = 0.75
 _DOUBT_S = 1.5
 """A kind that is less sure waits until its track has come further into the picture."""
+_SURELY_NOBODY = 0.8
 _RELEASE_S = 3.0
 """Bridges a walk behind a pillar, or a step out of the picture and back."""
 
@@ -52,8 +53,15 @@ def _finding(kind: Kind, tracks: list[Track], observation: Observation) -> Findi
 
 
 class PersonKeeper:
-    """Finds nothing, but keeps a still person from fading into the background for all who do."""
+    """Finds nothing, but tells the gate who must not fade into the background, and what may."""
 
     def observe(self, observation: Observation) -> Report:
         people = [t.id for t in observation.tracks if observation.kind_of(t) == "person"]
-        return Report(hints=Hints(hold=frozenset(people))) if people else NOTHING
+        nobodies = [
+            key
+            for key, seen in observation.recognitions.items()
+            if seen.kind == "other" and seen.kind_score >= _SURELY_NOBODY
+        ]
+        if not people and not nobodies:
+            return NOTHING
+        return Report(hints=Hints(hold=frozenset(people), doubt=frozenset(nobodies)))

@@ -21,6 +21,7 @@ AROUND_PX = 10
 MEMORY_S = 8.0
 REACH_PX = 16
 MOST_PX = 100.0
+DRIFT_MEMORY_S = 120.0
 
 
 class Clutter:
@@ -31,6 +32,7 @@ class Clutter:
         self._wavering: Plane = self._onsets.copy()
         # Logarithms that rise with time, so that nothing need be faded on each frame.
         self._sizes = np.full(shape, -np.inf)
+        self._drifted_s = np.full(shape[0], -np.inf)
 
     def update(self, seen: Comparison, spared: Mask, step_s: float) -> None:
         """Changes under `spared` are those of a thing, and do not count."""
@@ -49,9 +51,17 @@ class Clutter:
             self.is_calm(edges) and cv2.sumElems(self._wavering[window(edges, AROUND_PX)])[0] <= 0
         )
 
-    def remember(self, edges: Sequence[float], area_px: float, time_s: float) -> None:
+    def remember(self, edges: Sequence[float], area_px: float, time_s: float, drifts: bool = False) -> None:
+        if drifts:
+            rows, _ = window(edges, REACH_PX)
+            self._drifted_s[rows] = time_s
         near = self._sizes[window(edges, REACH_PX)]
         np.maximum(near, math.log(min(area_px, MOST_PX)) + time_s / MEMORY_S, out=near)
+
+    def drifts_at(self, edges: Sequence[float], time_s: float) -> bool:
+        """Whether clutter that travels was lately seen at this level. Water lies in a band."""
+        row = int(edges[1] + edges[3]) // 2
+        return time_s - self._drifted_s.item(row) < DRIFT_MEMORY_S and not self.is_steady(edges)
 
     def usual_area_px(self, edges: Sequence[float], time_s: float) -> float:
         """How large the blobs near here were that lately came to nothing."""

@@ -21,6 +21,7 @@ PROVEN_COVER = 0.3
 GHOSTLY_S = 6.0
 # What has moved for this long is no mere leaving of something else.
 LIVELY_S = 0.6
+NATIVE_S = 1.0
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class _Standing:
     is_held: bool = False
     is_parked: bool = False
     is_rooted: bool = False
+    is_clutter: bool = False
 
     @property
     def is_sure(self) -> bool:
@@ -57,13 +59,15 @@ class Residents:
     """Where something has moved by itself."""
     rooted: Mask
     """Where something stirs on one spot of an unsteady background, as a ghost on water does."""
+    clutter: Edges
+    """The boxes that hold only leaves or water, however these travel."""
     parked: Mask | None
     """What is to become background."""
     silhouettes: Mask
     """The shapes of the things, with the last ones seen of those now held in the dark."""
 
-    def __init__(self, clutter: Clutter, shape: tuple[int, ...]) -> None:
-        self._clutter = clutter
+    def __init__(self, clutter: Clutter, shape: tuple[int, ...], time_s: float) -> None:
+        self._clutter, self._started_s = clutter, time_s
         self._nothing: Mask = np.zeros(shape, np.uint8)
         self._standings: dict[int, _Standing] = {}
         self._clear()
@@ -76,7 +80,7 @@ class Residents:
         if not tracks:
             self._clear()
             return
-        known, familiar = [], []
+        known, familiar, clutter = [], [], []
         masks = np.zeros((9, *self._nothing.shape), np.uint8)
         self.held, self.trusted, self.kept, self.lively, self.rooted = masks[:5]
         solid, parked, staying, unseen = masks[5:]
@@ -86,7 +90,9 @@ class Residents:
         for track, box, is_vouched in zip(tracks, boxes.tolist(), vouched, strict=True):
             standing, place = self._weigh(track, box, is_vouched, hints, time_s), window(box, 1)
             is_away = standing.has_left_origin or time_s - track.born_s > GHOSTLY_S
-            if standing.is_sure:
+            if standing.is_clutter:
+                clutter.append(box)
+            elif standing.is_sure:
                 known.append(box)
             elif standing.is_calm and not standing.is_parked:
                 familiar.append(box)
@@ -102,7 +108,9 @@ class Residents:
             ):
                 if applies:
                     mask[place] = 255
-        self.known, self.familiar = (np.array(own).reshape(-1, 4) for own in (known, familiar))
+        self.known, self.familiar, self.clutter = (
+            np.array(own).reshape(-1, 4) for own in (known, familiar, clutter)
+        )
         self.solid = solid | (self.solid & grow(foreground, 1))
         self.parked = parked & ~staying if cv2.hasNonZero(parked) else None
         self.silhouettes = foreground | (self.silhouettes & unseen)
@@ -117,6 +125,14 @@ class Residents:
             track.box.shared_area(track.origin) < min(track.origin.area, track.box.area) / 2
         )
         own.has_arrived = is_vouched or (own.has_arrived and (own.is_calm or is_wanted))
+        # What moved from the very start kept its place from being learnt as unsteady.
+        is_native = track.born_s - self._started_s < NATIVE_S and not own.has_left_origin
+        own.is_clutter = (
+            track.id in hints.doubt - hints.hold - hints.pin
+            and not is_resting
+            and (is_native or not self._clutter.is_steady(box))
+        )
+        own.has_arrived &= not own.is_clutter
         # The model may take a bush for a person, but a bush has not walked in, and is unsteady.
         walked_in = own.has_arrived and (own.has_left_origin or stay_s < ROOTED_S)
         own.is_trusted = track.id in hints.pin or (is_wanted and walked_in)
@@ -128,7 +144,7 @@ class Residents:
         return own
 
     def _clear(self) -> None:
-        self.known = self.familiar = np.empty((0, 4))
+        self.known = self.familiar = self.clutter = np.empty((0, 4))
         self.held = self.trusted = self.kept = self._nothing
         self.solid = self.lively = self.rooted = self.silhouettes = self._nothing
         self.parked = None

@@ -50,7 +50,7 @@ class Segmenter:
         self._upset = Upset(picture.shape, time_s)
         self._clutter = Clutter(picture.shape)
         self._vetting = Vetting(ignored, self._clutter)
-        self._residents = Residents(self._clutter, picture.shape)
+        self._residents = Residents(self._clutter, picture.shape, time_s)
         self._nothing: Mask = np.zeros(picture.shape, np.uint8)
         self._started_s = self._time_s = self._learnt_s = time_s
         self._ghosts_s = -math.inf
@@ -152,7 +152,11 @@ class Segmenter:
             residents.kept
             | grow(loose | blobs.paint((blobs.areas >= LEAST_NEW_PX) & verdict.things), 1)
         )
-        return kept, spared | residents.held | kept | unsure | grow(trim(loose, 2), 6)
+        quiet = spared | kept | unsure | grow(trim(loose, 2), 6)
+        if len(residents.clutter):
+            elsewhere = ~cover(residents.clutter, kept.shape, 2) | residents.trusted
+            kept, quiet = kept & elsewhere, quiet & elsewhere
+        return kept, quiet | residents.held
 
     def _erase(
         self, seen: Comparison, outlines: Outlines, loose: Mask, still: Mask, step_s: float

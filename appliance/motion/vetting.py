@@ -88,6 +88,10 @@ class Candidate:
             and abs(edges[0] + edges[2] - left - right) / 2 < RUNNING_HEIGHTS * height * step_s
         )
 
+    def dismiss(self) -> None:
+        """Its travels so far prove nothing."""
+        self.shift, self.path_px, self.proven = 0j, 0.0, False
+
     @property
     def is_strolling(self) -> bool:
         is_level = abs(self.shift.real) > abs(self.shift.imag)
@@ -128,6 +132,7 @@ class Vetting:
         edges, shape = blobs.edges, blobs.mask.shape
         real = _lie_in(edges, residents.known) & (blobs.areas >= LEAST_KNOWN_PX)
         familiar = _lie_in(edges, residents.familiar)
+        is_clutter = _lie_in(edges, residents.clutter) & ~real
         proven, likely, travelling = np.zeros((3, blobs.count), bool)
         chosen = [
             index
@@ -145,9 +150,12 @@ class Vetting:
                 credit_s = min(step_s, PROOF_S / 2)
                 moving_s = candidate.moving_s + (credit_s if mover else -credit_s)
                 candidate.moving_s = min(max(moving_s, 0), 2 * TRAVEL_S)
+            if is_clutter[index] and mover:
+                candidate.dismiss()
+                self._clutter.remember(candidate.edges, candidate.area_px, time_s, drifts=True)
             self._note_travel(candidate, time_s)
             usual_px = self._clutter.usual_area_px(candidate.edges, time_s)
-            strolls = signs.vivid[index] and candidate.is_strolling
+            strolls = signs.vivid[index] and candidate.is_strolling and not self._drifts(candidate, time_s)
             stands_out = strolls or candidate.area_px > OVER_CLUTTER * usual_px
             candidate.proven |= bool(strolls)
             lasted = (
@@ -198,10 +206,19 @@ class Vetting:
         far = candidate.has_gone(TRAVEL_PX)
         if far and candidate.real and candidate.area_px >= LARGE_PX:
             self._traffic_s = time_s
-        if far and candidate.moving_s >= TRAVEL_S:
+        if far and candidate.moving_s >= TRAVEL_S and not self._drifts(candidate, time_s):
             candidate.proven = True
         elif candidate.proven and not candidate.has_gone(PURPOSE_PX):
             candidate.proven = self._clutter.is_calm(candidate.edges)
+
+    def _drifts(self, candidate: Candidate, time_s: float) -> bool:
+        """It is flat and small where ripples have lately travelled."""
+        left, top, right, bottom = candidate.edges
+        return (
+            right - left > bottom - top
+            and candidate.area_px < LARGE_PX
+            and self._clutter.drifts_at(candidate.edges, time_s)
+        )
 
     def _proof_s(self, candidate: Candidate, shape: tuple[int, ...], time_s: float) -> float:
         left, top, right, bottom = candidate.edges

@@ -13,7 +13,7 @@ FALL_SHARE = 0.35
 # A mean this small is as good as none.
 AT_REST = 0.01
 # A track's look is judged again at least this often, or its mean starts afresh.
-LOOK_LASTS_S = 1.0
+LOOK_LASTS_S = 3.0
 # It counts for only this long after it was seen, since the track may have left.
 LOOK_COUNTS_S = 0.3
 

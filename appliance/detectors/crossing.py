@@ -12,6 +12,9 @@ from appliance.observation import Observation, Track
 
 _KIND_WAIT_S = 3.0
 """A fast mover can cross before the model has said what it is."""
+_RETURN_S = 3.0
+_RETURN_CLEAR_S = 0.8
+"""A way back so soon must last this long or go far, since a reflection makes the feet jump."""
 
 
 @dataclass
@@ -25,6 +28,9 @@ class _Passage:
     time_s: float
     met_s: float | None = None
     """When it last passed over the line itself, and not beyond one of its ends."""
+    crossed_s: float = -math.inf
+    unclear_s: float = -math.inf
+    """When it was last not clearly on the other side."""
     unreported: list[tuple[bool, float]] = field(default_factory=list)
 
 
@@ -65,9 +71,17 @@ class CrossingDetector:
             met_s = passage.time_s + share * (observation.time_s - passage.time_s)
             passage.met_s = met_s if is_on_line else None
         passage.ahead, passage.along, passage.time_s = ahead, along, observation.time_s
-        if (ahead > 0) != passage.is_ahead and abs(ahead) >= jitter_margin(track.box):
+        now_s = observation.time_s
+        if (ahead > 0) == passage.is_ahead or abs(ahead) < jitter_margin(track.box):
+            passage.unclear_s = now_s
+        elif (
+            now_s - passage.crossed_s > _RETURN_S
+            or now_s - passage.unclear_s > _RETURN_CLEAR_S
+            or abs(ahead) > track.box.height / 2
+        ):
             passage.is_ahead = ahead > 0
             if passage.met_s is not None:
+                passage.crossed_s = now_s
                 passage.unreported.append((passage.is_ahead, passage.met_s))
 
     def _report(self, passage: _Passage, track: Track, observation: Observation) -> list[Finding]:

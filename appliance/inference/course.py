@@ -16,9 +16,9 @@ _LEAST_SIDE = 0.15
 _MOST_SIDE = 1.3
 # A window keeps its size this long, so that someone who goes down is not zoomed in on.
 _SIZE_MEMORY_S = 1.5
-# Width over height; and the share of their height that someone who lies has at most.
+# Width over height; and the share of their height that someone has at most, flat or in a heap.
 _STANDING, _LYING = 0.8, 1.15
-_LOWERED = 0.8
+_LOWERED, _HEAP = 0.8, 0.4
 
 
 class Course:
@@ -68,14 +68,17 @@ class Course:
         return (max(earlier_height - height, 0) + 0.5 * max(width - earlier_width, 0)) / longer
 
     def has_toppled(self, time_s: float) -> bool:
-        """It has gone from tall to wide at about one size, which merging and parting do not do."""
+        """From tall to wide, at one length or in a heap, which merging and parting seldom do."""
         _, _, width, height = self.box(time_s)
         if width < _LYING * height:
             return False
         return any(
             earlier_width < _STANDING * earlier_height
-            and height < _LOWERED * earlier_height < 1.3 * width
-            and width < 1.5 * earlier_height
+            and height < _LOWERED * earlier_height
+            and (
+                0.6 < width / earlier_height < 1.5
+                or (height < _HEAP * earlier_height and 0.9 < width / earlier_width < 2)
+            )
             for _, _, earlier_width, earlier_height in self.boxes[self._index(time_s - 1.4) :]
         )
 

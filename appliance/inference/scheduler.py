@@ -93,7 +93,9 @@ class Scheduler:
             for purse, reserve in _PURSES[need]:
                 if purse not in waiting and self._saved[purse] - reserve >= len(ticks):
                     self._saved[purse] -= len(ticks)
-                    plan += ((stream, tick, tick.time_s - track.moved_s < MOVING_S) for tick in ticks)
+                    plan += (
+                        (stream, tick, tick.time_s - track.moved_s < MOVING_S) for tick in ticks
+                    )
                     break
                 # Cheaper tracks must not keep using up what this one is waiting for.
                 if purse is _PURSES[need][0][0]:

@@ -67,7 +67,11 @@ def triage(
         return want
     if not seen:
         return Want(Need.NEW, -track.box.height)
-    if skips_walkers and waited_s < PLAIN_RECHECK_S and _is_plain_walker(track, stream, seen, now_s):
+    if (
+        skips_walkers
+        and waited_s < PLAIN_RECHECK_S
+        and _is_plain_walker(track, stream, seen, now_s)
+    ):
         return None
     return Want(Need.ROUTINE, -waited_s)
 

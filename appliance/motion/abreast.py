@@ -35,3 +35,16 @@ def part_abreast(edges: list[float], foreground: Mask) -> list[list[float]]:
             return [edges]
         parts.append([left + start + x, top + y, left + start + x + across, top + y + down])
     return parts
+
+
+def is_beside(one: list[float], other: list[float]) -> bool:
+    """Whether a region is a whole person, clear of another region that is about as tall."""
+    width, height, other_height = one[2] - one[0], one[3] - one[1], other[3] - other[1]
+    joint_height = max(one[3], other[3]) - min(one[1], other[1])
+    return (
+        NARROWEST * height <= width <= WIDEST * height
+        and min(height, other_height) >= SHORTEST * joint_height
+        and other[2] - other[0] >= NARROWEST * other_height
+        and max(one[0], other[0]) >= min(one[2], other[2])
+        and max(one[2], other[2]) - min(one[0], other[0]) > WIDEST * joint_height
+    )

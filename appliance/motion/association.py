@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import lap
 import numpy as np
 
+from appliance.motion.abreast import is_beside
 from appliance.motion.edges import OUTWARD, Numbers, areas, shared_areas
 from appliance.motion.trail import Trail
 
@@ -25,6 +26,8 @@ PIECE_GAP = 0.22
 STACKED_GAP = 0.12
 # Height over width.
 UPRIGHT = 1.5
+# A newer track is still gathering its own pieces.
+KNOWN_S = 1.0
 
 
 @dataclass(slots=True)
@@ -90,6 +93,9 @@ def _are_stacked(a: Sequence[float], b: Sequence[float]) -> bool:
 def _is_part(spare: Claim, home: Claim, time_s: float) -> bool:
     """It is not someone abreast, nor something set down beside a standing person or left behind."""
     if spare.region == home.region:
+        return False
+    is_known = home.trails[0].time_alone_s >= KNOWN_S
+    if is_known and spare.still_s == 0 and is_beside(spare.edges, home.edges):
         return False
     if spare.still_s <= STILL_S or home.still_s > STILL_S:
         return True

@@ -51,7 +51,7 @@ class Blobs:
 
     def sample(self, image: NDArray[Any]) -> NDArray[Any]:
         """An image's values at the blobs' pixels."""
-        return cast(NDArray[Any], image.take(self._places))
+        return cast("NDArray[Any]", image.take(self._places))
 
     def under(self, mask: Mask) -> Flags:
         """Which of the blobs' pixels a mask covers."""

@@ -51,7 +51,9 @@ class Clutter:
             self.is_calm(edges) and cv2.sumElems(self._wavering[window(edges, AROUND_PX)])[0] <= 0
         )
 
-    def remember(self, edges: Sequence[float], area_px: float, time_s: float, drifts: bool = False) -> None:
+    def remember(
+        self, edges: Sequence[float], area_px: float, time_s: float, drifts: bool = False
+    ) -> None:
         if drifts:
             rows, _ = window(edges, REACH_PX)
             self._drifted_s[rows] = time_s

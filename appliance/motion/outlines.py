@@ -47,6 +47,8 @@ class Outlines:
         patches = Blobs(changed & ~self.edges)
         by_edge = patches.under(grow(self.edges, 1))
         soft = patches.sample(self.steps) < SOFT_TOLERANCES * patches.sample(seen.tolerance)
+        # Light that was learnt in patches leaves steps in the background that the picture lacks.
+        soft |= patches.sample(self._now) < SOFT_TOLERANCES * patches.sample(seen.floor)
         outlined = patches.along_rim(by_edge) >= OUTLINED_SHARE
         hiding = self.show_through(patches) <= HIDING
         outlined |= hiding & (patches.total(patches.under(live)) >= LIVE_SHARE * patches.areas)

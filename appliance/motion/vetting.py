@@ -155,7 +155,11 @@ class Vetting:
                 self._clutter.remember(candidate.edges, candidate.area_px, time_s, drifts=True)
             self._note_travel(candidate, time_s)
             usual_px = self._clutter.usual_area_px(candidate.edges, time_s)
-            strolls = signs.vivid[index] and candidate.is_strolling and not self._drifts(candidate, time_s)
+            strolls = (
+                signs.vivid[index]
+                and candidate.is_strolling
+                and not self._drifts(candidate, time_s)
+            )
             stands_out = strolls or candidate.area_px > OVER_CLUTTER * usual_px
             candidate.proven |= bool(strolls)
             lasted = (

@@ -15,6 +15,9 @@ _LEAST_COMPARED_SHARE = 0.2
 # A cell has lost its detail when less than this much of its strength is left.
 _FADED = 0.4
 _LOST_SHARE = 0.6
+_SHARP = 0.8
+# More than a burnt-in clock takes up.
+_SHARP_SHARE = 0.15
 # Faint or not, edges that agree so well are the same edges.
 _SAME_EDGES = 0.55
 # Chance alone gives about 0.1 over a whole picture.
@@ -69,7 +72,9 @@ def _why_faded(usual: Look, now: Look, faded: Values) -> Verdict | None:
     patches = ((look.layout - cv2.blur(look.layout, (3, 3)))[faded] for look in (usual, now))
     is_visible = now.agreement(usual)[faded].mean() > _STILL_VISIBLE or correlation(*patches) > 0.35
     is_laid_out = correlation(usual.layout[faded], now.layout[faded]) > 0.7
-    if (is_visible or is_laid_out) and contrast > 0.3 and brightness > 0.6:
+    # A lens blurs everything. Where some edges are as sharp as ever, something has only left.
+    is_sharp = (now.detail > _SHARP**2 * usual.detail)[usual.has_detail].mean() > _SHARP_SHARE
+    if (is_visible or is_laid_out) and contrast > 0.3 and brightness > 0.6 and not is_sharp:
         left = math.sqrt(np.median(now.detail[faded] / usual.detail[faded]))
         lost = 1 - left / min(contrast, 1)
         if lost > 0.5:

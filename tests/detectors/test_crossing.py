@@ -83,3 +83,12 @@ def test_crossings_of_a_whole_line_alternate_so_totals_balance(places):
     for start, end in itertools.pairwise([LEFT, *places, LEFT, LEFT]):
         rules.play(0.5, Actor(start, end))
     assert directions(rules.events) == ["right", "left"] * (len(rules.events) // 2)
+
+
+def test_a_reflection_that_comes_and_goes_is_no_way_back():
+    rules, over, back = line((0, 0.6), (1, 0.6)), (0.5, 0.7), (0.5, 0.55)
+    rules.play(1, Actor(TOP, over))
+    for feet in (back, over) * 2:
+        rules.play(0.4, Actor(feet))
+    assert directions(rules.events) == ["down"]
+    assert directions(rules.play(1.2, Actor(back))) == ["up"]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -159,3 +161,16 @@ def test_a_fall_stays_open_for_two_hours_and_through_the_dark_until_they_get_up(
         time_s = wait[-1].time_s + 0.2
     events = figures.watch(watcher, figures.frames(pictures[lying:], time_s))
     assert outline(events) == [("end", "resolved")]
+
+
+def test_a_fall_that_was_replayed_late_is_found_with_its_true_start():
+    def after_replay(time_s):
+        track, seen = LYING(time_s)
+        earlier = [
+            at(time_s - 0.2 * (7 - n))[1] for n, at in enumerate([FALLING] * 3 + [LYING] * 4)
+        ]
+        return track, replace(seen, replayed=tuple(earlier))
+
+    stage = Stage(FallDetector())
+    (event,) = stage.play(4, WALKING) + stage.play(0.2, after_replay) + stage.play(1, LYING)
+    assert event.start_s == pytest.approx(2.3)

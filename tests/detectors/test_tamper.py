@@ -129,3 +129,11 @@ def test_dark_room_with_a_lit_window_is_not_a_cover_but_a_gap_in_a_cover_is():
 
 def test_darkness_before_the_infrared_lamp_is_not_a_cover():
     assert Camera().show(COVER, 6).show(ROOM * 0.7 + 40, 20).told == []
+
+
+def test_a_car_that_has_left_a_bare_yard_is_no_blur():
+    yard = np.full_like(ROOM, 110) + np.linspace(0, 40, 160, dtype=np.float32)
+    yard[:24] = ROOM[:24]
+    with_car = yard.copy()
+    with_car[30:, 20:140] += ROOM[30:, 20:140] - cv2.blur(ROOM, (9, 9))[30:, 20:140]
+    assert Camera(yard).show(with_car, 3).show(yard, 30).told == []

@@ -10,9 +10,10 @@ from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.course import FEATURES
 from appliance.inference.heads import Heads
-from appliance.inference.ring import SAMPLE_HZ
-from appliance.inference.scheduler import BUDGET_HZ, MOST_SAVED, STILL_RECHECK_S, Scheduler
+from appliance.inference.ring import MOST_REPLAYED, SAMPLE_HZ
+from appliance.inference.scheduler import BUDGET_HZ, MOST_SAVED, Scheduler
 from appliance.inference.stream import WARM_SAMPLES
+from appliance.inference.triage import STILL_RECHECK_S
 from appliance.observation import Hints, Motion, Track
 
 PICTURE = np.zeros((36, 64), np.uint8)
@@ -39,6 +40,13 @@ def scheduler(kind=0):
 def mover(key, time_s, height=0.2, moved_s=None):
     box = Box(key % 10 / 10, key // 10 / 8 + 0.2 - height, 0.05, height)
     return Track(key, box, (0, 0), 0, time_s if moved_s is None else moved_s, time_s, box)
+
+
+def walker(key, time_s, stops_s=1e9):
+    """Small, and at three quarters of their height a second."""
+    moved_s = min(time_s, stops_s)
+    box = Box(0.02 * key + 0.04 * moved_s, 0.5, 0.02, 0.1)
+    return Track(key, box, (0.04, 0), 0, moved_s, moved_s, box)
 
 
 def play(planner, seconds, tracks_at, fps=10, allowance=None, start_s=0):
@@ -114,6 +122,23 @@ def test_someone_who_goes_down_in_a_crowd_is_seen_at_once():
     *_, (_, last) = play(scheduler(), 10.4, tracks)
     assert last[37].time_s > 10
     assert last[37].embedding[0] > WARM_SAMPLES
+
+
+def test_plain_walkers_are_only_rechecked_unless_they_are_few():
+    assert spent(scheduler(), 10, lambda s: [walker(1, s), walker(2, s)]) == 2 * 10 * SAMPLE_HZ
+    assert spent(scheduler(), 10, lambda s: [walker(key, s) for key in range(3)]) < 10 * SAMPLE_HZ
+
+
+@pytest.mark.parametrize("count", [3, 50])
+def test_a_walker_who_stops_dead_is_replayed_from_well_before(count):
+    def tracks(time_s):
+        return [walker(key, time_s, 9.1 if key == 2 else 1e9) for key in range(count)]
+
+    first = next(
+        seen[2] for _, seen in play(scheduler(), 10, tracks) if 2 in seen and seen[2].time_s > 9.1
+    )
+    assert first.embedding[0] >= MOST_REPLAYED - 1
+    assert first.replayed[0].time_s < 8.6
 
 
 @given(st.integers(0, 4), st.integers(1, 12))

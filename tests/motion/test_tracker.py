@@ -176,3 +176,11 @@ def test_person_who_falls_onto_a_bag_gets_a_lying_box():
     watch.play(0.6, leaning((0.38, 0.9), 0, 1), bag)
     watch.play(1, standing((0.38, 0.9), lean=1), bag)
     assert watch.on(Box.around(watch.truth), 0.7).id == 1
+
+
+def test_two_who_came_in_as_one_get_a_track_each_when_they_draw_apart():
+    watch = Watch(hold=True)
+    watch.play(2)
+    watch.play(2, walking((-0.05, 0.9), (0.3, 0.9)), walking((-0.02, 0.9), (0.33, 0.9), PALE))
+    watch.play(4, walking((0.3, 0.9), (0.5, 0.9)), walking((0.33, 0.9), (0.68, 0.9), PALE))
+    assert len({watch.on(box, STRIDING).id for box in watch.truth}) == 2

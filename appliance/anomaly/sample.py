@@ -11,7 +11,7 @@ from appliance.anomaly.flow import NO_POINTS, Flow
 from appliance.anomaly.grid import Floats
 from appliance.frame import Image
 from appliance.geometry import Box
-from appliance.motion.gate import next_look_s
+from appliance.motion.gate import CROWD, next_look_s
 from appliance.observation import Observation
 
 # Samples a second. Twice as many cost twice as much, and found no more.
@@ -72,7 +72,7 @@ class Sampler:
         elif self._flow is None:
             self._flow = Flow(_picture(observation), time_s)
         else:
-            where = None if settling else motion.foreground
+            where = None if settling else _peopled(observation)
             picture, tracks = _picture(observation), observation.tracks
             places, velocities = self._flow.update(picture, time_s, where, tracks)
         return Sample(
@@ -96,6 +96,19 @@ def _picture(observation: Observation) -> Image:
         return luma.copy()
     height, width = small.shape
     return cast(Image, cv2.resize(luma, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR))
+
+
+def _peopled(observation: Observation) -> Image:
+    """The gate loses people in a crowd, so there every row that the crowd fills counts."""
+    foreground, tracks = observation.motion.foreground, observation.tracks
+    if len(tracks) < CROWD:
+        return foreground
+    height = len(foreground)
+    top = round(height * min(track.box.top for track in tracks))
+    bottom = round(height * max(track.box.bottom for track in tracks))
+    where = foreground.copy()
+    where[max(top, 0) : bottom] = 255
+    return where
 
 
 def _looks(observation: Observation, since_s: float) -> tuple[Look, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from appliance.anomaly.alarm import Alarm
+from appliance.anomaly.cues import APPEARANCE
 from appliance.anomaly.likeness import Likeness
 from appliance.anomaly.memory import Knowledge, Memory
 from appliance.anomaly.sample import Sample, Sampler
@@ -19,6 +20,7 @@ from appliance.observation import Kind, Observation, Recognition, Track
 # A track is what alarmed if it holds most of the alarm's box and is not a crowd around it.
 LEAST_SHARE_IN_TRACK = 0.5
 LARGEST_TRACK = 6.0
+GONE_S = 0.8
 
 
 @dataclass
@@ -28,6 +30,8 @@ class _Incident:
     likeness: Likeness = field(default_factory=Likeness)
     until_s: dict[str, float] = field(default_factory=dict)
     """For each label that belongs to it, until when."""
+    odd_track: int | None = None
+    """The one whose look alarmed."""
     event_id: str | None = None
 
 
@@ -70,7 +74,12 @@ class AnomalyDetector:
             self._take(alarm, sample.time_s, track, seen.kind if seen else None)
         if not self._incidents:
             return NOTHING
+        in_view = {track.id for track in tracks if not track.hidden}
         for incident in list(self._incidents):
+            # A look is waited for only because the model sees tracks by turns.
+            if incident.odd_track is not None and incident.odd_track not in in_view:
+                label, incident.odd_track = APPEARANCE.label, None
+                incident.until_s[label] = min(incident.until_s[label], sample.time_s + GONE_S)
             if sample.time_s > max(incident.until_s.values()):
                 self._incidents.remove(incident)
                 self._remember(incident)
@@ -118,6 +127,8 @@ class AnomalyDetector:
         else:
             incident.finding = replace(incident.finding, box=box)
         incident.until_s[finding.label] = time_s + alarm.cue.release_s
+        if alarm.cue is APPEARANCE:
+            incident.odd_track = finding.track
         incident.likeness |= alarm.likeness
 
     def _incident_of(self, label: str, box: Box, time_s: float) -> _Incident | None:

@@ -58,6 +58,9 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path) -> Network:
         first = saved["step"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
+    elif recipe.start_from:
+        for part in (network, average):
+            part.load_state_dict(load_network(folder.parent / recipe.start_from).state_dict())
     else:
         network.start_from_imagenet()
     teacher = load_network(folder.parent / recipe.distil_from) if recipe.distil_from else None

@@ -1,4 +1,4 @@
-"""Everything that a training run can vary. The defaults make the shipped model."""
+"""Everything that a training run can vary. Two runs in a row make the shipped model."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from appliance.inference.ring import SAMPLE_HZ
 @dataclass(frozen=True)
 class Recipe:
     steps: int = 11_000
-    rendered_shards: int = 18
+    rendered_shards: int = 14
     crop_px: int = 64
     stages: int = 5
     embedding_size: int = 256
@@ -25,8 +25,14 @@ class Recipe:
     """The share of the steps after which the first blocks are fixed, which halves a step's cost."""
     quantize_after: float = 1.0
     """The share of the steps after which training rounds as int8 does."""
+    start_from: str = ""
+    """Another run, whose weights are the first. Otherwise they are ImageNet's."""
     distil_from: str = ""
     """Another run, whose answers are learnt beside the labels."""
     head_runs: int = 12_000
     """How many long runs the heads are fitted on, once the network is finished."""
     seed: int = 0
+
+
+FIRST = Recipe()
+SHIPPED = Recipe(steps=7_000, start_from="first", freeze_after=0, learning_rate=7e-4, seed=1)

@@ -6,19 +6,17 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from appliance.frame import Image
-from appliance.inference.crops import Picture, Window, compose, cut_all, lagged
-from models.training.labels import HARMLESS, UNKNOWN, label
+from appliance.inference.crops import Picture, compose, cut_all, lagged
+from models.training.labels import HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
 from models.training.recipe import Recipe
-from models.training.store import Clip
 from models.training.tubes import Tube
+from models.training.variation import Variation
 
 FILMED_SHARES = {
     "scenes/person": 16,
@@ -39,11 +37,15 @@ _FAVOURED = {
     "vacuum": 2,
     "clutter": 2,
     "lights": 2,
+    "weather": 2,
     "lie_on_floor": 1.5,
     "travel": 1.3,
-    "traffic": 1.3,
+    "traffic": 1.5,
 }
 _FALL, _WALK, _RUN, _CALM = (label(action=names)[1] for names in ("fall", "walk", "run", HARMLESS))
+_PERSON, _, _UPRIGHT, _ = label("person", posture="upright")
+# Of filmed runs. Empty places and vehicles are turned too, so that a tilted room means nothing.
+_OVERTURNED_SHARE = 0.14
 
 
 class Run(NamedTuple):
@@ -55,71 +57,6 @@ class Run(NamedTuple):
 def _nearest(times_s: Sequence[float], time_s: float) -> int:
     after = min(bisect_left(times_s, time_s), len(times_s) - 1)
     return after - (after > 0 and time_s - times_s[after - 1] < times_s[after] - time_s)
-
-
-@cache
-def _noise(size_px: int) -> Image:
-    rng = np.random.default_rng(0)
-    fine = rng.standard_normal((64, size_px, size_px))
-    coarse = [cv2.resize(plane[::2, ::2], (size_px, size_px)) * 1.3 for plane in fine]
-    return np.clip(128 + 32 * np.stack([fine, np.stack(coarse)]), 0, 255).astype(np.uint8)
-
-
-class Variation:
-    """One run's changes of viewpoint, pace and picture quality."""
-
-    def __init__(self, rng: np.random.Generator, size_px: int, clip: Clip) -> None:
-        self.rng, chance = rng, rng.random(10)
-        # Few roads were filmed, and a vehicle is one from any angle and at any speed.
-        freedom = 3 if clip.label == "vehicle" else 1
-        self.pace = rng.uniform(0.85, 1.18) ** freedom
-        self.is_slow_video = chance[0] < 0.12
-        self.haste = 1.0
-        """How many times faster walkers are played, to stand in for joggers."""
-        self.stalls_s = math.inf
-        """From this time on the picture stays the same."""
-        self.zoom = float(np.exp(rng.normal(0, 0.16 * freedom**0.5)))
-        self.shift = rng.normal(0, 0.06, 2)
-        self.wobble = rng.uniform(0, 0.035)
-        self.hides_course = chance[1] < 0.25
-        turn = cv2.getRotationMatrix2D(((size_px - 1) / 2,) * 2, rng.normal(0, 7 * freedom), 1.06)
-        stretch = float(np.exp(rng.normal(0, 0.08 * freedom**0.5))) * (1 if chance[2] < 0.5 else -1)
-        turn[0] = turn[0] * stretch + (0, 0, (1 - stretch) * (size_px - 1) / 2)
-        self._turn = turn
-        self._coarse_px = int(size_px * rng.uniform(0.25, 0.8)) if chance[3] < 0.3 else 0
-        levels = np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.35))
-        levels = 1 - levels if chance[4] < 0.15 else levels
-        gain = rng.uniform(0.12, 0.5) if chance[5] < 0.2 else 1.0
-        self._tones = (8 + levels * 247 * gain).astype(np.uint8)
-        self._noise = rng.uniform(0, 5) * gain**0.3 if chance[6] < 0.35 else 0.0
-        self._grain = _noise(size_px)[int(chance[7] < 0.5)]
-        self._shake_px = rng.uniform(0.1, 0.6) * freedom if chance[8] < 0.15 * freedom else 0
-        # The picture's edges, or they would mean "film", where the subject is always a person.
-        self._outside = np.zeros((size_px, size_px), bool)
-        for side in range(4) if chance[9] < 0.15 * freedom else ():
-            np.rot90(self._outside, side)[: max(int(rng.uniform(-0.15, 0.28) * size_px), 0)] = True
-
-    def window(self, window: Window) -> Window:
-        x, y = (self.shift + self.rng.normal(0, self.wobble, 2)) * window.side
-        return Window(window.x + x, window.y + y, window.side * self.zoom * 1.06)
-
-    def cuts(self, cuts: list[Image], indices: list[int]) -> list[Image]:
-        size, varied, grey = cuts[0].shape, [], self._tones[int(cv2.mean(cuts[0])[0])]
-        for cut, index in zip(cuts, indices, strict=True):
-            turn = self._turn
-            if self._shake_px:
-                turn = turn + np.sin([[0, 0, index * 2.4], [0, 0, index * 1.7]]) * self._shake_px
-            changed: Any = cv2.warpAffine(cut, turn, size, borderMode=cv2.BORDER_REPLICATE)
-            changed = cv2.LUT(changed, self._tones)
-            if self._coarse_px:
-                small = cv2.resize(changed, (self._coarse_px,) * 2, interpolation=cv2.INTER_AREA)
-                changed = cv2.resize(small, size)
-            if self._noise:
-                weight, grain = self._noise / 32, self._grain[index % len(self._grain)]
-                changed = cv2.addWeighted(changed, 1, grain, weight, -128 * weight)
-            changed[self._outside] = grey
-            varied.append(cast(Image, changed))
-        return varied
 
 
 def run_of(tube: Tube, start_s: float, recipe: Recipe, variation: Variation | None = None) -> Run:
@@ -149,6 +86,8 @@ def run_of(tube: Tube, start_s: float, recipe: Recipe, variation: Variation | No
         known = tube.labels[_nearest(course.times_s, now_s)]
         if not course.times_s[0] - 0.25 <= time_s <= course.times_s[-1] + 0.1:
             known = UNKNOWN
+        elif variation and variation.is_overturned:
+            known = _overturned(known)
         elif is_held and not known[1] & _FALL:
             known = known[0], _CALM, *known[2:]
         elif haste > 1:
@@ -160,6 +99,12 @@ def run_of(tube: Tube, start_s: float, recipe: Recipe, variation: Variation | No
     if variation and variation.hides_course:
         run.features[:] = 0
     return run
+
+
+def _overturned(known: Label) -> Label:
+    if known[2] == _UPRIGHT and known[0] == _PERSON:
+        return label("person", "fall other", "down")
+    return known if known == NOTHING_THERE else (known[0], *UNKNOWN[1:])
 
 
 def stacked(runs: Sequence[Run]) -> Run:
@@ -200,8 +145,10 @@ class Sampler:
         falling = [s for s, known in zip(times_s, tube.labels, strict=True) if known[1] == _FALL]
         if falling and rng.random() < 0.55:
             start_s = max(falling[0] - rng.uniform(0.15, 0.75) * length_s, earliest_s)
-        variation = Variation(rng, recipe.crop_px, tube.clip)
-        if self._bends_time:
+        is_plain = tube.clip.source == "scenes" or tube.clip.label in ("walk", "run")
+        is_overturned = is_plain and rng.random() < _OVERTURNED_SHARE
+        variation = Variation(rng, recipe.crop_px, tube.clip, is_overturned)
+        if self._bends_time and not is_overturned:
             walks = sum(known[1] == _WALK for known in tube.labels) > len(times_s) / 3
             if walks and tube.clip.source in ("scenes", "arid") and rng.random() < 0.4:
                 variation.haste = rng.uniform(1.6, 2.2)

@@ -151,7 +151,7 @@ def _background(clip: Clip) -> list[Tube]:
     is_unpeopled = clip.label in ("other", "vehicle") or clip.name in ("trees", "canoe")
     tries = 60 if clip.source == "scenes" else int(clip.source == "rendered" and rng.random() < 0.3)
     tubes = []
-    for _ in range(tries):
+    for _ in range(4 if clip.label == "weather" else tries):
         first, (width, height) = rng.integers(len(clip.times_s)), rng.uniform(0.08, 0.4, 2)
         box = Box(rng.uniform(0, 1 - width), rng.uniform(0, 1 - height), width, height)
         near = Box(box.left - 0.1, box.top - 0.1, width + 0.2, height + 0.2)

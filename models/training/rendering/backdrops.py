@@ -10,15 +10,23 @@ from appliance.frame import Image
 from models.training.store import Clip
 
 
+def is_fixed(clip: Clip) -> bool:
+    """Its camera is still, and shows whole bodies that do not stay in one place."""
+    is_still_film = "_nm_" in clip.name and "_f_" in clip.name and clip.label != "fall_floor"
+    return clip.source == "scenes" or clip.label == "no_fight" or is_still_film
+
+
+def empty(clip: Clip) -> Image:
+    """The median over time removes most of what moves."""
+    pictures = clip.pictures()
+    return cast(Image, np.median(pictures[:: 1 + len(pictures) // 9], axis=0).astype(np.uint8))
+
+
 def backdrops(clips: Iterable[Clip]) -> list[Image]:
-    """The median over time removes most of what moves. Whole scenes are the cleanest."""
+    """Whole scenes are the cleanest, and count for more."""
     found: list[Image] = []
-    for clip in clips:
-        is_still_film = "_nm_" in clip.name and "_f_" in clip.name and clip.label != "fall_floor"
-        if clip.source == "scenes" or clip.label == "no_fight" or is_still_film:
-            pictures = clip.pictures()
-            median = np.median(pictures[:: 1 + len(pictures) // 9], axis=0).astype(np.uint8)
-            found += [median] * (6 if clip.source == "scenes" else 1)
+    for clip in filter(is_fixed, clips):
+        found += [empty(clip)] * (6 if clip.source == "scenes" else 1)
     return found
 
 

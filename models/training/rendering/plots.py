@@ -7,7 +7,7 @@ import numpy as np
 
 from appliance.figures import falls
 from appliance.figures.routine import Routine
-from appliance.figures.skeleton import Array, pose
+from appliance.figures.skeleton import INDEX, Array, pose
 
 
 @dataclass
@@ -63,6 +63,14 @@ def _rise(routine: Routine) -> Routine:
     return routine.move("rise", pace, pose(), ahead=0.25)
 
 
+def _rolled_over(routine: Routine) -> Array:
+    body = routine.poses[-1].copy()
+    body[INDEX["spin"]] += routine.either() * routine.between(30, 90)
+    for side in "lr":
+        body[[INDEX[f"hip_{side}"], INDEX[f"knee_{side}"]]] = routine.between(10, 85)
+    return body
+
+
 def fall(rng: np.random.Generator) -> Plot:
     routine, furniture = _start(rng), []
     pick, opening = routine.between, rng.random()
@@ -77,7 +85,10 @@ def fall(rng: np.random.Generator) -> Plot:
     before = _place(routine)
     way = str(rng.choice(falls.WAYS, p=(0.24, 0.17, 0.25, 0.17, 0.1, 0.07)))
     falls.fall(routine, way, pick(0.65, 1.35))
-    focus = (before + _place(routine)) / 2
+    # A camera may see only where they land.
+    focus = before + rng.choice((0.5, 1.6), p=(0.7, 0.3)) * (_place(routine) - before)
+    if rng.random() < 0.3 and way != "sitting":
+        routine.move("fall", pick(0.5, 1.0), _rolled_over(routine), loose=15)
     routine.rest(pick(1.2, 1.8), pick(0, 1) ** 2 * 14)
     if rng.random() < 0.15:
         falls.get_up(routine, pick(1.5, 3)).walk(0.8, 0.7)
@@ -221,6 +232,18 @@ def travel(rng: np.random.Generator) -> Plot:
     return Plot(routines, np.zeros(3))
 
 
+def company(rng: np.random.Generator) -> Plot:
+    """A tight group that strolls or mills about, whose limbs are as tangled as a fight's."""
+    heading, pace, is_orderly = rng.uniform(0, 360), rng.uniform(0.3, 1.3), rng.random() < 0.5
+    routines = []
+    for _ in range(rng.integers(2, 7)):
+        own = heading + rng.normal(0, 8) + (0 if is_orderly else 180 * rng.integers(2))
+        back = 1.5 * pace * np.array([np.sin(np.radians(own)), np.cos(np.radians(own))])
+        x, z = rng.normal(0, 0.5, 2) - back
+        routines.append(Routine(rng, x, z, own).walk(3.0, pace * rng.uniform(0.9, 1.1)))
+    return Plot(routines, np.zeros(3))
+
+
 def _pair(rng: np.random.Generator, gap_m: float) -> list[Routine]:
     heading = rng.uniform(0, 2 * np.pi)
     x, z = gap_m / 2 * np.sin(heading), gap_m / 2 * np.cos(heading)
@@ -284,13 +307,14 @@ def fight(rng: np.random.Generator) -> Plot:
 PLOTS: dict[Callable[[np.random.Generator], Plot], float] = {
     fall: 30,
     sit: 6,
-    stay_seated: 4,
+    stay_seated: 7,
     stoop: 10,
     lie_on_floor: 7,
     lie_on_bed: 5,
     get_up: 4,
     gesture: 6,
     travel: 13,
+    company: 4,
     meet: 4,
     fight: 6,
 }

@@ -1,7 +1,7 @@
 """Stages a plot before a random camera, and films it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import cast
 
 import cv2
@@ -14,9 +14,10 @@ from appliance.figures.skeleton import INDEX, Array, Joint, joints, rotation
 from appliance.figures.view import View
 from appliance.frame import Image
 from appliance.geometry import Box
-from models.training.labels import Label, label
+from models.training.labels import HARMLESS, Label, label
 from models.training.rendering import backdrops, solids, things
 from models.training.rendering.plots import PLOTS
+from models.training.rendering.puppets import Puppet
 from models.training.store import Clip, Truth
 
 SIZE_PX = (192, 144)
@@ -24,15 +25,23 @@ FILM_HZ = 10
 # A body on the floor counts as a fall this long after it lands.
 _AFTERMATH_S = 0.6
 _BLOWS = {"punch", "kick", "push", "grapple", "recoil"}
+# A puppet's limbs do not move by themselves, which these plots can do without.
+_PUPPET_PLOTS = {"fall", "sit", "stay_seated", "stoop", "lie_on_floor", "lie_on_bed", "get_up"}
+_PUPPET_SHARE = 0.25
+_OVERHEAD_TILT = 65
 
 Shot = Callable[[float], tuple[Image, Truth]]
 Scene = tuple[str, float, Shot]
+Painter = Callable[[Image, float], Sequence[Box | None]]
 
 
-def rendered(seed: int, count: int, grounds: Sequence[Image]) -> Iterator[tuple[Clip, Image]]:
+def rendered(
+    seed: int, count: int, grounds: Sequence[Image], cutouts: Sequence[Image]
+) -> Iterator[tuple[Clip, Image]]:
+    stages = partial(_people, cutouts=cutouts), _traffic, _things
     for number in range(count):
         rng = np.random.default_rng([seed, number])
-        stage = (_people, _traffic, _things)[rng.choice(3, p=(0.83, 0.08, 0.09))]
+        stage = stages[int(rng.choice(3, p=(0.83, 0.09, 0.08)))]
         name, seconds, shoot = stage(rng, backdrops.compose(rng, grounds, SIZE_PX))
         times_s = (np.arange(int(seconds * FILM_HZ)) / FILM_HZ).tolist()
         pictures, truth = zip(*map(shoot, times_s), strict=True)
@@ -61,10 +70,15 @@ def _through_a_lens(rng: np.random.Generator, pictures: Sequence[Image]) -> Imag
 
 
 def _view(rng: np.random.Generator, focus: Array, spans_m: tuple[float, float]) -> View:
-    tilt = rng.uniform(*((-3, 22), (20, 55), (60, 90))[rng.choice(3, p=(0.45, 0.33, 0.22))])
-    span_m = float(np.exp(rng.uniform(*np.log(spans_m))))
-    distance_m = max(span_m * rng.uniform(0.65, 2.0 if tilt < 60 else 1.1), 1.7)
-    x, z = focus[:2] + rng.normal(0, (0.2 * span_m, 0.13 * span_m))
+    tilts = (-3, 22), (20, 60), (_OVERHEAD_TILT, 90)
+    tilt = rng.uniform(*tilts[rng.choice(3, p=(0.36, 0.32, 0.32))])
+    is_overhead, (least_m, most_m) = tilt >= _OVERHEAD_TILT, spans_m
+    if is_overhead:
+        # A ceiling is near, so people are large, and half out of the picture as often as not.
+        most_m *= 0.7
+    span_m = float(np.exp(rng.uniform(*np.log((least_m, most_m)))))
+    distance_m = max(span_m * rng.uniform(0.65, 1.1 if is_overhead else 2.0), 1.7)
+    x, z = focus[:2] + rng.normal(0, (0.2 * span_m, (0.2 if is_overhead else 0.13) * span_m))
     spot = x, rng.uniform(0.5, 1.1), z
     return View(*SIZE_PX, distance_m, tilt, span_m, spot, rng.normal(0, 4))
 
@@ -124,12 +138,13 @@ def _labels(routine: Routine) -> list[Label]:
     return labels
 
 
-def _people(rng: np.random.Generator, ground: Image) -> Scene:
+def _people(rng: np.random.Generator, ground: Image, cutouts: Sequence[Image]) -> Scene:
     shares = np.array(list(PLOTS.values()))
     write = list(PLOTS)[rng.choice(len(PLOTS), p=shares / shares.sum())]
     plot = write(rng)
     seconds, routines = max(r.duration_s for r in plot.routines), list(plot.routines)
-    view = _view(rng, plot.focus, (2.2, 12) if write.__name__ == "travel" else (1.7, 6.5))
+    is_outdoors = write.__name__ in ("travel", "company")
+    view = _view(rng, plot.focus, (2.2, 12) if is_outdoors else (1.7, 6.5))
     if rng.random() < 0.12:
         x, z = plot.focus[:2] + rng.uniform((-2, 0.6), (2, 2.5))
         routines.append(
@@ -138,9 +153,46 @@ def _people(rng: np.random.Generator, ground: Image) -> Scene:
     _furnish(rng, ground, view, plot.focus)
     for name, place in plot.furniture:
         solids.draw(ground, view, solids.furniture(rng, name), place)
-    bodies = [person(routine, rng.uniform(0.88, 1.08)) for routine in routines]
     labels = [_labels(routine) for routine in routines]
-    return write.__name__, seconds, _shot(rng, ground, view, plot.focus, bodies, labels)
+    if len(routines) == 1 and write.__name__ in _PUPPET_PLOTS and rng.random() < _PUPPET_SHARE:
+        puppet = Puppet.of(rng, cutouts[rng.integers(len(cutouts))], joints(routines[0].poses))
+        painter: Painter = lambda canvas, time_s: [puppet.paint(canvas, view, time_s)]  # noqa: E731
+        labels = [[*map(_without_gait, labels[0])]]
+    else:
+        bodies = [person(routine, rng.uniform(0.88, 1.08)) for routine in routines]
+        painter = _painter(rng, view, bodies)
+    if write.__name__ == "stay_seated" and rng.random() < 0.6:
+        painter = _with_screen(rng, view, plot.focus, ground, painter)
+    return write.__name__, seconds, _shot(rng, ground, view, plot.focus, painter, labels)
+
+
+def _without_gait(known: Label) -> Label:
+    """A puppet glides, which must not be learnt as walking."""
+    harmless = label(action=HARMLESS)[1]
+    return known[0], harmless if known[1] | harmless == harmless else known[1], *known[2:]
+
+
+def _painter(rng: np.random.Generator, view: View, bodies: Sequence[Body]) -> Painter:
+    light = _light(rng)
+    return lambda canvas, time_s: paint(canvas, view, bodies, time_s, light)
+
+
+def _with_screen(
+    rng: np.random.Generator, view: View, seat: Array, ground: Image, painter: Painter
+) -> Painter:
+    """Behind whoever sits there is a monitor, whose picture changes at a stroke."""
+    centre, depth_m = view.project(np.array([seat[0] + rng.normal(0, 0.3), 1.05, seat[1] + 0.5]))
+    half = np.array([0.3, 0.18]) * view.focal_px / depth_m
+    (left, top), (right, bottom) = np.maximum([centre - half, centre + half], 0).astype(int)
+    page_s, gains = rng.uniform(0.5, 2), rng.uniform(0.2, 2.2, 16)
+
+    def with_screen(canvas: Image, time_s: float) -> Sequence[Box | None]:
+        page = int(time_s / page_s)
+        shown = np.roll(ground, 41 * page, (0, 1))[top:bottom, left:right]
+        canvas[top:bottom, left:right] = np.minimum(shown * gains[page % len(gains)], 255)
+        return painter(canvas, time_s)
+
+    return with_screen
 
 
 def _shot(
@@ -148,15 +200,15 @@ def _shot(
     ground: Image,
     view: View,
     focus: Array,
-    bodies: Sequence[Body],
+    painter: Painter,
     labels: Sequence[Sequence[Label]],
 ) -> Shot:
-    light, front = _light(rng), _foreground(rng, view, focus)
+    front = _foreground(rng, view, focus)
     covered = cv2.erode((front > 0).astype(np.uint8), np.ones((2, 2), np.uint8))
 
     def shoot(time_s: float) -> tuple[Image, Truth]:
         canvas = ground.copy()
-        boxes = paint(canvas, view, bodies, time_s, light)
+        boxes = painter(canvas, time_s)
         cv2.copyTo(front, covered, canvas)
         moment = round(time_s * RATE_HZ)
         seen = zip(boxes, labels, strict=True)
@@ -175,7 +227,8 @@ def _things(rng: np.random.Generator, ground: Image) -> Scene:
     if make is None:
         return "lights", seconds, _lights(rng, ground)
     labels = [[label("other", "other", "low", "thing")]]
-    return make.__name__, seconds, _shot(rng, ground, view, focus, [make(rng, seconds)], labels)
+    painter = _painter(rng, view, [make(rng, seconds)])
+    return make.__name__, seconds, _shot(rng, ground, view, focus, painter, labels)
 
 
 def _lights(rng: np.random.Generator, ground: Image) -> Shot:
@@ -203,7 +256,7 @@ def _lights(rng: np.random.Generator, ground: Image) -> Shot:
 
 def _traffic(rng: np.random.Generator, ground: Image) -> Scene:
     seconds, heading = 2.6, rng.uniform(0, 360)
-    view = _view(rng, np.zeros(3), (4.5, 22))
+    view = _view(rng, np.zeros(3), (4.5, 32))
     along, across = (rotation(1, np.array(heading + turn))[::2, 2] for turn in (0, 90))
     speed = view.span_m * rng.uniform(0.1, 0.8)
     cars = [

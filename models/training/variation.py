@@ -1,0 +1,85 @@
+"""Makes one run of crops look as if another camera had filmed it."""
+
+import math
+from functools import cache
+from typing import Any, cast
+
+import cv2
+import numpy as np
+
+from appliance.frame import Image
+from appliance.inference.crops import Window
+from models.training.store import Clip
+
+# Overturned footage is played this slowly: the limbs stir, as those of someone lying do.
+_OVERTURNED_HASTE = 0.25
+
+
+@cache
+def _noise(size_px: int) -> Image:
+    rng = np.random.default_rng(0)
+    fine = rng.standard_normal((64, size_px, size_px))
+    coarse = [cv2.resize(plane[::2, ::2], (size_px, size_px)) * 1.3 for plane in fine]
+    return np.clip(128 + 32 * np.stack([fine, np.stack(coarse)]), 0, 255).astype(np.uint8)
+
+
+class Variation:
+    """One run's changes of viewpoint, pace and picture quality."""
+
+    def __init__(
+        self, rng: np.random.Generator, size_px: int, clip: Clip, is_overturned: bool
+    ) -> None:
+        self.rng, chance = rng, rng.random(10)
+        # Few roads were filmed, and a vehicle is one from any angle and at any speed.
+        freedom = 3 if clip.label == "vehicle" else 1
+        self.pace = rng.uniform(0.85, 1.18) ** freedom
+        self.is_slow_video = chance[0] < 0.12
+        self.is_overturned = is_overturned
+        """Someone upright, turned on their side or head, is how a ceiling sees someone lying."""
+        self.haste = _OVERTURNED_HASTE if is_overturned else 1.0
+        """How many times faster it is played. Hurried walkers stand in for joggers."""
+        self.stalls_s = math.inf
+        """From this time on the picture stays the same."""
+        self.zoom = float(np.exp(rng.normal(0, 0.16 * freedom**0.5)))
+        self.shift = rng.normal(0, 0.06, 2)
+        self.wobble = rng.uniform(0, 0.035)
+        self.hides_course = chance[1] < 0.25 or is_overturned
+        angle = rng.uniform(65, 295) if is_overturned else rng.normal(0, 7 * freedom)
+        turn = cv2.getRotationMatrix2D(((size_px - 1) / 2,) * 2, angle, 1.06)
+        stretch = float(np.exp(rng.normal(0, 0.08 * freedom**0.5))) * (1 if chance[2] < 0.5 else -1)
+        turn[0] = turn[0] * stretch + (0, 0, (1 - stretch) * (size_px - 1) / 2)
+        self._turn = turn
+        self._coarse_px = int(size_px * rng.uniform(0.25, 0.8)) if chance[3] < 0.3 else 0
+        levels = np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.35))
+        levels = 1 - levels if chance[4] < 0.15 else levels
+        gain = rng.uniform(0.12, 0.5) if chance[5] < 0.2 else 1.0
+        self._tones = (8 + levels * 247 * gain).astype(np.uint8)
+        self._noise = rng.uniform(0, 5) * gain**0.3 if chance[6] < 0.35 else 0.0
+        self._grain = _noise(size_px)[int(chance[7] < 0.5)]
+        self._shake_px = rng.uniform(0.1, 0.6) * freedom if chance[8] < 0.15 * freedom else 0
+        # The picture's edges, or they would mean "film", where the subject is always a person.
+        self._outside = np.zeros((size_px, size_px), bool)
+        for side in range(4) if chance[9] < 0.15 * freedom else ():
+            np.rot90(self._outside, side)[: max(int(rng.uniform(-0.15, 0.28) * size_px), 0)] = True
+
+    def window(self, window: Window) -> Window:
+        x, y = (self.shift + self.rng.normal(0, self.wobble, 2)) * window.side
+        return Window(window.x + x, window.y + y, window.side * self.zoom * 1.06)
+
+    def cuts(self, cuts: list[Image], indices: list[int]) -> list[Image]:
+        size, varied, grey = cuts[0].shape, [], self._tones[int(cv2.mean(cuts[0])[0])]
+        for cut, index in zip(cuts, indices, strict=True):
+            turn = self._turn
+            if self._shake_px:
+                turn = turn + np.sin([[0, 0, index * 2.4], [0, 0, index * 1.7]]) * self._shake_px
+            changed: Any = cv2.warpAffine(cut, turn, size, borderMode=cv2.BORDER_REPLICATE)
+            changed = cv2.LUT(changed, self._tones)
+            if self._coarse_px:
+                small = cv2.resize(changed, (self._coarse_px,) * 2, interpolation=cv2.INTER_AREA)
+                changed = cv2.resize(small, size)
+            if self._noise:
+                weight, grain = self._noise / 32, self._grain[index % len(self._grain)]
+                changed = cv2.addWeighted(changed, 1, grain, weight, -128 * weight)
+            changed[self._outside] = grey
+            varied.append(cast(Image, changed))
+        return varied

@@ -39,10 +39,6 @@ def areas(edges: Edges) -> Numbers:
     return (edges[:, 2] - edges[:, 0]) * (edges[:, 3] - edges[:, 1])
 
 
-def centres(edges: Edges) -> Numbers:
-    return (edges[:, :2] + edges[:, 2:]) / 2
-
-
 def shared_areas(rows: Edges, columns: Edges) -> Numbers:
     """The overlap of every pair."""
     sides = np.minimum(rows[:, None, 2:], columns[:, 2:])

@@ -2,17 +2,23 @@
 
 import time
 from collections.abc import Callable
+from datetime import timezone
 from itertools import count
+from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 from appliance.accelerators.cpu import Cpu, runtime
+from appliance.assembly import Assembly
+from appliance.capture.video_file import VideoFile
+from appliance.config import CameraSettings
 from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.heads import Heads
 from appliance.inference.ring import Ring
 from appliance.inference.stream import Stream
+from benchmarks import clips
 from benchmarks.reference_model import plain_mobilenet_v2
 from evaluation.figure import Figure
 
@@ -44,4 +50,15 @@ def measure(quick: bool) -> list[Figure]:
     own_ms, plain_ms = map(median, zip(*rounds, strict=True))
     name = "one track's sample, over a plain int8 MobileNetV2 pass at 224 px"
     detail = f"{own_ms:.2f} ms for crop, pass and heads, against {plain_ms:.2f} ms"
-    return [Figure(name, own_ms / plain_ms, at_most=0.25, detail=detail)]
+    return [
+        Figure(name, own_ms / plain_ms, at_most=0.25, detail=detail),
+        Figure("passes on an empty, noisy scene", _passes(clips.idle_720p(), cpu), at_most=0),
+    ]
+
+
+def _passes(video: Path, cpu: Cpu) -> int:
+    pipeline = Assembly(CameraSettings.defaults(), cpu, timezone.utc, None).pipeline
+    with VideoFile(video) as frames:
+        for frame in frames:
+            pipeline.step(frame)
+    return pipeline.scheduler.inferences

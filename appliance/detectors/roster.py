@@ -7,6 +7,7 @@ from appliance.detectors.action import ActionDetector
 from appliance.detectors.crossing import CrossingDetector
 from appliance.detectors.crowd import CrowdDetector
 from appliance.detectors.fall import FallDetector
+from appliance.detectors.fight import FightDetector
 from appliance.detectors.finding import Detector
 from appliance.detectors.inactivity import InactivityDetector
 from appliance.detectors.intrusion import IntrusionDetector
@@ -26,6 +27,8 @@ def detectors_for(settings: CameraSettings, visits: Visits) -> Iterator[Detector
         yield ActionDetector(settings.actions)
         if "fall" in settings.actions:
             yield FallDetector()
+        if "fight" in settings.actions:
+            yield FightDetector()
     if "tamper" in settings.events:
         yield TamperDetector()
     if settings.zones:

@@ -1,0 +1,62 @@
+import pytest
+
+from appliance.detectors.fight import FightDetector
+from appliance.geometry import Box
+from tests.support.recognised import Stage, mover
+
+FIGHTING, IDLE = mover("fight"), mover("other")
+
+
+def outline(events):
+    return [(event.phase, event.label) for event in events]
+
+
+@pytest.fixture
+def stage():
+    return Stage(FightDetector())
+
+
+def test_one_stray_sample_is_no_fight(stage):
+    assert stage.play(2, IDLE) + stage.play(0.2, FIGHTING) + stage.play(9, IDLE) == []
+
+
+def test_flurries_with_pauses_are_one_fight_traced_to_its_start(stage):
+    events = stage.play(3, IDLE)
+    for _ in range(4):
+        events += stage.play(2, FIGHTING) + stage.play(3, IDLE)
+    events += stage.play(6, IDLE)
+    assert outline(events) == [("start", "fight"), ("end", "fight")]
+    assert events[0].start_s == pytest.approx(3, abs=0.5)
+
+
+def test_those_who_fight_together_are_one_event_and_another_fight_is_its_own(stage):
+    near, far = Box(0.1, 0.1, 0.05, 0.25), Box(0.85, 0.7, 0.05, 0.25)
+    pair = mover("fight", box=near), mover("fight", key=2, box=Box(0.14, 0.1, 0.05, 0.25))
+    assert len(stage.play(3, *pair)) == 1
+    assert len(stage.play(3, *pair, mover("fight", key=3, box=far))) == 1
+
+
+def test_a_group_that_walks_on_and_a_distant_one_are_no_fight(stage):
+    distant = mover("fight", key=2, box=Box(0.1, 0.1, 0.05, 0.1))
+    assert stage.play(10, mover("fight", velocity=(0.12, 0)), distant) == []
+
+
+def test_vehicles_do_not_fight(stage):
+    assert stage.play(5, mover("fight", kind="vehicle")) == []
+
+
+def test_a_fight_whose_tracks_keep_changing_is_found_once(stage):
+    events = [event for key in range(20) for event in stage.play(0.2, mover("fight", key=key))]
+    assert outline(events) == [("start", "fight")]
+
+
+def test_an_onlooker_does_not_hide_a_fight(stage):
+    onlooker = mover("other", key=2, box=Box(0.45, 0.4, 0.1, 0.3))
+    assert outline(stage.play(3, onlooker, FIGHTING)) == [("start", "fight")]
+
+
+def test_a_fight_ends_when_everybody_has_gone(stage):
+    assert outline(stage.play(2, FIGHTING) + stage.play(6)) == [
+        ("start", "fight"),
+        ("end", "fight"),
+    ]

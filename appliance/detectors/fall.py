@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from appliance.detectors.finding import NOTHING, Finding, Report
+from appliance.detectors.statures import Statures
 from appliance.geometry import Box
 from appliance.observation import Hints, Observation, Recognition, Track
 
@@ -23,6 +24,8 @@ LOST_S = 30.0
 EMPTY_S = 300.0
 DARK_SHARE = 0.6
 _PIECES_REACH = 1.2
+# Of the height of those who walk there. Of someone who sits still only an arm may be seen, to drop.
+LEAST_LENGTH = 0.4
 
 
 @dataclass
@@ -36,6 +39,8 @@ class _Fall:
     lying_s: float
     """When it was last possible that someone lay there."""
     fell_again_s: float | None = None
+    length: float = 0.0
+    """The most that it has measured, in picture heights."""
     peak: float = 0.0
     peak_s: float = 0.0
     sampled_s: float = -1.0
@@ -53,10 +58,12 @@ class FallDetector:
     def __init__(self) -> None:
         self._falls: list[_Fall] = []
         self._numbers = itertools.count(1)
+        self._statures = Statures()
 
     def observe(self, observation: Observation) -> Report:
         if not self._falls and not observation.recognitions:
             return NOTHING
+        self._statures.note(observation)
         self._suspect(observation)
         findings, kept = [], []
         for fall in self._falls:
@@ -106,6 +113,7 @@ class FallDetector:
             own = max(heirs, key=lambda track: track.box.area, default=own)
         if own:
             fall.track, fall.box, fall.followed_s = own.id, own.box, observation.time_s
+            fall.length = max(fall.length, own.box.height, own.box.width * observation.frame.aspect)
         return own
 
     def _judge(self, fall: _Fall, now_s: float) -> tuple[Finding | None, bool]:
@@ -113,7 +121,9 @@ class FallDetector:
         upright_s = 0.0 if fall.upright_since_s is None else fall.sampled_s - fall.upright_since_s
         waited_s = now_s - fall.peak_s
         if not fall.is_open:
-            fall.is_open = waited_s >= STAYS_DOWN_S and fall.score >= SURE and not upright_s
+            is_whole = fall.length >= LEAST_LENGTH * self._statures.least_at(fall.box)
+            is_down = waited_s >= STAYS_DOWN_S and not upright_s
+            fall.is_open = is_whole and is_down and fall.score >= SURE
             if not fall.is_open:
                 return None, waited_s < GIVE_UP_S
         got_up = upright_s >= UPRIGHT_S

@@ -10,7 +10,7 @@ from appliance.inference.triage import FIGHT_LEAST_HEIGHT
 from appliance.observation import Observation, Track
 
 # Evidence is the time spent above this probability, weighted by how far above.
-EVEN = 0.7
+EVEN = 0.55
 NEEDED_S = 0.125
 # Fights come in flurries, with pauses that must not split one into many.
 RELEASE_S = 5.0
@@ -94,12 +94,13 @@ class FightDetector:
         samples, sampled_s, drifts = [], {}, {}
         for track in observation.tracks:
             if (seen := observation.recognitions.get(track.id)) and seen.actions:
-                drift = self._drifts.get(track.id, 0j)
+                velocity = complex(track.velocity[0] * observation.frame.aspect, track.velocity[1])
+                # A new track's speed is half noise.
+                drift = self._drifts.get(track.id, velocity / 2)
                 if seen.time_s != self._sampled_s.get(track.id):
-                    across, down = track.velocity
                     waited_s = seen.time_s - self._sampled_s.get(track.id, seen.time_s - _SAMPLE_S)
                     share = 1 - (1 - _DRIFT_SHARE) ** (waited_s / _SAMPLE_S)
-                    drift += share * (complex(across * observation.frame.aspect, down) - drift)
+                    drift += share * (velocity - drift)
                     height = track.box.height
                     may_fight = height >= FIGHT_LEAST_HEIGHT and abs(drift) <= MOST_SPEED * height
                     may_fight &= seen.kind == "person"

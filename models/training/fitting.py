@@ -5,7 +5,7 @@ import io
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +53,7 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path) -> Network:
     first = 0
     if (folder / CHECKPOINT).exists():
         saved = torch.load(folder / CHECKPOINT)
-        if Recipe(**saved["recipe"]) != recipe:
+        if replace(Recipe(**saved["recipe"]), blend_share=recipe.blend_share) != recipe:
             raise ValueError(f"{folder} was begun with another recipe; remove it")
         first = saved["step"]
         for name, part in parts.items():
@@ -77,7 +77,7 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path) -> Network:
         optimizer.step()
         losses.append(loss.item())
         if step % 5 == 4:
-            _blend(average, network, max(5 / (_AVERAGED_SHARE * step + 5), 0.005))
+            blend(average, network, max(5 / (_AVERAGED_SHARE * step + 5), 0.005))
         if (step + 1) % _SAVE_STEPS == 0 or step + 1 == recipe.steps:
             content = io.BytesIO()
             states = {name: part.state_dict() for name, part in parts.items()}
@@ -131,7 +131,7 @@ def _loss(network: Network, batch: Run, teacher: Network | None) -> Tensor:
 
 
 @torch.no_grad()
-def _blend(average: Network, network: Network, share: float) -> None:
+def blend(average: Network, network: Network, share: float) -> None:
     for kept, now in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
         if kept.is_floating_point():
             kept.lerp_(now, share)

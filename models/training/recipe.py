@@ -27,6 +27,8 @@ class Recipe:
     """The share of the steps after which training rounds as int8 does."""
     start_from: str = ""
     """Another run, whose weights are the first. Otherwise they are ImageNet's."""
+    blend_share: float = 0.0
+    """How far the finished weights are moved back to that run's. A blend overfits less."""
     distil_from: str = ""
     """Another run, whose answers are learnt beside the labels."""
     head_runs: int = 12_000
@@ -35,4 +37,6 @@ class Recipe:
 
 
 FIRST = Recipe()
-SHIPPED = Recipe(steps=7_000, start_from="first", freeze_after=0, learning_rate=7e-4, seed=1)
+SHIPPED = Recipe(
+    steps=7_000, start_from="first", blend_share=0.5, freeze_after=0, learning_rate=7e-4, seed=1
+)

@@ -9,7 +9,7 @@ import numpy as np
 from appliance.inference import model
 from appliance.inference.heads import STORED, Heads
 from models.training.exporting import Int8, export
-from models.training.fitting import fit
+from models.training.fitting import blend, fit, load_network
 from models.training.recalling import fit_heads, long_runs
 from models.training.recipe import Recipe
 from models.training.sampling import Run, Sampler
@@ -34,6 +34,8 @@ def train(
     if not (result := folder / "scores.json").exists():
         sampler = Sampler(training, recipe)
         network = fit(recipe, sampler, folder)
+        if recipe.blend_share:
+            blend(network, load_network(folder.parent / recipe.start_from), recipe.blend_share)
         rng = np.random.default_rng(recipe.seed)
         int8 = export(network, (sampler.batch(rng) for _ in range(_CALIBRATION_BATCHES)), folder)
         heads = fit_heads(network, *long_runs(network, int8, sampler))

@@ -49,6 +49,7 @@ def test_a_vehicle_does_not_fall():
 @pytest.mark.parametrize(("left", "count"), [(0.61, 1), (0.9, 2)])
 def test_a_body_in_two_pieces_is_one_fall_but_two_people_apart_are_two(left, count):
     stage, box = Stage(FallDetector()), Box(left, 0.5, 0.1, 0.1)
+    stage.play(1, mover("walk", key=2, box=box, origin=Box(left, 0.2, 0.1, 0.1)))
     events = stage.play(0.6, FALLING, mover("fall", "down", key=2, box=box))
     assert len(events + stage.play(5, LYING, mover("other", "down", key=2, box=box))) == count
 
@@ -174,3 +175,13 @@ def test_a_fall_that_was_replayed_late_is_found_with_its_true_start():
     stage = Stage(FallDetector())
     (event,) = stage.play(4, WALKING) + stage.play(0.2, after_replay) + stage.play(1, LYING)
     assert event.start_s == pytest.approx(2.3)
+
+
+@pytest.mark.parametrize(("walker_height", "count"), [(None, 0), (0.7, 0), (0.12, 1)])
+def test_something_small_that_drops_is_a_fall_only_where_people_are_small(walker_height, count):
+    stage, small = Stage(FallDetector()), Box(0.45, 0.5, 0.06, 0.05)
+    if walker_height:
+        box = Box(0.45, 0.55 - walker_height / 2, 0.05, walker_height)
+        stage.play(1, mover("walk", key=2, box=box, origin=replace(box, left=0.1)))
+    events = stage.play(0.6, mover("fall", "down", box=small))
+    assert len(events + stage.play(3, mover("other", "down", box=small))) == count

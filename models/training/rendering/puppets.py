@@ -60,7 +60,10 @@ def _figures(picture: Image, ground: Image) -> Iterator[Image]:
         head, trunk = shape[: height // 8].mean(), shape[height // 5 : height // 2].mean()
         place = np.s_[top : top + height, left : left + width]
         rim = cv2.subtract(shape, trim(shape, 2))
-        now, before = (cv2.mean(steepness(image[place]), rim)[0] for image in (picture, ground))
+        now, before = (
+            cv2.mean(steepness(each[place].astype(np.float32)), rim)[0]
+            for each in (picture, ground)
+        )
         if trunk > 160 and head < 0.75 * trunk and now > _OUTLINED * before:
             both = np.dstack([picture[place], _soft(shape)])
             size = round(width * _HEIGHT_PX / height), _HEIGHT_PX

@@ -155,7 +155,7 @@ def _people(rng: np.random.Generator, ground: Image, cutouts: Sequence[Image]) -
         solids.draw(ground, view, solids.furniture(rng, name), place)
     labels = [_labels(routine) for routine in routines]
     if len(routines) == 1 and write.__name__ in _PUPPET_PLOTS and rng.random() < _PUPPET_SHARE:
-        puppet = Puppet.of(rng, cutouts[rng.integers(len(cutouts))], joints(routines[0].poses))
+        puppet = Puppet.of(rng, cutouts[int(rng.integers(len(cutouts)))], joints(routines[0].poses))
         painter: Painter = lambda canvas, time_s: [puppet.paint(canvas, view, time_s)]  # noqa: E731
         labels = [[*map(_without_gait, labels[0])]]
     else:

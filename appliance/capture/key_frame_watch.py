@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from appliance.frame import Frame
-from appliance.motion.picture import Plane, shrink
+from appliance.motion.blobs import despeckle
+from appliance.motion.picture import Plane, above, shrink
 
 # Grey levels. Low, since a needless waking costs only CPU.
 LEAST_CHANGE = 8.0
@@ -15,8 +16,6 @@ LEAST_CHANGED_PIXELS = 6
 RESTLESS_MARGIN = 1.5
 # For each key frame: at one every 2 s, the allowance halves in a little over two minutes.
 RESTLESS_FADING = 0.99
-
-_SPECK = np.ones((2, 2), np.uint8)
 
 
 class KeyFrameWatch:
@@ -42,15 +41,13 @@ class KeyFrameWatch:
         self._last = now
         self._restless *= RESTLESS_FADING
         # Exposure may creep, but a sudden change of light is worth a look.
-        gain = np.clip(float(now.mean() + 1) / float(before.mean() + 1), 0.9, 1.1)
-        change = np.abs(now - before * np.float32(gain))
-        changed = change > np.maximum(RESTLESS_MARGIN * self._restless, LEAST_CHANGE)
-        if np.count_nonzero(cv2.morphologyEx(changed.view(np.uint8), cv2.MORPH_OPEN, _SPECK)) < (
-            LEAST_CHANGED_PIXELS
-        ):
+        gain = min(max((cv2.mean(now)[0] + 1) / (cv2.mean(before)[0] + 1), 0.9), 1.1)
+        change = cast(Plane, cv2.absdiff(now, before * gain))
+        changed = above(change, np.maximum(RESTLESS_MARGIN * self._restless, LEAST_CHANGE))
+        if cv2.countNonZero(despeckle(changed)) < LEAST_CHANGED_PIXELS:
             return False
         # A change of the whole picture says nothing of which places are restless.
-        self._unexplained = change if changed.mean() < 0.5 else None
+        self._unexplained = change if cv2.countNonZero(changed) < changed.size / 2 else None
         return True
 
     def confirm(self) -> None:

@@ -11,7 +11,7 @@ from av.container import InputContainer
 from appliance.capture import containers, playback, tls
 from appliance.capture.errors import CaptureError
 from appliance.capture.live_clock import LiveClock
-from appliance.capture.packets import Coding, Packet, stamp_s
+from appliance.capture.packets import Coding, Packet
 from appliance.config.address import Address
 
 OPEN_TIMEOUT_S = 5.0
@@ -85,7 +85,9 @@ def _follow(stream: av.VideoStream) -> Iterator[Packet]:
     stamped = stream.container.format.name not in UNSTAMPED_FORMATS
     for data in containers.video_packets(stream):
         now_s = time.monotonic()
-        yield Packet(data, coding, clock.place(stamp_s(data) if stamped else None, now_s), now_s)
+        yield Packet(
+            data, coding, clock.place(coding.stamp_s(data) if stamped else None, now_s), now_s
+        )
 
 
 def _poll(

@@ -20,12 +20,17 @@ class Coding:
         """For the camera's own thread. It outlives the container."""
         self.pixel_aspect = containers.pixel_aspect(stream)
         self.has_only_key_frames = stream.codec_context.codec.intra_only
+        # A packet makes a new fraction each time that it is asked for its own time base.
+        self._tick_s = containers.seconds(1, stream.time_base)
         self.template: av.VideoStream | None = None
         """What to give `add_stream_from_template`, where the packets can go into a clip."""
         # A stream joined between key frames may not have said its size yet.
         if self.name in CLIP_CODECS and self.decoder.width:
             holder = av.open(io.BytesIO(), "w", "mp4")
             self.template = holder.add_stream_from_template(stream, opaque=True)
+
+    def stamp_s(self, data: "av.Packet[av.stream.Stream]") -> float | None:
+        return None if (ticks := data.dts) is None or not self._tick_s else ticks * self._tick_s
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,10 +66,6 @@ class Shot:
     @property
     def size(self) -> int:
         return self.picture.width * self.picture.height * 3 // 2
-
-
-def stamp_s(data: "av.Packet[av.stream.Stream]") -> float | None:
-    return containers.seconds(data.dts, data.time_base)
 
 
 def copy_of(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]":

@@ -1,5 +1,6 @@
 """A recording played in real time, as if it were a camera."""
 
+import math
 import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -10,13 +11,15 @@ import av
 
 from appliance.capture import containers
 from appliance.capture.errors import CaptureError
-from appliance.capture.packets import Coding, Packet, stamp_s
+from appliance.capture.packets import Coding, Packet
 from appliance.capture.timeline import Timeline
 
 # A longer pause in a recording is cut short, or it would look like a camera that has frozen.
 LONGEST_WAIT_S = 5.0
 # Waiting on an event costs twice the CPU of sleeping, so short waits are slept.
 LONGEST_SLEEP_S = 0.25
+# The pipeline looks on a grid in time. Begun on it, a file gives what `analyze` finds there.
+GRID_S = 0.2
 
 
 def play_file(path: Path, loop: bool, stop: Event) -> Generator[Packet, None, None]:
@@ -30,11 +33,11 @@ def play_file(path: Path, loop: bool, stop: Event) -> Generator[Packet, None, No
 def play(stream: av.VideoStream, stop: Event) -> Iterator[Packet]:
     coding = Coding(stream)
     timeline = Timeline(containers.declared_rate(stream))
-    due_s, last_s = time.monotonic(), None
+    due_s, last_s = math.ceil(time.monotonic() / GRID_S) * GRID_S, None
     # What precedes a cut in the file is still played.
     with suppress(av.InvalidDataError):
         for data in containers.video_packets(stream):
-            offset_s = timeline.place(stamp_s(data))
+            offset_s = timeline.place(coding.stamp_s(data))
             due_s += 0.0 if last_s is None else min(offset_s - last_s, LONGEST_WAIT_S)
             last_s = offset_s
             if _wait_until(due_s, stop):

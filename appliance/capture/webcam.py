@@ -12,7 +12,7 @@ import av
 from appliance.capture import containers, v4l2
 from appliance.capture.errors import CaptureError
 from appliance.capture.live_clock import LiveClock
-from appliance.capture.packets import Coding, Packet, copy_of, stamp_s
+from appliance.capture.packets import Coding, Packet, copy_of
 from appliance.config.source import Attached, Device
 
 # The model sees crops of about 100 px, and two raw streams of this size fit one USB 2 bus.
@@ -113,7 +113,7 @@ def _follow(stream: av.VideoStream, rate: float, stop: Event) -> Iterator[Packet
             for data in containers.video_packets(stream):
                 now_s = time.monotonic()
                 # The packet lies in the driver's memory, which goes when the device is closed.
-                yield Packet(copy_of(data), coding, clock.place(stamp_s(data), now_s), now_s)
+                yield Packet(copy_of(data), coding, clock.place(coding.stamp_s(data), now_s), now_s)
             return
         except BlockingIOError:
             time.sleep(min(0.5 / rate, 0.1))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from appliance.detectors.finding import NOTHING, Finding, Report
+from appliance.frame import Image
 from appliance.motion.picture import share
 from appliance.observation import Hints, Observation
 from appliance.tamper.freeze import Freshness
@@ -29,6 +30,7 @@ _DO_NOT_LEARN = Hints(stop_learning=True)
 class TamperDetector:
     def __init__(self) -> None:
         self._usual = self._last = Look(np.zeros((8, 8)))
+        self._picture: Image | None = None
         self._looks = 0
         """How many went into the usual view."""
         self._freshness = Freshness(-math.inf)
@@ -41,8 +43,11 @@ class TamperDetector:
 
     def observe(self, observation: Observation) -> Report:
         time_s, picture = observation.time_s, observation.motion.picture
-        if time_s < self._due_s and not observation.frame.after_break:
+        # The gate gives its last picture again while nothing changes.
+        is_seen = picture is self._picture and not self._verdict
+        if (time_s < self._due_s or is_seen) and not observation.frame.after_break:
             return self._report
+        self._picture = picture
         now, step_s = Look(picture), time_s - self._looked_s
         is_resized = picture.shape != self._usual.plane.shape
         if is_resized or step_s > _LONGEST_BREAK_S:

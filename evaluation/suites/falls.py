@@ -11,7 +11,7 @@ def measure(quick: bool) -> list[Figure]:
     marks = Trial(every=3 if quick else 1).falls()
     alarms = [not right for right in marks["everyday"]]
     side, ceiling = marks["cam0"], marks["cam1"]
-    floors = (80, 20, 15) if quick else (90, 90, 10)
+    floors = (80, 30, 15) if quick else (90, 90, 10)
     return [
         Figure("URFD falls found, side camera, %", percent(side), floors[0], detail=count(side)),
         Figure(

@@ -47,7 +47,7 @@ def measure(quick: bool) -> list[Figure]:
         Figure(
             "presence, right kind, % of time",
             percent(marks),
-            50 if quick else 95,
+            90 if quick else 95,
             None,
             f"{count(marks)}; {each}",
         ),

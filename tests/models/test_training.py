@@ -8,6 +8,7 @@ import pytest
 
 from appliance.accelerators.cpu import Cpu, runtime
 from appliance.accelerators.tflite import TfliteGraph
+from appliance.figures.skeleton import joints
 from appliance.inference import model
 from tests.support import figures
 
@@ -20,11 +21,13 @@ from models.training.labels import UNKNOWN, label  # noqa: E402
 from models.training.network import Layer, Network  # noqa: E402
 from models.training.recalling import Recall  # noqa: E402
 from models.training.recipe import Recipe  # noqa: E402
+from models.training.rendering.puppets import Puppet  # noqa: E402
 from models.training.rendering.scenes import rendered  # noqa: E402
 from models.training.sampling import Run, Sampler  # noqa: E402
 from models.training.tubes import tubes_of  # noqa: E402
 
 torch.set_num_threads(1)
+CUTOUT = np.full((96, 28, 2), (30, 255), np.uint8)
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +96,7 @@ def test_a_vague_label_is_content_with_any_answer_it_allows():
 def test_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(Network, "start_from_imagenet", lambda _: None)
     monkeypatch.setattr(fitting, "_SAVE_STEPS", 5)
-    store.write_shard(shard := tmp_path / "scenes", rendered(0, 4, [figures.room()]))
+    store.write_shard(shard := tmp_path / "scenes", rendered(0, 4, [figures.room()], [CUTOUT]))
     tubes = [tube for clip in store.load(shard) for tube in tubes_of(clip)]
     recipe = Recipe(steps=10, crop_px=32, stages=3, runs_a_batch=2, run_samples=4)
     sampler, drawn = Sampler(tubes, recipe), []
@@ -113,6 +116,26 @@ def test_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
     assert all(torch.equal(resumed[name], unbroken[name]) for name in unbroken)
     with pytest.raises(ValueError, match="another recipe"):
         fitting.fit(replace(recipe, steps=20), sampler, tmp_path / "cut")
+
+
+def test_a_run_can_start_from_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(Network, "start_from_imagenet", lambda _: None)
+    store.write_shard(shard := tmp_path / "scenes", rendered(0, 4, [figures.room()], [CUTOUT]))
+    tubes = [tube for clip in store.load(shard) for tube in tubes_of(clip)]
+    recipe = Recipe(steps=5, crop_px=32, stages=3, runs_a_batch=2, run_samples=4)
+    first = fitting.fit(recipe, Sampler(tubes, recipe), tmp_path / "first")
+    onward = replace(recipe, start_from="first", learning_rate=0, seed=1)
+    second = fitting.fit(onward, Sampler(tubes, onward), tmp_path / "second")
+    assert torch.allclose(first.heads.weight, second.heads.weight, atol=1e-3)
+
+
+def test_a_puppet_stands_tall_and_lies_flat():
+    routine = figures.fallen(1)
+    puppet = Puppet.of(routine.rng, CUTOUT, joints(routine.poses))
+    canvas = figures.room().copy()
+    standing, lying = (puppet.paint(canvas, figures.VIEW, s) for s in (1.5, routine.duration_s))
+    assert standing.height > 1.5 * lying.height
+    assert (canvas != figures.room()).any()
 
 
 def test_the_heads_sample_by_sample_agree_with_their_training_on_whole_runs(network):

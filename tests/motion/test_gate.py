@@ -1,12 +1,16 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from appliance.capture.video_file import VideoFile
 from appliance.motion.gate import next_look_s
 from evaluation.nuisances import FROM_THE_START, NUISANCES
-from evaluation.nuisances.clips import ONSET_S, RATE, Clip
+from evaluation.nuisances.clips import ONSET_S, RATE, Clip, empty_scene, write_video
 from evaluation.nuisances.walker import Walker
+from tests.support import figures
 from tests.support.scenery import Watch, block, room, standing, walking
 
 TELEVISION = [(0.55, 0.45), (0.95, 0.45), (0.95, 0.95), (0.55, 0.95)]
@@ -114,3 +118,16 @@ def test_cameras_of_different_rates_are_looked_at_at_the_same_moments(rate, star
             looks.append(time_s - start_s)
             due_s = next_look_s(time_s)
     assert looks == pytest.approx(np.arange(10) / 10, abs=1e-6)
+
+
+def test_ripples_that_the_model_dismisses_are_learnt_as_wavering(footage, tmp_path):
+    opened = []
+    for seed, scene in ((0, "cdnet2014/highway"), (1, "cdnet2014/office")):
+        clip = Clip(empty_scene(footage / f"scenes/{scene}.mp4"), "water", seed)
+        write_video(video := tmp_path / "water.mp4", itertools.islice(clip.pictures(), 20 * RATE))
+        pipeline = figures.pipeline()
+        with VideoFile(video) as frames:
+            for frame in frames:
+                pipeline.step(frame)
+                opened += [pipeline.observation.motion.is_open] * (frame.time_s >= 5)
+    assert np.mean(opened) <= 0.1

@@ -126,7 +126,8 @@ class Document:
             return f"${{{name}}}"
         if name not in os.environ:
             self._fault(location, f"the environment has no {name}; set it, or write $${{{name}}}")
-        return os.environ.get(name, "")
+        # Left as it is, it makes no second fault about an empty value.
+        return os.environ.get(name, match.group())
 
     def _spend(self, node: yaml.Node, depth: int) -> None:
         self._values_left -= 1

@@ -23,17 +23,21 @@ GRID_S = 0.2
 
 
 def play_file(path: Path, loop: bool, stop: Event) -> Generator[Packet, None, None]:
+    is_first = True
     while not stop.is_set():
         with containers.open_file(path) as container:
-            yield from play(containers.video_stream(container), stop)
+            yield from play(containers.video_stream(container), stop, is_first)
+        is_first = False
         if not loop:
             return
 
 
-def play(stream: av.VideoStream, stop: Event) -> Iterator[Packet]:
+def play(stream: av.VideoStream, stop: Event, on_grid: bool = False) -> Iterator[Packet]:
     coding = Coding(stream)
     timeline = Timeline(containers.declared_rate(stream))
-    due_s, last_s = math.ceil(time.monotonic() / GRID_S) * GRID_S, None
+    due_s, last_s = time.monotonic(), None
+    if on_grid:
+        due_s = math.ceil(due_s / GRID_S) * GRID_S
     # What precedes a cut in the file is still played.
     with suppress(av.InvalidDataError):
         for data in containers.video_packets(stream):

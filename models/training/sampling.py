@@ -46,6 +46,8 @@ _FALL, _WALK, _RUN, _CALM = (label(action=names)[1] for names in ("fall", "walk"
 _PERSON, _, _UPRIGHT, _ = label("person", posture="upright")
 # Of filmed runs. Empty places and vehicles are turned too, so that a tilted room means nothing.
 _OVERTURNED_SHARE = 0.14
+# Of the rendered falls that the heads see. Springing up is as quick as falling.
+_BACKWARDS_SHARE = 0.2
 
 
 class Run(NamedTuple):
@@ -128,7 +130,7 @@ class Sampler:
         self._cumulative = np.cumsum(weights) / sum(weights)
 
     def for_heads(self, run_samples: int) -> "Sampler":
-        """Its runs are longer, and some stall or are hurried."""
+        """Its runs are longer, and some stall, are hurried or go backwards."""
         other = copy.copy(self)
         other._recipe, other._bends_time = replace(self._recipe, run_samples=run_samples), True
         return other
@@ -138,6 +140,8 @@ class Sampler:
         return stacked([self._run(self._tubes[pick], rng) for pick in picks])
 
     def _run(self, tube: Tube, rng: np.random.Generator) -> Run:
+        if self._bends_time and tube.clip.label == "fall" and rng.random() < _BACKWARDS_SHARE:
+            tube = tube.backwards()
         recipe, times_s = self._recipe, tube.course.times_s
         length_s = (recipe.run_samples - 1) / recipe.sample_hz
         earliest_s = max(times_s[0] - 0.4, 0)
@@ -154,7 +158,12 @@ class Sampler:
                 variation.haste = rng.uniform(1.6, 2.2)
             elif not falling and rng.random() < 0.25:
                 variation.stalls_s = start_s + rng.uniform(0.3, 0.7) * length_s
-        return run_of(tube, start_s, recipe, variation)
+        run = run_of(tube, start_s, recipe, variation)
+        is_late = falling and start_s > falling[0] and tube.clip.source == "rendered"
+        if self._bends_time and (is_late or is_overturned):
+            # It shows only someone who stirs on the floor, as they do in bed.
+            run.labels[:, 1] = np.where(run.labels[:, 1] & _FALL, _CALM, run.labels[:, 1])
+        return run
 
 
 def _weights(tubes: Sequence[Tube]) -> list[float]:

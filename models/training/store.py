@@ -29,6 +29,7 @@ class Clip:
     shape: tuple[int, ...] = ()
     file: Path = Path()
     offset: int = 0
+    is_backwards: bool = False
 
     @property
     def aspect(self) -> float:
@@ -36,7 +37,8 @@ class Clip:
 
     def pictures(self) -> Image:
         size = self.shape[0] * self.shape[1] * self.shape[2]
-        return _mapped(self.file)[self.offset : self.offset + size].reshape(self.shape)
+        pictures = _mapped(self.file)[self.offset : self.offset + size].reshape(self.shape)
+        return pictures[::-1] if self.is_backwards else pictures
 
     def frames(self) -> Iterator[Frame]:
         for luma, time_s in zip(self.pictures(), self.times_s, strict=True):

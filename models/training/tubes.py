@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,15 @@ class Tube:
     """For each moment of the course."""
     changes: list[float] = field(default_factory=list)
     is_tracked: bool = True
+
+    def backwards(self) -> "Tube":
+        """For a clip of even steps. Whatever was done, undoing it is no fall."""
+        course, end_s = Course(), self.clip.times_s[-1]
+        course.times_s = [end_s - time_s for time_s in self.course.times_s[::-1]]
+        course.boxes = self.course.boxes[::-1]
+        harmless = label(action=HARMLESS)[1]
+        labels = [(kind, harmless, posture, UNKNOWN[3]) for kind, _, posture, _ in self.labels]
+        return Tube(replace(self.clip, is_backwards=True), course, labels[::-1])
 
 
 def tubes_of(clip: Clip, is_tracked: bool = True) -> list[Tube]:

@@ -13,13 +13,14 @@ from appliance.capture import containers
 from appliance.capture.errors import CaptureError
 from appliance.capture.packets import Coding, Packet
 from appliance.capture.timeline import Timeline
+from appliance.motion.gate import IDLE_HZ
 
 # A longer pause in a recording is cut short, or it would look like a camera that has frozen.
 LONGEST_WAIT_S = 5.0
 # Waiting on an event costs twice the CPU of sleeping, so short waits are slept.
 LONGEST_SLEEP_S = 0.25
 # The pipeline looks on a grid in time. Begun on it, a file gives what `analyze` finds there.
-GRID_S = 0.2
+GRID_S = 1 / IDLE_HZ
 
 
 def play_file(path: Path, loop: bool, stop: Event) -> Generator[Packet, None, None]:

@@ -4,25 +4,18 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from appliance.detectors.finding import NOTHING, Finding, Report
+from appliance.detectors.belief import SAMPLE_S, STALE_S, Belief, Rule
+from appliance.detectors.finding import NOTHING, Report
 from appliance.geometry import Box
 from appliance.inference.triage import FIGHT_LEAST_HEIGHT
 from appliance.observation import Observation, Track
 
-# Evidence is the time spent above this probability, weighted by how far above.
-EVEN = 0.55
-NEEDED_S = 0.125
 # Fights come in flurries, with pauses that must not split one into many.
-RELEASE_S = 5.0
+RULE = Rule(even=0.55, needed_s=0.125, release_s=5.0, doing="moving violently at close quarters")
 # People who walk close together look like a tangle of limbs, but they get somewhere. In their own
 # heights a second; walking is about 0.75.
 MOST_SPEED = 0.35
 _DRIFT_SHARE = 0.25
-# A sample speaks for one step of the grid, or for a few if it ends a burst.
-_SAMPLE_S, _MOST_SAMPLE_S = 0.2, 0.4
-_LAG_S = 0.4
-# In a crowd, tracks are sampled in turns; the last answer stands meanwhile.
-_STALE_S = 4.0
 # How far apart two boxes of one fight may be, in lengths of the larger.
 _REACH = 1.5
 
@@ -31,11 +24,8 @@ _REACH = 1.5
 class _Place:
     number: int
     track: Track
-    since_s: float
+    belief: Belief
     weighed_s: float
-    evidence_s: float = 0.0
-    peak: float = 0.0
-    is_sure: bool = False
     fought_s: float = -math.inf
 
     def holds(self, box: Box) -> bool:
@@ -45,14 +35,10 @@ class _Place:
         return math.dist(box.centre, own.centre) <= reach * longest
 
     def weigh(self, track: Track, probability: float, time_s: float) -> None:
-        if self.evidence_s <= 0:
-            self.since_s = max(time_s - _LAG_S, track.born_s)
-        gained_s = (probability - EVEN) * min(time_s - self.weighed_s, _MOST_SAMPLE_S)
-        self.evidence_s = min(max(self.evidence_s + gained_s, 0), 1.5 * NEEDED_S)
-        self.is_sure = self.evidence_s >= NEEDED_S or (self.is_sure and self.evidence_s > 0)
+        self.belief.weigh(track, probability, time_s, time_s - self.weighed_s)
         self.weighed_s = time_s
-        if probability > EVEN:
-            self.track, self.peak = track, max(self.peak, probability)
+        if probability > RULE.even:
+            self.track = track
 
 
 class FightDetector:
@@ -68,24 +54,28 @@ class FightDetector:
         now_s = observation.time_s
         for probability, track in sorted(self._samples(observation), key=lambda each: -each[0]):
             place = next((place for place in self._places if place.holds(track.box)), None)
-            if place is None and probability > EVEN:
-                place = _Place(next(self._numbers), track, now_s, now_s - _SAMPLE_S)
+            if place is None and probability > RULE.even:
+                place = _Place(next(self._numbers), track, Belief(RULE), now_s - SAMPLE_S)
                 self._places.append(place)
             # The likeliest track speaks for its place. A calm bystander is no sign of peace.
-            is_involved = place and (probability > EVEN or track.box.shared_area(place.track.box))
+            is_involved = place and (
+                probability > RULE.even or track.box.shared_area(place.track.box)
+            )
             if place and is_involved and place.weighed_s < now_s:
                 place.weigh(track, probability, now_s)
         findings = []
         for place in self._places:
             is_in_view = any(place.holds(t.box) and not t.hidden for t in observation.tracks)
-            if place.is_sure and is_in_view and now_s - place.weighed_s < _STALE_S:
+            if place.belief.is_sure and is_in_view and now_s - place.weighed_s < STALE_S:
                 place.fought_s = now_s
-                findings.append(_finding(place, now_s))
+                findings.append(
+                    place.belief.finding("fight", place.number, "person", place.track, now_s)
+                )
         self._places = [
             place
             for place in self._places
-            if now_s - place.fought_s <= RELEASE_S
-            or (place.evidence_s and now_s - place.weighed_s < _STALE_S)
+            if now_s - place.fought_s <= RULE.release_s
+            or (place.belief.evidence_s and now_s - place.weighed_s < STALE_S)
         ]
         return Report(findings)
 
@@ -98,8 +88,8 @@ class FightDetector:
                 # A new track's speed is half noise.
                 drift = self._drifts.get(track.id, velocity / 2)
                 if seen.time_s != self._sampled_s.get(track.id):
-                    waited_s = seen.time_s - self._sampled_s.get(track.id, seen.time_s - _SAMPLE_S)
-                    share = 1 - (1 - _DRIFT_SHARE) ** (waited_s / _SAMPLE_S)
+                    waited_s = seen.time_s - self._sampled_s.get(track.id, seen.time_s - SAMPLE_S)
+                    share = 1 - (1 - _DRIFT_SHARE) ** (waited_s / SAMPLE_S)
                     drift += share * (velocity - drift)
                     height = track.box.height
                     may_fight = height >= FIGHT_LEAST_HEIGHT and abs(drift) <= MOST_SPEED * height
@@ -108,18 +98,3 @@ class FightDetector:
                 sampled_s[track.id], drifts[track.id] = seen.time_s, drift
         self._sampled_s, self._drifts = sampled_s, drifts
         return samples
-
-
-def _finding(place: _Place, now_s: float) -> Finding:
-    return Finding(
-        "action",
-        ("fight", place.number),
-        "fight",
-        place.since_s,
-        place.peak,
-        f"has been moving violently at close quarters for {now_s - place.since_s:.1f} s",
-        "person",
-        place.track.id,
-        place.track.box,
-        release_s=RELEASE_S,
-    )

@@ -5,7 +5,7 @@ import io
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -53,14 +53,15 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path) -> Network:
     first = 0
     if (folder / CHECKPOINT).exists():
         saved = torch.load(folder / CHECKPOINT)
-        if replace(Recipe(**saved["recipe"]), blend_share=recipe.blend_share) != recipe:
+        if Recipe(**saved["recipe"]) != recipe:
             raise ValueError(f"{folder} was begun with another recipe; remove it")
         first = saved["step"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
     elif recipe.start_from:
+        weights = load_network(folder.parent / recipe.start_from).state_dict()
         for part in (network, average):
-            part.load_state_dict(load_network(folder.parent / recipe.start_from).state_dict())
+            part.load_state_dict(weights)
     else:
         network.start_from_imagenet()
     teacher = load_network(folder.parent / recipe.distil_from) if recipe.distil_from else None

@@ -116,6 +116,8 @@ class Observation:
     """The wall clock in the device's time zone, where it is known."""
     hints: Hints = field(default_factory=Hints)
     """What all the detectors asked for on the frame before."""
+    huddle: tuple[Track, Recognition] | None = None
+    """Movers who are close together, taken as one: the largest, `touching` the rest."""
 
     @property
     def time_s(self) -> float:

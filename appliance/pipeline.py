@@ -45,7 +45,9 @@ class Pipeline:
         tracks = self._tracker.update(frame, motion, self._hints)
         recognitions = self.scheduler.update(frame, motion, tracks, self._hints, allowance)
         local_time = None if unix_s is None else datetime.fromtimestamp(unix_s, self._timezone)
-        self.observation = Observation(frame, motion, tracks, recognitions, local_time, self._hints)
+        self.observation = Observation(
+            frame, motion, tracks, recognitions, local_time, self._hints, self.scheduler.huddle
+        )
 
         findings: list[Finding] = []
         self._hints = Hints()

@@ -36,12 +36,13 @@ class BlockShape:
         return self.inputs == self.outputs and self.stride == 1
 
 
-def block_shapes(stages: int) -> Iterator[BlockShape]:
+def block_shapes(stages: int, width: float = 1.0) -> Iterator[BlockShape]:
     inputs = STEM_CHANNELS
     for stage, (expansion, outputs, blocks, stride) in enumerate(STAGES[:stages]):
         for number in range(blocks):
             name = f"blocks.{stage}.{number}"
-            yield BlockShape(name, inputs, inputs * expansion, outputs, 1 if number else stride)
+            hidden = round(inputs * expansion * width) if expansion > 1 else inputs
+            yield BlockShape(name, inputs, hidden, outputs, 1 if number else stride)
             inputs = outputs
 
 

@@ -1,7 +1,7 @@
 """Someone goes down fast and stays down. The event lasts until they are seen on their feet."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from appliance.detectors.finding import NOTHING, Finding, Report
 from appliance.detectors.statures import Statures
@@ -48,6 +48,7 @@ class _Fall:
     """How sure the samples since the peak are that the person is on the floor."""
     upright_since_s: float | None = None
     is_open: bool = False
+    earlier_tracks: set[int] = field(default_factory=set)
 
     @property
     def score(self) -> float:
@@ -61,9 +62,9 @@ class FallDetector:
         self._statures = Statures()
 
     def observe(self, observation: Observation) -> Report:
+        self._statures.note(observation)
         if not self._falls and not observation.recognitions:
             return NOTHING
-        self._statures.note(observation)
         self._suspect(observation)
         findings, kept = [], []
         for fall in self._falls:
@@ -111,7 +112,14 @@ class FallDetector:
                 and (not fall.is_open or track.origin.shared_area(fall.box))
             ]
             own = max(heirs, key=lambda track: track.box.area, default=own)
+        # In the dark it may have passed to a scrap of the body, which would never get up.
+        for track in observation.tracks:
+            if own and track.id in fall.earlier_tracks and _lies_over(track, own, observation):
+                own = track
         if own:
+            if own.id != fall.track:
+                fall.earlier_tracks &= {track.id for track in observation.tracks}
+                fall.earlier_tracks.add(fall.track)
             fall.track, fall.box, fall.followed_s = own.id, own.box, observation.time_s
             fall.length = max(fall.length, own.box.height, own.box.width * observation.frame.aspect)
         return own
@@ -148,6 +156,13 @@ class FallDetector:
 
 def _is_at(track: Track, fall: _Fall) -> bool:
     return track.box.shared_area(fall.box) > 0.3 * min(track.box.area, fall.box.area)
+
+
+def _lies_over(track: Track, scrap: Track, observation: Observation) -> bool:
+    seen = observation.recognitions.get(track.id)
+    is_down = seen is not None and seen.postures.get("down", 0.0) >= SUSPECT and not track.hidden
+    is_larger = track.box.area > 2 * scrap.box.area
+    return is_down and is_larger and track.box.shared_area(scrap.box) > scrap.box.area / 2
 
 
 def _is_piece_of(fall: _Fall, other: _Fall) -> bool:

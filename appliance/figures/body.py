@@ -3,10 +3,15 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from appliance.figures.routine import RATE_HZ, Routine
 from appliance.figures.skeleton import OTHER_SIDE, Array, Joint, joints
+
+WEAVE_CELLS = 64
+WEAVE_CELL_M = 0.012
+_FOLDS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +21,8 @@ class Body:
     radii_m: Array
     colours: Array
     """BGR, one for each rod."""
-    weave: Array
-    """A square pattern around 0, which shades the body like folds and prints."""
+    weaves: Array
+    """For each rod, a square pattern around 0 that shades it like folds and prints."""
 
     def at(self, time_s: float) -> Array:
         """It keeps its last pose for ever."""
@@ -25,11 +30,16 @@ class Body:
 
 
 def random_weave(rng: np.random.Generator) -> Array:
-    cells = rng.integers(8, 28)
-    weave = rng.normal(0, rng.uniform(0.02, 0.16), (cells, cells))
-    if rng.random() < 0.15:
-        weave[::2] += rng.uniform(0.1, 0.4)
-    return weave
+    def blotches(cells: tuple[int, ...]) -> Array:
+        size = WEAVE_CELLS, WEAVE_CELLS
+        return np.asarray(cv2.resize(rng.standard_normal(cells), size, None, 0, 0, cv2.INTER_CUBIC))
+
+    creases = np.minimum(np.abs(blotches(tuple(rng.integers(3, 9, 2)))), 0.4) - 0.35
+    weave = rng.uniform(0.02, 0.16) * blotches((5, 5)) + rng.uniform(0, 1) * creases
+    if rng.random() < 0.3:
+        print_cells = [(24, 1), (1, 24), (10, 10), (20, 20)][rng.integers(4)]
+        weave += rng.uniform(0.08, 0.4) * np.sign(blotches(print_cells))
+    return np.asarray(weave)
 
 
 def person(routine: Routine, size: float = 1.0) -> Body:
@@ -73,10 +83,25 @@ def person(routine: Routine, size: float = 1.0) -> Body:
             (at[:, knee], part(knee, ankle, 0.9), 0.054 * baggy, sock),
             (at[:, ankle], at[:, toe], 0.043, shoes),
         ]
+    if rng.random() < 0.25:
+        rods.append((part(Joint.NECK, Joint.HAIR, 0.1), at[:, Joint.HAIR], 0.085, hair))
+    if coat:
+        thighs = (part(Joint.HIP + s, Joint.KNEE + s, 0.75) for s in (0, OTHER_SIDE))
+        rods.append((at[:, Joint.PELVIS], sum(thighs, at[:, 0] * 0) / 2, 0.15 * girth, top))
+    clothed = [rod for rod in rods if rod[3] is top or rod[3] is trousers]
+    for index in rng.integers(len(clothed), size=_FOLDS):
+        start, end, radius, colour = clothed[index]
+        first, last = (
+            start + share * (end - start) + rng.normal(0, 0.3 * radius, 3)
+            for share in rng.random(2)
+        )
+        rods.append((first, last, 0.8 * radius, colour))
     starts, ends, radii, colours = zip(*rods, strict=True)
+    weaves = {id(colour): random_weave(rng) for colour in (top, trousers, shoes, hair)}
+    weaves[id(skin)] = 0.2 * weaves[id(shoes)]
     return Body(
         np.stack([np.stack(starts, axis=1), np.stack(ends, axis=1)], axis=2),
         np.array(radii) * size,
-        np.array(colours) * rng.uniform(0.93, 1.07, (len(rods), 1)),
-        random_weave(rng),
+        np.array(colours) * rng.uniform(0.95, 1.05, (len(rods), 1)),
+        np.array([weaves[id(colour)] for colour in colours]),
     )

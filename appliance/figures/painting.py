@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from appliance.figures.body import Body
+from appliance.figures.body import WEAVE_CELL_M, WEAVE_CELLS, Body
 from appliance.figures.skeleton import Array
 from appliance.figures.view import View
 from appliance.frame import Image
 from appliance.geometry import Box
 
-_OVERSAMPLE = 2
+# A smaller body is drawn at twice the size, for smooth edges.
+_SMOOTHED_PX = 4000
 _TO_GREY = np.array([[0.114], [0.587], [0.299]])
 
 
@@ -21,7 +24,7 @@ class Light:
     slant: tuple[float, float] = (0.3, 0.2)
     """How far a shadow reaches in x and z for each metre of height."""
     shadow: float = 0.25
-    shine: float = 0.25
+    shine: float = 0.4
 
 
 PLAIN_LIGHT = Light()
@@ -56,9 +59,9 @@ class _Patch:
         (left, top), (right, bottom) = self.corner, np.clip(self.high + 2, 0, size).astype(int)
         self.image = canvas[top:bottom, left:right]
 
-    def strokes(self, scale: int, shift: float = 0.0, width: float = 1.0) -> list[list[int]]:
+    def strokes(self, scale: int, width: float = 1.0) -> list[list[int]]:
         """For each rod: x and y of both ends, and its thickness."""
-        moved = (self.pixels - self.corner - shift * self.radii_px[:, None, None]) * scale
+        moved = (self.pixels - self.corner) * scale
         thickness = np.clip(2 * width * scale * self.radii_px - 0.5, 1, 2000)
         table = np.column_stack([moved.reshape(-1, 4), thickness]).round().astype(int)
         return list(table.tolist())
@@ -82,38 +85,39 @@ def _paint_body(canvas: Image, view: View, body: Body, ends: Array, light: Light
     if not patch.image.size:
         return None
     height, width = patch.image.shape[:2]
-    large = height * _OVERSAMPLE, width * _OVERSAMPLE
-    layer, cover = np.zeros(large + canvas.shape[2:], np.uint8), np.zeros(large, np.uint8)
-    colours = body.colours if canvas.ndim == 3 else body.colours @ _TO_GREY
-    dull, lit = (np.maximum(colours * (1 + s * light.shine / 2), 1).tolist() for s in (-1, 1))
-    rods, gleams = patch.strokes(_OVERSAMPLE), patch.strokes(_OVERSAMPLE, 0.22, 0.6)
+    scale = 2 if height * width < _SMOOTHED_PX else 1
+    owners, strokes = np.zeros((height * scale, width * scale), np.uint8), patch.strokes(scale)
     for rod in np.argsort(patch.radii_px * -1e-3 - patch.depths).tolist():
-        x, y, to_x, to_y, thickness = rods[rod]
-        cv2.line(layer, (x, y), (to_x, to_y), dull[rod], thickness)
-        x, y, to_x, to_y, thickness = gleams[rod]
-        cv2.line(layer, (x, y), (to_x, to_y), lit[rod], thickness)
-    cover[(layer.any(axis=2) if canvas.ndim == 3 else layer) > 0] = 255
-    alpha = cv2.resize(cover, (width, height)).astype(np.float32) / 255
-    shade = 1 + _woven(body.weave, patch)
-    if canvas.ndim == 3:
-        alpha, shade = alpha[..., None], shade[..., None]
-    blended = patch.image * (1 - alpha) + cv2.resize(layer, (width, height)) * shade
-    patch.image[:] = np.minimum(blended, 255)
+        x, y, to_x, to_y, thickness = strokes[rod]
+        cv2.line(owners, (x, y), (to_x, to_y), (rod + 1,), thickness)
+    places = np.flatnonzero(owners)
+    rods, (rows, columns) = owners.take(places).astype(np.intp) - 1, divmod(places, width * scale)
+    shades = _shades(patch, body, light, rods, (columns + 1j * rows) / scale)
+    colours = body.colours if canvas.ndim == 3 else body.colours @ _TO_GREY
+    layer = np.zeros((owners.size, colours.shape[1]), np.uint8)
+    layer[places] = np.clip(colours[rods] * shades[:, None], 0, 255)
+    figure = cv2.resize(layer.reshape(owners.shape + canvas.shape[2:]), (width, height))
+    kept = cv2.resize(cv2.inRange(owners, (0,), (0,)), (width, height))
+    kept = cv2.merge([kept] * colours.shape[1])
+    patch.image[:] = cv2.add(cv2.multiply(patch.image, kept, scale=1 / 255), figure)
     size = view.width_px, view.height_px
     left, top = np.clip(patch.low / size, 0, 1).tolist()
     right, bottom = np.clip(patch.high / size, 0, 1).tolist()
     return Box(left, top, right - left, bottom - top)
 
 
-def _woven(weave: Array, patch: _Patch) -> Array:
-    """The pattern travels and turns with the trunk, which is the body's thickest rod."""
-    trunk = int(np.argmax(patch.radii_px * patch.depths))
-    start, end = patch.pixels[trunk] - patch.corner
-    along = (end - start + 1e-6) / np.hypot(*(end - start + 1e-6))
-    turn = np.array([[along[1], -along[0]], along]) * len(weave) / (10 * patch.radii_px[trunk])
-    to_weave = np.column_stack([turn, -turn @ start])
-    height, width = patch.image.shape[:2]
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    pattern = weave.astype(np.float32)
-    woven = cv2.warpAffine(pattern, to_weave, (width, height), None, flags, cv2.BORDER_WRAP)
-    return np.maximum(woven, -0.9)
+def _shades(
+    patch: _Patch, body: Body, light: Light, rods: NDArray[np.intp], points: NDArray[Any]
+) -> Array:
+    """How bright each point of a rod is, from its roundness and its weave. Points are complex."""
+    starts, ends = ((patch.pixels - patch.corner) @ (1, 1j)).T
+    lengths = np.abs(ends - starts + 1e-6)
+    along = (ends - starts + 1e-6) / lengths
+    # In radii from the rod's start: along it, and across it.
+    own = (points - starts[rods]) * (along.conj() / patch.radii_px)[rods]
+    outward = own - np.clip(own.real, 0, (lengths / patch.radii_px)[rods])
+    to_lamp = -light.slant[0] - 0.6j
+    lit = (outward * (along * to_lamp.conjugate())[rods]).real - 0.7 * np.abs(outward) ** 2
+    cells = own * (body.radii_m / WEAVE_CELL_M)[rods] + 11 * rods * (1 + 2j)
+    row, column = (part.astype(np.intp) % WEAVE_CELLS for part in (cells.real, cells.imag))
+    return np.asarray((1 + light.shine * (lit + 0.2)) * (1 + body.weaves[rods, row, column]))

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from appliance.frame import Frame
 from appliance.inference.accelerator import Accelerator
 from appliance.inference.heads import Heads
-from appliance.inference.ring import Ring, Tick
+from appliance.inference.huddle_stream import HuddleStream
+from appliance.inference.ring import MOST_REPLAYED, Ring, Tick
 from appliance.inference.stream import Stream
-from appliance.inference.triage import Need, triage
+from appliance.inference.triage import Need, Want, may_be_fighting, triage
 from appliance.observation import Hints, Motion, Recognition, Track
 
 # Samples a second, for one camera: three tracks without a gap, or a crowd in turns. Tracks that
@@ -41,6 +42,8 @@ class Scheduler:
     def _start(self) -> None:
         self._ring = Ring()
         self._streams: dict[int, Stream] = {}
+        self._huddle = HuddleStream()
+        self.huddle: tuple[Track, Recognition] | None = None
         self._plan: deque[tuple[Stream, Tick, bool]] = deque()
         self._saved = {Need.URGENT: MOST_SAVED, Need.ROUTINE: MOST_SAVED}
         self._planned_s: float | None = None
@@ -63,12 +66,18 @@ class Scheduler:
             self._streams[track.id].course.add(frame.time_s, track.box, aspect)
         if is_tick:
             self.shed += len(self._plan)
+            self._huddle.follow(tracks if self._wants_huddle() else (), frame.time_s, aspect)
             self._plan = self._make_plan(tracks, hints, frame.time_s)
         for _ in range(len(self._plan) if allowance is None else min(allowance, len(self._plan))):
             stream, tick, moving = self._plan.popleft()
             stream.sample(tick, self._accelerator, self.heads, moving)
             self.inferences += 1
+        self.huddle = self._huddle.hand_over()
         return {key: seen for key, s in self._streams.items() if (seen := s.hand_over())}
+
+    def _wants_huddle(self) -> bool:
+        streams = [*self._streams.values(), *[self._huddle.stream] * bool(self._huddle.track)]
+        return bool(self.heads.taught) or any(map(may_be_fighting, streams))
 
     def _make_plan(
         self, tracks: Sequence[Track], hints: Hints, now_s: float
@@ -86,6 +95,9 @@ class Scheduler:
             is_watched = track.id in hints.look_first
             if want := triage(track, stream, now_s, is_watched=is_watched, skips_walkers=skips):
                 wanted.append((want, track, stream))
+        if self._huddle.track:
+            want = Want(Need.URGENT, -1.0, MOST_REPLAYED)
+            wanted.append((want, self._huddle.track, self._huddle.stream))
         plan: deque[tuple[Stream, Tick, bool]] = deque()
         waiting: set[Need] = set()
         for (need, _, samples), track, stream in sorted(wanted, key=lambda entry: entry[0]):

@@ -76,6 +76,11 @@ def triage(
     return Want(Need.ROUTINE, -waited_s)
 
 
+def may_be_fighting(stream: Stream) -> bool:
+    seen = stream.recognition
+    return seen is not None and seen.actions.get("fight", 0.0) >= SUSPICIOUS_ACTION
+
+
 def _alarm(track: Track, seen: Recognition) -> float:
     may_fight = track.box.height >= FIGHT_LEAST_HEIGHT
     return seen.actions.get("fall", 0.0) + may_fight * seen.actions.get("fight", 0.0)

@@ -10,14 +10,12 @@ import torch
 from appliance.inference import model
 from evaluation.footage import DATA
 from models.training.ablations import BASE, ablate
-from models.training.fitting import fit
-from models.training.preparing import prepare
-from models.training.recipe import FIRST, SHIPPED
+from models.training.preparing import CORES, prepare
+from models.training.recipe import Recipe
 from models.training.runs import train
-from models.training.sampling import Sampler
 
 _ROOT = Path(__file__).parents[2]
-_VALIDATION_SHARDS = 1
+_VALIDATION_SHARDS = 4
 
 
 @click.command(help=__doc__)
@@ -32,17 +30,17 @@ def main(work: Path, ablations: bool) -> None:
     if not DATA.is_dir():
         raise click.ClickException(f"no footage in {DATA}; set APPLIANCE_DATA to its folder")
     cv2.setNumThreads(1)
+    torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    recipe = BASE if ablations else SHIPPED
-    training = prepare(work, "train", recipe.rendered_shards)
-    validation = prepare(work, "validation", _VALIDATION_SHARDS)
+    recipe = BASE if ablations else Recipe()
+    training = prepare(work, "train", recipe.rendered_shards, colour=ablations)
+    validation = prepare(work, "validation", _VALIDATION_SHARDS, colour=ablations)
     if ablations:
         for name, scores in ablate(training, validation, work / "runs"):
             _report(name, scores)
         return
-    fit(FIRST, Sampler(training, FIRST), work / "runs" / SHIPPED.start_from)
     run = work / "runs" / "shipped"
-    _report("shipped", train(recipe, training, validation, run))
+    _report("shipped", train(recipe, training, validation, run, CORES))
     for file in (model.TFLITE, model.ONNX, model.HEADS, model.SIDE_FILE):
         shutil.copy(run / file.name, _ROOT / "models" / "shipped")
 

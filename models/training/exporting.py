@@ -14,8 +14,8 @@ from appliance.inference import model
 from models.graph import Weights
 from models.onnx_file import to_onnx
 from models.tflite import to_tflite
+from models.training.cutting import Run
 from models.training.network import Network
-from models.training.sampling import Run
 
 
 @torch.no_grad()

@@ -1,12 +1,13 @@
 """Reads the real footage into clips."""
 
 from collections.abc import Iterator
+from typing import Any, cast
 
 import cv2
 import numpy as np
 
 from appliance.capture.video_file import VideoFile
-from appliance.frame import Image
+from appliance.frame import Frame, Image
 from appliance.geometry import Box
 from appliance.motion.gate import next_look_s
 from models import splits
@@ -19,27 +20,46 @@ _MOST_HEIGHT_PX = 240
 _MOST_S = 900.0
 
 
-def filmed(source: str, split: splits.Split) -> Iterator[tuple[Clip, Image]]:
-    for video in splits.scenes(split) if source == "scenes" else splits.actions(source, split):
-        if video.label == "hit":
-            # Mostly drums and hammers: neither fights nor sure to be calm.
-            continue
-        clip = Clip(video.path.stem, source, video.label, [])
-        foreground, pictures = splits.foreground(video.path), []
-        with VideoFile(video.path) as frames:
-            for number, frame in enumerate(frames):
-                if frame.time_s > _MOST_S:
-                    break
-                if clip.times_s and frame.time_s < next_look_s(clip.times_s[-1]):
-                    continue
-                height, width = frame.luma.shape
-                scale = min(_MOST_HEIGHT_PX / height, 1)
-                size = round(width * scale), round(height * scale)
-                pictures.append(cv2.resize(frame.luma, size, interpolation=cv2.INTER_AREA))
-                clip.times_s.append(frame.time_s)
-                boxes = [
-                    (Box(x / width, y / height, w / width, h / height), UNKNOWN)
-                    for x, y, w, h in foreground.get(number, ())
-                ]
-                clip.truth.append(boxes if number in foreground else None)
-        yield clip, np.stack(pictures)
+def videos(split: splits.Split) -> list[tuple[str, splits.Labelled]]:
+    """Each with the name of its set. Hits are mostly drums and hammers: neither fights nor calm."""
+    actions = [(name, video) for name in SETS for video in splits.actions(name, split)]
+    found = [("scenes", video) for video in splits.scenes(split)] + actions
+    return [(source, video) for source, video in found if video.label != "hit"]
+
+
+def _looked_at(video: splits.Labelled) -> Iterator[tuple[int, Frame]]:
+    due_s = 0.0
+    with VideoFile(video.path) as frames:
+        for number, frame in enumerate(frames):
+            if frame.time_s > _MOST_S:
+                break
+            if frame.time_s >= due_s:
+                due_s = next_look_s(frame.time_s)
+                yield number, frame
+
+
+def _at_most(picture: Image, height_px: int) -> Image:
+    scale = min(height_px / len(picture), 1)
+    return cast(Image, cv2.resize(picture, None, None, scale, scale, cv2.INTER_AREA))
+
+
+def filmed(source: str, video: splits.Labelled) -> tuple[Clip, Image]:
+    clip = Clip(video.path.stem, source, video.label, [])
+    foreground, pictures = splits.foreground(video.path), []
+    for number, frame in _looked_at(video):
+        height, width = frame.luma.shape
+        pictures.append(_at_most(frame.luma, _MOST_HEIGHT_PX))
+        clip.times_s.append(frame.time_s)
+        boxes = [
+            (Box(x / width, y / height, w / width, h / height), UNKNOWN)
+            for x, y, w, h in foreground.get(number, ())
+        ]
+        clip.truth.append(boxes if number in foreground else None)
+    return clip, np.stack(pictures)
+
+
+def chroma(source: str, video: splits.Labelled) -> list[tuple[Clip, Image]]:
+    """Only the experiment with colour uses these."""
+    small = [_at_most(frame.colour(), _MOST_HEIGHT_PX // 2) for _, frame in _looked_at(video)]
+    planes: Any = np.stack([cv2.cvtColor(picture, cv2.COLOR_BGR2YUV) for picture in small])
+    return [(Clip(video.path.stem, source, video.label, []), planes[..., n]) for n in (1, 2)]

@@ -1,6 +1,7 @@
 """The training loop. It resumes from its checkpoint."""
 
 import copy
+import gc
 import io
 import math
 import time
@@ -12,82 +13,100 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.data import DataLoader, Dataset
 
 from appliance.inference.stream import WARM_SAMPLES
 from appliance.storage import write_atomically
+from models.training.labels import STANCE_STEPS
 from models.training.network import Network
 from models.training.recipe import Recipe
-from models.training.sampling import Run, Sampler
+from models.training.sampling import Sampler
 
 CHECKPOINT = "checkpoint.pt"
-_SAVE_STEPS = 250
-_GROUP_WEIGHTS = (0.8, 1.0, 0.6, 0.3)
+_SAVE_STEPS = 500
+_GROUP_WEIGHTS = (0.7, 1.3, 0.6, 0.3)
 _SMOOTHING = 0.02
 _DROPOUT = 0.15
 _AVERAGED_SHARE = 0.08
 # Folded layers have no batch statistics to absorb a large step.
 _FOLDED_RATE = 0.25
-_FROZEN_BLOCKS = 4
 _MEASURING_STEPS = 15
 
 
 def load_network(folder: Path) -> Network:
     """The running average of a run's weights."""
-    saved = torch.load(folder / CHECKPOINT)
+    saved = torch.load(folder / CHECKPOINT, "cpu")
     network = Network(Recipe(**saved["recipe"]))
     network.load_state_dict(saved["average"])
     return network.eval()
 
 
-def fit(recipe: Recipe, sampler: Sampler, folder: Path) -> Network:
+class _Batches(Dataset[tuple[Tensor, ...]]):
+    """A step's batch depends on its number alone, whichever process draws it."""
+
+    def __init__(self, sampler: Sampler, seed: int) -> None:
+        self._sampler, self._seed = sampler, seed
+
+    def __getitem__(self, step: int) -> tuple[Tensor, ...]:
+        batch = self._sampler.batch(np.random.default_rng([self._seed, step]))
+        return tuple(map(torch.from_numpy, batch))
+
+
+def fit(recipe: Recipe, sampler: Sampler, folder: Path, workers: int = 0) -> Network:
+    """On a GPU if there is one. `workers` is how many other processes draw batches."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.backends.cudnn.benchmark = True
     torch.manual_seed(recipe.seed)
-    network = Network(recipe).to(memory_format=torch.channels_last)
+    network = Network(recipe)
+    network.start_from_imagenet()
+    network.to(device)
     average = copy.deepcopy(network).eval()
     fresh = {*network.heads.parameters(), *network.blocks[-1].parameters()}
     groups = [
         {"params": [p for p in network.parameters() if (p in fresh) == new], "boost": 1 + 2 * new}
         for new in (False, True)
     ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+    optimizer = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
     parts = {"network": network, "average": average, "optimizer": optimizer}
     first = 0
     if (folder / CHECKPOINT).exists():
-        saved = torch.load(folder / CHECKPOINT)
+        saved = torch.load(folder / CHECKPOINT, "cpu")
         if Recipe(**saved["recipe"]) != recipe:
             raise ValueError(f"{folder} was begun with another recipe; remove it")
         first = saved["step"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
-    elif recipe.start_from:
-        weights = load_network(folder.parent / recipe.start_from).state_dict()
-        for part in (network, average):
-            part.load_state_dict(weights)
-    else:
-        network.start_from_imagenet()
-    teacher = load_network(folder.parent / recipe.distil_from) if recipe.distil_from else None
+    teacher = None
+    if recipe.distil_from:
+        teacher = load_network(folder.parent / recipe.distil_from).to(device)
 
-    losses, began_s = [], time.process_time()
-    for step in range(first, recipe.steps):
+    # Otherwise each worker's collector would touch, and so copy, every tube.
+    gc.freeze()
+    steps, batches = range(first, recipe.steps), _Batches(sampler, recipe.seed)
+    loader = DataLoader(
+        batches, None, sampler=steps, num_workers=workers, pin_memory=device != "cpu"
+    )
+    losses, began_s = [], time.monotonic()
+    for step, batch in enumerate(loader, first):
         torch.manual_seed(recipe.seed * recipe.steps + step)
-        batch = sampler.batch(np.random.default_rng([recipe.seed, step]))
         _schedule(network, optimizer, step)
-        loss = _loss(network, batch, teacher)
+        loss = _loss(network, teacher, *(part.to(device, non_blocking=True) for part in batch))
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
         optimizer.step()
-        losses.append(loss.item())
+        losses.append(loss.detach())
         if step % 5 == 4:
-            blend(average, network, max(5 / (_AVERAGED_SHARE * step + 5), 0.005))
+            _blend(average, network, 5 / (_AVERAGED_SHARE * step + 5))
         if (step + 1) % _SAVE_STEPS == 0 or step + 1 == recipe.steps:
             content = io.BytesIO()
             states = {name: part.state_dict() for name, part in parts.items()}
             torch.save({"step": step + 1, "recipe": asdict(recipe), **states}, content)
             write_atomically(folder / CHECKPOINT, content.getvalue())
-            spent_s = time.process_time() - began_s
-            print(f"step {step + 1}: loss {np.mean(losses):.3f}, {spent_s:.0f} s", flush=True)
+            mean, spent_s = torch.stack(losses).mean().item(), time.monotonic() - began_s
+            print(f"{folder.name}, step {step + 1}: loss {mean:.3f}, {spent_s:.0f} s", flush=True)
             losses = []
-    return average
+    return average.cpu()
 
 
 def _schedule(network: Network, optimizer: torch.optim.Optimizer, step: int) -> None:
@@ -96,8 +115,6 @@ def _schedule(network: Network, optimizer: torch.optim.Optimizer, step: int) -> 
     steps_to_rounding = recipe.quantize_after * recipe.steps - step
     is_folded = recipe.quantize_after < 1 and steps_to_rounding <= _MEASURING_STEPS
     network.train(not is_folded)
-    if done >= recipe.freeze_after:
-        network.blocks[:_FROZEN_BLOCKS].eval().requires_grad_(False)
     network.set_meters(measures=is_folded and steps_to_rounding > 0, rounds=steps_to_rounding <= 0)
     rate = recipe.learning_rate * min((step + 1) / 40, 1) * (1 + math.cos(math.pi * done)) / 2
     for group in optimizer.param_groups:
@@ -106,33 +123,46 @@ def _schedule(network: Network, optimizer: torch.optim.Optimizer, step: int) -> 
 
 def label_loss(groups: Sequence[Tensor], labels: Tensor) -> Tensor:
     """How much probability falls outside the answers that each label allows."""
-    total = torch.zeros(())
+    total = labels.new_zeros((), dtype=torch.float32)
     for number, (logits, weight) in enumerate(zip(groups, _GROUP_WEIGHTS, strict=False)):
         first = WARM_SAMPLES - 1 if number else 0
         logs = logits[:, first:].log_softmax(-1)
-        allowed = (labels[:, first:, number, None] >> torch.arange(logs.shape[-1]) & 1).bool()
+        allowed = _bits(labels[:, first:, number], logs.shape[-1]).bool()
         missed = -logs.masked_fill(~allowed, -1e4).logsumexp(-1)
         smoothing = -_SMOOTHING * logs.mean(-1) * (allowed.sum(-1) == 1)
         total = total + weight * (missed + smoothing).mean()
     return total
 
 
-def _loss(network: Network, batch: Run, teacher: Network | None) -> Tensor:
-    crops, features, labels = map(torch.from_numpy, batch)
-    is_fast = torch.cpu._is_avx512_bf16_supported()
-    dtype = torch.bfloat16 if is_fast and not network.meter.rounds else torch.float32
-    groups = network.read(functional.dropout(network.embed(crops, dtype), _DROPOUT), features)
-    total = label_loss(groups, labels)
+def _bits(values: Tensor, count: int) -> Tensor:
+    return values[..., None] >> torch.arange(count, device=values.device) & 1
+
+
+def _stance_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    stances = labels[..., -1]
+    passed, is_known = _bits(stances, STANCE_STEPS).float(), (stances > 0).float()
+    return functional.binary_cross_entropy_with_logits(logits, passed, is_known[..., None])
+
+
+def _loss(
+    network: Network, teacher: Network | None, crops: Tensor, features: Tensor, labels: Tensor
+) -> Tensor:
+    dtype = torch.bfloat16 if crops.is_cuda and not network.meter.rounds else torch.float32
+    embeddings = network.embed(crops, dtype)
+    # Whole channels are dropped for a run, or the heads would average the loss away.
+    kept = functional.dropout(torch.ones_like(embeddings[:, :1]), _DROPOUT)
+    *groups, stance = network.heads(embeddings * kept, features)
+    total = label_loss(groups, labels) + network.recipe.stance_weight * _stance_loss(stance, labels)
     if teacher:
         with torch.no_grad():
-            answers = teacher.read(teacher.embed(crops, dtype), features)
-        for logits, answer, weight in zip(groups, answers, _GROUP_WEIGHTS, strict=True):
+            answers = teacher.heads(teacher.embed(crops, dtype), features)
+        for logits, answer, weight in zip(groups, answers, _GROUP_WEIGHTS, strict=False):
             total = total - weight * (answer.softmax(-1) * logits.log_softmax(-1)).sum(-1).mean()
     return total
 
 
 @torch.no_grad()
-def blend(average: Network, network: Network, share: float) -> None:
+def _blend(average: Network, network: Network, share: float) -> None:
     for kept, now in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
         if kept.is_floating_point():
             kept.lerp_(now, share)

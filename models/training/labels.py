@@ -1,24 +1,35 @@
 """A label is the set of answers that may be right, as bits, so that it can be vague."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from appliance.inference.heads import ACTIONS, KINDS, POSTURES
 
 ACTIVITIES = (
     *("rest", "walk", "run", "cycle", "crawl", "topple", "fall", "crouch", "lie_down", "get_up"),
     *("sit", "rise", "bend", "jump", "wave", "clap", "reach", "point", "work", "stumble"),
-    *("shake", "hug", "punch", "kick", "push", "grapple", "recoil", "square_up", "thing"),
+    *("shake", "hug", "punch", "kick", "push", "grapple", "recoil", "improvise", "roll", "thing"),
 )
 """Known for rendered figures only. Learning them keeps the embedding useful for teaching."""
 GROUPS = (KINDS, ACTIONS, POSTURES, ACTIVITIES)
 
-Label = tuple[int, int, int, int]
+STANCE_STEPS = 60
+"""A rendered body's measures, such as the height of its head, are told by the steps they pass."""
+_STEP_BITS = 1 << np.arange(STANCE_STEPS)
+
+Label = tuple[int, int, int, int, int]
+"""One for each group, and then the stance, which is 0 if it is not known."""
 
 
 def _bits(group: Sequence[str], names: str) -> int:
     return sum(1 << group.index(name) for name in names.split() or group)
 
 
+@cache
 def label(kind: str = "", action: str = "", posture: str = "", activity: str = "") -> Label:
     """Each is a list of names with spaces between; an empty one allows anything."""
     return (
@@ -26,9 +37,15 @@ def label(kind: str = "", action: str = "", posture: str = "", activity: str = "
         _bits(ACTIONS, action),
         _bits(POSTURES, posture),
         _bits(ACTIVITIES, activity),
+        0,
     )
 
 
+def with_stance(known: Label, passed: NDArray[Any]) -> Label:
+    return *known[:4], int(passed @ _STEP_BITS) | 1 << STANCE_STEPS
+
+
 UNKNOWN = label()
+FALL, FIGHT = label(action="fall")[1], label(action="fight")[1]
 HARMLESS = "walk run other"
 NOTHING_THERE = label("other", "other", "low")

@@ -4,38 +4,17 @@ It works on crops turned by 180 degrees. PyTorch's padding on a turned picture e
 `SAME` on the upright one, so the exported graph needs no padding operator.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from appliance.inference.course import FEATURES
 from models import graph
 from models.tflite import grid
-from models.training.labels import GROUPS
+from models.training.recalling import Recall
 from models.training.recipe import Recipe
 
 PRETRAINED = "timm/mobilenetv2_100.ra_in1k"
-
-
-class _StridedDepthwise(torch.autograd.Function):
-    """oneDNN's bfloat16 gradient for this layer's input is thirty times slower than float32's."""
-
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(inputs, weights)
-        return functional.conv2d(inputs, weights, bias, 2, 1, 1, len(weights))
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        inputs, weights = context.saved_tensors
-        layer = [len(weights)], [2, 2], [1, 1], [1, 1], False, [0, 0], len(weights)
-        back, has_bias = torch.ops.aten.convolution_backward, context.needs_input_grad[2]
-        _, for_weights, for_bias = back(gradient, inputs, weights, *layer, [False, True, has_bias])
-        blank = torch.empty_like(inputs, dtype=torch.float32)
-        for_inputs = back(gradient.float(), blank, weights.float(), *layer, [True, False, False])[0]
-        return for_inputs.to(inputs.dtype), for_weights, for_bias
+_ALL = slice(None)
 
 
 class Meter(nn.Module):
@@ -79,32 +58,15 @@ class Layer(nn.Module):
             weights = weights + ((weights / step).round() * step - weights).detach()
         weights, bias = weights.to(values.dtype), bias if bias is None else bias.to(values.dtype)
         groups = len(weights) if weights.shape[1] == 1 else 1
-        if groups > 1 and self.stride == 2:
-            values = _StridedDepthwise.apply(values, weights, bias)
-        else:
-            padding = weights.shape[2] // 2
-            values = functional.conv2d(values, weights, bias, self.stride, padding, 1, groups)
+        padding = weights.shape[2] // 2
+        values = functional.conv2d(values, weights, bias, self.stride, padding, 1, groups)
         values = self.norm(values) if self.training else values
-        return self.meter(_Relu6.apply(values) if self.relu6 else values)
+        return self.meter(functional.relu6(values) if self.relu6 else values)
 
     def exported(self) -> graph.Conv:
         weights, bias = (tensor.detach() for tensor in self.folded())
         upright = weights.flip(2, 3).contiguous().numpy()
         return graph.Conv(upright, bias.numpy(), self.stride, self.relu6, self.meter.range)
-
-
-class _Relu6(torch.autograd.Function):
-    """In place. PyTorch's own copies its input first, and memory traffic is the cost here."""
-
-    @staticmethod
-    def forward(context: Any, values: Tensor) -> Tensor:
-        context.mark_dirty(values.clamp_(0, 6))
-        context.save_for_backward(values)
-        return values
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return torch.ops.aten.hardtanh_backward(gradient, context.saved_tensors[0], 0, 6)
 
 
 class Block(nn.Module):
@@ -133,7 +95,7 @@ class Network(nn.Module):
         super().__init__()
         self.recipe = recipe
         self.blocks = nn.ModuleList([Block([Layer(3, graph.STEM_CHANNELS, 3, 2)])])
-        for shape in graph.block_shapes(recipe.stages):
+        for shape in graph.block_shapes(recipe.stages, recipe.width):
             layers = [Layer(shape.inputs, shape.hidden, 1)] if shape.hidden > shape.inputs else []
             layers.append(Layer(1, shape.hidden, 3, shape.stride))
             layers.append(Layer(shape.hidden, shape.outputs, 1, relu6=False))
@@ -141,7 +103,7 @@ class Network(nn.Module):
             self.blocks.append(Block(layers, shape.is_residual, shifted))
         self.blocks.append(Block([Layer(shape.outputs, recipe.embedding_size, 1)]))
         self.meter = Meter()
-        self.heads = nn.Linear(recipe.embedding_size + len(FEATURES), sum(map(len, GROUPS)))
+        self.heads = Recall(recipe)
 
     def embed(self, crops: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """From uint8 crops of shape (runs, samples, height, width, 3)."""
@@ -152,11 +114,6 @@ class Network(nn.Module):
         # Pooled in this order, the gradient keeps the fast channels-last layout.
         pooled = values.permute(0, 2, 3, 1).flatten(1, 2).float().mean(1)
         return self.meter(pooled).unflatten(0, crops.shape[:2])
-
-    def read(self, embeddings: Tensor, features: Tensor) -> tuple[Tensor, ...]:
-        """Logits for each group of labels."""
-        logits = self.heads(torch.cat([embeddings, features], -1))
-        return logits.split([len(group) for group in GROUPS], -1)
 
     def set_meters(self, *, measures: bool, rounds: bool) -> None:
         for meter in self.modules():
@@ -173,18 +130,32 @@ class Network(nn.Module):
         from safetensors.torch import load_file
 
         known = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
-        names = [("conv_stem", "bn1")]
-        for shape in graph.block_shapes(self.recipe.stages):
+        stem = self.blocks[0].layers[0]
+        _copy(stem, known, "conv_stem", "bn1")
+        shapes = graph.block_shapes(self.recipe.stages, self.recipe.width)
+        for block, shape in zip(self.blocks[1:], shapes, strict=False):
             convs = ("pw", "dw", "pwl") if shape.hidden > shape.inputs else ("dw", "pw")
-            names += [
+            names = [
                 (f"{shape.name}.conv_{c}", f"{shape.name}.bn{n}") for n, c in enumerate(convs, 1)
             ]
-        layers = [layer for block in self.blocks[:-1] for layer in block.layers]
-        for layer, (conv, norm) in zip(layers, names, strict=True):
-            layer.weight.copy_(known[f"{conv}.weight"].flip(2, 3))
-            layer.norm.load_state_dict({k: known[f"{norm}.{k}"] for k in layer.norm.state_dict()})
+            # A narrower block keeps the channels that count for most, and a wider one repeats them.
+            last = known[f"{names[-1][0]}.weight"]
+            uses = last.norm(dim=0).flatten() * known[f"{names[-2][1]}.weight"].abs()
+            kept = uses.argsort(descending=True).repeat(2)[: shape.hidden].sort().values
+            for layer, name in zip(block.layers[:-1], names, strict=False):
+                _copy(layer, known, *name, kept)
+            known[f"{names[-1][0]}.weight"] = last[:, kept] / kept.bincount()[kept].view(-1, 1, 1)
+            _copy(block.layers[-1], known, *names[-1])
         # Filters for brightness go on seeing luma. Those for colour would see nothing in grey,
         # so they get the two motion channels in place of the two colour differences.
-        red, green, blue = layers[0].weight.unbind(1)
+        red, green, blue = stem.weight.unbind(1)
         opponents = [red + green + blue, (red - green) * 0.7, (blue - (red + green) / 2) * 0.5]
-        layers[0].weight.copy_(torch.stack(opponents, 1))
+        stem.weight.copy_(torch.stack(opponents, 1))
+
+
+def _copy(
+    layer: Layer, known: dict[str, Tensor], conv: str, norm: str, kept: Tensor | slice = _ALL
+) -> None:
+    layer.weight.copy_(known[f"{conv}.weight"][kept].flip(2, 3))
+    for name in ("weight", "bias", "running_mean", "running_var"):
+        getattr(layer.norm, name).copy_(known[f"{norm}.{name}"][kept])

@@ -3,20 +3,23 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from appliance.inference import model
 from appliance.inference.heads import STORED, Heads
+from appliance.inference.stream import SUMMARY_SAMPLES, WARM_SAMPLES
+from models.training.cutting import Run, stacked
 from models.training.exporting import Int8, export
-from models.training.fitting import blend, fit, load_network
-from models.training.recalling import fit_heads, long_runs
+from models.training.fitting import fit
 from models.training.recipe import Recipe
-from models.training.sampling import Run, Sampler
+from models.training.sampling import Sampler
 from models.training.tubes import Tube
 from models.training.validating import Array, validate
 
-_CALIBRATION_BATCHES = 8
+_CALIBRATION_RUNS = 128
+_EVERYDAY_RUNS = 400
 
 
 def scores(recipe: Recipe, int8: Int8, heads: Heads, tubes: Sequence[Tube]) -> dict[str, float]:
@@ -28,17 +31,19 @@ def scores(recipe: Recipe, int8: Int8, heads: Heads, tubes: Sequence[Tube]) -> d
 
 
 def train(
-    recipe: Recipe, training: Sequence[Tube], validation: Sequence[Tube], folder: Path
+    recipe: Recipe, training: Sequence[Tube], validation: Sequence[Tube], folder: Path, workers: int
 ) -> dict[str, float]:
     """Leaves the model's files in the folder, and returns the int8 file's scores."""
     if not (result := folder / "scores.json").exists():
         sampler = Sampler(training, recipe)
-        network = fit(recipe, sampler, folder)
-        if recipe.blend_share:
-            blend(network, load_network(folder.parent / recipe.start_from), recipe.blend_share)
+        network = fit(recipe, sampler, folder, workers)
         rng = np.random.default_rng(recipe.seed)
-        int8 = export(network, (sampler.batch(rng) for _ in range(_CALIBRATION_BATCHES)), folder)
-        heads = fit_heads(network, *long_runs(network, int8, sampler))
+        runs = [sampler.run(rng) for _ in range(_EVERYDAY_RUNS)]
+        batches = (stacked(runs[n : n + 8]) for n in range(0, _CALIBRATION_RUNS, 8))
+        int8 = export(network, batches, folder)
+        embedded = (int8.embed(run.crops[: WARM_SAMPLES + SUMMARY_SAMPLES]) for run in runs)
+        everyday: Any = np.array([run[WARM_SAMPLES:].mean(0) for run in embedded], np.float16)
+        heads = network.heads.exported(everyday)
         np.savez_compressed(folder / model.HEADS.name, **{n: getattr(heads, n) for n in STORED})
         result.write_text(json.dumps(scores(recipe, int8, heads, validation)))
     return dict(json.loads(result.read_bytes()))

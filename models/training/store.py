@@ -1,5 +1,6 @@
 """Prepared footage on disk: raw grey pictures, mapped into memory, in shards."""
 
+import math
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,10 @@ class Clip:
     times_s: list[float]
     truth: list[Truth | None] = field(default_factory=list)
     """For each picture, where it is known."""
+    fell_s: float = math.inf
+    """When a rendered faller is first seen to land."""
+    chroma: tuple["Clip", ...] = ()
+    """Its two colour planes, if they were kept."""
     shape: tuple[int, ...] = ()
     file: Path = Path()
     offset: int = 0
@@ -50,7 +55,7 @@ def _mapped(file: Path) -> Image:
     return np.asarray(np.memmap(file, np.uint8, "r"))
 
 
-def write_shard(index: Path, clips: Iterable[tuple[Clip, Image]]) -> None:
+def write_shard(index: Path, clips: Iterable[tuple[Clip, Image]]) -> list[Clip]:
     """The index is written last, so a shard that has one is whole."""
     index.parent.mkdir(parents=True, exist_ok=True)
     written = []
@@ -60,6 +65,7 @@ def write_shard(index: Path, clips: Iterable[tuple[Clip, Image]]) -> None:
             file.write(pictures.tobytes())
             written.append(clip)
     dump(index, written)
+    return written
 
 
 def dump(path: Path, value: object) -> None:

@@ -7,15 +7,17 @@ import numpy as np
 import torch
 
 from appliance.frame import Image
+from models.training.cutting import Run
 from models.training.fitting import label_loss
 from models.training.labels import GROUPS
 from models.training.recipe import Recipe
-from models.training.sampling import Run, Sampler
+from models.training.sampling import Sampler
 from models.training.tubes import Tube
 from models.training.validating import Array, validate
 
 _TEMPLATE_PX = 12
 _MOVED = 40
+_RUNS = 4000
 _SIZES = [len(group) for group in GROUPS]
 
 
@@ -37,14 +39,14 @@ def _inputs(run: Run) -> torch.Tensor:
 def template_scores(
     recipe: Recipe, training: Sequence[Tube], validation: Sequence[Tube]
 ) -> dict[str, float]:
-    """It sees as many runs as the recipe's network would, and is fitted to convergence."""
+    """It has few weights, so fewer runs than the network's serve, and is fitted to convergence."""
     sampler, rng = Sampler(training, recipe), np.random.default_rng(recipe.seed)
     described, known = [], []
-    for _ in range(recipe.steps):
-        batch = sampler.batch(rng)
-        described += [_inputs(Run(*parts)) for parts in zip(*batch, strict=True)]
-        known.append(torch.from_numpy(batch.labels))
-    inputs, labels = torch.stack(described), torch.cat(known)
+    for _ in range(_RUNS):
+        run = sampler.run(rng)
+        described.append(_inputs(run))
+        known.append(torch.from_numpy(run.labels))
+    inputs, labels = torch.stack(described), torch.stack(known)
     spread, mean = torch.std_mean(inputs, (0, 1))
     inputs = (inputs - mean) / spread
     linear = torch.nn.Linear(inputs.shape[-1], sum(_SIZES))

@@ -1,19 +1,28 @@
 """Runs the product's gate and tracker over a clip, and labels the tracks that they give."""
 
+import math
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.course import Course
 from appliance.inference.following import change_within, follow
-from models.training.labels import HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
+from appliance.inference.huddle import Huddle, huddle
+from models.training.labels import FALL, FIGHT, HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
+from models.training.rendering.lens import noisy
 from models.training.store import Clip, Truth
 
 # Of the busiest track's movement. A clip's label is about its main movers, not bystanders.
 _MAIN_SHARE = 0.45
+# Of rendered scenes; tracking one costs more than rendering it. Filmed ones are tracked both ways.
+_TRACKED_SHARE, _DARK_SHARE = 0.65, 0.15
+# A huddle that is one track for more of its life than this adds nothing to that track.
+_MOST_ALONE = 0.7
 _WALKING_SPEED = 0.3
 _FIGHTS = {"fight", "punching", "kicking", "pushing"}
 _ON_FOOT = "upright low"
@@ -29,37 +38,70 @@ class Tube:
     """For each moment of the course."""
     changes: list[float] = field(default_factory=list)
     is_tracked: bool = True
+    is_dark: bool = False
+    """It was tracked on a dark, noisy copy of the clip."""
+    is_huddle: bool = False
 
     def backwards(self) -> "Tube":
-        """For a clip of even steps. Whatever was done, undoing it is no fall."""
+        """A fight is still one. Whatever else was done, undoing it is harmless."""
         course, end_s = Course(), self.clip.times_s[-1]
         course.times_s = [end_s - time_s for time_s in self.course.times_s[::-1]]
         course.boxes = self.course.boxes[::-1]
         harmless = label(action=HARMLESS)[1]
-        labels = [(kind, harmless, posture, UNKNOWN[3]) for kind, _, posture, _ in self.labels]
-        return Tube(replace(self.clip, is_backwards=True), course, labels[::-1])
+        labels = [
+            (kind, action & ~FALL if action & FIGHT else harmless, posture, *UNKNOWN[3:])
+            for kind, action, posture, *_ in self.labels[::-1]
+        ]
+        times_s = [end_s - time_s for time_s in self.clip.times_s[::-1]]
+        chroma = tuple(replace(plane, is_backwards=True) for plane in self.clip.chroma)
+        clip = replace(
+            self.clip, times_s=times_s, fell_s=math.inf, chroma=chroma, is_backwards=True
+        )
+        return replace(self, clip=clip, course=course, labels=labels)
 
 
-def tubes_of(clip: Clip, is_tracked: bool = True) -> list[Tube]:
-    return (_tracked(clip) if is_tracked else []) + _ideal(clip) + _background(clip)
+def tubes_of(clip: Clip) -> list[Tube]:
+    rng = np.random.default_rng(zlib.crc32(clip.name.encode()))
+    gain, noise, chance = rng.uniform((0.2, 1.5, 0), (0.5, 4, 1))
+    is_filmed, tubes = clip.source != "rendered", _ideal(clip) + _background(clip, rng)
+    if is_filmed or _DARK_SHARE <= chance < _TRACKED_SHARE or clip.label in ("weather", "lights"):
+        tubes += _tracked(clip, clip.frames(), is_dark=False)
+    if chance < _DARK_SHARE or (is_filmed and clip.source != "arid"):
+        dark = (replace(frame, luma=noisy(rng, frame.luma, noise, gain)) for frame in clip.frames())
+        tubes += _tracked(clip, dark, is_dark=True)
+    return tubes
 
 
-def _tracked(clip: Clip) -> list[Tube]:
-    tubes: dict[int, Tube] = defaultdict(lambda: Tube(clip))
+def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
+    """Huddles are kept under negative numbers."""
+    tubes: dict[int, Tube] = defaultdict(lambda: Tube(clip, is_dark=is_dark))
     boxes: dict[int, list[Box]] = defaultdict(list)
-    for frame, motion, tracks in follow(clip.frames()):
-        for track in tracks:
-            tubes[track.id].course.add(frame.time_s, track.box, frame.aspect)
-            tubes[track.id].changes.append(change_within(motion, track.box))
-            boxes[track.id].append(track.box)
-    busiest = max((sum(tube.changes) for tube in tubes.values()), default=0)
+    alone: Counter[int] = Counter()
+    knot: Huddle | None = None
+    knots = 0
+    for frame, motion, tracks in follow(frames):
+        seen = {track.id: track.box for track in tracks}
+        if knot := huddle(tracks, frame.time_s, frame.aspect, knot):
+            knots += knot.is_new
+            seen[-knots] = knot.box
+            alone[-knots] += len(knot.members) == 1
+        for key, box in seen.items():
+            tubes[key].course.add(frame.time_s, box, frame.aspect)
+            tubes[key].changes.append(change_within(motion, box))
+            boxes[key].append(box)
+    busiest = max((sum(tube.changes) for key, tube in tubes.items() if key > 0), default=0)
     truth = dict(zip(clip.times_s, clip.truth, strict=True))
     for key, tube in tubes.items():
+        tube.is_huddle = key < 0
+        if alone[key] > _MOST_ALONE * len(tube.changes):
+            continue
         is_main = sum(tube.changes) >= _MAIN_SHARE * busiest > 0
         for time_s, box, change in zip(tube.course.times_s, boxes[key], tube.changes, strict=True):
             moves = change > 0.01 * box.area
             if clip.source == "rendered":
                 tube.labels.append(_from_truth(box, truth[time_s] or []))
+            elif clip.source == "scenes" and tube.is_huddle:
+                tube.labels.append(label(action=HARMLESS))
             elif clip.source == "scenes":
                 tube.labels.append(_in_scene(tube, time_s, box, moves, truth[time_s]))
             else:
@@ -80,14 +122,17 @@ def _from_truth(box: Box, truth: Truth) -> Label:
         near = Box(box.left - 0.04, box.top - 0.04, box.width + 0.08, box.height + 0.08)
         return UNKNOWN if any(near.shared_area(other) for other, _ in truth) else NOTHING_THERE
     vague = label(action="other")[1] | known[1]
-    actions = 0
+    actions = stance = 0
     for other_area, _, other in shared:
-        actions |= other[1] if other_area > 0.5 * area else 0
+        if other_area > 0.5 * area:
+            actions, stance = actions | other[1], stance | other[4]
+    if any(other[1] == FIGHT and part > 0.5 * body.area for part, body, other in shared):
+        actions = FIGHT
     if area < 0.25 * whole.area or whole.area < 0.003:
         return known[0] if area > 0.6 * box.area else UNKNOWN[0], vague, *UNKNOWN[2:]
     if area < 0.15 * box.area:
         return UNKNOWN[0], vague, *UNKNOWN[2:]
-    return known[0], actions, known[2], known[3]
+    return known[0], actions, known[2], known[3], stance if area > 0.5 * whole.area else 0
 
 
 def _in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | None) -> Label:
@@ -111,8 +156,10 @@ def _in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | N
 def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
     part = time_s / clip.times_s[-1]
     is_eventful = clip.label in _FIGHTS or clip.label == "fall_floor"
+    # Or a panning camera, which films of runners have more of, would be learnt as running.
+    calm = "walk other" if clip.label == "walk" else HARMLESS
     if not is_main:
-        return UNKNOWN if is_eventful else label(action=HARMLESS)
+        return UNKNOWN if is_eventful else label(action=calm)
     is_sure = moves and "_cm_" not in clip.name and clip.label != "no_fight"
     kind = "person" if is_sure else ""
     if clip.label == "fall_floor":
@@ -135,7 +182,7 @@ def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
         "stand": ("other", _ON_FOOT),
         "jump": ("other", _ON_FOOT),
     }.get(clip.label, ("walk other", "upright"))
-    return label(kind, action if moves else HARMLESS, posture)
+    return label(kind, action if moves else calm, posture)
 
 
 def _ideal(clip: Clip) -> list[Tube]:
@@ -145,20 +192,21 @@ def _ideal(clip: Clip) -> list[Tube]:
     tube = Tube(clip, is_tracked=False)
     for time_s, truth in zip(clip.times_s, clip.truth, strict=True):
         if truth and truth[0][0].area > 0.003:
-            together = 2 if clip.label in ("fight", "meet") else 1
+            together = 2 if clip.label in ("fight", "meet", "mingle") else 1
             box = Box.around([box for box, _ in truth[:together]])
             tube.course.add(time_s, box, clip.aspect)
-            tube.labels.append(truth[0][1])
+            tube.labels.append(_from_truth(box, truth[:together]))
         elif tube.labels:
             break
     return [tube] if len(tube.labels) >= 8 else []
 
 
-def _background(clip: Clip) -> list[Tube]:
+def _background(clip: Clip, rng: np.random.Generator) -> list[Tube]:
     """Places where nobody is, which a tracker may still be left holding."""
-    rng = np.random.default_rng(zlib.crc32(clip.name.encode()))
     is_unpeopled = clip.label in ("other", "vehicle") or clip.name in ("trees", "canoe")
-    tries = 60 if clip.source == "scenes" else int(clip.source == "rendered" and rng.random() < 0.3)
+    tries = (
+        60 if clip.source == "scenes" else int(clip.source == "rendered" and rng.random() < 0.15)
+    )
     tubes = []
     for _ in range(4 if clip.label == "weather" else tries):
         first, (width, height) = rng.integers(len(clip.times_s)), rng.uniform(0.08, 0.4, 2)

@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from appliance.inference.heads import ACTIONS, KINDS
 from appliance.inference.stream import WARM_SAMPLES
+from models.training.cutting import Run, run_of
 from models.training.recipe import Recipe
-from models.training.sampling import Run, run_of
 from models.training.tubes import Tube
 
 Array = NDArray[np.float32]
@@ -29,7 +28,11 @@ def _busiest(tubes: Sequence[Tube]) -> list[Tube]:
     by_clip: dict[str, list[Tube]] = defaultdict(list)
     for tube in sorted(tubes, key=lambda tube: -sum(tube.changes)):
         kept = by_clip[tube.clip.name]
-        if tube.is_tracked and len(kept) < _MOST_TUBES.get(tube.clip.source, 4):
+        if (
+            tube.is_tracked
+            and not (tube.is_dark or tube.is_huddle)
+            and len(kept) < _MOST_TUBES.get(tube.clip.source, 4)
+        ):
             kept.append(tube)
     return [tube for kept in by_clip.values() for tube in kept]
 
@@ -44,7 +47,7 @@ def validate(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> dict[str, f
         samples = int(min(times_s[-1] - start_s, _MOST_S) * recipe.sample_hz) + 1
         if samples <= WARM_SAMPLES:
             continue
-        kinds, actions = read(run_of(tube, start_s, replace(recipe, run_samples=samples)))
+        kinds, actions = read(run_of(tube, start_s, samples, recipe))
         if clip.source == "scenes":
             right[clip.name[:3]].append(KINDS[kinds.mean(0).argmax()] == clip.label)
         steady = (actions[WARM_SAMPLES:] + actions[WARM_SAMPLES - 1 : -1]) / 2

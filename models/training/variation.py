@@ -9,7 +9,7 @@ import numpy as np
 
 from appliance.frame import Image
 from appliance.inference.crops import Window
-from models.training.store import Clip
+from models.training.tubes import Tube
 
 # Overturned footage is played this slowly: the limbs stir, as those of someone lying do.
 _OVERTURNED_HASTE = 0.25
@@ -27,13 +27,14 @@ class Variation:
     """One run's changes of viewpoint, pace and picture quality."""
 
     def __init__(
-        self, rng: np.random.Generator, size_px: int, clip: Clip, is_overturned: bool
+        self, rng: np.random.Generator, tube: Tube, stranger: Image, is_overturned: bool
     ) -> None:
-        self.rng, chance = rng, rng.random(10)
+        """`stranger` is a crop from elsewhere, to show through this run or to hide part of it."""
+        self.rng, chance, clip, size_px = rng, rng.random(13), tube.clip, len(stranger)
         # Few roads were filmed, and a vehicle is one from any angle and at any speed.
         freedom = 3 if clip.label == "vehicle" else 1
         self.pace = rng.uniform(0.85, 1.18) ** freedom
-        self.is_slow_video = chance[0] < 0.12
+        self.is_slow_video = chance[0] < 0.18
         self.is_overturned = is_overturned
         """Someone upright, turned on their side or head, is how a ceiling sees someone lying."""
         self.haste = _OVERTURNED_HASTE if is_overturned else 1.0
@@ -44,17 +45,29 @@ class Variation:
         self.shift = rng.normal(0, 0.06, 2)
         self.wobble = rng.uniform(0, 0.035)
         self.hides_course = chance[1] < 0.25 or is_overturned
-        angle = rng.uniform(65, 295) if is_overturned else rng.normal(0, 7 * freedom)
+        # Films show falls only from the side, but one that is turned could be seen from above.
+        is_turned = is_overturned or (clip.label == "fall_floor" and chance[10] < 0.3)
+        tilt = 12 if clip.source == "surveillance_fights" else 7 * freedom
+        angle = rng.uniform(65, 295) if is_turned else rng.normal(0, tilt)
         turn = cv2.getRotationMatrix2D(((size_px - 1) / 2,) * 2, angle, 1.06)
         stretch = float(np.exp(rng.normal(0, 0.08 * freedom**0.5))) * (1 if chance[2] < 0.5 else -1)
         turn[0] = turn[0] * stretch + (0, 0, (1 - stretch) * (size_px - 1) / 2)
         self._turn = turn
-        self._coarse_px = int(size_px * rng.uniform(0.25, 0.8)) if chance[3] < 0.3 else 0
+        self._coarse_px = int(size_px * rng.uniform(0.25, 0.8)) if chance[3] < 0.25 else 0
         levels = np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.35))
         levels = 1 - levels if chance[4] < 0.15 else levels
-        gain = rng.uniform(0.12, 0.5) if chance[5] < 0.2 else 1.0
+        is_dark = tube.is_dark or chance[5] < 0.1
+        gain = rng.uniform(0.15, 0.5) if is_dark else 1.0
         self._tones = (8 + levels * 247 * gain).astype(np.uint8)
-        self._noise = rng.uniform(0, 5) * gain**0.3 if chance[6] < 0.35 else 0.0
+        self._noise = rng.uniform(0, 3 if is_dark else 5) if is_dark or chance[6] < 0.25 else 0.0
+        self._stranger = stranger
+        self._show_through = rng.uniform(0.1, 0.35) if chance[11] < 0.2 else 0.0
+        self._hidden = np.zeros((size_px, size_px), np.uint8)
+        if chance[12] < 0.12:
+            left, top, width, height = (rng.uniform(0.15, (0.8, 0.8, 0.4, 0.4)) * size_px).astype(
+                int
+            )
+            self._hidden[top : top + height, left : left + width] = 1
         self._grain = _noise(size_px)[int(chance[7] < 0.5)]
         self._shake_px = rng.uniform(0.1, 0.6) * freedom if chance[8] < 0.15 * freedom else 0
         # The picture's edges, or they would mean "film", where the subject is always a person.
@@ -66,14 +79,19 @@ class Variation:
         x, y = (self.shift + self.rng.normal(0, self.wobble, 2)) * window.side
         return Window(window.x + x, window.y + y, window.side * self.zoom * 1.06)
 
+    def turned(self, cut: Image, index: int) -> Image:
+        turn = self._turn
+        if self._shake_px:
+            turn = turn + np.sin([[0, 0, index * 2.4], [0, 0, index * 1.7]]) * self._shake_px
+        return cast(Image, cv2.warpAffine(cut, turn, cut.shape, borderMode=cv2.BORDER_REPLICATE))
+
     def cuts(self, cuts: list[Image], indices: list[int]) -> list[Image]:
         size, varied, grey = cuts[0].shape, [], self._tones[int(cv2.mean(cuts[0])[0])]
         for cut, index in zip(cuts, indices, strict=True):
-            turn = self._turn
-            if self._shake_px:
-                turn = turn + np.sin([[0, 0, index * 2.4], [0, 0, index * 1.7]]) * self._shake_px
-            changed: Any = cv2.warpAffine(cut, turn, size, borderMode=cv2.BORDER_REPLICATE)
-            changed = cv2.LUT(changed, self._tones)
+            changed: Any = self.turned(cut, index)
+            if share := self._show_through:
+                changed = cv2.addWeighted(changed, 1 - share, self._stranger, share, 0)
+            changed = cv2.LUT(cv2.copyTo(self._stranger, self._hidden, changed), self._tones)
             if self._coarse_px:
                 small = cv2.resize(changed, (self._coarse_px,) * 2, interpolation=cv2.INTER_AREA)
                 changed = cv2.resize(small, size)

@@ -70,6 +70,13 @@ def test_a_new_track_in_its_place_carries_it_on(down):
     assert outline(down.play(2, mover("walk", key=2))) == [("end", "resolved")]
 
 
+def test_a_fall_that_passed_to_a_scrap_of_the_body_ends_when_the_body_gets_up(down):
+    scrap = mover("other", "low", key=2, box=Box(0.45, 0.5, 0.04, 0.04), kind="other")
+    assert down.play(2, mover("other", "down", hidden=True), scrap) == []
+    assert down.play(2, LYING, scrap) == []
+    assert outline(down.play(2, WALKING, scrap)) == [("end", "resolved")]
+
+
 def test_losing_the_track_is_not_getting_up(down):
     assert outline(down.play(LOST_S + 1)) == [("end", "lost")]
 
@@ -185,3 +192,10 @@ def test_something_small_that_drops_is_a_fall_only_where_people_are_small(walker
         stage.play(1, mover("walk", key=2, box=box, origin=replace(box, left=0.1)))
     events = stage.play(0.6, mover("fall", "down", box=small))
     assert len(events + stage.play(3, mover("other", "down", box=small))) == count
+
+
+def test_statures_are_forgotten_when_the_camera_is_moved():
+    stage, giant = Stage(FallDetector()), Box(0.3, 0.0, 0.4, 1.0)
+    stage.play(1, mover("walk", key=2, box=giant, origin=replace(giant, left=-0.2)))
+    stage.play(0.2, new_view=True)
+    assert outline(stage.play(0.6, FALLING) + stage.play(3, LYING)) == [("start", None)]

@@ -16,14 +16,15 @@ torch = pytest.importorskip("torch", reason="needs PyTorch; install the train ex
 onnx = pytest.importorskip("onnx", reason="needs onnx; install the train extra")
 
 from models.training import fitting, store  # noqa: E402
+from models.training.cutting import Run, run_of  # noqa: E402
 from models.training.exporting import export  # noqa: E402
-from models.training.labels import UNKNOWN, label  # noqa: E402
+from models.training.labels import FALL, UNKNOWN, label  # noqa: E402
 from models.training.network import Layer, Network  # noqa: E402
 from models.training.recalling import Recall  # noqa: E402
 from models.training.recipe import Recipe  # noqa: E402
 from models.training.rendering.puppets import Puppet  # noqa: E402
 from models.training.rendering.scenes import rendered  # noqa: E402
-from models.training.sampling import Run, Sampler  # noqa: E402
+from models.training.sampling import Sampler  # noqa: E402
 from models.training.tubes import tubes_of  # noqa: E402
 
 torch.set_num_threads(1)
@@ -82,7 +83,7 @@ def test_the_network_never_looks_ahead(network, clips):
 
 def test_a_vague_label_is_content_with_any_answer_it_allows():
     def loss(known, action):
-        groups = [torch.zeros(1, 4, size) for size in map(int.bit_length, UNKNOWN)]
+        groups = [torch.zeros(1, 4, size) for size in map(int.bit_length, UNKNOWN[:4])]
         groups[1][..., action] = 20
         return fitting.label_loss(groups, torch.tensor([[known] * 4])).item()
 
@@ -93,12 +94,17 @@ def test_a_vague_label_is_content_with_any_answer_it_allows():
     assert loss(label(action="walk run"), fall) > 10
 
 
-def test_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def tubes(tmp_path_factory):
+    shard = tmp_path_factory.mktemp("footage") / "scenes"
+    clips = store.write_shard(shard, rendered(0, 8, [figures.room()], [CUTOUT]))
+    return [tube for clip in clips for tube in tubes_of(clip)]
+
+
+def test_interrupted_training_ends_with_the_same_weights(tubes, tmp_path, monkeypatch):
     monkeypatch.setattr(Network, "start_from_imagenet", lambda _: None)
     monkeypatch.setattr(fitting, "_SAVE_STEPS", 5)
-    store.write_shard(shard := tmp_path / "scenes", rendered(0, 4, [figures.room()], [CUTOUT]))
-    tubes = [tube for clip in store.load(shard) for tube in tubes_of(clip)]
-    recipe = Recipe(steps=10, crop_px=32, stages=3, runs_a_batch=2, run_samples=4)
+    recipe = Recipe(steps=10, crop_px=32, stages=3, runs_a_batch=1)
     sampler, drawn = Sampler(tubes, recipe), []
 
     class Interrupted:
@@ -111,22 +117,26 @@ def test_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         fitting.fit(recipe, Interrupted(), tmp_path / "cut")
     resumed = fitting.fit(recipe, Interrupted(), tmp_path / "cut").state_dict()
-    unbroken = fitting.fit(recipe, sampler, tmp_path / "whole").state_dict()
+    unbroken = fitting.fit(recipe, sampler, tmp_path / "whole", workers=1).state_dict()
     assert len(drawn) == 8 + 5
     assert all(torch.equal(resumed[name], unbroken[name]) for name in unbroken)
     with pytest.raises(ValueError, match="another recipe"):
         fitting.fit(replace(recipe, steps=20), sampler, tmp_path / "cut")
 
 
-def test_a_run_can_start_from_another(tmp_path, monkeypatch):
-    monkeypatch.setattr(Network, "start_from_imagenet", lambda _: None)
-    store.write_shard(shard := tmp_path / "scenes", rendered(0, 4, [figures.room()], [CUTOUT]))
-    tubes = [tube for clip in store.load(shard) for tube in tubes_of(clip)]
-    recipe = Recipe(steps=5, crop_px=32, stages=3, runs_a_batch=2, run_samples=4)
-    first = fitting.fit(recipe, Sampler(tubes, recipe), tmp_path / "first")
-    onward = replace(recipe, start_from="first", learning_rate=0, seed=1)
-    second = fitting.fit(onward, Sampler(tubes, onward), tmp_path / "second")
-    assert torch.allclose(first.heads.weight, second.heads.weight, atol=1e-3)
+def test_a_run_that_starts_after_the_landing_is_no_fall(tubes):
+    tube = next(tube for tube in tubes if tube.clip.label == "fall" and not tube.is_tracked)
+    shown, missed = (
+        run_of(tube, tube.clip.fell_s + late_s, 10, Recipe()).labels[:, 1] for late_s in (-1, 0.6)
+    )
+    assert FALL in shown
+    assert not (missed & FALL).any()
+
+
+def test_a_fall_played_backwards_is_labelled_harmless(tubes):
+    tube = next(tube for tube in tubes if any(known[1] == FALL for known in tube.labels))
+    assert tube.backwards().clip.pictures()[0].tobytes() == tube.clip.pictures()[-1].tobytes()
+    assert not any(known[1] & FALL for known in tube.backwards().labels)
 
 
 def test_a_puppet_stands_tall_and_lies_flat():
@@ -138,11 +148,11 @@ def test_a_puppet_stands_tall_and_lies_flat():
     assert (canvas != figures.room()).any()
 
 
-def test_the_heads_sample_by_sample_agree_with_their_training_on_whole_runs(network):
+def test_the_heads_sample_by_sample_agree_with_their_training_on_whole_runs():
     torch.manual_seed(0)
-    recall, size = Recall(network.heads), network.recipe.embedding_size
+    recall = Recall(Recipe())
     torch.nn.init.normal_(recall.answer.weight, std=0.3)
-    inputs = torch.randn(1, 25, network.heads.in_features)
-    whole = recall(inputs)[1][0].softmax(-1).detach().numpy()
-    run = recall.exported(None).read_run(inputs[0, :, :size].numpy(), inputs[0, :, size:].numpy())
+    embeddings, features = torch.randn(1, 25, Recipe().embedding_size), torch.randn(1, 25, 6)
+    whole = recall(embeddings, features)[1][0].softmax(-1).detach().numpy()
+    run = recall.exported(None).read_run(embeddings[0].numpy(), features[0].numpy())
     assert np.array([one.actions for one in run]) == pytest.approx(whole, abs=1e-4)

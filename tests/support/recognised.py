@@ -7,7 +7,7 @@ from appliance.detectors.ledger import Ledger
 from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.heads import ACTIONS, POSTURES
-from appliance.observation import Motion, Observation, Recognition, Track
+from appliance.observation import Hints, Motion, Observation, Recognition, Track
 
 MIDDLE = Box(0.4, 0.4, 0.2, 0.3)
 
@@ -34,7 +34,7 @@ class Stage:
         self._ledger = Ledger(CameraSettings(source="webcam", **settings))
         self.time_s = 0.0
 
-    def play(self, seconds, *movers, brightness=150, step_s=0.2):
+    def play(self, seconds, *movers, brightness=150, step_s=0.2, new_view=False, huddle=None):
         """The events that these seconds bring."""
         picture, events = np.full((9, 16), brightness, np.uint8), []
         for _ in range(round(seconds / step_s)):
@@ -46,6 +46,8 @@ class Stage:
                 tuple(track for track, _ in now),
                 {track.id: seen for track, seen in now},
                 None,
+                Hints(new_view=new_view),
+                huddle and huddle(self.time_s),
             )
             findings = self._detector.observe(observation).findings
             events += self._ledger.update(findings, self.time_s, None)

@@ -46,8 +46,9 @@ def compose(rng: np.random.Generator, pictures: Sequence[Image], size: tuple[int
     canvas = _part(rng, pictures, size)
     if rng.random() < 0.5:
         floor = _part(rng, pictures, size).astype(np.float32)
-        floor = (floor - floor.mean()) * rng.uniform(0.1, 0.6) + floor.mean()
-        left, right = rng.uniform(0.2, 0.7, 2) * size[1]
+        floor = (floor - floor.mean()) * rng.uniform(0.05, 0.8) + floor.mean()
+        floor *= rng.uniform(0.5, 1)
+        left, right = (rng.uniform(-0.2, 0.55) + rng.uniform(-0.15, 0.15, 2)) * size[1]
         edge = np.linspace(left, right, size[0])
         below = np.arange(size[1])[:, None] > edge
         canvas[below] = floor[below]

@@ -1,8 +1,8 @@
 """Stages a plot before a random camera, and films it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from typing import cast
+from functools import partial
 
 import cv2
 import numpy as np
@@ -10,24 +10,25 @@ import numpy as np
 from appliance.figures.body import Body, person
 from appliance.figures.painting import Light, paint
 from appliance.figures.routine import RATE_HZ, Routine
-from appliance.figures.skeleton import INDEX, Array, Joint, joints, rotation
+from appliance.figures.skeleton import Array, joints, rotation
 from appliance.figures.view import View
 from appliance.frame import Image
 from appliance.geometry import Box
-from models.training.labels import HARMLESS, Label, label
+from models.training.labels import FALL, Label, label
 from models.training.rendering import backdrops, solids, things
+from models.training.rendering.lens import through_a_lens
+from models.training.rendering.manner import burdened, loosen
 from models.training.rendering.plots import PLOTS
 from models.training.rendering.puppets import Puppet
+from models.training.rendering.truth import as_puppet, labels_of
 from models.training.store import Clip, Truth
 
 SIZE_PX = (192, 144)
 FILM_HZ = 10
-# A body on the floor counts as a fall this long after it lands.
-_AFTERMATH_S = 0.6
-_BLOWS = {"punch", "kick", "push", "grapple", "recoil"}
 # A puppet's limbs do not move by themselves, which these plots can do without.
 _PUPPET_PLOTS = {"fall", "sit", "stay_seated", "stoop", "lie_on_floor", "lie_on_bed", "get_up"}
-_PUPPET_SHARE = 0.25
+_PUPPET_SHARE = 0.22
+_BLURRED_SHARE = 0.15
 _OVERHEAD_TILT = 65
 
 Shot = Callable[[float], tuple[Image, Truth]]
@@ -41,37 +42,23 @@ def rendered(
     stages = partial(_people, cutouts=cutouts), _traffic, _things
     for number in range(count):
         rng = np.random.default_rng([seed, number])
-        stage = stages[int(rng.choice(3, p=(0.83, 0.09, 0.08)))]
+        stage = stages[int(rng.choice(3, p=(0.86, 0.07, 0.07)))]
         name, seconds, shoot = stage(rng, backdrops.compose(rng, grounds, SIZE_PX))
         times_s = (np.arange(int(seconds * FILM_HZ)) / FILM_HZ).tolist()
         pictures, truth = zip(*map(shoot, times_s), strict=True)
         clip = Clip(f"{name}-{seed}-{number}", "rendered", name, times_s, list(truth))
-        yield clip, _through_a_lens(rng, pictures)
+        falling = (s for s, seen in zip(times_s, truth, strict=True) if _shows_a_fall(seen))
+        clip.fell_s = next(falling, math.inf)
+        yield clip, through_a_lens(rng, pictures)
 
 
-@cache
-def _noise() -> Array:
-    return np.random.default_rng(0).standard_normal((61, *SIZE_PX[::-1])).astype(np.float32)
-
-
-def _through_a_lens(rng: np.random.Generator, pictures: Sequence[Image]) -> Image:
-    blur, noise, smear = rng.uniform(0.3, 0.9), rng.uniform(0.3, 2), rng.random() < 0.2
-    filmed = []
-    for number, picture in enumerate(pictures):
-        if smear:
-            picture = cast(
-                Image, cv2.addWeighted(picture, 0.8, pictures[max(number - 1, 0)], 0.2, 0)
-            )
-        soft = cv2.GaussianBlur(picture, (3, 3), blur)
-        filmed.append(
-            cv2.addWeighted(soft, 1, _noise()[rng.integers(61)], noise, 0, dtype=cv2.CV_8U)
-        )
-    return np.stack(filmed)
+def _shows_a_fall(truth: Truth) -> bool:
+    return any(known[1] == FALL for _, known in truth)
 
 
 def _view(rng: np.random.Generator, focus: Array, spans_m: tuple[float, float]) -> View:
     tilts = (-3, 22), (20, 60), (_OVERHEAD_TILT, 90)
-    tilt = rng.uniform(*tilts[rng.choice(3, p=(0.36, 0.32, 0.32))])
+    tilt = rng.uniform(*tilts[rng.choice(3, p=(0.36, 0.37, 0.27))])
     is_overhead, (least_m, most_m) = tilt >= _OVERHEAD_TILT, spans_m
     if is_overhead:
         # A ceiling is near, so people are large, and half out of the picture as often as not.
@@ -85,7 +72,7 @@ def _view(rng: np.random.Generator, focus: Array, spans_m: tuple[float, float]) 
 
 def _light(rng: np.random.Generator) -> Light:
     x, z = rng.normal(0, 0.45, 2)
-    return Light((x, z), max(rng.uniform(-0.1, 0.45), 0), rng.uniform(0, 0.3))
+    return Light((x, z), max(rng.uniform(-0.1, 0.45), 0), 0.6 * rng.random() ** 2)
 
 
 def _furnish(rng: np.random.Generator, ground: Image, view: View, focus: Array) -> None:
@@ -104,47 +91,17 @@ def _foreground(rng: np.random.Generator, view: View, focus: Array) -> Image:
     return layer
 
 
-def _labels(routine: Routine) -> list[Label]:
-    heights = joints(routine.poses)[..., 1]
-    activities, labels = routine.activities, []
-    fell = landed = -10 * RATE_HZ
-    for moment, activity in enumerate(activities):
-        activity = activities[1] if moment == 0 else activity
-        pelvis, head = heights[moment, [Joint.PELVIS, Joint.HEAD]]
-        lift = routine.poses[moment, INDEX["lift"]]
-        if pelvis < 0.27 or (head < 0.45 and pelvis < 0.45):
-            posture = "down"
-        elif head > 1.4 and pelvis > 0.75:
-            posture = "upright"
-        else:
-            vague = "upright" if head > 1.28 else "down" if head < 0.8 and lift < 0.2 else ""
-            posture = f"low {vague}"
-        if activity == "fall":
-            landed = moment
-        elif activity == "topple" and activities[moment - 1] != "topple":
-            fell = moment
-        since_s = (moment - landed) / RATE_HZ
-        settled = activities[max(moment - 12, 1)] == activity or moment < 12
-        if since_s <= _AFTERMATH_S - 0.3:
-            action = "fall"
-        elif since_s <= _AFTERMATH_S + 0.5 or (activity == "topple" and moment - fell > 8):
-            action = "fall other"
-        elif activity in _BLOWS:
-            action = "fight"
-        else:
-            action = activity if activity in ("walk", "run") else "other"
-            action = action if settled else "walk run other"
-        labels.append(label("person", action, posture, activity))
-    return labels
-
-
 def _people(rng: np.random.Generator, ground: Image, cutouts: Sequence[Image]) -> Scene:
     shares = np.array(list(PLOTS.values()))
     write = list(PLOTS)[rng.choice(len(PLOTS), p=shares / shares.sum())]
     plot = write(rng)
     seconds, routines = max(r.duration_s for r in plot.routines), list(plot.routines)
-    is_outdoors = write.__name__ in ("travel", "company")
-    view = _view(rng, plot.focus, (2.2, 12) if is_outdoors else (1.7, 6.5))
+    spans_m = (2.2, 12.0) if write.__name__ in ("travel", "company") else (1.7, 6.5)
+    view = _view(rng, plot.focus, spans_m)
+    if write.__name__ == "travel" and rng.random() < 0.25:
+        span_m = rng.uniform(0.9, 2)
+        spot = 0, rng.uniform(1.0, 1.4), 0
+        view = View(*SIZE_PX, span_m * rng.uniform(1.5, 4), rng.uniform(-5, 12), span_m, spot)
     if rng.random() < 0.12:
         x, z = plot.focus[:2] + rng.uniform((-2, 0.6), (2, 2.5))
         routines.append(
@@ -153,28 +110,39 @@ def _people(rng: np.random.Generator, ground: Image, cutouts: Sequence[Image]) -
     _furnish(rng, ground, view, plot.focus)
     for name, place in plot.furniture:
         solids.draw(ground, view, solids.furniture(rng, name), place)
-    labels = [_labels(routine) for routine in routines]
+    for routine in routines:
+        loosen(routine)
+    labels = [labels_of(one, [r for r in routines if r is not one]) for one in routines]
     if len(routines) == 1 and write.__name__ in _PUPPET_PLOTS and rng.random() < _PUPPET_SHARE:
         puppet = Puppet.of(rng, cutouts[int(rng.integers(len(cutouts)))], joints(routines[0].poses))
         painter: Painter = lambda canvas, time_s: [puppet.paint(canvas, view, time_s)]  # noqa: E731
-        labels = [[*map(_without_gait, labels[0])]]
+        labels = [[*map(as_puppet, labels[0])]]
     else:
-        bodies = [person(routine, rng.uniform(0.88, 1.08)) for routine in routines]
+        bodies = [_dressed(routine, write.__name__ == "stay_seated") for routine in routines]
         painter = _painter(rng, view, bodies)
     if write.__name__ == "stay_seated" and rng.random() < 0.6:
         painter = _with_screen(rng, view, plot.focus, ground, painter)
     return write.__name__, seconds, _shot(rng, ground, view, plot.focus, painter, labels)
 
 
-def _without_gait(known: Label) -> Label:
-    """A puppet glides, which must not be learnt as walking."""
-    harmless = label(action=HARMLESS)[1]
-    return known[0], harmless if known[1] | harmless == harmless else known[1], *known[2:]
+def _dressed(routine: Routine, is_seated: bool) -> Body:
+    body = person(routine, size := routine.between(0.86, 1.08))
+    is_burdened = routine.rng.random() < (0.5 if is_seated else 0.12)
+    return burdened(body, routine, size, is_seated) if is_burdened else body
 
 
 def _painter(rng: np.random.Generator, view: View, bodies: Sequence[Body]) -> Painter:
-    light = _light(rng)
-    return lambda canvas, time_s: paint(canvas, view, bodies, time_s, light)
+    light, is_blurred = _light(rng), len(bodies) < 3 and rng.random() < _BLURRED_SHARE
+
+    def painter(canvas: Image, time_s: float) -> Sequence[Box | None]:
+        if is_blurred:
+            paint(earlier := canvas.copy(), view, bodies, time_s - 1 / RATE_HZ, light)
+        boxes = paint(canvas, view, bodies, time_s, light)
+        if is_blurred:
+            cv2.addWeighted(canvas, 0.5, earlier, 0.5, 0, canvas)
+        return boxes
+
+    return painter
 
 
 def _with_screen(

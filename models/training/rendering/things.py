@@ -20,7 +20,8 @@ def _body(rng: np.random.Generator, ends: Array, radii: Array, path: tuple[Array
     places, headings = path
     placed = np.einsum("tij,trej->trei", rotation(1, headings), ends) + places[:, None, None]
     greys = rng.uniform(15, 220) * rng.uniform(0.75, 1.15, (len(radii), 1))
-    return Body(placed, radii, np.repeat(greys, 3, axis=1), random_weave(rng) * 1.5)
+    weaves = np.tile(random_weave(rng), (len(radii), 1, 1))
+    return Body(placed, radii, np.repeat(greys, 3, axis=1), weaves)
 
 
 def pet(rng: np.random.Generator, seconds: float) -> Body:

@@ -1,5 +1,6 @@
 """Leaves, water, rain and webs: alone, so that they are nobody, and over people, who still are."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from appliance.frame import Image
 from evaluation.nuisances import weather
+from models.training.rendering.scenes import SIZE_PX
 from models.training.store import Clip
 
 NAME = "weather"
@@ -18,10 +20,12 @@ _EMPTY_SHARE = 0.65
 def in_weather(seed: int, scenes: Iterable[tuple[Clip, Image]]) -> Iterator[tuple[Clip, Image]]:
     rng = np.random.default_rng(seed)
     for clip, pictures in scenes:
+        if pictures.shape[:0:-1] != SIZE_PX:
+            continue
         shown = pictures.astype(np.float32)
         if rng.random() < _EMPTY_SHARE and (clear := _without_figures(clip, shown)) is not None:
             shown[:] = clear
-            clip = replace(clip, label=NAME, truth=[[] for _ in clip.times_s])
+            clip = replace(clip, label=NAME, truth=[[] for _ in clip.times_s], fell_s=math.inf)
         effect = _EFFECTS[rng.choice(len(_EFFECTS), p=_SHARES)](rng, shown[0])
         from_s = rng.uniform(1, 20)
         veiled = [effect(one, from_s + s) for one, s in zip(shown, clip.times_s, strict=True)]

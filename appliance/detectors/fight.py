@@ -2,13 +2,14 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from appliance.detectors.belief import SAMPLE_S, STALE_S, Belief, Rule
 from appliance.detectors.finding import NOTHING, Report
 from appliance.geometry import Box
 from appliance.inference.triage import FIGHT_LEAST_HEIGHT
-from appliance.observation import Observation, Track
+from appliance.observation import Observation, Recognition, Track
 
 # Fights come in flurries, with pauses that must not split one into many.
 RULE = Rule(even=0.55, needed_s=0.125, release_s=5.0, doing="moving violently at close quarters")
@@ -18,6 +19,7 @@ MOST_SPEED = 0.35
 _DRIFT_SHARE = 0.25
 # How far apart two boxes of one fight may be, in lengths of the larger.
 _REACH = 1.5
+_HUDDLE = -1
 
 
 @dataclass
@@ -80,21 +82,32 @@ class FightDetector:
         return Report(findings)
 
     def _samples(self, observation: Observation) -> list[tuple[float, Track]]:
-        """For each track that has just been sampled, how likely it is to be fighting."""
+        """For each mover that has just been sampled, how likely it is to be fighting."""
         samples, sampled_s, drifts = [], {}, {}
-        for track in observation.tracks:
-            if (seen := observation.recognitions.get(track.id)) and seen.actions:
-                velocity = complex(track.velocity[0] * observation.frame.aspect, track.velocity[1])
-                # A new track's speed is half noise.
-                drift = self._drifts.get(track.id, velocity / 2)
-                if seen.time_s != self._sampled_s.get(track.id):
-                    waited_s = seen.time_s - self._sampled_s.get(track.id, seen.time_s - SAMPLE_S)
-                    share = 1 - (1 - _DRIFT_SHARE) ** (waited_s / SAMPLE_S)
-                    drift += share * (velocity - drift)
-                    height = track.box.height
-                    may_fight = height >= FIGHT_LEAST_HEIGHT and abs(drift) <= MOST_SPEED * height
-                    may_fight &= seen.kind == "person"
-                    samples.append((seen.actions["fight"] * may_fight, track))
-                sampled_s[track.id], drifts[track.id] = seen.time_s, drift
+        for key, track, seen, is_person in _movers(observation):
+            velocity = complex(track.velocity[0] * observation.frame.aspect, track.velocity[1])
+            # A new track's speed is half noise.
+            drift = self._drifts.get(key, velocity / 2)
+            if seen.time_s != self._sampled_s.get(key):
+                waited_s = seen.time_s - self._sampled_s.get(key, seen.time_s - SAMPLE_S)
+                share = 1 - (1 - _DRIFT_SHARE) ** (waited_s / SAMPLE_S)
+                drift += share * (velocity - drift)
+                height = track.box.height
+                may_fight = height >= FIGHT_LEAST_HEIGHT and abs(drift) <= MOST_SPEED * height
+                samples.append((seen.actions["fight"] * may_fight * is_person, track))
+            sampled_s[key], drifts[key] = seen.time_s, drift
         self._sampled_s, self._drifts = sampled_s, drifts
         return samples
+
+
+def _movers(observation: Observation) -> Iterator[tuple[int, Track, Recognition, bool]]:
+    """Each with a key, and whether it is a person. A huddle speaks for its members."""
+    recognitions, members = observation.recognitions, set[int]()
+    if observation.huddle and observation.huddle[1].actions:
+        knot, together = observation.huddle
+        members = {knot.id, *knot.touching}
+        kinds = {recognitions[key].kind for key in members & recognitions.keys()}
+        yield _HUDDLE, knot, together, "person" in {together.kind, *kinds}
+    for track in observation.tracks:
+        if track.id not in members and (seen := recognitions.get(track.id)) and seen.actions:
+            yield track.id, track, seen, seen.kind == "person"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from appliance.inference.heads import ACTIONS, KINDS
 from appliance.inference.stream import WARM_SAMPLES
 from models.training.cutting import Run, run_of
 from models.training.recipe import Recipe
+from models.training.sampling import Sampler
 from models.training.tubes import Tube
 
 Array = NDArray[np.float32]
@@ -17,6 +19,7 @@ Reader = Callable[[Run], tuple[Array, Array]]
 """The probabilities of kinds and of actions, for each sample of a run."""
 
 _MOST_S = 5.0
+_LOSS_RUNS = 400
 _MOST_TUBES = {"scenes": 25, "hmdb51": 2, "rendered": 1}
 
 
@@ -35,6 +38,16 @@ def _busiest(tubes: Sequence[Tube]) -> list[Tube]:
         ):
             kept.append(tube)
     return [tube for kept in by_clip.values() for tube in kept]
+
+
+def _action_loss(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> float:
+    """Over thousands of samples, so it is steadier than the figures over clips."""
+    sampler, losses = Sampler(tubes, recipe), []
+    for number in range(_LOSS_RUNS):
+        run = sampler.run(np.random.default_rng(number))
+        allowed = run.labels[:, 1, None] >> np.arange(len(ACTIONS)) & 1
+        losses.append(-np.log((read(run)[1] * allowed).sum(1) + 1e-4)[WARM_SAMPLES - 1 :].mean())
+    return float(np.mean(losses))
 
 
 def validate(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> dict[str, float]:
@@ -76,4 +89,6 @@ def validate(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> dict[str, f
             lambda _, label: label in calm - {"walk", "run"},
         ),
         "running": area("run", "hmdb51", "run", lambda _, label: label == "walk"),
+        "filmed loss": _action_loss(read, tubes, replace(recipe, rendered_share=0)),
+        "rendered loss": _action_loss(read, tubes, replace(recipe, rendered_share=1)),
     }

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.course import FEATURES
-from appliance.inference.heads import Heads
+from appliance.inference.heads import ACTIONS, Heads
 from appliance.inference.ring import MOST_REPLAYED, SAMPLE_HZ
 from appliance.inference.scheduler import BUDGET_HZ, MOST_SAVED, Scheduler
 from appliance.inference.stream import WARM_SAMPLES
@@ -30,10 +30,10 @@ class Counting:
         return np.array([run], np.float32), run
 
 
-def scheduler(kind=0):
+def scheduler(kind=0, action=0):
     inputs = 1 + len(FEATURES)
     note, recall, answer = np.zeros((inputs + 1, 1)), np.zeros((2, 1)), np.zeros((inputs + 2, 11))
-    answer[-1, [kind, 3, 8]] = 9
+    answer[-1, [kind, 3 + action, 8]] = 9
     return Scheduler(Counting(), Heads(note, recall, answer, everyday=None))
 
 
@@ -139,6 +139,13 @@ def test_a_walker_who_stops_dead_is_replayed_from_well_before(count):
     )
     assert first.embedding[0] >= MOST_REPLAYED - 1
     assert first.replayed[0].time_s < 8.6
+
+
+@pytest.mark.parametrize(("action", "count"), [("fight", 2), ("fight", 1), ("walk", 2)])
+def test_a_huddle_is_sampled_only_when_several_may_be_fighting(action, count):
+    planner = scheduler(action=ACTIONS.index(action))
+    spent(planner, 3, lambda s: [mover(key, s) for key in range(count)])
+    assert bool(planner.huddle) == ((action, count) == ("fight", 2))
 
 
 @given(st.integers(0, 4), st.integers(1, 12))

@@ -1,6 +1,7 @@
 """Running, walking and taught actions."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from appliance.detectors.belief import SAMPLE_S, STALE_S, Belief, Rule
 from appliance.detectors.finding import NOTHING, Report
@@ -32,7 +33,7 @@ class ActionDetector:
             if seen is None:
                 continue
             if seen.time_s != self._sampled_s.get(track.id):
-                self._weigh(track, seen)
+                self._weigh(track, _with_huddle(track, seen, observation))
             if now_s - min(seen.time_s, track.moved_s) < STALE_S and not track.hidden:
                 findings += [
                     belief.finding(
@@ -60,3 +61,15 @@ class ActionDetector:
             belief.weigh(track, probability, seen.time_s, waited_s, can_do)
             if belief.evidence_s <= 0:
                 del beliefs[label]
+
+
+def _with_huddle(track: Track, seen: Recognition, observation: Observation) -> Recognition:
+    """What was taught may take two, and show only in the crop that holds both."""
+    if not observation.huddle or not seen.actions:
+        return seen
+    knot, together = observation.huddle
+    if track.id not in (knot.id, *knot.touching):
+        return seen
+    taught = seen.actions.keys() - ACTIONS
+    best = {label: max(seen.actions[label], together.actions.get(label, 0)) for label in taught}
+    return replace(seen, actions={**seen.actions, **best})

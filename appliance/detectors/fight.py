@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from appliance.detectors.belief import SAMPLE_S, STALE_S, Belief, Rule
 from appliance.detectors.finding import NOTHING, Report
 from appliance.geometry import Box
+from appliance.inference.following import change_within
 from appliance.inference.triage import FIGHT_LEAST_HEIGHT
-from appliance.observation import Observation, Recognition, Track
+from appliance.observation import Motion, Observation, Recognition, Track
 
 # Fights come in flurries, with pauses that must not split one into many.
-RULE = Rule(even=0.55, needed_s=0.125, release_s=5.0, doing="moving violently at close quarters")
+RULE = Rule(even=0.47, needed_s=0.125, release_s=5.0, doing="moving violently at close quarters")
 # People who walk close together look like a tangle of limbs, but they get somewhere. In their own
 # heights a second; walking is about 0.75.
 MOST_SPEED = 0.35
+# Of the box. The model goes on saying "fight" for a moment after a flurry of any kind.
+LEAST_CHANGE = 0.08
 _DRIFT_SHARE = 0.25
 # How far apart two boxes of one fight may be, in lengths of the larger.
 _REACH = 1.5
@@ -84,7 +87,7 @@ class FightDetector:
     def _samples(self, observation: Observation) -> list[tuple[float, Track]]:
         """For each mover that has just been sampled, how likely it is to be fighting."""
         samples, sampled_s, drifts = [], {}, {}
-        for key, track, seen, is_person in _movers(observation):
+        for key, track, seen, probability in _movers(observation):
             velocity = complex(track.velocity[0] * observation.frame.aspect, track.velocity[1])
             # A new track's speed is half noise.
             drift = self._drifts.get(key, velocity / 2)
@@ -94,20 +97,30 @@ class FightDetector:
                 drift += share * (velocity - drift)
                 height = track.box.height
                 may_fight = height >= FIGHT_LEAST_HEIGHT and abs(drift) <= MOST_SPEED * height
-                samples.append((seen.actions["fight"] * may_fight * is_person, track))
+                may_fight = may_fight and _is_astir(track.box, observation.motion)
+                samples.append((probability * may_fight, track))
             sampled_s[key], drifts[key] = seen.time_s, drift
         self._sampled_s, self._drifts = sampled_s, drifts
         return samples
 
 
-def _movers(observation: Observation) -> Iterator[tuple[int, Track, Recognition, bool]]:
-    """Each with a key, and whether it is a person. A huddle speaks for its members."""
+def _is_astir(box: Box, motion: Motion) -> bool:
+    return change_within(motion, box) >= LEAST_CHANGE * box.area
+
+
+def _movers(observation: Observation) -> Iterator[tuple[int, Track, Recognition, float]]:
+    """Each with a key, and the probability that it is people fighting.
+
+    A huddle speaks for its members, though the likeliest of them has an equal say.
+    """
     recognitions, members = observation.recognitions, set[int]()
     if observation.huddle and observation.huddle[1].actions:
         knot, together = observation.huddle
         members = {knot.id, *knot.touching}
-        kinds = {recognitions[key].kind for key in members & recognitions.keys()}
-        yield _HUDDLE, knot, together, "person" in {together.kind, *kinds}
+        own = [recognitions[key] for key in members & recognitions.keys()]
+        likeliest = max((seen.actions.get("fight", 0.0) for seen in own), default=0.0)
+        is_person = any(seen.kind == "person" for seen in (together, *own))
+        yield _HUDDLE, knot, together, is_person * (together.actions["fight"] + likeliest) / 2
     for track in observation.tracks:
         if track.id not in members and (seen := recognitions.get(track.id)) and seen.actions:
-            yield track.id, track, seen, seen.kind == "person"
+            yield track.id, track, seen, (seen.kind == "person") * seen.actions["fight"]

@@ -13,6 +13,7 @@ from appliance.inference.accelerator import Accelerator, Embedding
 from appliance.inference.crops import Picture
 from appliance.inference.following import change_within, follow
 from appliance.inference.heads import Heads, Matrix
+from appliance.inference.huddle_stream import HuddleStream
 from appliance.inference.ring import Ring
 from appliance.inference.stream import WARM_SAMPLES, Stream
 from appliance.motion.gate import next_look_s
@@ -63,7 +64,8 @@ def summarise(example: Example, accelerator: Accelerator) -> Lesson:
 
 
 def _main_movers(example: Example, mirrored: bool, accelerator: Accelerator) -> list[Embedding]:
-    ring, heads = Ring(), Heads.shipped()
+    ring, heads, huddle = Ring(), Heads.shipped(), HuddleStream()
+    together: list[Embedding] = []
     streams: dict[int, Stream] = defaultdict(Stream)
     summaries: dict[int, list[Embedding]] = defaultdict(list)
     movement: dict[int, float] = defaultdict(float)
@@ -72,15 +74,19 @@ def _main_movers(example: Example, mirrored: bool, accelerator: Accelerator) -> 
         for track in tracks:
             streams[track.id].course.add(frame.time_s, track.box, frame.aspect)
             movement[track.id] += change_within(motion, track.box)
+        if not is_tick:
+            continue
         busiest = sorted(tracks, key=lambda track: -movement[track.id])[:_MOST_TRACKS]
-        for track in busiest if is_tick else ():
-            stream = streams[track.id]
+        sampled = [(track, streams[track.id], summaries[track.id]) for track in busiest]
+        huddle.follow(tracks, frame.time_s, frame.aspect)
+        sampled += [(huddle.track, huddle.stream, together)] if huddle.track else []
+        for track, stream, rows in sampled:
             for tick in stream.unseen(ring, WARM_SAMPLES):
                 stream.sample(tick, accelerator, heads, moving=True)
             if stream.is_warm and not track.hidden and frame.time_s - track.moved_s < 1.0:
-                summaries[track.id].append(stream.summary)
-    most = max((movement[key] for key in summaries), default=0.0)
-    return [
+                rows.append(stream.summary)
+    most = max((movement[key] for key, rows in summaries.items() if rows), default=0.0)
+    return together + [
         row
         for key, rows in summaries.items()
         if movement[key] >= _MAIN_SHARE * most

@@ -36,11 +36,11 @@ def main(work: Path, ablations: bool) -> None:
     training = prepare(work, "train", recipe.rendered_shards, colour=ablations)
     validation = prepare(work, "validation", _VALIDATION_SHARDS, colour=ablations)
     if ablations:
-        for name, scores in ablate(training, validation, work / "runs"):
+        for name, scores in ablate(training, validation, work / "runs", CORES - 1):
             _report(name, scores)
         return
     run = work / "runs" / "shipped"
-    _report("shipped", train(recipe, training, validation, run, CORES))
+    _report("shipped", train(recipe, training, validation, run, CORES - 1))
     for file in (model.TFLITE, model.ONNX, model.HEADS, model.SIDE_FILE):
         shutil.copy(run / file.name, _ROOT / "models" / "shipped")
 

@@ -30,6 +30,7 @@ _DROPOUT = 0.15
 _AVERAGED_SHARE = 0.08
 # Folded layers have no batch statistics to absorb a large step.
 _FOLDED_RATE = 0.25
+_FROZEN_BLOCKS = 4
 _MEASURING_STEPS = 15
 
 
@@ -115,6 +116,8 @@ def _schedule(network: Network, optimizer: torch.optim.Optimizer, step: int) -> 
     steps_to_rounding = recipe.quantize_after * recipe.steps - step
     is_folded = recipe.quantize_after < 1 and steps_to_rounding <= _MEASURING_STEPS
     network.train(not is_folded)
+    if done >= recipe.freeze_after:
+        network.blocks[:_FROZEN_BLOCKS].eval().requires_grad_(False)
     network.set_meters(measures=is_folded and steps_to_rounding > 0, rounds=steps_to_rounding <= 0)
     rate = recipe.learning_rate * min((step + 1) / 40, 1) * (1 + math.cos(math.pi * done)) / 2
     for group in optimizer.param_groups:

@@ -40,3 +40,9 @@ def test_the_model_tells_running_from_walking(gait, speed):
     pictures = figures.film(getattr(routine, gait)(6.4 / speed, speed))
     watcher = figures.pipeline(actions=["walk", "run", "fall", "fight"])
     assert {event.label for event in figures.watch(watcher, figures.frames(pictures))} == {gait}
+
+
+def test_a_taught_action_that_takes_two_is_reported_of_the_huddles_members(stage):
+    people = [mover("hug", sure=0.1, key=key) for key in (1, 2, 3)]
+    events = stage.play(2, *people, huddle=mover("hug", touching=(2,)))
+    assert outline(events) == [("start", "hug")] * 2

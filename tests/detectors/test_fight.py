@@ -41,6 +41,10 @@ def test_a_group_that_walks_on_and_a_distant_one_are_no_fight(stage):
     assert stage.play(10, mover("fight", velocity=(0.12, 0)), distant) == []
 
 
+def test_where_little_moves_nobody_fights(stage):
+    assert stage.play(5, FIGHTING, is_astir=False) == []
+
+
 def test_vehicles_do_not_fight(stage):
     assert stage.play(5, mover("fight", kind="vehicle")) == []
 
@@ -63,12 +67,14 @@ def test_a_fight_ends_when_everybody_has_gone(stage):
 
 
 def test_bodies_in_pieces_fight_if_their_huddle_does(stage):
-    pieces = [mover("other", key=n, box=Box(0.3 + 0.1 * n, 0.4, 0.05, 0.1)) for n in (1, 2)]
+    pieces = [
+        mover("fight", sure=0.4, key=n, box=Box(0.3 + 0.1 * n, 0.4, 0.05, 0.1)) for n in (1, 2)
+    ]
     (event,) = stage.play(2, *pieces, huddle=mover("fight", touching=(2,)))
     assert event.label == "fight"
 
 
 def test_a_calm_huddle_overrules_its_members_but_nobody_else(stage):
     calm, far = mover("other", touching=(2,)), Box(0.9, 0.1, 0.05, 0.25)
-    assert stage.play(3, FIGHTING, mover("fight", key=2), huddle=calm) == []
-    assert len(stage.play(3, FIGHTING, mover("fight", key=3, box=far), huddle=calm)) == 1
+    assert stage.play(3, mover("fight", sure=0.8), mover("other", key=2), huddle=calm) == []
+    assert len(stage.play(3, IDLE, mover("fight", key=3, box=far), huddle=calm)) == 1

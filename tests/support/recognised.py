@@ -34,7 +34,16 @@ class Stage:
         self._ledger = Ledger(CameraSettings(source="webcam", **settings))
         self.time_s = 0.0
 
-    def play(self, seconds, *movers, brightness=150, step_s=0.2, new_view=False, huddle=None):
+    def play(
+        self,
+        seconds,
+        *movers,
+        brightness=150,
+        step_s=0.2,
+        new_view=False,
+        huddle=None,
+        is_astir=True,
+    ):
         """The events that these seconds bring."""
         picture, events = np.full((9, 16), brightness, np.uint8), []
         for _ in range(round(seconds / step_s)):
@@ -42,7 +51,7 @@ class Stage:
             now = [at(self.time_s) for at in movers]
             observation = Observation(
                 Frame(picture, self.time_s, picture.copy),
-                Motion(True, (), picture, picture, picture),
+                Motion(True, (), picture, picture, np.full_like(picture, 255 * is_astir)),
                 tuple(track for track, _ in now),
                 {track.id: seen for track, seen in now},
                 None,

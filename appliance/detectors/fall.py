@@ -10,8 +10,8 @@ from appliance.observation import Hints, Observation, Recognition, Track
 
 SUSPECT = 0.3
 """The probability of a fall from which a track is watched."""
-SURE = 0.6
-"""The score that starts an event: the fall's peak probability, less doubt that they are down."""
+SURE = 0.55
+"""The score that starts an event: the fall's peak probability, times that of being down now."""
 # A stumble or a quick bend is over by then.
 STAYS_DOWN_S = 1.2
 GIVE_UP_S = 3.0
@@ -52,7 +52,7 @@ class _Fall:
 
     @property
     def score(self) -> float:
-        return self.peak * (0.5 + 0.5 * self.down)
+        return self.peak * self.down
 
 
 class FallDetector:

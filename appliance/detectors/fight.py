@@ -13,7 +13,7 @@ from appliance.inference.triage import FIGHT_LEAST_HEIGHT
 from appliance.observation import Motion, Observation, Recognition, Track
 
 # Fights come in flurries, with pauses that must not split one into many.
-RULE = Rule(even=0.47, needed_s=0.125, release_s=5.0, doing="moving violently at close quarters")
+RULE = Rule(even=0.5, needed_s=0.125, release_s=5.0, doing="moving violently at close quarters")
 # People who walk close together look like a tangle of limbs, but they get somewhere. In their own
 # heights a second; walking is about 0.75.
 MOST_SPEED = 0.35
@@ -97,7 +97,8 @@ class FightDetector:
                 drift += share * (velocity - drift)
                 height = track.box.height
                 may_fight = height >= FIGHT_LEAST_HEIGHT and abs(drift) <= MOST_SPEED * height
-                may_fight = may_fight and _is_astir(track.box, observation.motion)
+                if may_fight and probability > RULE.even:
+                    may_fight = _is_astir(track.box, observation.motion)
                 samples.append((probability * may_fight, track))
             sampled_s[key], drifts[key] = seen.time_s, drift
         self._sampled_s, self._drifts = sampled_s, drifts

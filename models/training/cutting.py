@@ -98,7 +98,8 @@ def _label_at(
         action = _CALM | FALL * (late_s <= _TOO_LATE_S)
     if held_s:
         lingering = action if held_s < _LINGERS_S else action & FALL
-        return kind, _CALM | lingering, posture, *UNKNOWN[3:]
+        action = FALL if lingering == FALL and held_s < _LINGERS_S else _CALM | lingering
+        return kind, action, posture, *UNKNOWN[3:]
     if variation and variation.haste > 1:
         action = _RUN if action == WALK else _CALM
     return kind, action, posture, activity, stance

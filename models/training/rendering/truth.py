@@ -8,8 +8,9 @@ from appliance.figures.routine import RATE_HZ, Routine
 from appliance.figures.skeleton import INDEX, OTHER_SIDE, Array, Joint, joints
 from models.training.labels import HARMLESS, Label, label, with_stance
 
-# After a body lands it is surely a fall for so long, and may be called one for so long.
-_SURE_S, _AFTERMATH_S = 0.5, 1.8
+# After a body lands it is surely a fall for so long, and may be called one for so long. That it
+# stays down is half of the evidence, so the heads must recall the drop until that is plain.
+_SURE_S, _AFTERMATH_S = 1.0, 1.8
 _BLOWS = {"punch", "kick", "push", "grapple", "recoil"}
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from appliance.detectors.belief import SAMPLE_S, STALE_S, Belief, Rule
 from appliance.detectors.finding import NOTHING, Report
@@ -14,6 +14,10 @@ from appliance.observation import Motion, Observation, Recognition, Track
 
 # Fights come in flurries, with pauses that must not split one into many.
 RULE = Rule(even=0.5, needed_s=0.125, release_s=5.0, doing="moving violently at close quarters")
+# Those who have been in view for a while without a fight get the benefit of the doubt: one person
+# who drops onto a swivel chair looks like two for a second.
+WARY_RULE = replace(RULE, needed_s=0.5)
+FAMILIAR_S = 4.0
 # People who walk close together look like a tangle of limbs, but they get somewhere. In their own
 # heights a second; walking is about 0.75.
 MOST_SPEED = 0.35
@@ -60,7 +64,8 @@ class FightDetector:
         for probability, track in sorted(self._samples(observation), key=lambda each: -each[0]):
             place = next((place for place in self._places if place.holds(track.box)), None)
             if place is None and probability > RULE.even:
-                place = _Place(next(self._numbers), track, Belief(RULE), now_s - SAMPLE_S)
+                belief = Belief(WARY_RULE if _is_familiar(track.box, observation) else RULE)
+                place = _Place(next(self._numbers), track, belief, now_s - SAMPLE_S)
                 self._places.append(place)
             # The likeliest track speaks for its place. A calm bystander is no sign of peace.
             is_involved = place and (
@@ -103,6 +108,13 @@ class FightDetector:
             sampled_s[key], drifts[key] = seen.time_s, drift
         self._sampled_s, self._drifts = sampled_s, drifts
         return samples
+
+
+def _is_familiar(box: Box, observation: Observation) -> bool:
+    return any(
+        observation.time_s - track.born_s > FAMILIAR_S and track.box.shared_area(box)
+        for track in observation.tracks
+    )
 
 
 def _is_astir(box: Box, motion: Motion) -> bool:

@@ -41,6 +41,12 @@ def test_a_group_that_walks_on_and_a_distant_one_are_no_fight(stage):
     assert stage.play(10, mover("fight", velocity=(0.12, 0)), distant) == []
 
 
+def test_someone_long_at_peace_must_fight_for_more_than_a_flurry(stage):
+    assert stage.play(9, IDLE) + stage.play(1, FIGHTING) + stage.play(9, IDLE) == []
+    (event,) = stage.play(2, FIGHTING)
+    assert event.start_s == pytest.approx(19, abs=0.5)
+
+
 def test_where_little_moves_nobody_fights(stage):
     assert stage.play(5, FIGHTING, is_astir=False) == []
 

@@ -10,6 +10,8 @@ from appliance.observation import Recognition, Track
 # Those who fight merge and part, so a huddle outlasts being one track by this long.
 _ALONE_S = 2.0
 _COURSE_S = 4.0
+# If the budget passes it over for longer, its members speak for themselves again.
+_STALE_S = 0.7
 
 
 class HuddleStream:
@@ -34,6 +36,7 @@ class HuddleStream:
         if time_s - self._several_s < _ALONE_S:
             self.track = knot.as_track()
 
-    def hand_over(self) -> tuple[Track, Recognition] | None:
+    def hand_over(self, time_s: float) -> tuple[Track, Recognition] | None:
         seen = self.stream.hand_over() if self.track else None
-        return (self.track, seen) if self.track and seen else None
+        is_fresh = seen and time_s - seen.time_s < _STALE_S
+        return (self.track, seen) if self.track and seen and is_fresh else None

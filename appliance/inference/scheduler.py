@@ -66,21 +66,22 @@ class Scheduler:
             self._streams[track.id].course.add(frame.time_s, track.box, aspect)
         if is_tick:
             self.shed += len(self._plan)
-            self._huddle.follow(tracks if self._wants_huddle() else (), frame.time_s, aspect)
-            self._plan = self._make_plan(tracks, hints, frame.time_s)
+            self._plan = self._make_plan(tracks, hints, frame.time_s, aspect)
         for _ in range(len(self._plan) if allowance is None else min(allowance, len(self._plan))):
             stream, tick, moving = self._plan.popleft()
             stream.sample(tick, self._accelerator, self.heads, moving)
             self.inferences += 1
-        self.huddle = self._huddle.hand_over()
+        self.huddle = self._huddle.hand_over(frame.time_s)
         return {key: seen for key, s in self._streams.items() if (seen := s.hand_over())}
 
-    def _wants_huddle(self) -> bool:
-        streams = [*self._streams.values(), *[self._huddle.stream] * bool(self._huddle.track)]
-        return bool(self.heads.taught) or any(map(may_be_fighting, streams))
+    def _huddle_want(self) -> Want | None:
+        streams = [*self._streams.values(), *([self._huddle.stream] if self._huddle.track else [])]
+        if any(map(may_be_fighting, streams)):
+            return Want(Need.URGENT, -1.0, MOST_REPLAYED)
+        return Want(Need.DOUBTFUL, 0.0, MOST_REPLAYED) if self.heads.taught else None
 
     def _make_plan(
-        self, tracks: Sequence[Track], hints: Hints, now_s: float
+        self, tracks: Sequence[Track], hints: Hints, now_s: float, aspect: float
     ) -> deque[tuple[Stream, Tick, bool]]:
         earned = 0.0 if self._planned_s is None else BUDGET_HZ * (now_s - self._planned_s)
         self._planned_s = now_s
@@ -95,8 +96,9 @@ class Scheduler:
             is_watched = track.id in hints.look_first
             if want := triage(track, stream, now_s, is_watched=is_watched, skips_walkers=skips):
                 wanted.append((want, track, stream))
-        if self._huddle.track:
-            want = Want(Need.URGENT, -1.0, MOST_REPLAYED)
+        want = self._huddle_want()
+        self._huddle.follow(tracks if want else (), now_s, aspect)
+        if want and self._huddle.track:
             wanted.append((want, self._huddle.track, self._huddle.stream))
         plan: deque[tuple[Stream, Tick, bool]] = deque()
         waiting: set[Need] = set()

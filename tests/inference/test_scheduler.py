@@ -148,6 +148,13 @@ def test_a_huddle_is_sampled_only_when_several_may_be_fighting(action, count):
     assert bool(planner.huddle) == ((action, count) == ("fight", 2))
 
 
+def test_a_huddle_that_the_budget_passes_over_is_not_given_out_stale():
+    planner = scheduler(action=ACTIONS.index("fight"))
+    for time_s, _ in play(planner, 20, lambda s: [mover(key, s) for key in range(20)]):
+        assert not planner.huddle or time_s - planner.huddle[1].time_s < 1
+    assert planner.inferences > 2 * MOST_SAVED
+
+
 @given(st.integers(0, 4), st.integers(1, 12))
 def test_the_allowance_is_never_exceeded_and_what_is_left_out_is_counted(allowance, count):
     def crowd(time_s):

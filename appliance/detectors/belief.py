@@ -4,10 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from appliance.detectors.finding import Finding
+from appliance.inference.ring import SAMPLE_HZ
 from appliance.observation import Kind, Track
 
 # A sample speaks for one step of the grid, or for a few if it ends a burst.
-SAMPLE_S = 0.2
+SAMPLE_S = 1 / SAMPLE_HZ
 _MOST_SAMPLE_S = 0.4
 # The network needs about this long to notice an action.
 _LAG_S = 0.4

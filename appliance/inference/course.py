@@ -10,6 +10,8 @@ from appliance.geometry import Box
 from appliance.inference.crops import Window
 
 FEATURES = ("speed", "travel", "drop", "shrink", "shape", "reshape")
+COURSE_S = 4.0
+"""How much of a live course is kept."""
 
 _MARGIN = 1.25
 _LEAST_SIDE = 0.15

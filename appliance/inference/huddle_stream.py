@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from appliance.inference.course import COURSE_S
 from appliance.inference.huddle import Huddle, huddle
 from appliance.inference.stream import Stream
 from appliance.observation import Recognition, Track
 
 # Those who fight merge and part, so a huddle outlasts being one track by this long.
 _ALONE_S = 2.0
-_COURSE_S = 4.0
 # If the budget passes it over for longer, its members speak for themselves again.
 _STALE_S = 0.7
 
@@ -30,7 +30,7 @@ class HuddleStream:
         if knot.is_new:
             self.stream, self._several_s = Stream(), -math.inf
         self.stream.course.add(time_s, knot.box, aspect)
-        self.stream.course.forget_before(time_s - _COURSE_S)
+        self.stream.course.forget_before(time_s - COURSE_S)
         if knot.members[1:]:
             self._several_s = time_s
         if time_s - self._several_s < _ALONE_S:

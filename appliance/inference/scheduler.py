@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from appliance.frame import Frame
 from appliance.inference.accelerator import Accelerator
+from appliance.inference.course import COURSE_S
 from appliance.inference.heads import Heads
 from appliance.inference.huddle_stream import HuddleStream
 from appliance.inference.ring import MOST_REPLAYED, Ring, Tick
@@ -17,7 +18,6 @@ from appliance.observation import Hints, Motion, Recognition, Track
 BUDGET_HZ = 15.0
 # What a quiet spell saves up: enough to follow eight people who enter together for two seconds.
 MOST_SAVED = 60.0
-COURSE_S = 4.0
 MOVING_S = 0.5
 # With fewer, watching even plain walkers without a gap costs little.
 BUSY_MOVERS = 3

@@ -97,8 +97,10 @@ def _label_at(
     if late_s > _LATE_S and action & FALL:
         action = _CALM | FALL * (late_s <= _TOO_LATE_S)
     if held_s:
-        lingering = action if held_s < _LINGERS_S else action & FALL
-        action = FALL if lingering == FALL and held_s < _LINGERS_S else _CALM | lingering
+        if held_s >= _LINGERS_S:
+            action = _CALM | action & FALL
+        elif action != FALL:
+            action |= _CALM
         return kind, action, posture, *UNKNOWN[3:]
     if variation and variation.haste > 1:
         action = _RUN if action == WALK else _CALM

@@ -49,6 +49,10 @@ def actions(name: str, split: Split) -> list[Labelled]:
     return list(clips.values())
 
 
+def hits_a_thing(clip: Labelled) -> bool:
+    return clip.subject in manifest()["hit_things"]
+
+
 def foreground(video: Path) -> dict[int, list[list[float]]]:
     """Boxes in pixels, by frame, for the frames that the publishers labelled."""
     boxes: dict[int, list[list[float]]] = {}

@@ -96,3 +96,8 @@ actions:
     validation: [camnet, source006, source009, source013, source026, source035]
     test: [source001, source010, source017, source018, source022, source027, source029, source030, source042,
       synopsis]
+# HMDB51 subjects whose hits are at drums, cars and furniture (model-labelled, from their titles).
+hit_things: [Bela_B__am_Schlagzeug_bei__zu_sp_t__am_23_08_08_Uelzen, Blues_Shuffle_Drum_Beats_-_Blues_Drum_Beats-_Crash_on__Four_And_,
+  Einde_van_Opel_Kadett, Failure_of_Printers__printer_destruction_video_, Joey_Jordison_drum_solo, Mac_Smashing,
+  Opel_vs_Vorschlaghammer, TV_Recycling, T_r_zerhacken, Vorschlaghammer__die_Erste, Vorschlaghammer_gegen_Kudugal,
+  schrank_kaput_geschlagen, wut_ablassen__ganz_legal]

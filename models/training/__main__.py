@@ -1,5 +1,6 @@
 """Rebuilds the shipped model from the footage. If it is interrupted, run it again."""
 
+import ctypes
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from models.training.runs import train
 
 _ROOT = Path(__file__).parents[2]
 _VALIDATION_SHARDS = 4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @click.command(help=__doc__)
@@ -32,6 +34,7 @@ def main(work: Path, ablations: bool) -> None:
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
+    _keep_freed_memory()
     recipe = BASE if ablations else Recipe()
     training = prepare(work, "train", recipe.rendered_shards, colour=ablations)
     validation = prepare(work, "validation", _VALIDATION_SHARDS, colour=ablations)
@@ -43,6 +46,13 @@ def main(work: Path, ablations: bool) -> None:
     _report("shipped", train(recipe, training, validation, run, CORES - 1))
     for file in (model.TFLITE, model.ONNX, model.HEADS, model.SIDE_FILE):
         shutil.copy(run / file.name, _ROOT / "models" / "shipped")
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise glibc maps every large tensor afresh, and a third of each step is page faults."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    mallopt(_M_MMAP_MAX, 0)
 
 
 def _report(name: str, scores: dict[str, float]) -> None:

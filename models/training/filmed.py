@@ -21,10 +21,14 @@ _MOST_S = 900.0
 
 
 def videos(split: splits.Split) -> list[tuple[str, splits.Labelled]]:
-    """Each with the name of its set. Hits are mostly drums and hammers: neither fights nor calm."""
+    """Each with the name of its set. A hit at a person is neither a fight nor calm."""
     actions = [(name, video) for name in SETS for video in splits.actions(name, split)]
     found = [("scenes", video) for video in splits.scenes(split)] + actions
-    return [(source, video) for source, video in found if video.label != "hit"]
+    return [
+        (source, video)
+        for source, video in found
+        if video.label != "hit" or splits.hits_a_thing(video)
+    ]
 
 
 def _looked_at(video: splits.Labelled) -> Iterator[tuple[int, Frame]]:

@@ -5,7 +5,7 @@ import gc
 import io
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,11 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset
 
 from appliance.inference.stream import WARM_SAMPLES
 from appliance.storage import write_atomically
 from models.training.labels import STANCE_STEPS
+from models.training.muon import Muon
 from models.training.network import Network
 from models.training.recipe import Recipe
 from models.training.sampling import Sampler
@@ -27,6 +29,7 @@ _SAVE_STEPS = 500
 _GROUP_WEIGHTS = (0.7, 1.3, 0.6, 0.3)
 _SMOOTHING = 0.02
 _DROPOUT = 0.15
+_WEIGHT_DECAY = 0.05
 _AVERAGED_SHARE = 0.08
 # Folded layers have no batch statistics to absorb a large step.
 _FOLDED_RATE = 0.25
@@ -62,13 +65,8 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path, workers: int = 0) -> Net
     network.start_from_imagenet()
     network.to(device)
     average = copy.deepcopy(network).eval()
-    fresh = {*network.heads.parameters(), *network.blocks[-1].parameters()}
-    groups = [
-        {"params": [p for p in network.parameters() if (p in fresh) == new], "boost": 1 + 2 * new}
-        for new in (False, True)
-    ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
-    parts = {"network": network, "average": average, "optimizer": optimizer}
+    optimizers = _optimizers(network)
+    parts = {"network": network, "average": average, **optimizers}
     first = 0
     if (folder / CHECKPOINT).exists():
         saved = torch.load(folder / CHECKPOINT, "cpu")
@@ -90,12 +88,13 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path, workers: int = 0) -> Net
     losses, began_s = [], time.monotonic()
     for step, batch in enumerate(loader, first):
         torch.manual_seed(recipe.seed * recipe.steps + step)
-        _schedule(network, optimizer, step)
+        _schedule(network, optimizers.values(), step)
         loss = _loss(network, teacher, *(part.to(device, non_blocking=True) for part in batch))
-        optimizer.zero_grad()
+        network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
-        optimizer.step()
+        for optimizer in optimizers.values():
+            optimizer.step()
         losses.append(loss.detach())
         if step % 5 == 4:
             _blend(average, network, 5 / (_AVERAGED_SHARE * step + 5))
@@ -110,7 +109,19 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path, workers: int = 0) -> Net
     return average.cpu()
 
 
-def _schedule(network: Network, optimizer: torch.optim.Optimizer, step: int) -> None:
+def _optimizers(network: Network) -> dict[str, Optimizer]:
+    """Muon for the hidden matrices, and AdamW for filters, norms and answers."""
+    heads = network.heads
+    mixing = [w for w in network.blocks.parameters() if w.shape[2:] == (1, 1)]
+    matrices = [*mixing, heads.note.weight, heads.recall.weight]
+    rest = [w for w in network.parameters() if not any(w is matrix for matrix in matrices)]
+    return {
+        "muon": Muon(matrices, _WEIGHT_DECAY),
+        "adam": torch.optim.AdamW(rest, weight_decay=_WEIGHT_DECAY, fused=True),
+    }
+
+
+def _schedule(network: Network, optimizers: Iterable[Optimizer], step: int) -> None:
     recipe = network.recipe
     done = step / recipe.steps
     steps_to_rounding = recipe.quantize_after * recipe.steps - step
@@ -120,8 +131,8 @@ def _schedule(network: Network, optimizer: torch.optim.Optimizer, step: int) -> 
         network.blocks[:_FROZEN_BLOCKS].eval().requires_grad_(False)
     network.set_meters(measures=is_folded and steps_to_rounding > 0, rounds=steps_to_rounding <= 0)
     rate = recipe.learning_rate * min((step + 1) / 40, 1) * (1 + math.cos(math.pi * done)) / 2
-    for group in optimizer.param_groups:
-        group["lr"] = rate * group["boost"] * (_FOLDED_RATE if is_folded else 1)
+    for optimizer in optimizers:
+        optimizer.param_groups[0]["lr"] = rate * (_FOLDED_RATE if is_folded else 1)
 
 
 def label_loss(groups: Sequence[Tensor], labels: Tensor) -> Tensor:

@@ -61,7 +61,7 @@ class Layer(nn.Module):
         padding = weights.shape[2] // 2
         values = functional.conv2d(values, weights, bias, self.stride, padding, 1, groups)
         values = self.norm(values) if self.training else values
-        return self.meter(functional.relu6(values) if self.relu6 else values)
+        return self.meter(functional.relu6(values, inplace=True) if self.relu6 else values)
 
     def exported(self) -> graph.Conv:
         weights, bias = (tensor.detach() for tensor in self.folded())

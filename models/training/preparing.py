@@ -56,10 +56,9 @@ def _render(shard: Path, real: list[Path], seed: int) -> Path:
     if not shard.exists():
         scenery = [store.load(path.with_suffix(".scenery")) for path in real]
         grounds, people = ([one for part in scenery for one in part[n]] for n in (0, 1))
-        scenes = rendered(seed, SCENES_A_SHARD, grounds, people)
-        store.write_shard(
-            shard, scenes if (seed + 1) % _WEATHER_EVERY else in_weather(seed, scenes)
-        )
+        is_fine = bool((seed + 1) % _WEATHER_EVERY)
+        scenes = rendered(seed, SCENES_A_SHARD, grounds, people, may_shrink=is_fine)
+        store.write_shard(shard, scenes if is_fine else in_weather(seed, scenes))
     return _track(shard)
 
 

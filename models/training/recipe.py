@@ -11,8 +11,8 @@ RECALLED_S = 2.0
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 25_000
-    rendered_shards: int = 48
+    steps: int = 20_000
+    rendered_shards: int = 56
     crop_px: int = 64
     stages: int = 5
     width: float = 1.0
@@ -24,8 +24,8 @@ class Recipe:
     rendered_share: float = 0.68
     stance_weight: float = 3.0
     runs_a_batch: int = 10
-    learning_rate: float = 1.1e-3
-    freeze_after: float = 0.15
+    learning_rate: float = 3e-3
+    freeze_after: float = 0.12
     """The share of the steps after which the first blocks are fixed, which halves a step's cost."""
     quantize_after: float = 1.0
     """The share of the steps after which training rounds as int8 does."""

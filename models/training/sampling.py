@@ -23,6 +23,7 @@ FILMED_SHARES = {
     "hmdb51/fall_floor": 5,
     "hmdb51/run": 8,
     "hmdb51/walk": 9,
+    "hmdb51/hit": 5,
     "ut_interaction": 8,
     "arid": 12,
 }

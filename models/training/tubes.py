@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +12,7 @@ from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.course import Course
 from appliance.inference.following import change_within, follow
-from appliance.inference.huddle import Huddle, huddle
+from appliance.inference.huddle_stream import HuddleStream
 from models.training.labels import FALL, FIGHT, HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
 from models.training.rendering.lens import noisy
 from models.training.store import Clip, Truth
@@ -21,8 +21,6 @@ from models.training.store import Clip, Truth
 _MAIN_SHARE = 0.45
 # Of rendered scenes; tracking one costs more than rendering it. Filmed ones are tracked both ways.
 _TRACKED_SHARE, _DARK_SHARE = 0.65, 0.15
-# A huddle that is one track for more of its life than this adds nothing to that track.
-_MOST_ALONE = 0.7
 _WALKING_SPEED = 0.3
 _FIGHTS = {"fight", "punching", "kicking", "pushing"}
 _ON_FOOT = "upright low"
@@ -76,15 +74,14 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
     """Huddles are kept under negative numbers."""
     tubes: dict[int, Tube] = defaultdict(lambda: Tube(clip, is_dark=is_dark))
     boxes: dict[int, list[Box]] = defaultdict(list)
-    alone: Counter[int] = Counter()
-    knot: Huddle | None = None
-    knots = 0
+    huddle, huddles, followed = HuddleStream(), 0, None
     for frame, motion, tracks in follow(frames):
         seen = {track.id: track.box for track in tracks}
-        if knot := huddle(tracks, frame.time_s, frame.aspect, knot):
-            knots += knot.is_new
-            seen[-knots] = knot.box
-            alone[-knots] += len(knot.members) == 1
+        huddle.follow(tracks, frame.time_s, frame.aspect)
+        if huddle.track:
+            huddles += huddle.stream is not followed
+            seen[-huddles] = huddle.track.box
+        followed = huddle.stream if huddle.track else None
         for key, box in seen.items():
             tubes[key].course.add(frame.time_s, box, frame.aspect)
             tubes[key].changes.append(change_within(motion, box))
@@ -93,8 +90,6 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
     truth = dict(zip(clip.times_s, clip.truth, strict=True))
     for key, tube in tubes.items():
         tube.is_huddle = key < 0
-        if alone[key] > _MOST_ALONE * len(tube.changes):
-            continue
         is_main = sum(tube.changes) >= _MAIN_SHARE * busiest > 0
         for time_s, box, change in zip(tube.course.times_s, boxes[key], tube.changes, strict=True):
             moves = change > 0.01 * box.area
@@ -181,6 +176,7 @@ def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
         "sit": ("other", _ON_FOOT),
         "stand": ("other", _ON_FOOT),
         "jump": ("other", _ON_FOOT),
+        "hit": ("other", _ON_FOOT),
     }.get(clip.label, ("walk other", "upright"))
     return label(kind, action if moves else calm, posture)
 

@@ -53,3 +53,8 @@ def compose(rng: np.random.Generator, pictures: Sequence[Image], size: tuple[int
         below = np.arange(size[1])[:, None] > edge
         canvas[below] = floor[below]
     return canvas
+
+
+def flatten(rng: np.random.Generator, ground: Image) -> None:
+    """Into a bare floor. In the footage only cars are seen on one from above."""
+    ground[:] = (ground - ground.mean()) * rng.uniform(0.02, 0.25) + rng.uniform(45, 170)

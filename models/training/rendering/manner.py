@@ -29,6 +29,16 @@ def loosen(routine: Routine) -> None:
     poses[:, _LIMBS] += effort * waves * reach
 
 
+def camouflaged(body: Body, rng: np.random.Generator, grey: float) -> Body:
+    """With one garment, or the skin, nearly as bright as the ground."""
+    weave = body.weaves[rng.integers(len(body.weaves))]
+    is_same = (body.weaves == weave).all(axis=(1, 2))
+    colours, weaves = body.colours.copy(), body.weaves.copy()
+    colours[is_same] = grey * rng.uniform(0.8, 1.3)
+    weaves[is_same] *= rng.uniform(0.2, 1)
+    return replace(body, colours=colours, weaves=weaves)
+
+
 def burdened(body: Body, routine: Routine, size: float, is_seated: bool) -> Body:
     """With something in the hand, or on the back: a bag, or a swivel chair's backrest."""
     rng, at = routine.rng, joints(routine.poses, size)

@@ -17,7 +17,7 @@ from appliance.geometry import Box
 from models.training.labels import FALL, Label, label
 from models.training.rendering import backdrops, solids, things
 from models.training.rendering.lens import through_a_lens
-from models.training.rendering.manner import burdened, loosen
+from models.training.rendering.manner import burdened, camouflaged, loosen
 from models.training.rendering.plots import PLOTS
 from models.training.rendering.puppets import Puppet
 from models.training.rendering.truth import as_puppet, labels_of
@@ -26,10 +26,13 @@ from models.training.store import Clip, Truth
 SIZE_PX = (192, 144)
 FILM_HZ = 10
 # A puppet's limbs do not move by themselves, which these plots can do without.
-_PUPPET_PLOTS = {"fall", "sit", "stay_seated", "stoop", "lie_on_floor", "lie_on_bed", "get_up"}
+_SEATED_PLOTS = {"stay_seated", "flop"}
+_PUPPET_PLOTS = {*_SEATED_PLOTS, "fall", "sit", "stoop", "lie_on_floor", "lie_on_bed", "get_up"}
 _PUPPET_SHARE = 0.22
 _BLURRED_SHARE = 0.15
 _OVERHEAD_TILT = 65
+_BARE_SHARE = 0.4
+_CAMOUFLAGED_SHARE = 0.3
 
 Shot = Callable[[float], tuple[Image, Truth]]
 Scene = tuple[str, float, Shot]
@@ -37,7 +40,11 @@ Painter = Callable[[Image, float], Sequence[Box | None]]
 
 
 def rendered(
-    seed: int, count: int, grounds: Sequence[Image], cutouts: Sequence[Image]
+    seed: int,
+    count: int,
+    grounds: Sequence[Image],
+    cutouts: Sequence[Image],
+    may_shrink: bool = True,
 ) -> Iterator[tuple[Clip, Image]]:
     stages = partial(_people, cutouts=cutouts), _traffic, _things
     for number in range(count):
@@ -49,7 +56,7 @@ def rendered(
         clip = Clip(f"{name}-{seed}-{number}", "rendered", name, times_s, list(truth))
         falling = (s for s, seen in zip(times_s, truth, strict=True) if _shows_a_fall(seen))
         clip.fell_s = next(falling, math.inf)
-        yield clip, through_a_lens(rng, pictures)
+        yield clip, through_a_lens(rng, pictures, may_shrink)
 
 
 def _shows_a_fall(truth: Truth) -> bool:
@@ -107,6 +114,8 @@ def _people(rng: np.random.Generator, ground: Image, cutouts: Sequence[Image]) -
         routines.append(
             Routine(rng, x, z, rng.choice((90, 270))).walk(seconds, rng.uniform(0.6, 1.4))
         )
+    if view.tilt >= _OVERHEAD_TILT and rng.random() < _BARE_SHARE:
+        backdrops.flatten(rng, ground)
     _furnish(rng, ground, view, plot.focus)
     for name, place in plot.furniture:
         solids.draw(ground, view, solids.furniture(rng, name), place)
@@ -118,9 +127,11 @@ def _people(rng: np.random.Generator, ground: Image, cutouts: Sequence[Image]) -
         painter: Painter = lambda canvas, time_s: [puppet.paint(canvas, view, time_s)]  # noqa: E731
         labels = [[*map(as_puppet, labels[0])]]
     else:
-        bodies = [_dressed(routine, write.__name__ == "stay_seated") for routine in routines]
+        bodies = [_dressed(routine, write.__name__ in _SEATED_PLOTS) for routine in routines]
+        if rng.random() < _CAMOUFLAGED_SHARE:
+            bodies[0] = camouflaged(bodies[0], rng, float(np.median(ground)))
         painter = _painter(rng, view, bodies)
-    if write.__name__ == "stay_seated" and rng.random() < 0.6:
+    if write.__name__ in _SEATED_PLOTS and rng.random() < 0.6:
         painter = _with_screen(rng, view, plot.focus, ground, painter)
     return write.__name__, seconds, _shot(rng, ground, view, plot.focus, painter, labels)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from appliance.frame import Image
 from evaluation.nuisances import weather
-from models.training.rendering.scenes import SIZE_PX
 from models.training.store import Clip
 
 NAME = "weather"
@@ -20,8 +19,6 @@ _EMPTY_SHARE = 0.65
 def in_weather(seed: int, scenes: Iterable[tuple[Clip, Image]]) -> Iterator[tuple[Clip, Image]]:
     rng = np.random.default_rng(seed)
     for clip, pictures in scenes:
-        if pictures.shape[:0:-1] != SIZE_PX:
-            continue
         shown = pictures.astype(np.float32)
         if rng.random() < _EMPTY_SHARE and (clear := _without_figures(clip, shown)) is not None:
             shown[:] = clear

@@ -28,6 +28,25 @@ def sit(rng: np.random.Generator) -> Plot:
     return Plot([routine], seat, [("chair" if rng.random() < 0.7 else "sofa", seat)])
 
 
+def flop(rng: np.random.Generator) -> Plot:
+    """Drops onto a seat, which may roll and swivel, and leans back or slumps over the desk."""
+    routine = approach(someone(rng))
+    pick, pace, roll_m = routine.between, routine.between(0.25, 0.5), rng.choice((0.1, 0.5))
+    lowering = pose(pitch=pick(5, 45), bend=pick(5, 30), hip=70, knee=55, **any_arms(routine))
+    routine.move("sit", pace, lowering, ahead=-0.2, turn=pick(-90, 90), ease="in")
+    routine.move("sit", pace, seated(routine), ahead=-0.25, turn=pick(-30, 30), ease="none")
+    back = pick(10, 45) if rng.random() < 0.6 else pick(-30, -10)
+    settled = pose(
+        pitch=-back, bend=pick(0, 40), hip=88 - back, knee=pick(25, 100), **any_arms(routine)
+    )
+    ahead, aside, turn = roll_m * rng.uniform(-1, 1, 3) * (1, 0.6, 180)
+    routine.move("sit", pick(0.4, 1.0), settled, ahead=ahead, aside=aside, turn=turn, loose=12)
+    seat = place_of(routine)
+    routine.rest(pick(1.4, 2.0), pick(0, 10), "work")
+    seats = [[("chair", seat), ("desk", seat)], [("chair", seat)], [("sofa", seat)]]
+    return Plot([routine], seat, seats[rng.integers(3)])
+
+
 def stay_seated(rng: np.random.Generator) -> Plot:
     routine = someone(rng)
     pick, seat = routine.between, place_of(routine)

@@ -11,6 +11,7 @@ from models.training.templates import template_scores
 from models.training.tubes import Tube
 
 BASE = Recipe(steps=250, rendered_shards=32, runs_a_batch=8, freeze_after=1)
+_LONGER = replace(BASE, steps=4000, freeze_after=Recipe.freeze_after)
 _FILMED = replace(BASE, rendered_share=0)
 VARIANTS = {
     "wide": replace(BASE, width=1.5),
@@ -28,8 +29,8 @@ VARIANTS = {
     "filmed-only": _FILMED,
     "filmed-only-colour": replace(_FILMED, channels="colour"),
     "distilled": replace(BASE, distil_from="wide"),
-    "longer": replace(BASE, steps=1000),
-    "longer-no-shift": replace(BASE, steps=1000, shift_share=0),
+    "longer": _LONGER,
+    "longer-no-shift": replace(_LONGER, shift_share=0),
 }
 
 

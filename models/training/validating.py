@@ -40,14 +40,28 @@ def _busiest(tubes: Sequence[Tube]) -> list[Tube]:
     return [tube for kept in by_clip.values() for tube in kept]
 
 
-def _action_loss(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> float:
-    """Over thousands of samples, so it is steadier than the figures over clips."""
-    sampler, losses = Sampler(tubes, recipe), []
-    for number in range(_LOSS_RUNS):
-        run = sampler.run(np.random.default_rng(number))
-        allowed = run.labels[:, 1, None] >> np.arange(len(ACTIONS)) & 1
-        losses.append(-np.log((read(run)[1] * allowed).sum(1) + 1e-4)[WARM_SAMPLES - 1 :].mean())
-    return float(np.mean(losses))
+def calibration_error(said: Array, is_right: NDArray[np.bool_]) -> float:
+    """How far probabilities are from the share that prove right, in ten bins weighted by size."""
+    bins = np.minimum(said * 10, 9).astype(int)
+    return float(np.abs(np.bincount(bins, said - is_right)).sum() / len(said))
+
+
+def _sample_scores(
+    name: str, read: Reader, tubes: Sequence[Tube], recipe: Recipe
+) -> dict[str, float]:
+    """Over thousands of samples, so they are steadier than the figures over clips."""
+    sampler = Sampler(tubes, recipe)
+    runs = (sampler.run(np.random.default_rng(number)) for number in range(_LOSS_RUNS))
+    warm = slice(WARM_SAMPLES - 1, None)
+    pairs = [(read(run)[1][warm], run.labels[warm, 1]) for run in runs]
+    actions, labels = map(np.concatenate, zip(*pairs, strict=True))
+    allowed = (labels[:, None] >> np.arange(len(ACTIONS)) & 1).astype(bool)
+    is_sure = allowed.sum(1) == 1
+    is_right = allowed[np.arange(len(actions)), actions.argmax(1)]
+    return {
+        f"{name} loss": float(-np.log((actions * allowed).sum(1) + 1e-4).mean()),
+        f"{name} calibration error": calibration_error(actions.max(1)[is_sure], is_right[is_sure]),
+    }
 
 
 def validate(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> dict[str, float]:
@@ -89,6 +103,6 @@ def validate(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> dict[str, f
             lambda _, label: label in calm - {"walk", "run"},
         ),
         "running": area("run", "hmdb51", "run", lambda _, label: label == "walk"),
-        "filmed loss": _action_loss(read, tubes, replace(recipe, rendered_share=0)),
-        "rendered loss": _action_loss(read, tubes, replace(recipe, rendered_share=1)),
+        **_sample_scores("filmed", read, tubes, replace(recipe, rendered_share=0)),
+        **_sample_scores("rendered", read, tubes, replace(recipe, rendered_share=1)),
     }

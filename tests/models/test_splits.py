@@ -30,3 +30,9 @@ def test_the_benchmark_sets_neither_train_nor_choose(footage):
         for scene in splits.scenes(split):
             name = scene.path.relative_to(footage).as_posix()
             assert not any(kept in name for kept in ("ped2", "umn", "day09", "upcam/test"))
+
+
+def test_hits_at_things_are_all_training_clips(footage):
+    hits = [clip for clip in splits.actions("hmdb51", "train") if splits.hits_a_thing(clip)]
+    assert {clip.subject for clip in hits} == set(splits.manifest()["hit_things"])
+    assert {clip.label for clip in hits} == {"hit"}

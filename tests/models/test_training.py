@@ -26,6 +26,7 @@ from models.training.rendering.puppets import Puppet  # noqa: E402
 from models.training.rendering.scenes import rendered  # noqa: E402
 from models.training.sampling import Sampler  # noqa: E402
 from models.training.tubes import tubes_of  # noqa: E402
+from models.training.validating import calibration_error  # noqa: E402
 
 torch.set_num_threads(1)
 CUTOUT = np.full((96, 28, 2), (30, 255), np.uint8)
@@ -156,3 +157,9 @@ def test_the_heads_sample_by_sample_agree_with_their_training_on_whole_runs():
     whole = recall(embeddings, features)[1][0].softmax(-1).detach().numpy()
     run = recall.exported(None).read_run(embeddings[0].numpy(), features[0].numpy())
     assert np.array([one.actions for one in run]) == pytest.approx(whole, abs=1e-4)
+
+
+def test_calibration_is_judged_at_each_level_of_confidence():
+    said = np.repeat([0.6, 1.0], 5)
+    assert calibration_error(said, np.arange(10) >= 2) == pytest.approx(0)
+    assert calibration_error(said, np.arange(10) < 8) == pytest.approx(0.4)

@@ -17,6 +17,8 @@ from models.training.runs import train
 
 _ROOT = Path(__file__).parents[2]
 _VALIDATION_SHARDS = 4
+# Drawing a batch takes an eighth as long as a CPU takes to learn from it.
+_WORKERS = CORES - 1 if torch.cuda.is_available() else -(-CORES // 8)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -32,18 +34,17 @@ def main(work: Path, ablations: bool) -> None:
     if not DATA.is_dir():
         raise click.ClickException(f"no footage in {DATA}; set APPLIANCE_DATA to its folder")
     cv2.setNumThreads(1)
-    torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     _keep_freed_memory()
     recipe = BASE if ablations else Recipe()
     training = prepare(work, "train", recipe.rendered_shards, colour=ablations)
     validation = prepare(work, "validation", _VALIDATION_SHARDS, colour=ablations)
     if ablations:
-        for name, scores in ablate(training, validation, work / "runs", CORES - 1):
+        for name, scores in ablate(training, validation, work / "runs", _WORKERS):
             _report(name, scores)
         return
     run = work / "runs" / "shipped"
-    _report("shipped", train(recipe, training, validation, run, CORES - 1))
+    _report("shipped", train(recipe, training, validation, run, _WORKERS))
     for file in (model.TFLITE, model.ONNX, model.HEADS, model.SIDE_FILE):
         shutil.copy(run / file.name, _ROOT / "models" / "shipped")
 

@@ -1,1 +1,1 @@
-"""Makes the shipped model. Run with `scripts/train`."""
+"""Trains the model. Run with `python -m models.training`."""

@@ -1,4 +1,4 @@
-"""Everything that a training run can vary. The defaults make the shipped model."""
+"""Everything that a training run can vary. The defaults are those of a rebuild."""
 
 from dataclasses import dataclass
 from typing import Literal

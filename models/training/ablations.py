@@ -17,7 +17,6 @@ VARIANTS = {
     "wide": replace(BASE, width=1.5),
     "base": BASE,
     "crop-96": replace(BASE, crop_px=96),
-    "no-shift": replace(BASE, shift_share=0),
     "rate-10": replace(BASE, sample_hz=10, runs_a_batch=4),
     "stages-6": replace(BASE, stages=6),
     "stages-4": replace(BASE, stages=4),

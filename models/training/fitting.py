@@ -114,7 +114,8 @@ def _optimizers(network: Network) -> dict[str, Optimizer]:
     heads = network.heads
     mixing = [w for w in network.blocks.parameters() if w.shape[2:] == (1, 1)]
     matrices = [*mixing, heads.note.weight, heads.recall.weight]
-    rest = [w for w in network.parameters() if not any(w is matrix for matrix in matrices)]
+    taken = set(matrices)
+    rest = [w for w in network.parameters() if w not in taken]
     return {
         "muon": Muon(matrices, _WEIGHT_DECAY),
         "adam": torch.optim.AdamW(rest, weight_decay=_WEIGHT_DECAY, fused=True),

@@ -37,7 +37,9 @@ class Muon(torch.optim.Optimizer):
         for weight in group["params"]:
             if weight.grad is None:
                 continue
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+            if weight not in self.state:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            momentum = self.state[weight]["momentum"]
             momentum.lerp_(weight.grad, 1 - _MOMENTUM)
             direction = orthogonalized(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
             size = _STEP_SIZE * max(direction.shape) ** 0.5

@@ -25,8 +25,8 @@ from models.training.store import Clip, Truth
 
 SIZE_PX = (192, 144)
 FILM_HZ = 10
-# A puppet's limbs do not move by themselves, which these plots can do without.
 _SEATED_PLOTS = {"stay_seated", "flop"}
+# A puppet's limbs do not move by themselves, which these plots can do without.
 _PUPPET_PLOTS = {*_SEATED_PLOTS, "fall", "sit", "stoop", "lie_on_floor", "lie_on_bed", "get_up"}
 _PUPPET_SHARE = 0.22
 _BLURRED_SHARE = 0.15

@@ -22,6 +22,7 @@ EventType = Literal[
     "left_object",
     "crowd",
     "crossing",
+    "health",
 ]
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)

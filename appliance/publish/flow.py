@@ -31,6 +31,7 @@ class Answer:
 class Flow:
     def __init__(self, client: Client, is_wary: bool) -> None:
         self.was_just_refused = False
+        self.receive_maximum = 65_535
         self._client = client
         self._is_wary = is_wary
         self._waiting: deque[Letter] = deque()
@@ -59,6 +60,8 @@ class Flow:
         return Answer(letter, refusal)
 
     def _must_wait(self) -> bool:
+        if len(self._in_flight) >= self.receive_maximum:
+            return True
         if not (self._is_wary and self._in_flight):
             return False
         letters = self._waiting[0], *self._in_flight.values()

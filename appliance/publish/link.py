@@ -40,6 +40,7 @@ News = Connected | Answer | MQTTMessage
 class Link:
     def __init__(self, settings: MqttSettings, client_id: str, will_topic: str | None) -> None:
         self.is_connected = False
+        self.max_packet_bytes: int | None = None
         self._settings = settings
         self._attempts = Attempts(settings, client_id)
         self._will_topic = will_topic
@@ -70,6 +71,12 @@ class Link:
         """Ends the current or the next `wait`. The one method that other threads may call."""
         with suppress(OSError):
             self._bell_pull.send(b"!")
+
+    def fits(self, topic: str, payload: bytes) -> bool:
+        """Whether the PUBLISH is within the broker's Maximum Packet Size."""
+        remaining = 2 + len(topic.encode()) + 2 + self.speaks_v5 + len(payload)
+        size = 1 + (remaining.bit_length() + 6) // 7 + remaining
+        return self.max_packet_bytes is None or size <= self.max_packet_bytes
 
     def publish(self, topic: str, payload: str | bytes, retain: bool = False) -> Letter:
         """Only while connected. At QoS 1, so an `Answer` follows unless the connection ends."""
@@ -141,14 +148,17 @@ class Link:
         if isinstance(connection := dialled.socket(), socket.socket):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         flow = self._flow = Flow(dialled, self._attempts.is_wary)
-        dialled.on_connect = lambda _, __, ___, reason, ____: self._on_connect(reason)
+        dialled.on_connect = lambda _, __, ___, reason, limits: self._on_connect(reason, limits)
         dialled.on_message = lambda _, __, message: self._news.append(message)
         dialled.on_publish = lambda _, __, message_id, reason, ___: self._news.append(
             flow.answer(message_id, str(reason) if reason.is_failure else None)
         )
 
-    def _on_connect(self, reason: ReasonCode) -> None:
+    def _on_connect(self, reason: ReasonCode, limits: Properties | None) -> None:
         self._reply = reason
+        self.max_packet_bytes = getattr(limits, "MaximumPacketSize", None)
+        if self._flow:
+            self._flow.receive_maximum = getattr(limits, "ReceiveMaximum", 65_535)
 
     def _sleep(self, timeout_s: float) -> None:
         poll = select.poll()

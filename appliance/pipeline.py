@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 
 from appliance.config.camera import CameraSettings
+from appliance.detectors.fall import FallDetector
 from appliance.detectors.finding import Detector, Finding
 from appliance.detectors.ledger import Ledger
 from appliance.events import Ending, Event
@@ -33,6 +34,11 @@ class Pipeline:
         self._hints = Hints()
         self.observation: Observation | None = None
         """Of the last frame that was analysed."""
+
+    @property
+    def suspected_fall_s(self) -> float | None:
+        """When a fall that is not yet confirmed was first suspected."""
+        return next((d.suspected_s for d in self._detectors if isinstance(d, FallDetector)), None)
 
     def step(
         self, frame: Frame, unix_s: float | None = None, allowance: int | None = None

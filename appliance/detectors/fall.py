@@ -61,6 +61,11 @@ class FallDetector:
         self._numbers = itertools.count(1)
         self._statures = Statures()
 
+    @property
+    def suspected_s(self) -> float | None:
+        """When the earliest fall that is not yet confirmed was first suspected."""
+        return min((fall.suspected_s for fall in self._falls if not fall.is_open), default=None)
+
     def observe(self, observation: Observation) -> Report:
         self._statures.note(observation)
         if not self._falls and not observation.recognitions:

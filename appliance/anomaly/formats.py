@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,8 +16,11 @@ from appliance.anomaly.grid import CELLS, Counts
 from appliance.anomaly.habits import Habits
 from appliance.anomaly.likeness import BINS, Likeness
 from appliance.anomaly.memory import Knowledge
+from appliance.inference.model import describe
 
 VERSION = 1
+# Far above any real count, and low enough that their sums stay finite in float32.
+MAX_COUNT = 1e24
 
 _COUNTS = ("speeds", "headings", "hours_watched_s", "hours_active_s")
 _TOTALS = ("exposure_s", "lessons", "watched_s")
@@ -68,12 +72,14 @@ def read_scene(content: bytes) -> Knowledge:
 
 def with_appearance(knowledge: Knowledge, content: bytes, model_hash: str) -> Knowledge:
     """Another model's embeddings mean nothing to this one, and are left out."""
+    embedding_size = describe().embedding_size
     with _opened(content) as (header, archive):
         if header["model"] != model_hash:
             return knowledge
         looks, owners = archive["looks"].astype(np.float32), np.array(header["incidents"], str)
-        if looks.ndim != 2 or not np.isfinite(looks).all():
-            raise ValueError("its looks are not a table of numbers")
+        is_table = looks.ndim == 2 and (not len(looks) or looks.shape[1] == embedding_size)
+        if not is_table or not (np.abs(looks) <= 1).all():
+            raise ValueError("its looks are not unit vectors of this model")
         usual, others = np.split(looks, [len(looks) - len(owners)])
         weights = _counts(archive["weights"], (len(usual),))
         incidents = {
@@ -98,6 +104,9 @@ def _archive(experience: Experience, header: _Archive, arrays: _Archive) -> byte
 def _opened(content: bytes) -> Iterator[tuple[_Archive, _Archive]]:
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
+            # NumPy may stop short of a member's end, which is where its CRC is checked.
+            if zipfile.ZipFile(io.BytesIO(content)).testzip():
+                raise ValueError("a checksum is wrong")
             header = json.loads(archive["header"].tobytes())
             if header["version"] > VERSION:
                 raise NewerError(f"format {header['version']}, and this one reads {VERSION}")
@@ -117,7 +126,7 @@ def _experience(header: _Archive, archive: _Archive, cues: int) -> Experience:
 
 def _counts(stored: Any, shape: tuple[int, ...]) -> Counts:
     counts = np.asarray(stored, np.float64)
-    if counts.shape != shape or not (np.isfinite(counts) & (counts >= 0)).all():
+    if counts.shape != shape or not ((counts >= 0) & (counts <= MAX_COUNT)).all():
         raise ValueError("it holds impossible counts")
     return counts
 
@@ -126,4 +135,6 @@ def _likeness(entry: _Archive) -> Likeness:
     marks = {label: int(digits, 16) for label, digits in entry["marks"].items()}
     if any(bits >> CELLS * BINS[label] for label, bits in marks.items()):
         raise ValueError("it marks cells outside the picture")
-    return Likeness(marks, float(entry["excess"]), pardoned=bool(entry["normal"]))
+    if not 0 <= (excess := float(entry["excess"])) <= MAX_COUNT:
+        raise ValueError("it holds an impossible speed")
+    return Likeness(marks, excess, pardoned=bool(entry["normal"]))

@@ -1,7 +1,11 @@
 import io
 import json
 import logging
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +23,7 @@ from appliance.anomaly.memory import MOST_INCIDENTS, Knowledge, Memory
 from appliance.anomaly.store import SAVE_EVERY_S, Store
 from appliance.errors import ApplianceError
 from evaluation.walkway import Walkway
+from tests.support.damage import flips_and_cuts
 
 
 @pytest.fixture(scope="module")
@@ -189,3 +194,97 @@ def test_fullest_possible_state_is_under_five_megabytes():
     full = Knowledge().then(news)
     assert len(full.incidents) == 2 * MOST_INCIDENTS
     assert len(formats.scene_bytes(full)) + len(formats.appearance_bytes(full, "a")) < 5e6
+
+
+def test_deleted_state_folder_is_written_again_whole_and_told(tmp_path, lesson):
+    store = Store(tmp_path / "hall", "a")
+    learnt(Store(tmp_path / "hall", "a"), lesson)
+    memory = store.load()
+    for is_made_again in (False, True):
+        shutil.rmtree(tmp_path / "hall")
+        if is_made_again:
+            (tmp_path / "hall" / "evidence").mkdir(parents=True)
+        store.maintain(memory)
+        known = Store(tmp_path / "hall", "a").load().known
+        assert known.habits.experience.watched_s == lesson.habits.experience.watched_s
+        assert len(known.gallery.looks) == len(lesson.gallery.looks) > 0
+        (problem,) = store.take_problems()
+        assert "hall was deleted" in problem
+
+
+def test_deleting_the_anomaly_folder_alone_starts_afresh(tmp_path, lesson):
+    store = Store(tmp_path, "a")
+    memory = learnt(store, lesson)
+    shutil.rmtree(tmp_path / "anomaly")
+    store.maintain(memory)
+    assert (watched_s(memory), store.take_problems()) == (0, [])
+
+
+@pytest.mark.parametrize("name", ["scene.npz", "appearance.npz"])
+def test_anything_in_a_files_place_is_told_once_and_replaced(tmp_path, lesson, name):
+    path = tmp_path / "anomaly" / name
+
+    def failing_disk(path):
+        path.symlink_to("/proc/self/mem")  # Reading its first page gives EIO.
+
+    for make in (Path.touch, Path.mkdir, os.mkfifo, Path.mkdir, failing_disk):
+        learnt(Store(tmp_path, "a"), lesson)
+        path.unlink()
+        make(path)
+        store = Store(tmp_path, "a")
+        store.maintain(store.load())
+        (problem,) = store.take_problems()
+        assert f"{path} is damaged" in problem
+        store.load()
+        assert store.take_problems() == []
+
+
+def test_lasting_fault_is_told_once(tmp_path, lesson):
+    (tmp_path / "anomaly").write_text("a file where the folder should be")
+    now_s = 0.0
+    store = Store(tmp_path, "a", lambda: now_s)
+    memory = store.load()
+    for _ in range(3):
+        store.maintain(memory)
+        now_s += SAVE_EVERY_S
+    assert 1 <= len(store.take_problems()) <= 2
+
+
+def test_every_flipped_bit_and_cut_is_refused_or_harmless():
+    gallery = Gallery(np.eye(1, 256, dtype=np.float32), np.ones(1))
+    content = formats.appearance_bytes(Knowledge(gallery=gallery), "a")
+    for damaged in flips_and_cuts(content):
+        with suppress(formats.DamagedError):
+            read = formats.with_appearance(Knowledge(), damaged, "a").gallery
+            assert (read.looks == gallery.looks).all()
+            assert read.weights.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("scene", {"speeds": np.full(Habits().speeds.shape, np.nan)}),
+        ("scene", {"speeds": np.full(Habits().speeds.shape, 1e300)}),
+        ("scene", {"headings": np.zeros(3)}),
+        ("scene", {"incidents": [{"id": "a", "marks": {}, "excess": np.nan, "normal": True}]}),
+        ("scene", {"incidents": [{"id": "a", "marks": {"x": "1"}, "excess": 0, "normal": True}]}),
+        ("scene", {"version": "1"}),
+        ("appearance", {"looks": np.zeros((1, 7)), "weights": np.ones(1)}),
+        ("appearance", {"looks": np.full((1, 256), np.nan), "weights": np.ones(1)}),
+        ("appearance", {"looks": np.full((1, 256), 1e30), "weights": np.ones(1)}),
+        ("appearance", {"watched_s": None}),
+    ],
+)
+def test_impossible_content_with_good_checksums_is_damage(tmp_path, lesson, name, change):
+    learnt(Store(tmp_path, "a"), lesson)
+    path = tmp_path / "anomaly" / f"{name}.npz"
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays["header"].tobytes())
+    for key, value in change.items():
+        (arrays if key in arrays else header)[key] = value
+    np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    store = Store(tmp_path, "a")
+    store.load()
+    (problem,) = store.take_problems()
+    assert f"{path} is damaged" in problem

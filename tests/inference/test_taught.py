@@ -1,0 +1,72 @@
+import json
+import os
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from appliance.accelerators import open_accelerator
+from appliance.errors import ApplianceError
+from appliance.inference import taught
+from appliance.inference.examples import Example
+from appliance.inference.heads import TaughtHead
+from tests.support.damage import flips_and_cuts
+
+HEAD = TaughtHead(("wave",), np.ones((256, 2), np.float32), np.zeros(2, np.float32))
+
+
+@pytest.fixture
+def path(tmp_path):
+    taught.save(tmp_path, HEAD, [Example("wave", 1.0, [0.0], [b"no JPEG"])])
+    return tmp_path / taught.TAUGHT_FILE
+
+
+def test_every_flipped_bit_and_cut_is_refused_or_harmless(path):
+    content = path.read_bytes()
+    # One checksum covers the weights between, so a few of their bytes stand for all.
+    places = [*range(150), *range(len(content) - 300, len(content))]
+    for damaged in flips_and_cuts(content, places):
+        path.write_bytes(damaged)
+        with suppress(ApplianceError):
+            head = taught.load_heads(path.parent, None).taught
+            assert head.labels == HEAD.labels
+            assert (head.weights == HEAD.weights).all()
+        taught.refuse_newer(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"weights": [[float("nan")] * 2] * 256},
+        {"weights": [[1e38] * 2] * 256},
+        {"weights": [[1, 1]] * 255},
+        {"bias": [0]},
+        {"bias": None},
+        {"labels": []},
+        {"labels": [7]},
+        {"labels": ["fall"]},
+        {"labels": "w"},
+        {"version": "1"},
+        {"model": "older"},
+        {"model": "older", "clips": []},
+        {"model": "older", "clips": [3]},
+    ],
+    ids=lambda change: str(change)[:40],
+)
+def test_impossible_content_with_good_checksums_is_refused(path, change):
+    with zipfile.ZipFile(path) as archive:
+        index = json.loads(archive.read("index.json"))
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("index.json", json.dumps(index | change))
+        archive.writestr("0/0.jpg", b"no JPEG")
+    with pytest.raises(ApplianceError, match="run appliance teach again"):
+        taught.load_heads(path.parent, open_accelerator("cpu"))
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, os.mkfifo, lambda path: path.symlink_to(path)])
+def test_anything_else_in_its_place_is_refused(tmp_path, make):
+    make(tmp_path / taught.TAUGHT_FILE)
+    with pytest.raises(ApplianceError, match="not a file"):
+        taught.load_heads(tmp_path, None)

@@ -8,6 +8,7 @@ from threading import Event
 
 import av
 
+from appliance.backoff import Backoff
 from appliance.capture import sources
 from appliance.capture.errors import CaptureError
 from appliance.capture.live_clock import SMALLEST_STEP_S
@@ -18,11 +19,13 @@ from appliance.capture.ring import PacketRing
 from appliance.config.camera import CameraSettings
 from appliance.frame import Frame
 
-FIRST_RETRY_S = 0.5
+# Short, since every frame missed may be part of a fall.
+FIRST_RETRY_S = 0.02
 # With a connection's time-out and the wait for a key frame, a camera is back within 10 s.
-LONGEST_RETRY_S = 3.0
-# A connection that lasted this long was sound, so the next attempt is prompt.
-SOUND_S = 10.0
+MAX_RETRY_S = 3.0
+# A connection that gave frames for this long was sound, so the back-off starts afresh.
+SOUND_S = 1.0
+RELOAD_CHECK_S = 0.25
 # Some cameras send a key frame only twice a minute, and connecting again would not hurry it.
 LONGEST_WAIT_FOR_PICTURE_S = 60.0
 
@@ -48,16 +51,25 @@ class Camera:
         self.dropped_frames = 0
         self._settings = settings
         self._receiver = Receiver(settings, lambda: self.busy, self._count_drop)
-        is_upright = not settings.rotate and settings.flip == "none"
-        self._keeps_packets = settings.evidence == "clips" and is_upright
+        self._reloaded = Event()
+        self._backoff = Backoff(FIRST_RETRY_S, MAX_RETRY_S)
         self._time_s = float("-inf")
         self._is_broken = self._has_given_frames = False
+        self.configure(settings)
+
+    def configure(self, settings: CameraSettings) -> None:
+        """Follows a reload that left the source's keys alone, and retries at once if it is down.
+
+        Any thread may call it.
+        """
+        is_upright = not settings.rotate and settings.flip == "none"
+        self.packets.enable(settings.evidence == "clips" and is_upright)
+        self._reloaded.set()
 
     def read(self, stop: Event) -> Generator[Frame | Outage, None, None]:
         """Yields something at least every 15 s, until stopped or a file ends."""
-        retry_s = FIRST_RETRY_S
         while not stop.is_set():
-            began_s = time.monotonic()
+            self._reloaded.clear()
             with closing(self._receiver):
                 failure = yield from self._read_once(stop)
                 if stop.is_set():
@@ -66,10 +78,10 @@ class Camera:
             yield self._outage(failure or "the file has ended", is_final=failure is None)
             if failure is None:
                 return
-            if time.monotonic() - began_s > SOUND_S:
-                retry_s = FIRST_RETRY_S
-            stop.wait(retry_s)
-            retry_s = min(2 * retry_s, LONGEST_RETRY_S)
+            self._backoff.fail()
+            while (wait_s := self._backoff.wait_s) and not self._reloaded.is_set():
+                if stop.wait(min(wait_s, RELOAD_CHECK_S)):
+                    return
 
     def _read_once(self, stop: Event) -> Generator[Frame | Outage, None, str | None]:
         """Returns why the connection failed, if it did."""
@@ -82,14 +94,16 @@ class Camera:
         return None
 
     def _follow(self, stop: Event) -> Iterator[Frame | Outage]:
-        picture_s = report_s = time.monotonic()
+        began_s = picture_s = report_s = time.monotonic()
         with closing(sources.connect(self._settings, stop, self._count_drop)) as items:
             for item in items:
-                if self._keeps_packets and isinstance(item, Packet):
+                if isinstance(item, Packet):
                     self.packets.add(item)
                 for frame in self._receiver.frames(item):
                     yield self._in_sequence(frame)
                     picture_s = report_s = max(item.time_s, picture_s)
+                    if picture_s - began_s > SOUND_S:
+                        self._backoff.reset()
                 if item.time_s - report_s > SILENCE_S:
                     reason = "video is coming, but no picture in it can be decoded yet"
                     if item.time_s - picture_s > LONGEST_WAIT_FOR_PICTURE_S:

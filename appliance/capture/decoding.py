@@ -69,7 +69,10 @@ class Decoding:
 
     def frames(self, packet: Packet) -> Iterator[Frame]:
         now_s = time.monotonic()
-        late_s = now_s - packet.arrival_s - self._grace_s
+        # Delay before arrival is no sign of overload, and is excused until it has been made up.
+        age_s = now_s - packet.time_s
+        self._grace_s = max(packet.arrival_s - packet.time_s, min(self._grace_s, age_s))
+        late_s = age_s - self._grace_s
         unwanted = late_s > MOST_LATE_S and now_s - self._given_s < LONGEST_GAP_S
         if packet.is_dispensable:
             self._is_skipping = unwanted
@@ -90,7 +93,7 @@ class Decoding:
 
     def excuse_lateness_of(self, packet: Packet) -> None:
         """It was held back on purpose, so that being as late is no sign of overload."""
-        self._grace_s = max(time.monotonic() - packet.arrival_s, 0.0)
+        self._grace_s = time.monotonic() - packet.time_s
 
     def last_frames(self) -> Iterator[Frame]:
         """Those that the decoder held back to put them in order. A key frame must come next."""

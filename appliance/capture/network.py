@@ -9,6 +9,7 @@ import av
 from av.container import InputContainer
 
 from appliance.capture import containers, playback, tls
+from appliance.capture.dejitter import dejitter
 from appliance.capture.errors import CaptureError
 from appliance.capture.live_clock import LiveClock
 from appliance.capture.packets import Coding, Packet
@@ -17,6 +18,8 @@ from appliance.config.address import Address
 OPEN_TIMEOUT_S = 5.0
 # FFmpeg's RTSP client gives up after twice this.
 READ_TIMEOUT_S = 4.0
+# Room for the backlog of a stall of that length at 100 Mbit/s, with the frames that follow it.
+MAX_WAITING_BYTES = 64 * 2**20
 # A small camera takes about this long to make and send a picture.
 DEFAULT_SNAPSHOT_FPS = 5.0
 
@@ -55,6 +58,7 @@ def read(
     address: Address, certificate: Path | None, fps: float | None, stop: Event
 ) -> Generator[Packet, None, None]:
     options = OPTIONS | tls.ffmpeg_options(address, certificate, OPEN_TIMEOUT_S)
+    connected_s = time.monotonic()
     try:
         with _open(address, options) as container:
             stream = containers.video_stream(container)
@@ -62,6 +66,8 @@ def read(
                 yield from _poll(stream, address, options, fps or DEFAULT_SNAPSHOT_FPS, stop)
             elif container.format.name == "hls" or _is_recording(container):
                 yield from playback.play(stream, stop)
+            elif container.format.name in UNSTAMPED_FORMATS:
+                yield from dejitter(_follow(stream), connected_s)
             else:
                 yield from _follow(stream)
     except av.FFmpegError as error:
@@ -82,12 +88,9 @@ def _is_recording(container: InputContainer) -> bool:
 
 def _follow(stream: av.VideoStream) -> Iterator[Packet]:
     coding, clock = Coding(stream), LiveClock()
-    stamped = stream.container.format.name not in UNSTAMPED_FORMATS
     for data in containers.video_packets(stream):
         now_s = time.monotonic()
-        yield Packet(
-            data, coding, clock.place(coding.stamp_s(data) if stamped else None, now_s), now_s
-        )
+        yield Packet(data, coding, clock.place(coding.stamp_s(data), now_s), now_s)
 
 
 def _poll(

@@ -16,7 +16,7 @@ from appliance.capture.packets import Packet, Shot
 
 # Longer than a Wi-Fi stall, and well inside the 15 s in which a dead camera is to be reported.
 SILENCE_S = 10.0
-# Two seconds of raw 480p, or half a minute of a usual H.264 stream.
+# Two seconds of raw 480p.
 MOST_WAITING_BYTES = 16 * 2**20
 STOP_CHECK_S = 0.5
 
@@ -28,10 +28,12 @@ class Relay(Generic[Item]):
         self,
         connection: Callable[[threading.Event], Generator[Item, None, None]],
         on_drop: Callable[[], None],
+        max_bytes: int = MOST_WAITING_BYTES,
     ) -> None:
         """`connection` yields until it fails, or until the event that it is given is set."""
         self._connection: Callable[[threading.Event], Generator[Item, None, None]] = connection
         self._on_drop = on_drop
+        self._max_bytes = max_bytes
         self._waiting: queue.SimpleQueue[Item | Exception] = queue.SimpleQueue()
         self._abandoned = threading.Event()
         # Each is written by one thread only.
@@ -74,7 +76,7 @@ class Relay(Generic[Item]):
             self._waiting.put(error)
 
     def _pass_on(self, item: Item) -> None:
-        while self._bytes_in - self._bytes_out > MOST_WAITING_BYTES:
+        while self._bytes_in - self._bytes_out > self._max_bytes:
             if item.is_dispensable:
                 self._dropped += 1
                 return

@@ -27,7 +27,16 @@ class PacketRing:
         self._most_bytes = most_bytes
         self._groups: deque[list[Packet]] = deque()
         self._bytes = 0
+        self._is_enabled = True
         self._lock = threading.Lock()
+
+    def enable(self, is_enabled: bool) -> None:
+        """Disabled, it is emptied and stays empty."""
+        with self._lock:
+            self._is_enabled = is_enabled
+            if not is_enabled:
+                self._groups.clear()
+                self._bytes = 0
 
     def add(self, packet: Packet) -> None:
         with self._lock:
@@ -35,7 +44,7 @@ class PacketRing:
             if groups and groups[0][0].coding is not packet.coding:
                 groups.clear()
                 self._bytes = 0
-            if packet.is_key and packet.coding.template is not None:
+            if self._is_enabled and packet.is_key and packet.coding.template is not None:
                 groups.append([])
             if not groups:
                 return

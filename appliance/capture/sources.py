@@ -28,9 +28,10 @@ def connect(
             from appliance.capture import webcam
 
             connection = partial(webcam.read, device, settings.size, settings.fps)
+            return Relay(connection, on_drop).items(stop)
         case _:
             from appliance.capture import network
 
             assert settings.address
             connection = partial(network.read, settings.address, settings.certificate, settings.fps)
-    return Relay(connection, on_drop).items(stop)
+            return Relay(connection, on_drop, network.MAX_WAITING_BYTES).items(stop)

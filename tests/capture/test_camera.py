@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from appliance.capture import camera as camera_module
-from appliance.capture import decoding
+from appliance.capture import containers, decoding, sources
 from appliance.capture.camera import Outage
+from appliance.capture.packets import Coding, Packet
 from appliance.capture.ring import write_mp4
 from appliance.capture.video_file import VideoFile
-from tests.support.cameras import camera_of
+from tests.support.cameras import Reading, camera_of, settings_of
 from tests.support.paced import Clock
 from tests.support.videos import scene, step_in, write_walk
 
@@ -54,9 +55,12 @@ def test_an_unreadable_file_is_tried_for_ever_ever_less_often(tmp_path, clock):
     path = tmp_path / "a.mp4"
     path.touch()
     items = camera_of(path).read(clock.stop)
-    outages = list(islice(items, 7))
+    outages = list(islice(items, 12))
     assert {outage.reason for outage in outages} == {f"{path}: not a video: the file is empty"}
-    assert np.diff([outage.time_s for outage in outages]) == pytest.approx([0.5, 1, 2, 3, 3, 3])
+    waits_s = np.diff([outage.time_s for outage in outages])
+    assert sum(waits_s[:4]) < 0.31
+    assert all(np.diff(waits_s[:8]) > 0)
+    assert 1.7 < min(waits_s[-3:]) <= max(waits_s) <= 3
     write_walk(path)
     assert step_in(next(items).luma) == 0
 
@@ -121,3 +125,57 @@ def test_no_packets_are_kept_that_no_clip_could_use(tmp_path, clock, settings):
     camera = camera_of(write_walk(tmp_path / "a.mp4"), **settings)
     list(camera.read(clock.stop))
     assert camera.packets.since(0) == []
+
+
+def test_a_reload_starts_and_stops_the_keeping_of_packets(tmp_path, clock):
+    video = write_walk(tmp_path / "a.mp4", 90, options={"g": "15"})
+    camera = camera_of(video)
+    items = camera.read(clock.stop)
+    for evidence in ("clips", "none", "clips"):
+        camera.configure(settings_of(video, evidence=evidence))
+        assert camera.packets.since(0) == []
+        list(islice(items, 20))
+        assert bool(camera.packets.since(0)) == (evidence == "clips")
+
+
+def test_a_reload_ends_the_wait_for_the_next_attempt(tmp_path, clock):
+    (tmp_path / "a.mp4").touch()
+    camera = camera_of(tmp_path / "a.mp4")
+    items = camera.read(clock.stop)
+    *_, last = islice(items, 12)
+    camera.configure(settings_of(tmp_path / "a.mp4"))
+    assert next(items).time_s == last.time_s
+    assert next(items).time_s > last.time_s + 1
+
+
+def test_the_retry_after_a_sound_connection_is_prompt(tmp_path, clock):
+    path = tmp_path / "a.mp4"
+    path.touch()
+    stream = Reading(camera_of(path, loop=True).read(clock.stop))
+    for _ in range(12):
+        stream.outage()
+    write_walk(path, 30)
+    stream.frames(1)
+    path.unlink()
+    assert stream.outage().time_s > stream.outage().time_s - 0.05
+
+
+@pytest.mark.parametrize("doze", [False, True])
+@pytest.mark.parametrize("how", [{}, {"codec": "mjpeg", "pixels": "yuvj420p"}])
+def test_a_reader_that_keeps_up_loses_nothing_of_a_backlog(tmp_path, clock, monkeypatch, how, doze):
+    def stalling(*_):
+        with containers.open_file(write_walk(tmp_path / "a.mp4", 200, **how)) as container:
+            coding = Coding(stream := containers.video_stream(container))
+            for index, data in enumerate(containers.video_packets(stream)):
+                time_s = 1000 + index / 15
+                arrival_s = 1008 if 1001 < time_s < 1008 else time_s
+                clock.advance(max(arrival_s - clock.now_s, 0))
+                yield Packet(data, coding, time_s, arrival_s)
+
+    monkeypatch.setattr(sources, "connect", stalling)
+    camera = camera_of("rtsp://127.0.0.1/a", doze=doze)
+    camera.busy, count = True, 0
+    for item in camera.read(clock.stop):
+        count += not isinstance(item, Outage)
+        clock.advance(0.9 / 15)
+    assert (count, camera.dropped_frames) == (200, 0)

@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -132,6 +133,9 @@ class HttpCamera(BaseHTTPRequestHandler):
         elif path in {"/video", "/video.jpg", "/video.mjpg"}:
             with suppress(OSError):
                 self.stream()
+        elif path.startswith("/stalling"):
+            with suppress(OSError):
+                self.stall()
         elif path == "/a.mp4":
             self.reply(200, self.server.recording.read_bytes(), {})
         else:
@@ -153,6 +157,23 @@ class HttpCamera(BaseHTTPRequestHandler):
             head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
             self.wfile.write(head.encode() + jpeg + b"\r\n")
             time.sleep(0.05)
+
+    def stall(self):
+        """Twenty pictures a second, of which the 21st to the 50th are held back."""
+        with av.open(self.server.recording) as video:
+            pictures = [bytes(packet) for packet in video.demux() if packet.size]
+        self.send_response(200)
+        if self.server.recording.suffix == ".mkv":
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
+            pictures = [head % len(jpeg) + jpeg + b"\r\n" for jpeg in pictures]
+        self.end_headers()
+        began_s = time.monotonic()
+        for index, picture in enumerate(pictures):
+            time.sleep(
+                max(began_s + (50 if 20 <= index < 50 else index) / 20 - time.monotonic(), 0)
+            )
+            self.wfile.write(picture)
 
     def jpeg(self):
         self.server.step += 1
@@ -185,6 +206,22 @@ def test_mjpeg_and_single_pictures_are_read(path):
         frames = stream.frames(5)
     assert frames == stream.seen
     assert_walks(frames)
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("a.mkv", {"codec": "mjpeg", "pixels": "yuvj420p"}),
+        ("a.h264", {"options": {"bf": "0", "g": "1", "crf": "5"}}),
+    ],
+)
+def test_frames_without_timestamps_keep_their_spacing_through_a_stall(tmp_path, name, how):
+    video = write_walk(tmp_path / name, 60, **how)
+    with http_camera(video) as url, reading(camera_of(f"{url}/stalling")) as stream:
+        frames = stream.frames(55)
+    assert_walks(frames)
+    # Dated by arrival, these are a few milliseconds apart.
+    assert frames[46].time_s - frames[24].time_s > 0.5
 
 
 def test_a_password_with_every_awkward_symbol_works_in_the_url_and_beside_it():

@@ -10,8 +10,12 @@ from appliance.frame import Frame
 from tests.support.mosquitto import PATIENCE_S
 
 
+def settings_of(source, **settings):
+    return CameraSettings.model_validate({"source": str(source), **settings})
+
+
 def camera_of(source, **settings):
-    return Camera(CameraSettings.model_validate({"source": str(source), **settings}))
+    return Camera(settings_of(source, **settings))
 
 
 class Reading:

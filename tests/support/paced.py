@@ -3,6 +3,7 @@
 import threading
 from types import SimpleNamespace
 
+from appliance import backoff
 from appliance.capture import camera, decoding, playback, receiver
 
 
@@ -10,7 +11,7 @@ class Clock:
     def __init__(self, monkeypatch):
         self.now_s = 1000.0
         stand_in = SimpleNamespace(monotonic=lambda: self.now_s, sleep=self.advance)
-        for module in (camera, decoding, playback, receiver):
+        for module in (backoff, camera, decoding, playback, receiver):
             monkeypatch.setattr(module, "time", stand_in)
         self.stop = threading.Event()
         self.stop.wait = lambda wait_s: self.advance(wait_s) or self.stop.is_set()

@@ -20,10 +20,12 @@ import numpy as np
 
 from appliance.capture.packets import Packet
 from appliance.capture.ring import PacketRing, write_mp4
+from appliance.config import CameraSettings
 from appliance.events import Event
+from appliance.evidence import privacy
 from appliance.evidence.background import Background
-from appliance.evidence.pictures import jpeg, shown
-from appliance.evidence.store import EvidenceStore, evidence_name
+from appliance.evidence.pictures import black_out, jpeg, shown
+from appliance.evidence.store import EvidenceStore, evidence_name, retention_rank
 from appliance.frame import Frame, Image
 from appliance.geometry import Polygon
 
@@ -59,20 +61,27 @@ class ClipRecorder:
     """For the camera's thread."""
 
     def __init__(
-        self, camera: str, privacy: Sequence[Polygon], ring: PacketRing, store: EvidenceStore
+        self, camera: str, settings: CameraSettings, ring: PacketRing, store: EvidenceStore
     ) -> None:
-        self._camera, self._privacy, self._ring, self._store = camera, privacy, ring, store
+        self._camera, self._settings, self._ring, self._store = camera, settings, ring, store
         self._clips: list[_Clip] = []
         self._stills: deque[Still] = deque()
         """Only the shrinker touches them."""
         self._shrinker = Background(f"clips {camera}", MOST_WAITING_STILLS)
         self._tick: int | None = None
 
+    def configure(self, settings: CameraSettings) -> None:
+        """Stills get the new masks when they are encoded. Packets cannot be masked, so they go."""
+        self._settings = settings
+        if settings.privacy:
+            for clip in self._clips:
+                clip.packets = []
+
     def add(self, frame: Frame) -> None:
         time_s = frame.time_s
         if (tick := int(time_s * SLOW_FPS)) != self._tick:
             self._tick = tick
-            if not self._copyable_since(time_s):
+            if not (self._copyable_since(time_s) and all(clip.packets for clip in self._clips)):
                 earliest_s = time_s - LONGEST_TRACE_BACK_S - PRE_ROLL_S
                 needed_from_s = min([earliest_s, *(clip.from_s for clip in self._clips)])
                 self._shrinker.offer(partial(self._keep_still, frame, needed_from_s))
@@ -83,16 +92,20 @@ class ClipRecorder:
                 self._finish(clip)
 
     def begin(self, event: Event) -> str | None:
-        """The name of the clip that will show it."""
+        """The name of the clip that will show it.
+
+        Retention ranks a clip by its name, so an event never shares one that ranks below it.
+        """
+        name = evidence_name(self._camera, event, ".mp4")
         until_s = event.time_s + POST_ROLL_S
-        for clip in self._clips[-1:]:
+        shareable = [c for c in self._clips if retention_rank(c.name) >= retention_rank(name)]
+        for clip in shareable[-1:]:
             if until_s - clip.from_s <= LONGEST_S and self._collect(clip, event.time_s):
                 clip.until_s = until_s
                 return clip.name
-        if not self._store.has_room():
+        if self._store.is_full:
             return None
         from_s = max(event.start_s, event.time_s - LONGEST_TRACE_BACK_S) - PRE_ROLL_S
-        name = evidence_name(self._camera, event, ".mp4")
         self._clips.append(_Clip(name, from_s, until_s, self._copyable_since(from_s)))
         return name
 
@@ -105,8 +118,13 @@ class ClipRecorder:
         self.cut()
         self._shrinker.finish(patience_s=None)
 
+    def discard(self) -> None:
+        """Closes without writing or waiting."""
+        self._clips.clear()
+        self._shrinker.finish(patience_s=0)
+
     def _copyable_since(self, time_s: float) -> list[Packet]:
-        packets = [] if self._privacy else self._ring.since(time_s)
+        packets = [] if self._settings.privacy else self._ring.since(time_s)
         # Not every browser plays HEVC.
         return packets if packets and packets[0].coding.name == "h264" else []
 
@@ -135,20 +153,20 @@ class ClipRecorder:
     def _keep_still(self, frame: Frame, needed_from_s: float) -> None:
         while self._stills and self._stills[0][0] < needed_from_s:
             self._stills.popleft()
-        self._stills.append((frame.time_s, jpeg(shown(frame, self._privacy, SLOW_SIDE_PX))))
+        picture = shown(frame, self._settings.privacy, SLOW_SIDE_PX)
+        self._stills.append((frame.time_s, jpeg(picture)))
 
     def _write(self, clip: _Clip, stills: Sequence[Still]) -> None:
-        file = io.BytesIO()
+        file, settings = io.BytesIO(), self._settings
         if clip.packets:
             write_mp4(clip.packets, file)
+            self._store.save(clip.name, file.getvalue())
         elif stills:
-            _encode(stills, file)
-        else:
-            return
-        self._store.save(clip.name, file.getvalue())
+            _encode(stills, settings.privacy, file)
+            self._store.save(clip.name, file.getvalue(), privacy.masks_of(settings))
 
 
-def _encode(stills: Sequence[Still], file: io.BytesIO) -> None:
+def _encode(stills: Sequence[Still], masks: Sequence[Polygon], file: io.BytesIO) -> None:
     with av.open(file, "w", "mp4") as clip:
         options = {"preset": "ultrafast", "crf": "27", "threads": "1", "g": str(2 * SLOW_FPS)}
         stream = clip.add_stream("libx264", SLOW_FPS, options)
@@ -157,7 +175,7 @@ def _encode(stills: Sequence[Still], file: io.BytesIO) -> None:
         stream.pix_fmt = "yuv420p"
         first_tick = int(stills[0][0] * SLOW_FPS)
         for time_s, content in stills:
-            picture = av.VideoFrame.from_ndarray(_decode(content), "bgr24")
+            picture = av.VideoFrame.from_ndarray(black_out(_decode(content), masks), "bgr24")
             picture = picture.reformat(stream.width, stream.height, "yuv420p", threads=1)
             picture.pts = int(time_s * SLOW_FPS) - first_tick
             picture.time_base = Fraction(1, SLOW_FPS)

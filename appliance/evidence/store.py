@@ -6,14 +6,17 @@ import re
 import shutil
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from appliance import clock
+from appliance.config import CameraSettings
 from appliance.config.retention import RetentionSettings
 from appliance.events import Event
+from appliance.evidence import privacy
 from appliance.evidence.background import Background
 from appliance.storage import give_to_folder_owner, make_private_folder
 
@@ -29,12 +32,15 @@ MOST_JOBS = 64
 _FOLDER = "evidence"
 _FULL = "the disk is nearly full"
 _OURS = re.compile(r"[a-z_]+-[0-9a-f-]{36}\.(jpg|mp4)(\.part)?")
+# A file's name begins with its event's type, or with one of these labels, and that gives its rank.
+_MINOR_ACTIONS = ("walk", "run")
+_RANKS = {"walk": 0, "run": 0, "crossing": 0, "action": 2, "inactivity": 2}
+_DEFAULT_RANK = 1
 
 
 @dataclass(frozen=True, order=True)
 class _File:
-    is_precious: bool
-    """A busy line must not push a fall off the disk."""
+    rank: int
     written_s: float
     size: int
     path: str
@@ -42,7 +48,13 @@ class _File:
 
 def evidence_name(camera: str, event: Event, suffix: str) -> str:
     """As events give it: relative to the state folder."""
-    return f"{camera}/{_FOLDER}/{event.type}-{event.id}{suffix}"
+    is_minor = event.type == "action" and event.label in _MINOR_ACTIONS
+    return f"{camera}/{_FOLDER}/{event.label if is_minor else event.type}-{event.id}{suffix}"
+
+
+def retention_rank(name: str) -> int:
+    """Lower ranks are removed first, so that a busy line does not push a fall off the disk."""
+    return _RANKS.get(Path(name).name.partition("-")[0], _DEFAULT_RANK)
 
 
 class EvidenceStore:
@@ -52,13 +64,31 @@ class EvidenceStore:
         self.error: str | None = None
         self.background = Background("evidence", MOST_JOBS)
         self._state_dir = state_dir
-        self._most_bytes = retention.megabytes * 1e6
-        self._oldest_s = retention.days * 86400
+        self._cameras: dict[str, CameraSettings | None] = {}
         self._bytes = 0
-        self._swept_s = float("-inf")
         self._is_sweep_waiting = False
         self._first_epoch_s: float | None = None
         self._lock = threading.Lock()
+        self.configure(retention)
+
+    @property
+    def is_full(self) -> bool:
+        """As last found. It does not touch the disk."""
+        return self.error == _FULL
+
+    def configure(self, retention: RetentionSettings) -> None:
+        """The next `maintain` applies the limits to the files that exist."""
+        self._most_bytes = retention.megabytes * 1e6
+        self._oldest_s = retention.days * 86400
+        self._swept_s = float("-inf")
+
+    def set_camera(self, name: str, settings: CameraSettings) -> None:
+        """From now on, nothing that these settings hide is stored for the camera."""
+        self._cameras[name] = settings
+
+    def set_cameras(self, cameras: Mapping[str, CameraSettings]) -> None:
+        """For a reload, before any camera is stopped. Those left out store nothing more."""
+        self._cameras = dict.fromkeys(list(self._cameras)) | dict(cameras)
 
     def has_room(self) -> bool:
         if self._shortage_bytes() > 0:
@@ -66,13 +96,14 @@ class EvidenceStore:
             if self._bytes:
                 self._sweep_soon()
             return False
-        if self.error == _FULL:
+        if self.is_full:
             log.info("the disk has room for evidence again")
             self.error = None
         return True
 
-    def save(self, name: str, content: bytes) -> bool:
-        if not self.has_room():
+    def save(self, name: str, content: bytes, masks: privacy.Masks = frozenset()) -> bool:
+        """`masks` are those that were applied to the content."""
+        if not (self._is_allowed(name, masks) and self.has_room()):
             return False
         path = self._state_dir / name
         draft = Path(f"{path}.part")
@@ -82,6 +113,9 @@ class EvidenceStore:
             draft.write_bytes(content)
             give_to_folder_owner(draft)
             os.utime(draft, (max(self._times_s()),) * 2)
+            if not self._is_allowed(name, masks):
+                draft.unlink()
+                return False
             draft.replace(path)
         except OSError as error:
             with suppress(OSError):
@@ -118,6 +152,15 @@ class EvidenceStore:
         with self._lock:
             self._bytes += total - counted_bytes
 
+    def _is_allowed(self, name: str, masks: privacy.Masks) -> bool:
+        camera, cameras = name.partition("/")[0], self._cameras
+        if camera not in cameras:
+            return True
+        settings = cameras[camera]
+        if name.endswith(".mp4") and settings and settings.evidence != "clips":
+            return False
+        return privacy.allows(settings, masks)
+
     def _sweep_soon(self) -> None:
         if not self._is_sweep_waiting:
             self._is_sweep_waiting = True
@@ -135,8 +178,8 @@ class EvidenceStore:
                     if clock.is_set(now_s) and not clock.is_set(written_s):
                         # Its age is unknown, and counts from now.
                         os.utime(path, (written_s := now_s,) * 2)
-                    is_precious = not path.name.startswith("crossing-")
-                    files.append(_File(is_precious, written_s, status.st_size, str(path)))
+                    rank = retention_rank(path.name)
+                    files.append(_File(rank, written_s, status.st_size, str(path)))
         return files
 
     def _times_s(self) -> tuple[float, float]:

@@ -1,13 +1,16 @@
-"""Gathers one camera's evidence without making its thread wait."""
+"""Gathers one camera's evidence without making its thread, or the publishing thread, wait."""
 
 import logging
-import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from functools import partial
+from typing import Any
 
 from appliance.capture.ring import PacketRing
 from appliance.config import CameraSettings
 from appliance.events import Event
+from appliance.evidence import privacy
+from appliance.evidence.background import Background
 from appliance.evidence.clips import ClipRecorder
 from appliance.evidence.pictures import jpeg, shown
 from appliance.evidence.store import EvidenceStore, evidence_name
@@ -17,41 +20,60 @@ log = logging.getLogger(__name__)
 
 SNAPSHOT_SIDE_PX = 1280
 # Each holds a whole frame. When the disk is that far behind, events go without.
-MOST_WAITING_FRAMES = 4
+MAX_WAITING_FRAMES = 4
+CLOSE_TIMEOUT_S = 3.0
 
-Names = dict[str, dict[str, str]]
-"""By event id, the fields that name its files."""
+Names = dict[str, dict[str, Any]]
+"""By event id, the fields that name its files, and `PENDING`."""
+PENDING = "pending_snapshot"
+"""Not a field of the event: the `Outcome` of its snapshot, which `Journal.add` takes out."""
+Outcome = Future[tuple[str, ...]]
+"""Done when the snapshot has been written or has failed: the fields that name no file after all."""
+
+_WITHOUT_EVIDENCE = ("presence", "health")
 
 
 class Witness:
     def __init__(
         self, camera: str, settings: CameraSettings, ring: PacketRing, store: EvidenceStore
     ) -> None:
-        self._camera, self._settings, self._store = camera, settings, store
-        self._frames_allowed = threading.Semaphore(MOST_WAITING_FRAMES)
-        self.clips = (
-            ClipRecorder(camera, settings.privacy, ring, store)
-            if settings.evidence == "clips"
-            else None
-        )
+        self.clips: ClipRecorder | None = None
+        self._camera, self._ring, self._store = camera, ring, store
+        self._writer = Background(f"snapshots {camera}", MAX_WAITING_FRAMES)
+        self.configure(settings)
+
+    def configure(self, settings: CameraSettings) -> None:
+        """For the camera's thread. `privacy` and `evidence` also apply to unfinished files."""
+        self._settings = settings
+        self._store.set_camera(self._camera, settings)
+        if settings.evidence != "clips":
+            if self.clips:
+                self.clips.discard()
+            self.clips = None
+        elif self.clips:
+            self.clips.configure(settings)
+        else:
+            self.clips = ClipRecorder(self._camera, settings, self._ring, self._store)
 
     def record(
         self, events: Sequence[Event], frame: Frame | None, with_clip: bool = True
     ) -> Callable[[], Names]:
-        """Returns the costly half of the work, which another thread must call once.
+        """Begins the files. Neither this nor what it returns waits for them.
 
         Only the camera's own thread may ask for clips.
         """
-        shown_events = [e for e in events if e.phase != "end" and e.type != "presence"]
-        if not shown_events or frame is None or self._settings.evidence == "none":
+        events = [e for e in events if e.phase != "end" and e.type not in _WITHOUT_EVIDENCE]
+        if not events or frame is None or self._settings.evidence == "none":
             return dict
-        names: Names = {event.id: {} for event in shown_events}
-        for event in shown_events:
+        names: Names = {event.id: {} for event in events}
+        outcomes = {evidence_name(self._camera, event, ".jpg"): Outcome() for event in events}
+        if self._writer.offer(partial(self._write_snapshots, frame, outcomes)):
+            for event, (name, outcome) in zip(events, outcomes.items(), strict=True):
+                names[event.id] |= {"snapshot": name, PENDING: outcome}
+        for event in events:
             if with_clip and self.clips and (clip := self.clips.begin(event)):
                 names[event.id]["clip"] = clip
-        if not self._frames_allowed.acquire(blocking=False):
-            return lambda: names
-        return partial(self._take_snapshots, shown_events, frame, names)
+        return lambda: names
 
     def cut_clips(self) -> None:
         """No more frames are coming for now."""
@@ -61,18 +83,19 @@ class Witness:
     def close(self) -> None:
         if self.clips:
             self.clips.close()
+        self._writer.finish(CLOSE_TIMEOUT_S)
 
-    def _take_snapshots(self, events: Sequence[Event], frame: Frame, names: Names) -> Names:
-        self._frames_allowed.release()
+    def _write_snapshots(self, frame: Frame, outcomes: dict[str, Outcome]) -> None:
+        settings = self._settings
+        masks = privacy.masks_of(settings)
         try:
-            content = jpeg(shown(frame, self._settings.privacy, SNAPSHOT_SIDE_PX))
+            picture = shown(frame, settings.privacy, SNAPSHOT_SIDE_PX)
+            content = privacy.with_masks_listed(jpeg(picture), masks)
         except Exception:
             log.exception("%s: no snapshot could be made; the event goes without", self._camera)
-            return names
-        for event in events:
-            name = evidence_name(self._camera, event, ".jpg")
-            if self._store.save(name, content):
-                names[event.id]["snapshot"] = name
+            content = None
+        for name, outcome in outcomes.items():
+            if content and self._store.save(name, content, masks):
+                outcome.set_result(())
             else:
-                names[event.id].pop("clip", None)
-        return names
+                outcome.set_result(("snapshot", "clip") if self._store.error else ("snapshot",))

@@ -70,6 +70,10 @@ class Database:
             [(entry.number, entry.start_number, entry.worth, lines.encode(asdict(entry)))]
         )
 
+    def update(self, entries: Iterable[Entry]) -> None:
+        lines_by_number = [(lines.encode(asdict(entry)), entry.number) for entry in entries]
+        self._sql.executemany("UPDATE entries SET line = ? WHERE number = ?", lines_by_number)
+
     def rows(self) -> Iterator[Row]:
         return self._sql.execute("SELECT * FROM entries")
 

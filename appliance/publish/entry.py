@@ -6,7 +6,7 @@ from typing import Any
 Message = dict[str, Any]
 
 _WORTH_BY_ACTION = {"fall": 4, "fight": 3, "walk": 0, "run": 0}
-_WORTH_BY_TYPE = {"inactivity": 4, "tamper": 3, "crossing": 1, "presence": 0}
+_WORTH_BY_TYPE = {"inactivity": 4, "tamper": 3, "health": 3, "crossing": 1, "presence": 0}
 _USUAL_WORTH = 2
 
 
@@ -31,11 +31,12 @@ class Entry:
     @property
     def worth(self) -> int | None:
         """None for a start, which may only be dropped together with its end."""
-        message = self.message
-        if message["phase"] == "start":
-            return None
-        if message.get("test"):
-            return 0
-        if message["type"] == "action":
-            return _WORTH_BY_ACTION.get(message["label"], _USUAL_WORTH)
-        return _WORTH_BY_TYPE.get(message["type"], _USUAL_WORTH)
+        return None if self.message["phase"] == "start" else importance(self.message)
+
+
+def importance(message: Message) -> int:
+    if message.get("test"):
+        return 0
+    if message["type"] == "action":
+        return _WORTH_BY_ACTION.get(message["label"], _USUAL_WORTH)
+    return _WORTH_BY_TYPE.get(message["type"], _USUAL_WORTH)

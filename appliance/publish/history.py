@@ -12,6 +12,8 @@ from appliance.publish.entry import Entry
 from appliance.publish.outbox import Outbox
 
 MOST_RECENT = 200
+DEVICE = ""
+"""The `camera` of an event that concerns the whole device."""
 
 _EVENT = "event/"
 _TOTALS = "totals/"
@@ -40,20 +42,31 @@ class History:
             self._count(message["camera"], message["label"], message["direction"])
         self._forget_oldest()
 
+    def replace(self, entry: Entry) -> None:
+        """With a corrected message of the same number, unless a later one has taken its place."""
+        event_id = entry.message["id"]
+        if (old := self.recent.get(event_id)) and old.number == entry.number:
+            self._outbox.put(_EVENT + event_id, asdict(entry))
+            for index in (self.recent, self.open, self._last):
+                _replace_value(index, old, entry)
+
     def keep_only(self, cameras: Collection[str]) -> None:
         """Line totals stay, for a camera that returns to the configuration."""
-        self._last = {topic: entry for topic, entry in self._last.items() if topic[0] in cameras}
+        owners = {DEVICE, *cameras}
+        self._last = {topic: entry for topic, entry in self._last.items() if topic[0] in owners}
 
-    def state(self, camera: str, settings: CameraSettings) -> dict[str, Any]:
+    def events_of(self, camera: str) -> dict[str, Any]:
         render = self._outbox.render
         last: dict[str, dict[str, Any]] = {}
         for (owner, event_type, label), entry in self._last.items():
             if owner == camera:
                 last.setdefault(event_type, {})[label] = render(entry)
+        still_open = [render(e) for e in self.open.values() if e.message["camera"] == camera]
+        return {"open": still_open, "last": last}
+
+    def state(self, camera: str, settings: CameraSettings) -> dict[str, Any]:
         totals = self._outbox.records.get(_TOTALS + camera, {}).get("lines", {})
-        return {
-            "open": [render(e) for e in self.open.values() if e.message["camera"] == camera],
-            "last": last,
+        return self.events_of(camera) | {
             "lines": {
                 name: dict.fromkeys(line.names.values(), 0) | totals.get(name, {})
                 for name, line in settings.lines.items()
@@ -89,6 +102,10 @@ class History:
             oldest = min(old, key=lambda key: min(self.recent[key].worth or 0, 2))
             del self.recent[oldest]
             self._outbox.put(_EVENT + oldest, None)
+
+
+def _replace_value(index: dict[Any, Entry], old: Entry, new: Entry) -> None:
+    index.update({key: new for key, entry in index.items() if entry is old})
 
 
 def _would_hide(entry: Entry, last: Entry | None) -> bool:

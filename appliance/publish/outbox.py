@@ -43,6 +43,7 @@ class Outbox:
         self._progress = Progress()
         self._changed: set[str] = set()
         self._taken: dict[int, Entry] = {}
+        self._replaced: dict[int, Entry] = {}
         self._revision = self._last_on_disk = self._rescued = 0
         self._open()
         self.previous_life = self._progress.alive
@@ -89,6 +90,11 @@ class Outbox:
         self._changed.add(_PROGRESS)
         return entry
 
+    def replace(self, entry: Entry) -> None:
+        """Corrects the message of an entry that has not been sent."""
+        self._replaced[entry.number] = entry
+        self._changed.add(_PROGRESS)
+
     def put(self, name: str, value: Any) -> None:
         """Sets a record, or with None removes it. The value must not be changed afterwards."""
         if value != self.records.get(name):
@@ -116,6 +122,7 @@ class Outbox:
     def accept(self, number: int) -> None:
         """The broker has this entry, which was the oldest."""
         del self._taken[number]
+        self._replaced.pop(number, None)
         self._progress.accepted = number
         self._progress.depth -= 1
         self._changed.add(_PROGRESS)
@@ -125,7 +132,7 @@ class Outbox:
             self.in_memory -= 1
 
     def render(self, entry: Entry) -> Message:
-        return self._dating.render(entry)
+        return self._dating.render(self._replaced.get(entry.number, entry))
 
     def follow_clock(self) -> bool:
         """Whether the wall clock has jumped."""
@@ -174,6 +181,7 @@ class Outbox:
         progress.alive = self._dating.boot, clock.since_boot_s()
         with disk.transaction():
             disk.add_rows(self._memory.rows())
+            disk.update(self._replaced.values())
             disk.remove_up_to(progress.accepted)
             if (excess := progress.depth - self._most_on_disk) > 0:
                 gone = disk.drop_least_worth(progress.sealed, excess + _batch(self._most_on_disk))
@@ -185,6 +193,7 @@ class Outbox:
             self._memory.remove_up_to(progress.last)
         self._last_on_disk, self.in_memory, self._rescued = progress.last, 0, 0
         self._changed.clear()
+        self._replaced = {n: entry for n, entry in self._replaced.items() if n in self._taken}
 
     def _adopt(self, salvaged: list[dict[str, Any]]) -> None:
         """Moves what is whole into memory, from where the next commit writes a new file."""

@@ -10,13 +10,13 @@ from paho.mqtt.client import MQTTMessage
 
 from appliance.config import Settings
 from appliance.publish import commands, home_assistant, identity
-from appliance.publish.entry import Message
 from appliance.publish.flow import Answer
 from appliance.publish.journal import Journal
 from appliance.publish.link import Connected, Link
 from appliance.publish.noticeboard import CameraStatus, Noticeboard
 from appliance.publish.outbox import Outbox
 from appliance.publish.sender import Sender, as_json
+from appliance.publish.snapshots import SnapshotReader
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +35,19 @@ class Publisher:
         obey: Callable[[commands.Command], None],
         read_stats: Callable[[], Mapping[str, Any]],
     ) -> None:
-        self._mqtt, self._state_dir = settings.mqtt, settings.state_dir
+        self._mqtt = settings.mqtt
         self._outbox, self._obey, self._read_stats = outbox, obey, read_stats
         self._base = identity.base_topic(settings)
         self.link = Link(settings.mqtt, identity.client_id(settings), f"{self._base}/available")
-        self.journal = Journal(settings.device, outbox)
+        self.journal = Journal(settings.device, outbox, self.link.wake)
         self.board = Noticeboard(settings, outbox, self.journal.history, self.link)
         self.stats: dict[str, Any] = {}
         self._retained = self.board.retained
-        self._sender = Sender(outbox, self.link, self._base, self._snapshot_of)
+        self._snapshots = SnapshotReader(lambda: self.board.settings, self.link.wake)
+        self._sender = Sender(outbox, self.link, self._base, self._snapshots, self.board.size_limit)
         self._twins = identity.TwinWatch(settings.device)
         self._given_stats: Mapping[str, Any] = {}
-        self._reported_error: str | None = None
+        self._reported_problems = self._problems()
         self._unheard = set(settings.cameras)
         self._dial_by_s = time.monotonic() + CAMERA_GRACE_S
         self._commit_by_s: float | None = None
@@ -71,7 +72,7 @@ class Publisher:
         """The device's rates need some seconds between readings; the outbox's figures do not."""
         outbox = self._outbox
         stats = self._read_stats() if read_anew or not self._given_stats else self._given_stats
-        self._given_stats, self._reported_error = stats, outbox.disk_error
+        self._given_stats, self._reported_problems = stats, self._problems()
         self.stats = {
             **stats,
             "instance": self._twins.instance,
@@ -81,32 +82,38 @@ class Publisher:
             "outbox_in_memory": outbox.in_memory if outbox.disk_error else 0,
             "disk_error": outbox.disk_error or stats["disk_error"],
             "broker_error": self.trouble,
+            "too_large": sorted(self.board.size_limit.skipped),
         }
         self.board.post("stats", as_json(self.stats))
 
     def follow_clock(self) -> None:
         if self._outbox.follow_clock():
             log.info("the clock has jumped; unsent events follow it")
-            self.journal.cameras_with_news.update(self.board.statuses)
+            self.board.mark_states_stale()
 
     def flush(self, has_news: bool) -> None:
         """Stores and sends all that is due. `has_news` is whether anything was just added."""
+        has_news |= self.journal.release_held()
         if self.link.is_connected:
-            self._retained.send()
-            self._sender.send()
+            self._sender.fetch()
         self._commit(at_once=has_news)
         self.board.refresh_states(self.journal.cameras_with_news)
         self.journal.cameras_with_news.clear()
-        if self._reported_error != self._outbox.disk_error:
-            self.update_stats(read_anew=False)
         if self.link.is_connected:
+            # `state` goes first: it tells of a new fall while a backlog is still draining.
             self._retained.send()
+            self._sender.send(self.journal.held)
+        if self._reported_problems != self._problems():
+            self.update_stats(read_anew=False)
+            self.link.wake()
 
     def wait(self, timeout_s: float = LONGEST_WAIT_S) -> None:
         now_s = time.monotonic()
         grace_s = self._dial_by_s - now_s if self._unheard else 0.0
         commit_s = self._commit_by_s and max(self._commit_by_s - now_s, 0.001)
-        waits = [s for s in (max(grace_s, 0.0), commit_s, self._sender.wait_s) if s]
+        waits = filter(
+            None, (max(grace_s, 0.0), commit_s, self._sender.wait_s, self.journal.wait_s)
+        )
         for news in self.link.wait(min([timeout_s, *waits]), may_dial=grace_s <= 0):
             if isinstance(news, Connected):
                 if self.link.is_connected:
@@ -119,8 +126,8 @@ class Publisher:
     def leave(self, patience_s: float) -> None:
         """Sends what it can, then says that the device is offline."""
         self._is_leaving = True
+        self.journal.end_all_open_events()
         for camera, status in self.board.statuses.items():
-            self.journal.end_open_events(camera, "shutdown")
             self.set_status(camera, replace(status, is_online=False, has_motion=False))
         self._unheard.clear()
         self._flush_until(lambda: not self._outbox.depth or bool(self.trouble), patience_s)
@@ -128,6 +135,11 @@ class Publisher:
         self.board.post("available", "offline")
         self._flush_until(lambda: self._retained.is_settled or not self.link.is_connected, 1.0)
         self.link.close(keep_will=not self._retained.is_settled)
+        self._snapshots.close()
+
+    def _problems(self) -> object:
+        """What `stats` must show as soon as it changes."""
+        return self._outbox.disk_error, self._outbox.dropped, len(self.board.size_limit.skipped)
 
     def _flush_until(self, is_done: Callable[[], bool], patience_s: float) -> None:
         deadline_s = time.monotonic() + patience_s
@@ -155,6 +167,7 @@ class Publisher:
                 self.link.subscribe(f"{self._base}/{topic}", show_retain_flag=True)
         self._sender.restart()
         self._retained.restart()
+        self.board.mark_states_stale()
         self.board.announce()
         self.update_stats(read_anew=False)
 
@@ -187,11 +200,3 @@ class Publisher:
             if isinstance(command, commands.Arm):
                 self.board.arm(command.camera, command.is_armed)
             self._obey(command)
-
-    def _snapshot_of(self, message: Message) -> bytes | None:
-        if not self._mqtt.snapshots or message["phase"] == "end":
-            return None
-        try:
-            return (self._state_dir / str(message["snapshot"])).read_bytes()
-        except (KeyError, OSError):
-            return None

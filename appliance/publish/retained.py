@@ -1,22 +1,30 @@
 """What each retained topic should say. Only the newest value is ever sent."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from appliance.publish.backoff import Backoff
 from appliance.publish.flow import Answer, Letter
 from appliance.publish.link import Link
+from appliance.publish.size_limit import SizeLimit
 
 log = logging.getLogger(__name__)
+
+# Connections in a row that may end with a discovery message unanswered. A broker that cannot
+# state its limits, as under MQTT 3.1.1, only hangs up.
+MAX_UNANSWERED = 2
 
 _CLEARED = ""
 
 
 class Retained:
-    def __init__(self, link: Link, base_topic: str, earlier_topics: Iterable[str]) -> None:
+    def __init__(
+        self, link: Link, size_limit: SizeLimit, base_topic: str, earlier_topics: Iterable[str]
+    ) -> None:
         """Earlier topics are cleared, unless they are set again."""
         self.topics_changed = False
-        self._link = link
+        self._link, self._size_limit = link, size_limit
         self._tree = f"{base_topic}/"
         self._payloads = dict.fromkeys(earlier_topics, _CLEARED)
         self._due: set[str] = set()
@@ -24,6 +32,7 @@ class Retained:
         # A refusal can cost the connection, so these are held back, and one is tried now and then.
         self._refused: dict[str, None] = {}
         self._retry = Backoff(5.0, 3600.0)
+        self._unanswered: Counter[str] = Counter()
 
     @property
     def topics(self) -> list[str]:
@@ -47,7 +56,7 @@ class Retained:
             if index == last_steps[topic]:
                 self.set(topic, payload.decode())
                 self._due.add(topic)
-            elif topic not in self._refused:
+            elif topic not in self._refused and self._link.fits(topic, payload):
                 self._link.publish(topic, payload, retain=True)
 
     def clear(self, topics: Iterable[str]) -> None:
@@ -59,6 +68,11 @@ class Retained:
 
     def restart(self) -> None:
         """For a new connection."""
+        for topic in self._in_flight:
+            if not topic.startswith(self._tree):
+                self._unanswered[topic] += 1
+                if self._unanswered[topic] >= MAX_UNANSWERED:
+                    self._hold_back(topic, "it hangs up, so the message may also be too large")
         self._in_flight.clear()
         self.repeat()
 
@@ -74,7 +88,9 @@ class Retained:
             ready |= {next(iter(self._refused))}.difference(self._in_flight)
         for topic in sorted(ready, key=self._turn):
             self._due.discard(topic)
-            self._in_flight[topic] = self._link.publish(topic, self._payloads[topic], retain=True)
+            payload = self._payloads[topic]
+            if self._size_limit.admits(topic, payload.encode()):
+                self._in_flight[topic] = self._link.publish(topic, payload, retain=True)
 
     def note(self, answer: Answer) -> None:
         topic = answer.letter.topic
@@ -82,7 +98,7 @@ class Retained:
             self._hold_back(topic, answer.refusal)
         if self._in_flight.get(topic) is not answer.letter:
             return
-        del self._in_flight[topic]
+        del self._in_flight[topic], self._unanswered[topic]
         if answer.refusal:
             return
         if topic in self._refused:

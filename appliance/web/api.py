@@ -80,7 +80,8 @@ class Api:
         event_id = request.match_info["id"]
         if not await asyncio.to_thread(self._camera(request).mark_normal, event_id):
             raise web.HTTPNotFound(text="The camera no longer remembers this anomaly.")
-        self._marked_normal &= {event["id"] for event in self._service.recent_events()}
+        recent = await asyncio.to_thread(self._service.recent_events)
+        self._marked_normal &= {event["id"] for event in recent}
         self._marked_normal.add(event_id)
         return web.json_response({})
 

@@ -13,7 +13,7 @@ from appliance.config.camera import CameraSettings
 from appliance.config.retention import RetentionSettings
 from appliance.evidence import clips
 from appliance.evidence.store import EvidenceStore
-from appliance.evidence.witness import Witness
+from appliance.evidence.witness import PENDING, Witness
 from appliance.frame import Frame
 from tests.support import paced
 from tests.support.browser import chromium
@@ -68,7 +68,11 @@ def witness_of(tmp_path, monkeypatch):
                     named.append(witness.record([happening], frame)().get(happening.id, {}))
         witness.close()
         store.background.finish(PATIENCE_S)
-        return [{field: tmp_path / name for field, name in names.items()} for names in named]
+        lost = [names.pop(PENDING).result(0) if PENDING in names else () for names in named]
+        return [
+            {field: tmp_path / name for field, name in names.items() if field not in gone}
+            for names, gone in zip(named, lost, strict=True)
+        ]
 
     return play
 

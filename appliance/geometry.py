@@ -1,10 +1,33 @@
 """Places in a picture, as fractions of its width and height from the top left."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 Point = tuple[float, float]
 Polygon = Sequence[Point]
+Direction = Literal["left", "right", "up", "down"]
+
+USUAL_ASPECT = 16 / 9
+"""Width over height, for when no picture has been seen."""
+
+
+def distance(first: Point, second: Point, aspect: float) -> float:
+    """In picture heights."""
+    return math.hypot((first[0] - second[0]) * aspect, first[1] - second[1])
+
+
+def crossing_directions(start: Point, end: Point, aspect: float) -> tuple[Direction, Direction]:
+    """The two ways across a line, as seen on the picture.
+
+    The first leads to the left-hand side of someone who walks from `start` to `end`. A line that
+    is nearer to upright is crossed left or right, and any other up or down.
+    """
+    dx, dy = (end[0] - start[0]) * aspect, end[1] - start[1]
+    if abs(dy) > abs(dx):
+        return ("right", "left") if dy > 0 else ("left", "right")
+    return ("up", "down") if dx > 0 else ("down", "up")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +65,10 @@ class Box:
     def feet(self) -> Point:
         """Where the thing stands: the middle of the bottom edge."""
         return self.left + self.width / 2, self.top + self.height
+
+    def longest_side(self, aspect: float) -> float:
+        """In picture heights."""
+        return max(self.width * aspect, self.height)
 
     def shared_area(self, other: "Box") -> float:
         width = min(self.right, other.right) - max(self.left, other.left)

@@ -7,18 +7,18 @@ from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from appliance.config.section import Name, OneOrMany, Point, Polygon, Seconds, Section
 from appliance.config.source import SourceSettings
+from appliance.geometry import USUAL_ASPECT, Direction, crossing_directions
 from appliance.schedule import Window
 
 MAX_SHAPES = 100
 """Of each sort, for one camera."""
 
 Action = Literal["fall", "fight", "run", "walk"]
-Direction = Literal["left", "right", "up", "down"]
 
 
 def _window(given: Any) -> Window:
     if not isinstance(given, str):
-        raise ValueError('write each entry as text in quotes, such as "mon-fri 19:00-06:00"')
+        raise ValueError('write each entry as text in quotes, such as "mon-fri 08:00-18:00"')
     return Window.parse(given)
 
 
@@ -57,10 +57,15 @@ class LineSettings(Section):
     def _has_length(self) -> "LineSettings":
         if self.start == self.end:
             raise ValueError('"from" and "to" are the same point; move one of them')
-        if {"left", "right"} & {*self.names} and self.start[1] == self.end[1]:
-            raise ValueError('a level line is crossed "up" or "down"; use those in "names"')
-        if {"up", "down"} & {*self.names} and self.start[0] == self.end[0]:
-            raise ValueError('an upright line is crossed "left" or "right"; use those in "names"')
+        # Any other line's directions depend on the picture's shape, so those are only warned of.
+        is_level, is_upright = self.start[1] == self.end[1], self.start[0] == self.end[0]
+        reported = crossing_directions(self.start, self.end, USUAL_ASPECT)
+        if (is_level or is_upright) and self.names.keys() - reported:
+            first, second = sorted(reported)
+            raise ValueError(
+                f'{"a level" if is_level else "an upright"} line is crossed "{first}" or '
+                f'"{second}"; use those in "names"'
+            )
         return self
 
 

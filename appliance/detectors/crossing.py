@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, field
 
-from appliance.config.camera import Direction, LineSettings
+from appliance.config.camera import LineSettings
 from appliance.detectors.finding import Finding, Report
-from appliance.detectors.places import jitter_margin
+from appliance.detectors.places import RIM, jitter_margin
 from appliance.detectors.zones import subject
-from appliance.geometry import Point
+from appliance.geometry import Point, crossing_directions
 from appliance.observation import Observation, Track
 
 _KIND_WAIT_S = 3.0
@@ -15,6 +15,7 @@ _KIND_WAIT_S = 3.0
 _RETURN_S = 3.0
 _RETURN_CLEAR_S = 0.8
 """A way back so soon must last this long or go far, since a reflection makes the feet jump."""
+_END_TOLERANCE = 1e-3
 
 
 @dataclass
@@ -38,6 +39,9 @@ class CrossingDetector:
     def __init__(self, name: str, line: LineSettings) -> None:
         self._name, self._line = name, line
         self._passages: dict[int, _Passage] = {}
+        # A box near the camera reaches past the picture's edge, so a line that ends there runs on.
+        self._min_along = -math.inf if _leaves_picture(line.end, line.start) else -_END_TOLERANCE
+        self._max_along = math.inf if _leaves_picture(line.start, line.end) else 1 + _END_TOLERANCE
 
     def observe(self, observation: Observation) -> Report:
         findings = []
@@ -67,9 +71,9 @@ class CrossingDetector:
         ahead, along = self._locate(track.box.feet, observation.frame.aspect)
         if (ahead > 0) != (passage.ahead > 0):
             share = passage.ahead / (passage.ahead - ahead)
-            is_on_line = -1e-3 <= passage.along + share * (along - passage.along) <= 1 + 1e-3
+            met_along = passage.along + share * (along - passage.along)
             met_s = passage.time_s + share * (observation.time_s - passage.time_s)
-            passage.met_s = met_s if is_on_line else None
+            passage.met_s = met_s if self._min_along <= met_along <= self._max_along else None
         passage.ahead, passage.along, passage.time_s = ahead, along, observation.time_s
         now_s = observation.time_s
         if (ahead > 0) == passage.is_ahead or abs(ahead) < jitter_margin(track.box):
@@ -91,9 +95,11 @@ class CrossingDetector:
             passage.unreported = [entry for entry in passage.unreported if entry[1] >= oldest_s]
             return []
         findings = []
+        line = self._line
+        onward, back = crossing_directions(line.start, line.end, observation.frame.aspect)
         for is_ahead, met_s in passage.unreported:
-            seen = self._direction(is_ahead, observation.frame.aspect)
-            direction = self._line.names.get(seen, seen)
+            seen = onward if is_ahead else back
+            direction = line.names.get(seen, seen)
             findings.append(
                 Finding(
                     "crossing",
@@ -112,8 +118,8 @@ class CrossingDetector:
         passage.unreported = []
         return findings
 
-    def _direction(self, is_ahead: bool, aspect: float) -> Direction:
-        (x0, y0), (x1, y1) = self._line.start, self._line.end
-        if abs(y1 - y0) > abs(x1 - x0) * aspect:
-            return "right" if is_ahead == (y1 > y0) else "left"
-        return "up" if is_ahead == (x1 > x0) else "down"
+
+def _leaves_picture(start: Point, end: Point) -> bool:
+    """Whether the line would be outside the picture if it went on a little beyond `end`."""
+    step = RIM / math.dist(start, end)
+    return any(not 0 <= to + step * (to - at) <= 1 for at, to in zip(start, end, strict=True))

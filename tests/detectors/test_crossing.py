@@ -1,5 +1,6 @@
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -92,3 +93,29 @@ def test_a_reflection_that_comes_and_goes_is_no_way_back():
         rules.play(0.4, Actor(feet))
     assert directions(rules.events) == ["down"]
     assert directions(rules.play(1.2, Actor(back))) == ["up"]
+
+
+@pytest.mark.parametrize("drawn_backward", [False, True])
+@pytest.mark.parametrize("short_by", [0, 0.01])
+@pytest.mark.parametrize(
+    ("end", "path", "direction"),
+    [
+        ((0.5, 1), ((0.2, 1.05), (0.8, 1.05)), "right"),
+        ((0.5, 0), ((0.8, -0.01), (0.2, -0.01)), "left"),
+        ((0, 0.5), ((-0.02, 0.3), (-0.02, 0.8)), "down"),
+        ((1, 0.5), ((1.02, 0.8), (1.02, 0.3)), "up"),
+        ((0.6, 1), ((0.2, 1.05), (0.9, 1.05)), "right"),
+    ],
+)
+def test_line_that_ends_on_an_edge_counts_feet_beyond_it(
+    end, path, direction, short_by, drawn_backward
+):
+    ends = [(0.5, 0.5), np.clip(end, short_by, 1 - short_by).tolist()]
+    rules = line(*(ends[::-1] if drawn_backward else ends))
+    assert directions(rules.play(2, Actor(*path))) == [direction]
+
+
+def test_line_runs_on_only_at_an_end_that_leaves_the_picture():
+    assert line((0.5, 0.5), (0.5, 1)).play(2, Actor((0.2, 0.4), (0.8, 0.4))) == []
+    assert line((0.5, 0.5), (0.5, 0.9)).play(2, Actor((0.2, 1.05), (0.8, 1.05))) == []
+    assert line((0.2, 0.99), (0.5, 0.99)).play(2, Actor((0.8, 0.8), (0.8, 1.1))) == []

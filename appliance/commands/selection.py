@@ -40,7 +40,7 @@ def select_camera(config: Path | None, camera: str | None, state: Path | None) -
         return Selection(
             gethostname(), name, CameraSettings.defaults(), timezone, state, bool(state)
         )
-    settings = load(config, check_files=False)
+    settings = load(config, for_recordings=True)
     name = camera_named(settings, camera)
     folder = state or settings.state_dir / name
     return Selection(

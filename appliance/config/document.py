@@ -4,20 +4,29 @@ Every scalar stays text, so that a camera named `on` or a password of `0123` is 
 The schema then gives each its type.
 """
 
-import os
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
+from appliance.config.environment import Environment
+
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 """Counted with aliases written out, which a small file can multiply without bound."""
+MAX_CHARACTERS = 4_000_000
+"""Of keys and values, with aliases and variables written out."""
+MAX_KEYS = 1_000_000
+"""Looked at while `<<` merges blocks, which may be many more than are kept."""
+
+_LIMITS = {"values": MAX_VALUES, "characters": MAX_CHARACTERS, "keys": MAX_KEYS}
 
 Location = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+_BLANKS = re.compile(r"\s*")
 _QUOTE_IT = "put a value that holds special characters in 'single quotes'"
 _TAB = "a tab is used to indent; use spaces"
 # What comes along when YAML is copied from a web page.
@@ -52,20 +61,24 @@ class _Loader(yaml.BaseLoader):
     def scan_to_next_token(self) -> None:
         super().scan_to_next_token()
         while self.buffer[self.pointer] == "\t":
-            before = self.buffer[self.buffer.rfind("\n", 0, self.pointer) + 1 : self.pointer]
+            before = self.pointer - self.column, self.pointer
+            is_indent = not self.flow_level and _BLANKS.fullmatch(self.buffer, *before)
             self.forward()
             while self.buffer[self.pointer] in " \t":
                 self.forward()
-            if not (before.strip() or self.flow_level or self.buffer[self.pointer] in "#\r\n\0"):
+            if is_indent and self.buffer[self.pointer] not in "#\r\n\0":
                 self.tab_lines.append(self.line + 1)
             super().scan_to_next_token()
 
 
 class Document:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, environment: Environment) -> None:
         self.faults: list[Fault] = []
+        self.unset: list[Fault] = []
+        """For each `${NAME}` that has no value."""
+        self._environment = environment
         self._lines: dict[Location, int] = {}
-        self._values_left = MAX_VALUES
+        self._spent: Counter[str] = Counter()
         root = _compose(content)
         self.value: Any = self._read(root, ()) if root else None
 
@@ -76,7 +89,7 @@ class Document:
         return self._lines.get(location, 1)
 
     def _read(self, node: yaml.Node, location: Location) -> Any:
-        self._spend(node, len(location))
+        self._visit(node, len(location))
         self._lines.setdefault(location, _line(node))
         if not node.tag.startswith("tag:yaml.org"):
             self._fault(location, f"a leading ! has no meaning here; {_QUOTE_IT}")
@@ -84,6 +97,7 @@ class Document:
             return [self._read(item, (*location, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             entries = self._entries(node, location, len(location))
+            self._spend(node, "characters", sum(map(len, entries)))
             self._lines |= {(*location, name): _line(key) for name, (key, _) in entries.items()}
             return {
                 name: self._read(value, (*location, name)) for name, (_, value) in entries.items()
@@ -93,26 +107,32 @@ class Document:
             if location[-1:] == ("password",):
                 self._fault(location, f"is empty (a leading # starts a comment); {_QUOTE_IT}")
             return None
-        return _VARIABLE.sub(lambda match: self._variable(match, location), node.value)
+        self._spend(node, "characters", len(node.value))
+        return _VARIABLE.sub(lambda match: self._variable(node, match, location), node.value)
 
     def _entries(
         self, node: yaml.Node, location: Location, depth: int
     ) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         """Keys and values by name, with those of `<<` merged in."""
-        self._spend(node, depth)
+        self._visit(node, depth)
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         if not isinstance(node, yaml.MappingNode):
             raise UnreadableError(Fault(_line(node), "<< takes a block of keys", location))
+        self._spend(node, "keys", len(node.value))
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
+                self._visit(key, depth)
                 self.faults.append(
                     Fault(_line(key), f"a key must be a word; {_QUOTE_IT}", location)
                 )
             elif key.value == "<<" and key.style is None:
                 for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._entries(part, location, depth + 1) | merged
+                    self._spend(node, "keys", len(merged))
             elif key.value in own:
+                self._visit(key, depth)
+                self._spend(key, "characters", len(key.value))
                 first = _line(own[key.value][0])
                 problem = f'key "{key.value}" is repeated; merge it with the one on line {first}'
                 self.faults.append(Fault(_line(key), problem, location))
@@ -120,21 +140,29 @@ class Document:
                 own[key.value] = key, value
         return merged | own
 
-    def _variable(self, match: re.Match[str], location: Location) -> str:
+    def _variable(self, node: yaml.Node, match: re.Match[str], location: Location) -> str:
         escaped, name = match.groups()
         if escaped:
             return f"${{{name}}}"
-        if name not in os.environ:
-            self._fault(location, f"the environment has no {name}; set it, or write $${{{name}}}")
-        # Left as it is, it makes no second fault about an empty value.
-        return os.environ.get(name, match.group())
+        value = self._environment.get(name)
+        if value is None:
+            self._visit(node, len(location))
+            self.unset.append(Fault(self.line_of(location), self._environment.lack(name), location))
+            # Left as it is, it makes no second fault about an empty value.
+            return match.group()
+        self._spend(node, "characters", len(value))
+        return value
 
-    def _spend(self, node: yaml.Node, depth: int) -> None:
-        self._values_left -= 1
+    def _visit(self, node: yaml.Node, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise UnreadableError(Fault(_line(node), f"nested more than {MAX_DEPTH} deep"))
-        if self._values_left < 0:
-            raise UnreadableError(Fault(_line(node), f"more than {MAX_VALUES:,} values"))
+        self._spend(node, "values", 1)
+
+    def _spend(self, node: yaml.Node, what: str, count: int) -> None:
+        self._spent[what] += count
+        if self._spent[what] > _LIMITS[what]:
+            problem = f"more than {_LIMITS[what]:,} {what}, with aliases and variables written out"
+            raise UnreadableError(Fault(_line(node), problem))
 
     def _fault(self, location: Location, problem: str) -> None:
         self.faults.append(Fault(self.line_of(location), problem, location))

@@ -1,5 +1,6 @@
 """From a file to settings, or to a list of everything that is wrong with it."""
 
+import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,11 +10,17 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from appliance.config.document import Document, Fault, Location, UnreadableError
-from appliance.config.section import suggestion
+from appliance.config.environment import Environment
+from appliance.config.section import shortened, suggestion
 from appliance.config.settings import Settings
+from appliance.config.source import SourceSettings
 from appliance.errors import ConfigError
 
 MAX_FILE_BYTES = 512 * 1024
+MAX_FAULTS = 100
+
+_KEYS_FOR_RECORDINGS = {"device", "state_dir", "timezone", "cameras"}
+_CONNECTION_KEYS = SourceSettings.model_fields.keys() - {"rotate", "flip", "doze"}
 
 _BLOCK = "expected a block of keys, each on an indented line as `key: value`"
 _EXPECTED = {
@@ -31,27 +38,51 @@ _EXPECTED = {
 
 
 def load(
-    path: Path, *, check_files: bool = True, complete: Callable[[Any], Any] = lambda given: given
+    path: Path,
+    *,
+    check_files: bool = True,
+    for_recordings: bool = False,
+    complete: Callable[[Any], Any] = lambda given: given,
 ) -> Settings:
-    """`check_files` is off for work on recordings, which opens none of the files named inside.
+    """Without `check_files`, the files named inside need not exist.
 
-    `complete` may fill in what the file leaves out.
+    `for_recordings` also leaves out the parts that work on recordings does not use, where they
+    hold a `${NAME}` that is not set. `complete` may fill in what the file leaves out.
     """
+    folder = path.absolute().parent
     try:
-        document = Document(_content(path))
+        document = Document(_content(path), Environment(folder))
     except UnreadableError as error:
         raise _refusal(path, list(error.faults)) from None
-    faults = document.faults
-    context = {"folder": path.absolute().parent, "check_files": check_files}
+    faults = document.faults + [
+        fault
+        for fault in document.unset
+        if not (for_recordings and _drop_if_unused(document.value, fault.location))
+    ]
+    context = {"folder": folder, "check_files": check_files and not for_recordings}
     try:
         settings = Settings.model_validate(complete(document.value), context=context)
     except ValidationError as error:
         explained = {fault.location for fault in faults if "repeated" not in fault.problem}
-        found = [_fault(details, document) for details in error.errors()]
-        faults += [fault for fault in found if fault.location not in explained]
+        found = (_fault(details, document) for details in error.errors())
+        unexplained = (fault for fault in found if fault.location not in explained)
+        faults += itertools.islice(unexplained, MAX_FAULTS + 1)
     if faults:
         raise _refusal(path, faults)
     return settings
+
+
+def _drop_if_unused(given: Any, location: Location) -> bool:
+    """Removes the part of the file that holds this place, if recordings have no use for it."""
+    match location:
+        case ("cameras", str(name), str(key), *_) if key in _CONNECTION_KEYS:
+            camera = given["cameras"][name]
+            camera |= dict.fromkeys(_CONNECTION_KEYS) | {"source": "recording"}
+        case (str(key), *_) if key in Settings.model_fields.keys() - _KEYS_FOR_RECORDINGS:
+            given[key] = None
+        case _:
+            return False
+    return True
 
 
 def _content(path: Path) -> bytes:
@@ -74,7 +105,7 @@ def _fault(details: ErrorDetails, document: Document) -> Fault:
     if kind == "extra_forbidden":
         # With no space after the colon, the value becomes part of the key, and may be a secret.
         key, colon, _ = str(location[-1]).partition(":")
-        advice = "put a space after the colon" if colon else details["input"]
+        advice = "put a space after the colon" if colon else suggestion(key, details["input"])
         return Fault(line, f'unknown key "{key}"; {advice}', location[:-1])
     if kind == "missing":
         return Fault(line, f'"{location[-1]}" is missing; add it', location[:-1])
@@ -90,8 +121,10 @@ def _fault(details: ErrorDetails, document: Document) -> Fault:
 
 def _refusal(path: Path, faults: list[Fault]) -> ConfigError:
     lines = []
-    for fault in sorted(faults):
+    for fault in sorted(faults)[:MAX_FAULTS]:
         key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in fault.location)
         where = f"{path}:{fault.line}: {key[1:]}: " if key else f"{path}:{fault.line}: "
-        lines.append(where + fault.problem)
+        lines.append(shortened(where + fault.problem))
+    if len(faults) > MAX_FAULTS:
+        lines.append(f"{path}: there are more faults; fix these first")
     return ConfigError("\n".join(dict.fromkeys(lines)))

@@ -19,6 +19,7 @@ from pydantic_core import PydanticCustomError
 
 MAX_NAME_BYTES = 64
 MAX_POLYGON_POINTS = 200
+MAX_MESSAGE_CHARACTERS = 1000
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -26,6 +27,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
     return f'did you mean "{close[0]}"?' if close else f"use one of: {', '.join(choices)}"
+
+
+def shortened(message: str) -> str:
+    """One that quotes a huge value keeps its beginning, which says where, and its advice."""
+    half = MAX_MESSAGE_CHARACTERS // 2
+    return f"{message[:half]}...{message[-half:]}" if len(message) > 2 * half else message
 
 
 class Section(BaseModel):
@@ -43,9 +50,9 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return given
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        # Pydantic reports an unknown key with its value, which is where the advice travels.
+        # Pydantic reports an unknown key with its value, so the known keys travel there.
         return {
-            key: value if key in known else suggestion(key, known)
+            key: value if key in known else known
             for key, value in given.items()
             if value is not None or key not in known
         }

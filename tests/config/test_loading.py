@@ -132,3 +132,34 @@ VALUES = st.recursive(
 def test_any_value_anywhere_is_taken_or_refused_but_never_crashes(read, value, key):
     with contextlib.suppress(ConfigError):
         assert read(json.dumps({key: value, "cameras": {"front": value}})).cameras
+
+
+LONG = "x" * 200_000
+ZONE = "cameras: {a: {source: webcam, zones: {z: {polygon: [[0, 0], [1, 0], [1, 1]], %s}}}}"
+BLOCK = "{" + ",".join(f"k{n}" for n in range(2000)) + "}"
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (ZONE % f"exclude: [&s {LONG}{',*s' * 2000}]", "4,000,000 characters"),
+        (ZONE % f"kinds: [&s {LONG}{',*s' * 2000}]", "4,000,000 characters"),
+        (f"a: [&s {{? {LONG}}}{',*s' * 2000}]", "4,000,000 characters"),
+        (f"a: {{? &s {LONG}{',? *s ' * 2000}}}", "4,000,000 characters"),
+        ("a: " + "${LONG}" * 2000, "4,000,000 characters"),
+        (f"a: {{<<: [&s {BLOCK}{',*s' * 2000}]}}", "1,000,000 keys"),
+        (f"a: [&s '{'${ABSENT}' * 200}'{',*s' * 2000}]", "100,000 values"),
+    ],
+    ids=range(7),
+)
+def test_what_a_small_file_multiplies_is_limited(read, monkeypatch, content, said):
+    monkeypatch.setenv("LONG", LONG[:100_000])
+    (fault,) = faults(read, content)
+    assert said in fault
+
+
+def test_refusal_stays_short_however_much_is_wrong(read):
+    found = faults(read, ZONE % f"kinds: [{LONG}]" + f"\nmqtt: {BLOCK}")
+    assert len(found) == 101
+    assert max(map(len, found)) < 1100
+    assert "more faults" in found[-1]

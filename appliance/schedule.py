@@ -1,7 +1,8 @@
 """Weekly hours, read off the local wall clock so that they follow daylight saving."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,7 +10,7 @@ _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "su
 _MINUTES_A_DAY = 24 * 60
 _MOST_CHARACTERS = 100
 _WINDOW = re.compile(r"(?P<days>[a-z,\- ]*?) *(?:(\d\d?):(\d\d)-(\d\d?):(\d\d))?")
-_ADVICE = 'write days, hours or both, such as "mon-fri 19:00-06:00" or "sat,sun"'
+_ADVICE = 'write days, hours or both, such as "mon-fri 08:00-18:00" or "sat,sun"'
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class Window:
         start, end = _minute(match[2], match[3]), _minute(match[4], match[5])
         return cls(days, start, (end - start) % _MINUTES_A_DAY or _MINUTES_A_DAY)
 
+    def __str__(self) -> str:
+        """As it could be written in a schedule."""
+        start, end = self.start_minute, self.start_minute + self.length_minutes
+        days = _days_text(self.days)
+        if (start, end) == (0, _MINUTES_A_DAY):
+            return days
+        end = end if end == _MINUTES_A_DAY else end % _MINUTES_A_DAY
+        return f"{days} {start // 60:02}:{start % 60:02}-{end // 60:02}:{end % 60:02}"
+
     def covers(self, moment: datetime) -> bool:
         days_on, minutes_in = divmod(
             moment.hour * 60 + moment.minute - self.start_minute, _MINUTES_A_DAY
@@ -45,6 +55,34 @@ class Window:
 def is_scheduled(windows: Sequence[Window], moment: datetime | None) -> bool:
     """No schedule, or no clock to read it by, means always: better an event than none."""
     return not windows or moment is None or any(window.covers(moment) for window in windows)
+
+
+def unarmed_windows(windows: Sequence[Window]) -> list[Window]:
+    """The rest of the week, from Monday on. None of them runs past midnight."""
+    if not windows:
+        return []
+    armed: list[list[tuple[int, int]]] = [[] for _ in _DAYS]
+    for window in windows:
+        start, end = window.start_minute, window.start_minute + window.length_minutes
+        for day in window.days:
+            armed[day].append((start, end))
+            armed[(day + 1) % 7].append((0, end - _MINUTES_A_DAY))
+    gaps: dict[tuple[int, int], set[int]] = {}
+    for day, spans in enumerate(armed):
+        reached = 0
+        for start, end in [*sorted(spans), (_MINUTES_A_DAY, _MINUTES_A_DAY)]:
+            if start > reached:
+                gaps.setdefault((reached, start - reached), set()).add(day)
+            reached = max(reached, end)
+    return [Window(frozenset(days), *gap) for gap, days in gaps.items()]
+
+
+def _days_text(days: Iterable[int]) -> str:
+    spans = []
+    for _, run in itertools.groupby(enumerate(sorted(days)), lambda each: each[1] - each[0]):
+        first, *rest = (_DAYS[day][:3] for _, day in run)
+        spans.append(f"{first}-{rest[-1]}" if rest else first)
+    return ",".join(spans)
 
 
 def _days_in(span: str) -> list[int]:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.schedule import Window, is_scheduled
+from appliance.schedule import Window, is_scheduled, unarmed_windows
 
 DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 MONDAY = datetime(2027, 1, 4, tzinfo=timezone.utc)
@@ -85,3 +85,22 @@ def test_no_schedule_and_no_clock_both_mean_armed():
 def test_bad_entry_is_refused_with_its_cause(text, message):
     with pytest.raises(ValueError, match=message):
         Window.parse(text)
+
+
+WINDOWS = st.builds(
+    Window, st.frozensets(st.integers(0, 6), min_size=1), minutes, minutes.map(lambda m: m + 1)
+)
+
+
+@given(st.lists(WINDOWS, min_size=1, max_size=4))
+def test_unarmed_windows_are_exactly_the_rest_of_the_week(windows):
+    gaps = unarmed_windows(windows)
+    edges = {m for w in windows + gaps for m in (w.start_minute, w.start_minute + w.length_minutes)}
+    for minute in (day * 1440 + m - back for day in range(7) for m in edges for back in (0, 1)):
+        moment = MONDAY + timedelta(minutes=minute)
+        assert sum(gap.covers(moment) for gap in gaps) == (not is_scheduled(windows, moment))
+
+
+@given(WINDOWS)
+def test_window_reads_back_from_its_text(window):
+    assert Window.parse(str(window)) == window

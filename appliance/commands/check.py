@@ -1,10 +1,35 @@
 """`appliance check`."""
 
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from appliance.config import load
+from appliance.config import CameraSettings, load
+from appliance.config.warnings import find_warnings
+from appliance.schedule import Window, unarmed_windows
 
 
 def check(config_path: Path) -> None:
     settings = load(config_path)
     print(f"{config_path}: valid; device {settings.device}, cameras {', '.join(settings.cameras)}")
+    for name, camera in settings.cameras.items():
+        for line in _schedules(f"cameras.{name}", camera):
+            print(line)
+    for warning in find_warnings(settings):
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def _schedules(key: str, camera: CameraSettings) -> Iterator[str]:
+    if camera.schedule:
+        has_fights = "action" in camera.events and "fight" in camera.actions
+        note = "; no fight is reported then" if has_fights else ""
+        yield f"{key}.schedule: {_unarmed(camera.schedule, note)}"
+    for name, zone in camera.zones.items():
+        if zone.schedule:
+            note = "; no inactivity is reported then" if zone.inactivity else ""
+            yield f"{key}.zones.{name}.schedule: {_unarmed(zone.schedule, note)}"
+
+
+def _unarmed(schedule: tuple[Window, ...], note: str) -> str:
+    windows = unarmed_windows(schedule)
+    return f"unarmed {', '.join(map(str, windows))}{note}" if windows else "always armed"

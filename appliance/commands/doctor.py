@@ -10,6 +10,7 @@ from rich.text import Text
 
 from appliance.config.loading import load
 from appliance.config.settings import Settings
+from appliance.config.warnings import find_warnings
 from appliance.doctor import capacity, machine
 from appliance.doctor.accelerators import try_accelerators
 from appliance.doctor.broker import try_broker
@@ -37,6 +38,7 @@ def doctor(config_path: Path) -> bool:
 
 
 def _examine(settings: Settings) -> Iterator[Verdict]:
+    yield from (Verdict("warn", "configuration", warning) for warning in find_warnings(settings))
     yield from check_libraries()
     yield from machine.check_permissions(settings)
     yield machine.check_disk(settings)

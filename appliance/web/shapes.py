@@ -12,7 +12,6 @@ from appliance.errors import ApplianceError
 from appliance.schedule import Window
 
 _SORTS = ("zones", "lines", "ignore", "privacy")
-_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
 def shapes_of(camera: CameraSettings) -> dict[str, Any]:
@@ -41,7 +40,7 @@ def _plain(value: Any) -> Any:
             if getattr(value, key) != field.get_default(call_default_factory=True)
         }
     if isinstance(value, Window):
-        return _window_text(value)
+        return str(value)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -56,13 +55,6 @@ def _escaped(value: Any) -> Any:
     if isinstance(value, list):
         return [_escaped(item) for item in value]
     return re.sub(r"\$\{\w+\}", r"$\g<0>", value) if isinstance(value, str) else value
-
-
-def _window_text(window: Window) -> str:
-    start, end = window.start_minute, (window.start_minute + window.length_minutes) % (24 * 60)
-    days = ",".join(_DAYS[day] for day in sorted(window.days))
-    hours = f"{start // 60:02}:{start % 60:02}-{end // 60:02}:{end % 60:02}"
-    return days if start == end == 0 else f"{days} {hours}"
 
 
 class _Dumper(yaml.SafeDumper):

@@ -1,0 +1,186 @@
+"""What a valid configuration asks for in vain, and state that no camera uses any more."""
+
+import itertools
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import get_args
+
+from appliance.config.camera import Action, CameraSettings, LineSettings, ZoneSettings
+from appliance.config.section import shortened, suggestion
+from appliance.config.settings import Settings
+from appliance.errors import ApplianceError
+from appliance.geometry import USUAL_ASPECT, crossing_directions
+from appliance.inference import taught_file
+from appliance.schedule import unarmed_windows
+
+MAX_WARNINGS = 100
+
+_ACTIONS = get_args(Action)
+_EXCLUDABLE_RULES = ("inactivity", "intrusion", "loitering", "left_object")
+_RULES = (*_EXCLUDABLE_RULES, "crowd")
+_COMMON_ASPECTS = {"16:9": USUAL_ASPECT, "4:3": 4 / 3}
+_MAX_ASPECT = 4.0
+"""A panoramic camera's. The least is its inverse."""
+_LEARNT = {taught_file.NAME: "taught actions", "anomaly/scene.npz": "a learnt scene"}
+
+
+def find_warnings(settings: Settings) -> list[str]:
+    """Each names a key or a folder, says what is wrong and says what to do. It never raises."""
+    cameras = (
+        _camera_warnings(name, camera, settings.state_dir, None)
+        for name, camera in settings.cameras.items()
+    )
+    return _first(itertools.chain(_device_warnings(settings), *cameras))
+
+
+def find_page_warnings(
+    settings: Settings, name: str, camera: CameraSettings, aspect: float | None
+) -> list[str]:
+    """The device's, and those of one camera as it is drawn on a picture of this aspect ratio."""
+    own = _camera_warnings(name, camera, settings.state_dir, aspect)
+    return _first(itertools.chain(own, _device_warnings(settings)))
+
+
+def _first(warnings: Iterator[str]) -> list[str]:
+    first = [shortened(warning) for warning in itertools.islice(warnings, MAX_WARNINGS)]
+    return [*first, "there are more warnings; fix these first"] if any(warnings) else first
+
+
+def _device_warnings(settings: Settings) -> Iterator[str]:
+    if settings.mqtt.snapshots and all(c.evidence == "none" for c in settings.cameras.values()):
+        yield 'mqtt.snapshots: has no effect, as every camera has "evidence: none"; remove it'
+    try:
+        folders = sorted(settings.state_dir.iterdir())
+    except (OSError, ValueError):
+        return
+    for folder in folders:
+        if folder.name in settings.cameras:
+            continue
+        # Unlike Path.exists, this is False for a folder that may not be entered.
+        held = [what for file, what in _LEARNT.items() if os.path.lexists(folder / file)]
+        if held:
+            yield (
+                f'{folder} holds {" and ".join(held)}, but no camera is named "{folder.name}"; if '
+                "it was renamed, stop the service and give the folder the new name, in place of "
+                "any folder of that name, and otherwise delete it"
+            )
+
+
+def _camera_warnings(
+    name: str, camera: CameraSettings, state_dir: Path, aspect: float | None
+) -> Iterator[str]:
+    key, folder = f"cameras.{name}", state_dir / name
+    taught: Collection[str] | None = ()
+    if os.path.lexists(path := folder / taught_file.NAME):
+        try:
+            with taught_file.opened(path) as (index, _):
+                taught = taught_file.labels_in(index)
+        except ApplianceError as error:
+            taught = None
+            yield f"{key}: {error}"
+    yield from (key + warning for warning in _event_warnings(camera, taught))
+    for zone_name, zone in camera.zones.items():
+        where = f"{key}.zones.{zone_name}"
+        yield from (where + warning for warning in _zone_warnings(zone))
+        for label in dict.fromkeys(zone.exclude):
+            if reason := _why_never_excluded(label, camera, taught, folder):
+                yield f'{where}.exclude: "{label}" has no effect, as {reason}'
+    for line_name, line in camera.lines.items():
+        yield from (f"{key}.lines.{line_name}{w}" for w in _line_warnings(line, camera, aspect))
+
+
+def _event_warnings(camera: CameraSettings, taught: Collection[str] | None) -> Iterator[str]:
+    if taught and "action" not in camera.events:
+        yield '.events: what was taught is never reported; add "action"'
+    for setting, needed in (("actions", "action"), ("false_alarms_per_day", "anomaly")):
+        is_given = setting in camera.model_fields_set and getattr(camera, setting)
+        if is_given and needed not in camera.events:
+            yield f'.{setting}: has no effect without "{needed}" in "events"; add it there'
+    if not (camera.events or camera.zones or camera.lines):
+        yield ".events: is empty, so with no zone or line nothing is looked for; add some"
+    if camera.schedule and not _obeys_schedule(camera, taught):
+        yield (
+            ".schedule: has no effect, as falls, inactivity, tampering and crossings are "
+            "always reported and a zone's own schedule replaces it; remove it"
+        )
+    elif camera.schedule and not unarmed_windows(camera.schedule):
+        yield ".schedule: has no effect, as it covers the whole week; check its hours"
+
+
+def _obeys_schedule(camera: CameraSettings, taught: Collection[str] | None) -> bool:
+    """Whether the camera's own schedule can silence anything."""
+    other_actions = taught is None or bool(taught or set(camera.actions) - {"fall"})
+    return (
+        bool({"presence", "anomaly"} & set(camera.events))
+        or ("action" in camera.events and other_actions)
+        or any(
+            getattr(zone, rule) and rule != "inactivity" and not zone.schedule
+            for zone in camera.zones.values()
+            for rule in _RULES
+        )
+    )
+
+
+def _zone_warnings(zone: ZoneSettings) -> Iterator[str]:
+    rules = [rule for rule in _RULES if getattr(zone, rule)]
+    if not zone.kinds:
+        yield ".kinds: is empty, so nobody is counted, intrudes or loiters here; name a kind"
+    elif "person" not in zone.kinds:
+        for rule in ("inactivity", "crowd"):
+            if rule in rules:
+                yield f'.kinds: has no effect on "{rule}", which is always about people'
+    if zone.schedule and not (rules or zone.exclude):
+        yield '.schedule: has no effect, as the zone has no rule; add one, such as "intrusion"'
+    for rule in _EXCLUDABLE_RULES:
+        if rule in rules and rule in zone.exclude:
+            yield f".{rule}: has no effect, as the same zone excludes it; remove one of the two"
+
+
+def _why_never_excluded(
+    label: str, camera: CameraSettings, taught: Collection[str] | None, folder: Path
+) -> str | None:
+    """`taught` is None where the labels cannot be read, and then any label may be one."""
+    if label in _ACTIONS or label in (taught or ()):
+        if "action" not in camera.events:
+            return '"events" lacks "action"; remove it'
+        if label in _ACTIONS and label not in camera.actions:
+            return '"actions" lacks it; remove it'
+        return None
+    if label in _EXCLUDABLE_RULES:
+        is_used = any(getattr(zone, label) for zone in camera.zones.values())
+        return None if is_used else "no zone has that rule; remove it"
+    if taught is None:
+        return None
+    choices = [*_ACTIONS, *_EXCLUDABLE_RULES, *taught]
+    return f"it is neither built in nor taught in {folder}; {suggestion(label, choices)}"
+
+
+def _line_warnings(
+    line: LineSettings, camera: CameraSettings, aspect: float | None
+) -> Iterator[str]:
+    if not line.kinds:
+        yield ".kinds: is empty, so nobody is counted; name a kind"
+    if any(a == b and a in (0, 1) for a, b in zip(line.start, line.end, strict=True)):
+        yield ": lies along the picture's edge, where nobody is seen to cross; move it inward"
+
+    is_turned = camera.rotate in (90, 270)
+
+    def reported(ratio: float) -> set[str]:
+        return set(crossing_directions(line.start, line.end, ratio))
+
+    def either(directions: set[str]) -> str:
+        return " or ".join(f'"{each}"' for each in sorted(directions))
+
+    possible = reported(aspect) if aspect else reported(_MAX_ASPECT) | reported(1 / _MAX_ASPECT)
+    if never := set(map(str, line.names)) - possible:
+        yield f".names: this line is crossed {either(possible)}, never {either(never)}; use those"
+    elif line.names and not aspect:
+        for shape, ratio in _COMMON_ASPECTS.items():
+            likely = reported(1 / ratio if is_turned else ratio)
+            if not likely & line.names.keys():
+                yield (
+                    f".names: has no effect with a {shape} camera, as the line is then crossed "
+                    f"{either(likely)}; name those too"
+                )
+                break

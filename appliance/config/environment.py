@@ -17,7 +17,7 @@ _QUOTED = r"""'([^']*)'?|"((?:\\.|[^"\\])*)"?"""
 # Quoted parts join up. From the first character that is not quoted, quotes are ordinary text.
 _LINE = re.compile(
     rf"""[#;][^\r\n]*
-    | (?P<name>[^\s=][^=\r\n]*)
+    | (?P<name>\S[^=\r\n]*)
       (?: =[ \t]* (?P<quoted>(?:(?:{_QUOTED})[ \t]*)*) (?P<plain>(?:\\.|[^\\\r\n])*) )?""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )

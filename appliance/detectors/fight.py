@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from appliance.detectors.belief import SAMPLE_S, STALE_S, Belief, Rule
 from appliance.detectors.finding import NOTHING, Report
-from appliance.geometry import Box
+from appliance.geometry import Box, distance
 from appliance.inference.following import change_within
 from appliance.inference.triage import FIGHT_LEAST_HEIGHT
 from appliance.observation import Motion, Observation, Recognition, Track
@@ -37,11 +37,11 @@ class _Place:
     weighed_s: float
     fought_s: float = -math.inf
 
-    def holds(self, box: Box) -> bool:
+    def holds(self, box: Box, aspect: float) -> bool:
         own = self.track.box
-        longest = max(box.width, box.height, own.width, own.height)
+        longest = max(box.longest_side(aspect), own.longest_side(aspect))
         reach = _REACH if self.fought_s > -math.inf else _REACH / 3
-        return math.dist(box.centre, own.centre) <= reach * longest
+        return distance(box.centre, own.centre, aspect) <= reach * longest
 
     def weigh(self, track: Track, probability: float, time_s: float) -> None:
         self.belief.weigh(track, probability, time_s, time_s - self.weighed_s)
@@ -60,9 +60,9 @@ class FightDetector:
     def observe(self, observation: Observation) -> Report:
         if not observation.recognitions and not self._places:
             return NOTHING
-        now_s = observation.time_s
+        now_s, aspect = observation.time_s, observation.frame.aspect
         for probability, track in sorted(self._samples(observation), key=lambda each: -each[0]):
-            place = next((place for place in self._places if place.holds(track.box)), None)
+            place = next((place for place in self._places if place.holds(track.box, aspect)), None)
             if place is None and probability > RULE.even:
                 belief = Belief(WARY_RULE if _is_familiar(track.box, observation) else RULE)
                 place = _Place(next(self._numbers), track, belief, now_s - SAMPLE_S)
@@ -75,7 +75,9 @@ class FightDetector:
                 place.weigh(track, probability, now_s)
         findings = []
         for place in self._places:
-            is_in_view = any(place.holds(t.box) and not t.hidden for t in observation.tracks)
+            is_in_view = any(
+                place.holds(t.box, aspect) and not t.hidden for t in observation.tracks
+            )
             if place.belief.is_sure and is_in_view and now_s - place.weighed_s < STALE_S:
                 place.fought_s = now_s
                 findings.append(

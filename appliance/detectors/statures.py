@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from appliance.geometry import Box
+from appliance.geometry import Box, distance
 from appliance.observation import Observation
 
 _CELLS = 8
@@ -26,14 +26,14 @@ class Statures:
             self._cells = {}
         if observation.time_s - self._noted_s < _STEP_S:
             return
-        self._noted_s = observation.time_s
+        self._noted_s, aspect = observation.time_s, observation.frame.aspect
         for track in observation.tracks:
             seen, box = observation.recognitions.get(track.id), track.box
             if (
                 seen
                 and seen.kind == "person"
                 and seen.actions.get("walk", 0) + seen.actions.get("run", 0) >= _SURE
-                and math.dist(box.centre, track.origin.centre) >= _LEAST_TRAVEL * box.height
+                and distance(box.centre, track.origin.centre, aspect) >= _LEAST_TRAVEL * box.height
                 and not (track.hidden or track.touching)
             ):
                 self._add(track.id, box)

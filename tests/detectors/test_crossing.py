@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evaluation.analysis import analyze
 from tests.support.rules import Actor, Rules
 
 LEFT, RIGHT, TOP, BOTTOM = (0.2, 0.6), (0.8, 0.6), (0.5, 0.35), (0.5, 0.85)
@@ -119,3 +120,10 @@ def test_line_runs_on_only_at_an_end_that_leaves_the_picture():
     assert line((0.5, 0.5), (0.5, 1)).play(2, Actor((0.2, 0.4), (0.8, 0.4))) == []
     assert line((0.5, 0.5), (0.5, 0.9)).play(2, Actor((0.2, 1.05), (0.8, 1.05))) == []
     assert line((0.2, 0.99), (0.5, 0.99)).play(2, Actor((0.8, 0.8), (0.8, 1.1))) == []
+
+
+def test_all_six_who_leave_close_to_the_camera_are_counted(footage):
+    video = footage / "scenes" / "intel" / "one-by-one-person-detection.mp4"
+    camera = {"events": [], "lines": {"exit": {"from": [0.85, 0.5], "to": [0.85, 1]}}}
+    crossings = analyze([video], camera)[video].begun("crossing")
+    assert [event["direction"] for event in crossings] == ["right"] * 6

@@ -84,3 +84,12 @@ def test_a_calm_huddle_overrules_its_members_but_nobody_else(stage):
     calm, far = mover("other", touching=(2,)), Box(0.9, 0.1, 0.05, 0.25)
     assert stage.play(3, mover("fight", sure=0.8), mover("other", key=2), huddle=calm) == []
     assert len(stage.play(3, IDLE, mover("fight", key=3, box=far), huddle=calm)) == 1
+
+
+@pytest.mark.parametrize(("heights_apart", "fights"), [(0.3, 1), (0.45, 2)])
+@pytest.mark.parametrize("way", [(9 / 16, 0), (0, 1)])
+def test_reach_is_the_same_across_a_wide_picture_as_down_it(stage, way, heights_apart, fights):
+    left, top = (0.1 + heights_apart * share for share in way)
+    first = mover("fight", box=Box(0.1, 0.1, 0.05, 0.25))
+    second = mover("fight", key=2, box=Box(left, top, 0.05, 0.25))
+    assert len(stage.play(3, first) + stage.play(3, first, second)) == fights

@@ -34,12 +34,15 @@ class Scene:
         self._standards: Standards | None = None
         self.margin = -math.inf
         """How far the last sample's most unusual cue was above its threshold."""
+        self.ongoing = frozenset[str]()
+        """Ids of incidents that were marked normal but are still followed, so must still alarm."""
 
     @property
     def standards(self) -> Standards:
-        if self._standards is None or self._standards.known is not self._memory.known:
-            self._standards = Standards(self._memory.known, self._alarms_a_day, self._standards)
-        return self._standards
+        known, last = self._memory.known, self._standards
+        if last is None or last.known is not known or last.ongoing != self.ongoing:
+            last = self._standards = Standards(known, self._alarms_a_day, last, self.ongoing)
+        return last
 
     def step(self, sample: Sample) -> list[Alarm]:
         if sample.new_view:

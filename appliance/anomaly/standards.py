@@ -10,14 +10,21 @@ LEAST_SIGHTINGS = 100
 
 
 class Standards:
-    def __init__(self, known: Knowledge, alarms_a_day: float, earlier: "Standards | None") -> None:
-        self.known = known
+    def __init__(
+        self,
+        known: Knowledge,
+        alarms_a_day: float,
+        earlier: "Standards | None",
+        ongoing: frozenset[str] = frozenset(),
+    ) -> None:
+        """The incidents whose ids are in `ongoing` suppress nothing yet."""
+        self.known, self.ongoing = known, ongoing
         self.usual = Usual(known.habits)
         self.hours = hour_surprises(known.habits)
         self.pardons: Pardons = (
             earlier.pardons
-            if earlier and earlier.known.incidents is known.incidents
-            else Pardons(known.incidents.values())
+            if earlier and earlier.known.incidents is known.incidents and earlier.ongoing == ongoing
+            else Pardons(each for name, each in known.incidents.items() if name not in ongoing)
         )
         self.scales: dict[Cue, Scale] = {}
         self.ready: set[Cue] = set()

@@ -21,6 +21,11 @@ from appliance.observation import Kind, Observation, Recognition, Track
 LEAST_SHARE_IN_TRACK = 0.5
 LARGEST_TRACK = 6.0
 GONE_S = 0.8
+# An incident that is marked normal is followed to its end, so that its whole path is learnt. One
+# that does not end is cut off after this long, or it would swallow every later alarm of its cue.
+MAX_FOLLOW_S = 60.0
+# Its box stands for its subject for this long after an alarm. Later, it could be anyone's place.
+FRESH_BOX_S = 1.0
 
 
 @dataclass
@@ -33,6 +38,8 @@ class _Incident:
     odd_track: int | None = None
     """The one whose look alarmed."""
     event_id: str | None = None
+    alarmed_s: float = -math.inf
+    followed_until_s: float = math.inf
 
 
 class AnomalyDetector:
@@ -68,6 +75,9 @@ class AnomalyDetector:
     ) -> Report:
         if sample.new_view:
             self._incidents = []
+        self._scene.ongoing = frozenset(
+            each.event_id for each in self._incidents if each.event_id and each.likeness.pardoned
+        )
         for alarm in sorted(self._scene.step(sample), key=lambda alarm: -alarm.level):
             track = _track_at(alarm.box, tracks)
             seen = recognitions.get(track.id) if track else None
@@ -80,7 +90,7 @@ class AnomalyDetector:
             if incident.odd_track is not None and incident.odd_track not in in_view:
                 label, incident.odd_track = APPEARANCE.label, None
                 incident.until_s[label] = min(incident.until_s[label], sample.time_s + GONE_S)
-            if sample.time_s > max(incident.until_s.values()):
+            if sample.time_s > min(max(incident.until_s.values()), incident.followed_until_s):
                 self._incidents.remove(incident)
                 self._remember(incident)
         return Report([each.finding for each in self._incidents if not each.likeness.pardoned])
@@ -95,10 +105,11 @@ class AnomalyDetector:
                     self._remember(incident)
 
     def mark_normal(self, event_id: str) -> bool:
-        """Stops the like of an event from alarming. False if the event is not known."""
+        """Suppresses the rest of an event, and similar ones. False if the event is not known."""
         for incident in self._incidents:
             if incident.event_id == event_id:
                 incident.likeness = replace(incident.likeness, pardoned=True)
+                incident.followed_until_s = incident.alarmed_s + MAX_FOLLOW_S
                 self._remember(incident)
                 return True
         if likeness := self._memory.known.incidents.get(event_id):
@@ -126,6 +137,7 @@ class AnomalyDetector:
             incident.finding = finding
         else:
             incident.finding = replace(incident.finding, box=box)
+        incident.alarmed_s = time_s
         incident.until_s[finding.label] = time_s + alarm.cue.release_s
         if alarm.cue is APPEARANCE:
             incident.odd_track = finding.track
@@ -138,7 +150,9 @@ class AnomalyDetector:
         same_place = (
             each
             for each in self._incidents
-            if each.finding.box and each.finding.box.shared_area(box) and not each.likeness.pardoned
+            if each.finding.box
+            and each.finding.box.shared_area(box)
+            and (not each.likeness.pardoned or time_s - each.alarmed_s <= FRESH_BOX_S)
         )
         return next(itertools.chain(same_cue, same_place), None)
 

@@ -236,6 +236,44 @@ def test_feedback_during_an_event_ends_it(walkway):
     assert walkway.cross(haste=3, y=0.7) + walkway.cross(haste=3, y=0.7) == []
 
 
+def press_normal_at_once(walkway):
+    """From now on, as soon as an event starts. Returns a function that stops that."""
+    note = walkway.detector.note
+
+    def note_and_press(events):
+        note(events)
+        assert all(walkway.detector.mark_normal(event.id) for event in events)
+
+    walkway.detector.note = note_and_press
+    return lambda: delattr(walkway.detector, "note")
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        {"haste": 2.5, "y": 0.7},
+        {"leftwards": True, "y": 0.6},
+        {"haste": 2.5, "leftwards": True, "y": 0.6},
+        {"y": 0.3},
+        {"look": STRANGE},
+    ],
+)
+def test_feedback_at_the_start_covers_the_whole_event(walkway, marked):
+    stop_pressing = press_normal_at_once(walkway)
+    assert len(walkway.cross(**marked)) == 1
+    stop_pressing()
+    assert walkway.cross(**marked) == []
+    assert len(walkway.cross(haste=6, y=0.85)) == 1
+
+
+def test_event_that_was_marked_normal_and_never_ends_hides_others_for_a_minute_only(walkway):
+    (event,) = walkway.cross(haste=2.5, y=0.7, pause_s=0)
+    walkway.detector.mark_normal(event.id)
+    while walkway.time_s < NOON_S + 70:
+        assert walkway.cross(haste=2.5, y=0.7, pause_s=0) == []
+    assert labels(walkway.cross(haste=5, y=0.7)) == ["speed"]
+
+
 def test_feedback_on_an_unknown_event_is_refused(walkway):
     assert not walkway.detector.mark_normal("no such id")
 

@@ -7,8 +7,10 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from appliance.config import CameraSettings
+from appliance.config import CameraSettings, Settings
+from appliance.config.warnings import find_page_warnings
 from appliance.errors import ApplianceError
+from appliance.geometry import USUAL_ASPECT, crossing_directions
 from appliance.schedule import Window
 
 _SORTS = ("zones", "lines", "ignore", "privacy")
@@ -19,15 +21,42 @@ def shapes_of(camera: CameraSettings) -> dict[str, Any]:
     return {sort: _plain(value) for sort in _SORTS if (value := getattr(camera, sort))}
 
 
+def review(settings: Settings, name: str, drawn: Mapping[str, Any]) -> dict[str, Any]:
+    """What the page shows of a drawing: its YAML, the warnings and each line's directions.
+
+    `drawn` holds the shapes and, once the page has a picture, that picture's `aspect`.
+    """
+    shapes = _checked(drawn)
+    aspect = drawn.get("aspect")
+    if not (isinstance(aspect, int | float) and 0.01 <= aspect <= 100):
+        aspect = None
+    camera = settings.cameras[name].model_copy(update={s: getattr(shapes, s) for s in _SORTS})
+    return {
+        "yaml": _yaml(name, camera),
+        "warnings": find_page_warnings(settings, name, camera, aspect),
+        "directions": {
+            key: sorted(crossing_directions(line.start, line.end, aspect or USUAL_ASPECT))
+            for key, line in camera.lines.items()
+        },
+    }
+
+
 def to_yaml(name: str, shapes: Mapping[str, Any]) -> str:
-    """Checked by the rules of the file, so that what is pasted will load."""
+    return _yaml(name, _checked(shapes))
+
+
+def _checked(shapes: Mapping[str, Any]) -> CameraSettings:
+    """By the rules of the file, so that what is pasted will load."""
     try:
         given = {sort: shapes.get(sort) for sort in _SORTS}
-        camera = CameraSettings.model_validate({"source": "webcam", **given})
+        return CameraSettings.model_validate({"source": "webcam", **given})
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"] if part != "[key]")
         raise ApplianceError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+def _yaml(name: str, camera: CameraSettings) -> str:
     document = {"cameras": {name: _escaped(shapes_of(camera))}}
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
 

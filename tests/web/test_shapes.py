@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.config import CameraSettings, load
+from appliance.config import CameraSettings, Settings, load
 from appliance.errors import ApplianceError, ConfigError
-from appliance.web.shapes import shapes_of, to_yaml
+from appliance.web.shapes import review, shapes_of, to_yaml
 
 TRIANGLE = [[0, 0], [1, 0], [0.333, 1]]
 NAMES = st.sampled_from(
@@ -26,6 +26,19 @@ def test_the_yaml_loads_as_the_same_shapes(tmp_path_factory, camera, name, sched
     path = tmp_path_factory.mktemp("shapes") / "appliance.yaml"
     path.write_text(to_yaml(camera, shapes_of(settings)) + "    source: webcam\n")
     assert load(path).cameras == {camera: settings}
+
+
+@pytest.mark.parametrize(
+    ("aspect", "directions", "warnings"),
+    [(9 / 16, ["left", "right"], 0), (16 / 9, ["down", "up"], 1), ("wide", ["down", "up"], 1)],
+)
+def test_a_drawing_is_judged_on_the_cameras_own_picture(tmp_path, aspect, directions, warnings):
+    given = {"state_dir": tmp_path, "cameras": {"front": {"source": "webcam"}}}
+    line = {"from": [0, 0], "to": [1, 1], "names": {"left": "in"}}
+    found = review(
+        Settings.model_validate(given), "front", {"lines": {"a": line}, "aspect": aspect}
+    )
+    assert (found["directions"], len(found["warnings"])) == ({"a": directions}, warnings)
 
 
 def test_a_shape_that_would_not_load_is_named():

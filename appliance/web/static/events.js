@@ -88,6 +88,7 @@ export class EventList {
           "div",
           { class: "heading" },
           html("h3", { class: "grow" }, event.title),
+          event.camera === "" && html("span", { class: "tag" }, "device"),
           event.test && html("span", { class: "tag" }, "test"),
           event.phase === "start" ? html("span", { class: "tag" }, "ongoing") : html("span", { class: "dot" }),
         ),

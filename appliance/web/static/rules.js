@@ -73,7 +73,7 @@ function form(shape, drawing, label) {
   const zoneRules = () => [
     check("Someone enters", rules.intrusion, (isOn) => set("intrusion", isOn || undefined)),
     ...LIMITS.map((rule) => limit(rule, rules, set)),
-    choices("Never report", "exclude", ["fall", "fight"], [], rules, set),
+    choices("Never report", "exclude", ["fall", "fight", "inactivity"], [], rules, set),
   ];
   return html(
     "div",

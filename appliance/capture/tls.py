@@ -7,6 +7,7 @@ from typing import Any
 
 from appliance.capture.errors import CaptureError
 from appliance.config.address import Address
+from appliance.tls import client_context
 
 
 def ffmpeg_options(address: Address, pinned: Path | None, timeout_s: float) -> dict[str, str]:
@@ -25,12 +26,10 @@ def ffmpeg_options(address: Address, pinned: Path | None, timeout_s: float) -> d
 
 def _handshake(address: Address, pinned: Path | None, timeout_s: float) -> dict[str, Any]:
     try:
-        context = ssl.create_default_context(cafile=pinned)
-    except OSError:
+        context = client_context(pinned)
+    except ValueError:
         raise CaptureError(f"{pinned} cannot be read as a certificate in PEM form") from None
     context.check_hostname = pinned is None
-    # Python 3.13 would refuse many cameras' certificates for their missing extensions.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     try:
         with (
             socket.create_connection((address.host, address.port), timeout_s) as plain,

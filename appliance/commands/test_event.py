@@ -11,11 +11,10 @@ from appliance.commands.selection import camera_named
 from appliance.config import Settings, load
 from appliance.errors import ApplianceError
 from appliance.events import Event
-from appliance.publish.attempts import random_client_id
+from appliance.publish.client import Connected, PubAck, side_client_id
 from appliance.publish.entry import Entry
-from appliance.publish.flow import Answer
 from appliance.publish.identity import base_topic
-from appliance.publish.link import Connected, Link
+from appliance.publish.link import Link
 from appliance.publish.outbox import Outbox
 from appliance.publish.sender import Sender
 from appliance.service import control, pretend
@@ -38,9 +37,11 @@ def send_test_event(config_path: Path, label: str, camera: str | None) -> None:
 
 def _send_directly(settings: Settings, camera: str, event: Event) -> None:
     """It leaves the device's stored state and retained topics alone."""
+    # No service is running, so the ID that the broker's policy names is free.
+    client_id = settings.mqtt.client_id or side_client_id(settings.mqtt, "test")
     with (
         closing(Outbox(None)) as outbox,
-        closing(Link(settings.mqtt, random_client_id(), will_topic=None)) as link,
+        closing(Link(settings.mqtt, client_id, will_topic=None)) as link,
     ):
         sender = Sender(outbox, link, base_topic(settings))
 
@@ -68,5 +69,5 @@ def _drain(outbox: Outbox, link: Link, sender: Sender) -> None:
         for news in link.wait(1.0):
             if isinstance(news, Connected):
                 sender.restart()
-            elif isinstance(news, Answer):
+            elif isinstance(news, PubAck):
                 sender.note(news)

@@ -1,6 +1,7 @@
 """`appliance watch`: every device on a broker, and their events."""
 
 import contextlib
+import logging
 import re
 import signal
 import sys
@@ -18,7 +19,7 @@ from appliance.config.mqtt import MqttSettings
 from appliance.errors import ApplianceError, UsageError
 from appliance.fleet.fleet import Arrival, Device, Fleet
 from appliance.fleet.lines import PlainLines, json_line
-from appliance.fleet.listener import Listener
+from appliance.fleet.listener import Listener, caveat
 from appliance.fleet.screen import screen
 
 REDRAW_S = 0.5
@@ -28,13 +29,17 @@ def watch(*, config_path: Path | None, as_json: bool, **options: Any) -> None:
     """Runs until it is interrupted. `options` name the broker, where no configuration does."""
     settings = _broker(config_path, options)
     broker = f"{settings.host}:{settings.port}"
+    # The listener's problem says what the client would log.
+    logging.getLogger("appliance.publish").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.suppress(KeyboardInterrupt), Listener(settings) as listener:
             if as_json or not sys.stdout.isatty():
+                if warning := caveat(settings):
+                    print(warning, file=sys.stderr)
                 _print_lines(listener, broker, json_line if as_json else PlainLines())
             else:
-                _show_screen(listener, broker)
+                _show_screen(listener, broker, caveat(settings))
     except ApplianceError as error:
         raise (error if config_path else ApplianceError(_as_options(str(error)))) from None
 
@@ -78,11 +83,12 @@ def _print_lines(
         sys.stdout.flush()
 
 
-def _show_screen(listener: Listener, broker: str) -> None:
+def _show_screen(listener: Listener, broker: str, warning: str | None) -> None:
     fleet, console = Fleet(), Console()
     with Live(console=console, screen=True, auto_refresh=False) as live:
         while True:
-            live.update(screen(fleet, broker, listener.problem, console.height), refresh=True)
+            drawing = screen(fleet, broker, listener.problem, console.height, warning)
+            live.update(drawing, refresh=True)
             redraw_at = time.monotonic() + REDRAW_S
             while (left_s := redraw_at - time.monotonic()) > 0:
                 for topic, payload in listener.take(left_s):

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from appliance.config.section import FilePath, Section, SwitchOrBlock
+from appliance.tls import client_context
 
 PLAIN_PORT = 1883
 TLS_PORT = 8883
@@ -22,6 +23,7 @@ CREDENTIAL = "mqtt-password"
 """The name of the systemd credential that serves when the file gives no password."""
 MAX_LOGIN_BYTES = 16 * 1024
 MAX_PREFIX_BYTES = 256
+MAX_CLIENT_ID_BYTES = 128
 
 _HOST_NAME = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _IPV6_ADDRESS = re.compile(r"[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*(%[\w.-]+)?")
@@ -39,20 +41,7 @@ class TlsSettings(Section):
 
     def context(self) -> ssl.SSLContext:
         """Reads the files anew, so that a renewed certificate serves the next connection."""
-        try:
-            context = ssl.create_default_context(cafile=self.ca)
-        except OSError as error:
-            raise ValueError(f"cannot use {self.ca} as a CA: {_file_fault(error)}") from None
-        if self.cert:
-            try:
-                # Without a password OpenSSL would wait at the terminal for one.
-                context.load_cert_chain(self.cert, self.key, password="")
-            except OSError as error:
-                raise ValueError(
-                    f"cannot use {self.cert} with the key in {self.key or self.cert}: "
-                    f"{_file_fault(error)}; the key must be its own and have no passphrase"
-                ) from None
-        return context
+        return client_context(self.ca, self.cert, self.key)
 
     @model_validator(mode="after")
     def _is_usable(self, info: ValidationInfo) -> "TlsSettings":
@@ -61,12 +50,6 @@ class TlsSettings(Section):
         if _checks_files(info) and (self.ca or self.cert):
             self.context()
         return self
-
-
-def _file_fault(error: OSError) -> str:
-    return (
-        "not what was expected, in PEM" if isinstance(error, ssl.SSLError) else f"{error.strerror}"
-    )
 
 
 def _host(given: str) -> str:
@@ -87,6 +70,12 @@ def _prefix(given: str) -> str:
     return prefix
 
 
+def _client_id(given: str) -> str:
+    if not (0 < len(given.encode()) <= MAX_CLIENT_ID_BYTES and given.isprintable()):
+        raise ValueError(f"a client ID needs 1 to {MAX_CLIENT_ID_BYTES} bytes of printable text")
+    return given
+
+
 class MqttSettings(Section):
     host: Annotated[str, AfterValidator(_host)] = "localhost"
     given_port: Annotated[int, Field(ge=1, le=65535)] | None = Field(None, alias="port")
@@ -94,6 +83,8 @@ class MqttSettings(Section):
     username: Annotated[str, Field(max_length=MAX_LOGIN_BYTES // 4)] | None = None
     password: SecretStr | None = None
     password_file: FilePath | None = None
+    client_id: Annotated[str, AfterValidator(_client_id)] | None = None
+    """For a broker whose policy names it. With none, one is derived from the device."""
     prefix: Annotated[str, AfterValidator(_prefix)] = "appliance"
     home_assistant: bool = True
     snapshots: bool = False

@@ -1,41 +1,101 @@
-"""Logs in to the broker and publishes one message, which is not retained."""
+"""Logs in to the broker, and checks that it takes messages as large as this device sends."""
 
+import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 from appliance.config.settings import Settings
 from appliance.doctor.verdict import Verdict
-from appliance.publish.attempts import random_client_id
-from appliance.publish.flow import Answer
-from appliance.publish.link import Link
+from appliance.errors import ApplianceError
+from appliance.publish.client import Client, PubAck, packet_bytes, side_client_id
+from appliance.publish.home_assistant import Discovery
+from appliance.publish.identity import base_topic
 
-ANSWER_PATIENCE_S = 10.0
+PUBACK_TIMEOUT_S = 10.0
+# With a long reason, zones and the names of its evidence.
+EVENT_BYTES = 1000
+# A detailed scene, at the size and quality of a snapshot.
+SNAPSHOT_BYTES = 250_000
+
+
+@dataclass(frozen=True)
+class _Need:
+    size_bytes: int
+    grade: Literal["warn", "FAIL"]
+    consequence: str
 
 
 def try_broker(settings: Settings) -> Verdict:
-    mqtt = settings.mqtt
-    place, root = f"{mqtt.host}:{mqtt.port}", f"{mqtt.prefix}/{settings.device}"
-    # With the service's own id, the broker would throw the service out.
-    with closing(Link(mqtt, random_client_id(), will_topic=None)) as link:
-        while not link.is_connected:
-            link.wait(1.0)
-            if link.failure:
-                return Verdict("FAIL", "broker", link.failure.removeprefix("broker "))
-        link.publish(f"{root}/doctor", "hello")
-        refusal = _refusal(link)
-    if refusal:
-        fix = f"let this user write {root}/# in its access list"
-        return Verdict("FAIL", "broker", f"{place}: it refused a message ({refusal}); {fix}")
-    if not link.speaks_v5:
+    """Publishes only on `doctor`, and retains nothing."""
+    mqtt, root = settings.mqtt, base_topic(settings)
+    place, topic = f"{mqtt.host}:{mqtt.port}", f"{root}/doctor"
+    with closing(Client(mqtt, side_client_id(mqtt, "doctor"))) as client:
+        try:
+            client.connect()
+        except ApplianceError as error:
+            return Verdict("FAIL", "broker", str(error).removeprefix("broker "))
+        is_v5 = client.is_v5
+        if refusal := _publish(client, topic, b"hello"):
+            fix = f"let this user write {root}/# in its access list"
+            return Verdict("FAIL", "broker", f"{place}: it refused a message ({refusal}); {fix}")
+        if verdict := _check_sizes(client, topic, place, list(_needs(settings))):
+            return verdict
+    if not is_v5:
         fix = "it would not say so if it refused an event, so prefer a broker with MQTT 5"
         return Verdict("warn", "broker", f"{place}: took a message over MQTT 3.1.1; {fix}")
-    return Verdict("ok", "broker", f"{place}: took a message on {root}/doctor")
+    return Verdict("ok", "broker", f"{place}: took a message on {topic}")
 
 
-def _refusal(link: Link) -> str | None:
-    deadline_s = time.monotonic() + ANSWER_PATIENCE_S
-    while link.is_connected and time.monotonic() < deadline_s:
-        for news in link.wait(1.0, may_dial=False):
-            if isinstance(news, Answer):
-                return news.refusal
-    return "no answer"
+def _needs(settings: Settings) -> Iterator[_Need]:
+    yield _Need(EVENT_BYTES, "FAIL", "events would be cut short or held back")
+    if settings.mqtt.home_assistant:
+        # In a folder of its own, since discovery records what it has announced.
+        with tempfile.TemporaryDirectory() as folder:
+            messages = Discovery(settings, Path(folder)).messages({})
+        largest = max(packet_bytes(topic, payload) for topic, payload in messages)
+        yield _Need(largest, "FAIL", "Home Assistant's discovery would be skipped")
+    if settings.mqtt.snapshots:
+        yield _Need(SNAPSHOT_BYTES, "warn", "larger snapshots would be skipped")
+
+
+def _check_sizes(client: Client, topic: str, place: str, needs: list[_Need]) -> Verdict | None:
+    """Sends padding of each size, smallest first: not every limit is announced in CONNACK."""
+    needs.sort(key=lambda need: need.size_bytes)
+    announced = client.max_packet_bytes
+    for index, need in enumerate(needs):
+        if announced and need.size_bytes > announced:
+            cause = f"its maximum packet size is {announced} bytes"
+        elif refusal := _publish(client, topic, _padding(topic, need.size_bytes)):
+            cause = f"it refused a packet of {need.size_bytes} bytes ({refusal})"
+        else:
+            continue
+        unmet = needs[index:]
+        consequences = ", and ".join(need.consequence for need in unmet)
+        fix = f"raise its limit to at least {unmet[-1].size_bytes} bytes"
+        is_fatal = any(need.grade == "FAIL" for need in unmet)
+        text = f"{place}: {cause}, so {consequences}; {fix}"
+        return Verdict("FAIL" if is_fatal else "warn", "broker", text)
+    return None
+
+
+def _padding(topic: str, size_bytes: int) -> bytes:
+    overhead = packet_bytes(topic, bytes(size_bytes)) - size_bytes
+    return b" " * (size_bytes - overhead)
+
+
+def _publish(client: Client, topic: str, payload: bytes) -> str | None:
+    """Returns why the broker did not accept it."""
+    if client.is_connected:
+        client.publish(topic, payload)
+    deadline_s = time.monotonic() + PUBACK_TIMEOUT_S
+    while client.is_connected:
+        if (left_s := deadline_s - time.monotonic()) <= 0:
+            return "no answer"
+        for incoming in client.wait(left_s, may_connect=False):
+            if isinstance(incoming, PubAck):
+                return incoming.refusal
+    return "it hung up"

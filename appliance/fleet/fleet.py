@@ -4,10 +4,11 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from appliance.fleet.messages import CameraState, EventMessage, Stats, decode
+from appliance.fleet.messages import EventMessage, State, Stats, decode
 
 MAX_DEVICES = 100_000
 MAX_CAMERAS = 256
+MAX_OPEN_HEALTH = 32
 REMEMBERED_MESSAGES = 200_000
 """For telling a repeat from a new event: over six minutes at 500 a second."""
 SCREENFUL = 200
@@ -28,6 +29,8 @@ class Device:
     cameras_online: dict[str, bool] = field(default_factory=dict)
     alarms: dict[str, list[str]] = field(default_factory=dict)
     """By camera, what is going on there that needs a person."""
+    health: dict[str, list[EventMessage]] = field(default_factory=dict)
+    """The open `health` events, by camera; under "" are those of the whole device."""
     last_event: EventMessage | None = None
 
     @property
@@ -43,10 +46,17 @@ class Device:
             return [*found, (1, "offline")]
         stats = self.stats
         found += [(2, f"{name} offline") for name, up in self.cameras_online.items() if not up]
+        found += [
+            (2, f"{camera}: {event.heading}" if camera else event.heading)
+            for camera, events in self.health.items()
+            for event in events
+            if event.label != "offline" or self.cameras_online.get(camera, True)
+        ]
         checks = {
             "name used twice": stats.name_shared,
             "events dropped": stats.outbox_dropped,
             "backlog": (stats.outbox or 0) >= BACKLOG,
+            "messages too large": stats.too_large,
             "disk error": stats.disk_error,
             "disk low": stats.disk_free_mb is not None and stats.disk_free_mb < LOW_DISK_MB,
             "hot": (stats.temperature_c or 0) >= HOT_C,
@@ -57,6 +67,11 @@ class Device:
     def note(self, event: EventMessage) -> None:
         if self.last_event is None or event.time >= self.last_event.time:
             self.last_event = event
+
+    def follow_health(self, event: EventMessage) -> None:
+        """For a watcher whose access list lacks the device's `state`, which says the same."""
+        others = [known for known in self.health.get("", []) if known.id != event.id]
+        self.health[""] = (others + [event] * (event.phase == "start"))[-MAX_OPEN_HEALTH:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +119,12 @@ class Fleet:
                 device.online = _is_online(payload)
             case ["stats"]:
                 device.stats = Stats.model_validate(decode(payload))
+            case ["state"]:
+                return _take_state(device, "", State.model_validate(decode(payload)))
             case [camera, "available"]:
                 _put(device.cameras_online, camera, _is_online(payload))
             case [camera, "state"]:
-                return _take_state(device, camera, CameraState.model_validate(decode(payload)))
+                return _take_state(device, camera, State.model_validate(decode(payload)))
             case _:
                 raise ValueError("not a topic of a device")
         return device
@@ -121,6 +138,8 @@ class Fleet:
         if len(self._seen) > REMEMBERED_MESSAGES:
             self._seen.popitem(last=False)
         device.note(event)
+        if event.type == "health" and not event.camera:
+            device.follow_health(event)
         self.events += 1
         self.recent.append(Arrival(device.name, event, message))
         return self.recent[-1]
@@ -129,23 +148,25 @@ class Fleet:
         """A retained topic was cleared: that device or camera is gone for good."""
         if topic == ["available"]:
             self.devices.pop(name, None)
-        elif len(topic) == 2 and (device := self.devices.get(name)):
-            device.cameras_online.pop(topic[0], None)
-            device.alarms.pop(topic[0], None)
+        elif (len(topic) == 2 or topic == ["state"]) and (device := self.devices.get(name)):
+            camera = topic[0] if len(topic) == 2 else ""
+            for by_camera in (device.cameras_online, device.alarms, device.health):
+                by_camera.pop(camera, None)
 
 
-def _take_state(device: Device, camera: str, state: CameraState) -> Device | None:
+def _take_state(device: Device, camera: str, state: State) -> Device | None:
     alarms = [
         event.heading
         for event in state.open
         if (event.type, event.label) in _ALARMS or event.type in ("inactivity", "tamper")
     ]
-    is_news = alarms != device.alarms.get(camera, [])
+    earlier_troubles = device.troubles()
     _put(device.alarms, camera, alarms)
+    _put(device.health, camera, [event for event in state.open if event.type == "health"])
     for by_label in state.last.values():
         for event in by_label.values():
             device.note(event)
-    return device if is_news else None
+    return device if device.troubles() != earlier_troubles else None
 
 
 def _is_online(payload: bytes) -> bool:
@@ -154,7 +175,7 @@ def _is_online(payload: bytes) -> bool:
 
 
 def _put(by_camera: dict[str, Any], camera: str, value: Any) -> None:
-    _require(camera in by_camera or len(by_camera) < MAX_CAMERAS)
+    _require(camera in by_camera or len(by_camera.keys() - {""}) < MAX_CAMERAS)
     by_camera[camera] = value
 
 

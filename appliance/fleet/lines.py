@@ -19,7 +19,7 @@ def event_fields(arrival: Arrival) -> list[str]:
     event = arrival.event
     return [
         f"{event.time.astimezone():%H:%M:%S}",
-        printable(f"{arrival.device}/{event.camera}"),
+        printable(f"{arrival.device}/{event.camera}" if event.camera else arrival.device),
         printable(event.heading),
         printable(event.ended or event.phase),
         printable(event.reason),
@@ -51,7 +51,8 @@ class PlainLines:
         if isinstance(news, Arrival):
             return "  ".join(event_fields(news))
         line = printable(f"{news.name}: {status(news)}")
-        if news.online is None or self._statuses.get(news.name) == line:
+        is_unknown = news.online is None and not (news.troubles() or news.name in self._statuses)
+        if is_unknown or self._statuses.get(news.name) == line:
             return None
         self._statuses[news.name] = line
         return line

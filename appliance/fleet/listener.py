@@ -1,127 +1,84 @@
 """Subscribes to every device, and comes back after a break without missing an event."""
 
-import contextlib
-import queue
-import secrets
-import threading
+import re
+import time
 from collections.abc import Iterator
-from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
-from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.client import MQTTMessage
 
 from appliance.config.mqtt import MqttSettings
 from appliance.errors import ApplianceError
-from appliance.publish.client import explain_failure, is_old_broker, make_client
+from appliance.publish.client import Client, Connected, side_client_id
 
-KEEPALIVE_S = 30
-ANSWER_S = 15
-SESSION_S = 300
-"""How long the broker holds events for a watcher whose link broke."""
-MAX_WAITING = 100_000
-"""Past this the network thread waits, and the broker holds the rest."""
-MAX_IN_FLIGHT = 65_535
-"""Mosquitto's default of 20 would cap a distant watcher at 20 events a round trip."""
+SUBACK_TIMEOUT_S = 15
+SESSION_EXPIRY_S = 300
+"""How long the broker holds events for a watcher whose connection broke."""
 
-# Retained topics are at QoS 0, or their burst would fill the broker's queue and push events out.
-_TOPICS = {"events": 1, "available": 0, "stats": 0, "+/available": 0, "+/state": 0}
+_RETAINED_TOPICS = ("available", "stats", "state", "+/available", "+/state")
+# It sends no retained message to a subscription that has a wildcard.
+_AWS_IOT_HOST = re.compile(r"\.iot\.[\w-]+\.amazonaws\.com(\.cn)?\.?$", re.IGNORECASE)
+
+
+def caveat(settings: MqttSettings) -> str | None:
+    """What cannot be seen through this broker."""
+    if _AWS_IOT_HOST.search(settings.host):
+        return "AWS IoT does not show devices already offline, or events already open."
+    return None
 
 
 class Listener:
     """A context manager, subscribed by the time it is entered."""
 
     def __init__(self, settings: MqttSettings) -> None:
-        self._settings = settings
-        self._waiting: queue.Queue[tuple[str, bytes]] = queue.Queue(MAX_WAITING)
-        self._answered = threading.Event()
-        self._is_closing = self._is_greeted = False
-        self._use_v5 = True
-        self._refusal: ReasonCode | None = None
-        self.problem: str | None = None
+        self.problem: str | None = f"broker {settings.host}:{settings.port}: it sends no SUBACK"
         """Why nothing is arriving, while that is so."""
+        self._prefix = f"{settings.prefix}/"
+        client_id = side_client_id(settings, "watch")
+        self._client = Client(settings, client_id, session_expiry_s=SESSION_EXPIRY_S)
+        self._arrived: list[tuple[str, bytes]] = []
 
     def __enter__(self) -> "Listener":
-        self._connect()
-        # Some old brokers answer MQTT 5 by hanging up, or not at all.
-        if not self._is_greeted and (self._refusal is None or is_old_broker(self._refusal)):
-            self._close()
-            self._use_v5 = False
-            self._connect()
-        if self.problem:
-            problem = self.problem
-            self._close()
-            raise ApplianceError(problem)
+        try:
+            self._client.connect()
+            self._subscribe()
+            deadline_s = time.monotonic() + SUBACK_TIMEOUT_S
+            while self._client.is_connected and self._client.pending_subscriptions:
+                if (left_s := deadline_s - time.monotonic()) <= 0:
+                    break
+                self._receive(left_s)
+            if problem := self._client.failure or self.problem:
+                raise ApplianceError(problem)
+        except BaseException:
+            self._client.close()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
+        self._client.close()
 
     def take(self, timeout_s: float) -> Iterator[tuple[str, bytes]]:
-        """What has arrived, with the prefix off each topic. Waits only for the first."""
-        with contextlib.suppress(queue.Empty):
-            yield self._waiting.get(timeout=timeout_s)
-            for _ in range(self._waiting.qsize()):
-                yield self._waiting.get_nowait()
+        """What has arrived, with the prefix off each topic. Waits only if nothing has."""
+        self._receive(0.0 if self._arrived else timeout_s)
+        arrived, self._arrived = self._arrived, []
+        return iter(arrived)
 
-    def _connect(self) -> None:
-        settings = self._settings
-        self._answered.clear()
-        self._is_closing, self._refusal = False, None
-        self.problem = explain_failure(TimeoutError(), settings)
-        self._client = client = make_client(settings, f"watch-{secrets.token_hex(8)}", self._use_v5)
-        client.on_connect = self._on_connect
-        client.on_subscribe = self._on_subscribe
-        client.on_disconnect = self._on_disconnect
-        client.on_message = self._on_message
-        client.reconnect_delay_set(1, 10)
-        session = self._properties(
-            PacketTypes.CONNECT, SessionExpiryInterval=SESSION_S, ReceiveMaximum=MAX_IN_FLIGHT
-        )
-        try:
-            client.connect(settings.host, settings.port, KEEPALIVE_S, properties=session)
-        except (OSError, UnicodeError) as error:
-            raise ApplianceError(explain_failure(error, settings)) from None
-        client.loop_start()
-        self._answered.wait(ANSWER_S)
+    def _receive(self, timeout_s: float) -> None:
+        client = self._client
+        for incoming in client.wait(timeout_s):
+            if isinstance(incoming, Connected) and client.is_connected:
+                self._subscribe()
+            elif isinstance(incoming, MQTTMessage) and incoming.topic.startswith(self._prefix):
+                topic = incoming.topic.removeprefix(self._prefix)
+                self._arrived.append((topic, bytes(incoming.payload)))
+        if not client.is_connected:
+            self.problem = f"{client.failure or 'the broker hung up'}; trying again"
+        elif client.refused_subscriptions - {f"{self._prefix}+/state"}:
+            # Access lists of earlier releases lack the device's `state`; its events stand in.
+            self.problem = f"the broker refuses a subscription; allow reading {self._prefix}#"
+        elif not client.pending_subscriptions:
+            self.problem = None
 
-    def _close(self) -> None:
-        self._is_closing = True
-        for _ in self.take(0):
-            pass
-        goodbye = self._properties(PacketTypes.DISCONNECT, SessionExpiryInterval=0)
-        self._client.disconnect(properties=goodbye)
-        self._client.loop_stop()
-
-    def _properties(self, packet: int, **values: int) -> Properties | None:
-        properties = Properties(packet)  # type: ignore[no-untyped-call]
-        for name, value in values.items():
-            setattr(properties, name, value)
-        return properties if self._use_v5 else None
-
-    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
-        if reason.is_failure:
-            self._refusal, self.problem = reason, explain_failure(reason, self._settings)
-            self._answered.set()
-            return
-        self._refusal, self._is_greeted = None, True
-        prefix = self._settings.prefix
-        client.subscribe([(f"{prefix}/+/{topic}", qos) for topic, qos in _TOPICS.items()])
-
-    def _on_subscribe(self, _: Any, __: Any, ___: Any, reasons: Any, ____: Any) -> None:
-        refused = f"the broker refuses a subscription; allow reading {self._settings.prefix}/#"
-        self.problem = refused if any(reason.is_failure for reason in reasons) else None
-        self._answered.set()
-
-    def _on_disconnect(self, *_: Any) -> None:
-        if self._answered.is_set():
-            self.problem = self.problem or "the broker is gone; trying again"
-        elif not self._is_closing:
-            self.problem = explain_failure(None, self._settings)
-        self._answered.set()
-
-    def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
-        prefix = f"{self._settings.prefix}/"
-        if message.topic.startswith(prefix) and not self._is_closing:
-            self._waiting.put((message.topic.removeprefix(prefix), bytes(message.payload)))
+    def _subscribe(self) -> None:
+        self._client.subscribe(f"{self._prefix}+/events", qos=1)
+        # At QoS 0, or their burst would fill the broker's queue and push events out.
+        self._client.subscribe(*(f"{self._prefix}+/{topic}" for topic in _RETAINED_TOPICS))

@@ -48,12 +48,15 @@ class Stats(_Message):
     outbox: int | None = None
     outbox_dropped: int | None = None
     disk_error: str | None = None
+    too_large: list[str] | None = None
     name_shared: bool | None = None
     clock_set: bool | None = None
     cameras: dict[str, CameraStats] = Field(default_factory=dict)
 
 
-class CameraState(_Message):
+class State(_Message):
+    """Of a camera, or of the whole device."""
+
     open: list[EventMessage]
     last: dict[str, dict[str, EventMessage]]
 

@@ -13,17 +13,20 @@ from appliance.fleet.lines import event_fields, printable, status
 _CHROME_ROWS = 5
 _TROUBLE_STYLES = ("bold white on red", "bold red", "red", "yellow")
 _EVENT_STYLES = {"action": "bold red", "inactivity": "bold red", "anomaly": "magenta"}
-_EVENT_STYLES |= {"presence": "cyan", "crossing": "green"}
+_EVENT_STYLES |= {"presence": "cyan", "crossing": "green", "health": "red"}
 
 
-def screen(fleet: Fleet, broker: str, problem: str | None, height: int) -> Group:
-    rows = max(2, height - _CHROME_ROWS)
+def screen(
+    fleet: Fleet, broker: str, problem: str | None, height: int, caveat: str | None = None
+) -> Group:
+    rows = max(2, height - _CHROME_ROWS - bool(caveat))
     devices = fleet.trouble_first()
     shown = devices[: rows * 3 // 5]
     hidden = len(devices) - len(shown)
     note = f"and {hidden:,} more" if hidden else "" if devices else "No device has reported yet."
     return Group(
         _summary(fleet, broker, problem),
+        *([Text(caveat, "yellow", no_wrap=True, overflow="ellipsis")] if caveat else []),
         _devices(shown),
         Text(note, "dim"),
         Rule("Events", align="left", style="dim"),

@@ -40,6 +40,8 @@ def base_topic(settings: Settings) -> str:
 
 def client_id(settings: Settings) -> str:
     """Steady, so that a restart replaces its own dead connection before that one's will is due."""
+    if settings.mqtt.client_id:
+        return settings.mqtt.client_id
     name = f"{base_topic(settings)}/{fingerprint(settings.state_dir)}"
     return f"appliance{hashlib.sha256(name.encode()).hexdigest()[:14]}"
 

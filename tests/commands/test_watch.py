@@ -64,7 +64,8 @@ def test_watching_goes_on_after_the_broker_restarts(tmp_path):
         broker.kill()
         assert b"trying again" in watcher.process.stderr.readline()
         broker.start()
-        assert b"watching" in watcher.process.stderr.readline()
+        said = next(line for line in watcher.process.stderr if b"trying again" not in line)
+        assert b"watching" in said
         with Subscriber(broker) as device:
             device.publish("appliance/porch/events", json.dumps(fall("1")))
         assert eventually(watcher.lines)[0].endswith("porch/front  fall  start  went down")

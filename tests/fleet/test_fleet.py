@@ -87,3 +87,53 @@ def test_whatever_a_field_holds_only_text_comes_out(key, value, name):
 
 def test_escape_sequences_are_spelt_out():
     assert printable("é\x1b[2J\n\u202e\x9b") == r"é\x1b[2J\n\u202e\x9b"
+
+
+def health(label, camera="", **changes):
+    return FALL | {"id": label, "type": "health", "label": label, "camera": camera} | changes
+
+
+def trouble(fleet):
+    return json.loads(json_line(fleet.devices["a"]))["trouble"]
+
+
+def test_open_health_events_are_trouble_of_their_device_until_they_end():
+    fleet = Fleet()
+    send(fleet, "a/available", "online")
+    send(fleet, "a/front/available", "offline")
+    assert send(fleet, "a/state", {"open": [health("config")], "last": {}})
+    of_camera = [health("slow", "front"), health("offline", "front")]
+    assert send(fleet, "a/front/state", {"open": of_camera, "last": {}})
+    assert trouble(fleet) == ["front offline", "reload refused", "front: analysis too slow"]
+    assert "1 in trouble" in drawn(fleet)
+    assert send(fleet, "a/front/state", {"open": [], "last": {}})
+    send(fleet, "a/state", "")
+    assert trouble(fleet) == ["front offline"]
+
+
+def test_health_of_a_device_is_followed_from_its_events_alone():
+    fleet = Fleet()
+    line = PlainLines()(send(fleet, "a/events", health("disk")))
+    assert line.endswith("  a  disk full or failing  start  went down")
+    send(fleet, "a/events", health("state", phase="once"))
+    assert trouble(fleet) == ["disk full or failing"]
+    send(fleet, "a/events", health("disk", phase="end", ended="resolved"))
+    assert trouble(fleet) == []
+
+
+@pytest.mark.parametrize("field", ["type", "label", "kind", "ended", "phase", "onset"])
+@pytest.mark.parametrize("known", [FALL, health("disk")])
+def test_words_of_a_newer_release_are_shown(field, known):
+    fleet, message = Fleet(), known | {field: "{new}"}
+    arrival = send(fleet, "a/events", message)
+    send(fleet, "a/front/state", {"open": [message], "last": {"x": {"y": message}}})
+    assert json.loads(json_line(arrival)) == message
+    assert ("{new}" in drawn(fleet)) == (field not in ("kind", "onset"))
+    assert fleet.skipped == 0
+
+
+def test_trouble_is_printed_for_a_device_whose_retained_topics_never_came():
+    fleet, lines = Fleet(), PlainLines()
+    assert lines(send(fleet, "a/stats", STATS)) is None
+    assert lines(send(fleet, "a/stats", STATS | {"too_large": ["t"]})) == "a: messages too large"
+    assert lines(send(fleet, "a/stats", STATS)) == "a: unknown"

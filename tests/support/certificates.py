@@ -8,6 +8,23 @@ import pytest
 _NEW_KEY = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-days", "2"]
 
 
+def as_mosquitto_tls_says(folder, host):
+    """The commands of mosquitto-tls(7): a CA without key usage, and no extension on the server's.
+
+    Returns the paths of the CA's certificate, and of the server's and its key.
+    """
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    key = " ".join(_NEW_KEY)
+    for command in (
+        f"req -new -x509 {key} -subj /CN=ca -extensions v3_ca -keyout ca.key -out ca.crt",
+        f"req -new {key} -subj /CN={host} -keyout server.key -out server.csr",
+        "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt -days 2",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
+    return folder / "ca.crt", folder / "server.crt", folder / "server.key"
+
+
 class Authority:
     def __init__(self, folder):
         if not shutil.which("openssl"):

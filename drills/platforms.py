@@ -74,6 +74,7 @@ def assert_same_events(clip):
         ("3.10", "[jetson]", []),
         ("3.11", "[pi]", ["numpy==1.24.2"]),
         ("3.11", "[coral]", []),
+        ("3.12", "[pi,coral]", []),
         ("3.13", "[pi,coral]", []),
     ],
 )

@@ -1,8 +1,10 @@
 """A Raspberry Pi's ribbon-cable camera, through picamera2."""
 
+import os
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import TimeoutError as CaptureTimeoutError
+from contextlib import suppress
 from threading import Event
 from typing import Any
 
@@ -53,7 +55,7 @@ def read(
                 f"libcamera finds {count} cameras; switch the Pi off, reseat the ribbon cable, "
                 "and check `rpicam-hello --list-cameras`"
             )
-        camera = picamera2(index)
+        camera = _open(picamera2, index)
         try:
             camera.configure(_configuration(camera, size, fps or DEFAULT_FPS))
             camera.start()
@@ -69,6 +71,23 @@ def read(
             f"the camera cannot be started ({error}); is another program using it, perhaps the "
             "appliance service?"
         ) from None
+
+
+def _open(picamera2: Any, index: int) -> Any:
+    """`Picamera2(index)`, but without leaking the pipe that it makes before it fails."""
+    camera = picamera2.__new__(picamera2)
+    try:
+        camera.__init__(index)
+    except Exception:
+        # This releases a sensor that was acquired, but fails or returns before it gets to the pipe.
+        with suppress(Exception):
+            camera.close()
+        camera.is_open = False
+        if (reader := getattr(camera, "notifymeread", None)) and not reader.closed:
+            reader.close()
+            os.close(camera.notifyme_w)
+        raise
+    return camera
 
 
 def full_view_mode(modes: Sequence[SensorMode], width: int, fps: float) -> SensorMode:

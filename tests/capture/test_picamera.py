@@ -1,10 +1,17 @@
 import ast
+import gc
 import inspect
+import os
 import sys
+import threading
 from pathlib import Path
+from unittest import mock
 
+import psutil
 import pytest
 
+from appliance.capture import picamera
+from appliance.capture.errors import CaptureError
 from appliance.capture.picamera import full_view_mode
 from tests.support import picamera2 as fake
 from tests.support.cameras import camera_of, reading
@@ -116,6 +123,38 @@ def test_the_stand_in_accepts_no_call_that_the_real_class_would_refuse(stand_in,
             ), name
             checked += 1
     assert checked >= 3
+
+
+@pytest.mark.parametrize("is_acquired", [False, True])
+def test_the_real_class_leaks_no_pipe_when_it_fails_to_open(monkeypatch, is_acquired):
+    tree = ast.parse(real_source("picamera2.py"))
+    [real] = [node for node in tree.body if getattr(node, "name", "") == "Picamera2"]
+    kept = {"__init__", "close", "__del__"}
+    real.body = [node for node in real.body if getattr(node, "name", "") in kept]
+    names = {name: mock.Mock() for name in ("_log", "atexit")}
+    names |= {"os": os, "threading": threading, "Helpers": id}
+    exec(ast.unparse(real), names)
+    sensor = mock.Mock()
+
+    class Failing(names["Picamera2"]):
+        camera = sensor
+        global_camera_info = staticmethod(lambda: [{"Num": 0}])
+        _reset_flags = stop = mock.Mock()
+        # It is registered only once it is open.
+        _cm = mock.Mock(**{"cleanup.side_effect": KeyError})
+
+        def _open_camera(self):
+            self.is_open = is_acquired
+            raise RuntimeError
+
+    monkeypatch.setattr(picamera, "library", lambda: Failing)
+    before = psutil.Process().num_fds()
+    for _ in range(30):
+        with pytest.raises(CaptureError, match="did not complete"):
+            next(picamera.read(0, None, None, threading.Event()))
+    gc.collect()
+    assert psutil.Process().num_fds() < before + 10
+    assert sensor.release.call_count == 30 * is_acquired
 
 
 def test_the_keys_of_the_stand_in_are_the_real_ones():

@@ -1,13 +1,12 @@
 """The process that `Isolated` starts: it opens one accelerator and answers passes."""
 
-import signal
-import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from appliance.accelerators.devices import DEVICES
 from appliance.accelerators.errors import AcceleratorError
+from appliance.child_process import connect_to_parent
 
 
 def serve(parent: Connection, name: str, folder: Path | None) -> None:
@@ -25,6 +24,5 @@ def serve(parent: Connection, name: str, folder: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    # systemd signals the whole service, which still needs answers while it winds down.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    serve(Connection(int(sys.argv[1])), sys.argv[2], Path(sys.argv[3]) if sys.argv[3] else None)
+    pipe, [device, place] = connect_to_parent()
+    serve(pipe, device, Path(place) if place else None)

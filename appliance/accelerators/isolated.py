@@ -4,17 +4,13 @@ libedgetpu aborts on a USB error and crashes beside the wrong interpreter, and T
 for minutes in one call. None of that can be caught in the process where it happens.
 """
 
-import signal
-import subprocess
-import sys
 import threading
-from contextlib import suppress
-from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
 from appliance.accelerators.devices import DEVICES
 from appliance.accelerators.errors import AcceleratorCrashError, AcceleratorError
+from appliance.child_process import ChildProcess
 from appliance.frame import Image
 from appliance.inference.accelerator import Embedding, State
 
@@ -23,7 +19,6 @@ START_TIMEOUT_S = 40.0
 BUILD_TIMEOUT_S = 1800.0
 # A pass takes milliseconds, but the first one also sends the weights over USB.
 PASS_TIMEOUT_S = 5.0
-EXIT_TIMEOUT_S = 1.0
 
 
 class Isolated:
@@ -33,18 +28,8 @@ class Isolated:
         self.name = name
         self._lock = threading.Lock()
         self._is_prepared = False
-        self._child, theirs = Pipe()
-        with theirs:
-            arguments = [str(theirs.fileno()), name, str(folder.absolute() if folder else "")]
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "appliance.accelerators.child", *arguments],
-                # Python puts the current folder first on the path, so it must be ours.
-                cwd=Path(__file__).parents[2],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+        place = str(folder.absolute() if folder else "")
+        self._child = ChildProcess("appliance.accelerators.child", name, place)
 
     def wait_until_prepared(self) -> None:
         if not self._is_prepared:
@@ -64,31 +49,21 @@ class Isolated:
         if self._lock.acquire(blocking=False):
             self._child.close()
             self._lock.release()
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(EXIT_TIMEOUT_S)
-        self.process.kill()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(EXIT_TIMEOUT_S)
+        else:
+            self._child.kill()
 
     def _ask(self, question: object, timeout_s: float) -> Any:
         with self._lock:
             try:
                 if question is not None:
-                    self._child.send(question)
-                if not self._child.poll(timeout_s):
+                    self._child.pipe.send(question)
+                if not self._child.pipe.poll(timeout_s):
                     # Its late answer would otherwise be taken for the next caller's.
-                    self._child.close()
-                    self.process.kill()
+                    self._child.close(timeout_s=0)
                     raise AcceleratorCrashError(f"it hung for {timeout_s:.0f} s")
-                answer = self._child.recv()
+                answer = self._child.pipe.recv()
             except (EOFError, OSError):
-                raise AcceleratorCrashError(f"it crashed ({self._cause_of_death()})") from None
+                raise AcceleratorCrashError(f"it crashed ({self._child.exit_reason()})") from None
         if isinstance(answer, AcceleratorError):
             raise answer
         return answer
-
-    def _cause_of_death(self) -> str:
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(EXIT_TIMEOUT_S)
-        code = self.process.returncode or 0
-        return str(signal.strsignal(-code)) if code < 0 else f"exit code {code}"

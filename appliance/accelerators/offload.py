@@ -1,7 +1,9 @@
 """Uses a device whenever it works, and the CPU while it is starting or after it has crashed."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,7 @@ from appliance.accelerators.cpu import Cpu
 from appliance.accelerators.devices import DEVICES
 from appliance.accelerators.errors import AcceleratorCrashError, AcceleratorError
 from appliance.accelerators.isolated import Isolated
+from appliance.backoff import Backoff
 from appliance.frame import Image
 from appliance.inference import model
 from appliance.inference.accelerator import Embedding, State
@@ -19,7 +22,9 @@ log = logging.getLogger(__name__)
 
 # A loose USB plug heals; a mismatched library does not, and is tried ever more rarely.
 FIRST_RETRY_S = 60.0
-LONGEST_RETRY_S = 6 * 3600.0
+MAX_RETRY_S = 6 * 3600.0
+# A device that has served this long has recovered. One that crashes under load has not.
+RECOVERED_S = 600.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,7 +41,8 @@ class Offload:
         self._folder = folder
         self._current: Cpu | Isolated = cpu
         self._children: set[Isolated] = set()
-        self._retry_s = FIRST_RETRY_S
+        self._backoff = Backoff(FIRST_RETRY_S, MAX_RETRY_S)
+        self._serving_since_s = math.inf
         self._closed = threading.Event()
         self._lock = threading.Lock()
 
@@ -108,6 +114,7 @@ class Offload:
 
     def _use(self, child: Isolated) -> None:
         replaced, self._current = self._current, child
+        self._serving_since_s = time.monotonic()
         log.info("the model now runs on %s", child.name)
         if isinstance(replaced, Isolated):
             self._discard(replaced)
@@ -116,7 +123,11 @@ class Offload:
         if self._current is child:
             self._current = self._cpu
         if self._discard(child):
-            wait_s, self._retry_s = self._retry_s, min(2 * self._retry_s, LONGEST_RETRY_S)
+            if time.monotonic() - self._serving_since_s >= RECOVERED_S:
+                self._backoff.reset()
+            self._serving_since_s = math.inf
+            self._backoff.fail()
+            wait_s = self._backoff.wait_s
             message = "%s failed, so the model runs on the CPU; it is tried again in %.0f s: %s"
             log.error(message, child.name, wait_s, error)
             _in_background(self._retry, child.name, wait_s)

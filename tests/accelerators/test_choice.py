@@ -134,6 +134,22 @@ def test_a_crash_in_the_middle_of_a_track_changes_no_answer(with_coral, monkeypa
     assert caplog.text.count("coral failed") == 1
 
 
+@pytest.mark.parametrize(("recovered_s", "is_reset"), [(0, True), (600, False)])
+def test_the_back_off_starts_afresh_only_after_a_recovery(
+    with_coral, monkeypatch, caplog, recovered_s, is_reset
+):
+    monkeypatch.setattr(offload, "FIRST_RETRY_S", 0.2)
+    monkeypatch.setattr(offload, "RECOVERED_S", recovered_s)
+    crop = np.zeros((model.describe().crop_px,) * 2 + (3,), np.uint8)
+    with closing(open_accelerator("coral", with_coral)) as accelerator:
+        for _ in range(3):
+            eventually(lambda: accelerator.name == "coral", "the Coral to be tried again")
+            children()[0].kill()
+            accelerator.infer(crop, None)
+    *_, last = (record for record in caplog.records if "tried again" in record.msg)
+    assert (last.args[1] <= 0.2) == is_reset
+
+
 def test_coral_devices_are_found_on_usb_and_pcie(tmp_path, monkeypatch):
     monkeypatch.setattr(coral, "USB_DEVICES", tmp_path)
     monkeypatch.setattr(coral, "DEVICES", tmp_path)

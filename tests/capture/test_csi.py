@@ -1,15 +1,28 @@
+from contextlib import suppress
+
 import numpy as np
+import psutil
 import pytest
 
 from appliance.capture import csi
 from tests.support.cameras import camera_of, reading
-from tests.support.gstreamer import require_gstreamer
+from tests.support.gstreamer import require_gstreamer, share_with_children
+from tests.support.mosquitto import eventually
+
+
+def readers():
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            found += [child] * (csi.__name__ in child.cmdline())
+    return found
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
+def stand_in(tmp_path, monkeypatch):
     """Replaces NVIDIA's two elements and their memory, and leaves the rest as it is."""
     require_gstreamer("videotestsrc", "videoconvert", "appsink")
+    share_with_children(tmp_path, monkeypatch)
     real = csi.ELEMENTS
 
     def stand_in(properties):
@@ -17,7 +30,8 @@ def stand_in(monkeypatch):
         elements = elements.replace("(memory:NVMM)", "").replace("nvvidconv", "videoconvert")
         monkeypatch.setattr(csi, "ELEMENTS", elements)
 
-    return stand_in
+    yield stand_in
+    eventually(lambda: not readers(), "the readers to end")
 
 
 def test_padded_rows_colour_and_rate_come_through(stand_in):
@@ -37,6 +51,18 @@ def test_a_stream_that_ends_is_an_outage_and_is_started_again(stand_in):
         assert "restart nvargus-daemon" in stream.outage().reason
         [frame] = stream.frames(1)
     assert (frame.luma.shape, frame.after_break) == ((320, 180), True)
+
+
+def test_each_attempt_has_a_new_process_and_a_crash_of_it_is_named(stand_in):
+    stand_in("is-live=true")
+    with reading(camera_of("csi", size="320x180")) as stream:
+        stream.frames(1)
+        [first] = readers()
+        first.kill()
+        assert "Argus crashed (Killed)" in stream.outage().reason
+        assert stream.frames(1)[0].after_break
+        [second] = readers()
+    assert second.pid != first.pid
 
 
 def test_a_failure_inside_the_pipeline_is_named(stand_in):

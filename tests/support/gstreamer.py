@@ -1,7 +1,9 @@
 """The real GStreamer, through the system's PyGObject where the environment has none."""
 
 import importlib.util
+import os
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -10,6 +12,12 @@ from appliance.capture import gstreamer
 from appliance.capture.errors import CaptureError
 
 SYSTEM_PACKAGES = "/usr/lib/python3/dist-packages"
+
+
+def share_with_children(folder, monkeypatch):
+    """Only PyGObject, since the system's other packages would hide the environment's."""
+    (folder / "gi").symlink_to(Path(sys.modules["gi"].__file__).parent)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
 def require_gstreamer(*elements):

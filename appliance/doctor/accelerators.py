@@ -11,6 +11,7 @@ from appliance.accelerators.devices import DEVICES
 from appliance.accelerators.errors import AcceleratorCrashError
 from appliance.accelerators.isolated import Isolated
 from appliance.config.settings import Settings
+from appliance.doctor.machine import check_pcie_coral
 from appliance.doctor.verdict import Verdict
 from appliance.errors import ApplianceError
 from appliance.service.budget import TimedAccelerator, usable_cores
@@ -50,3 +51,4 @@ def try_accelerators(settings: Settings) -> Iterator[Trial]:
         else:
             verdict = Verdict("ok", subject, f"gives the known answer, in {pass_ms:.2f} ms a pass")
             yield Trial(verdict, timed.affordable_hz())
+    yield from map(Trial, check_pcie_coral(settings))

@@ -1,5 +1,6 @@
-"""Checks the disk, the clock and the right to open devices."""
+"""Checks the disk, the clock, the right to open devices, and a Pi 5's boot settings."""
 
+import mmap
 import os
 import pwd
 import shutil
@@ -21,6 +22,10 @@ MEGABYTE = 10**6
 # Room for the outbox and for what is learnt.
 LEAST_FREE_MB = 100
 DEVICES = Path("/dev")
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+BOARD_NAMES = Path("/sys/firmware/devicetree/base/compatible")
+PI_5_SOC = b"brcm,bcm2712"
+CORAL_PCI_ID = b"pci:v00001AC1d0000089A"
 NEEDED_BY = {
     "webcam": ("video[0-9]*",),
     "picamera": ("video[0-9]*", "media[0-9]*", "dma_heap/*cma", "dma_heap/vidbuf_cached"),
@@ -71,6 +76,38 @@ def check_permissions(settings: Settings) -> Iterator[Verdict]:
         yield Verdict("FAIL", "permissions", f"{user.pw_name} may not open {node}; {fix}")
     if not barred:
         yield Verdict("ok", "permissions", f"{user.pw_name} may open the devices that it needs")
+
+
+def check_pcie_coral(settings: Settings) -> Iterator[Verdict]:
+    """On a Pi 5 its driver needs 4K pages, and the PCIe controller's own MSI interrupts."""
+    if settings.accelerator not in {"auto", "coral"} or PI_5_SOC not in _content(BOARD_NAMES):
+        return
+    devices = PCI_DEVICES.glob("*")
+    cards = [card for card in devices if _content(card / "modalias").startswith(CORAL_PCI_ID)]
+    faults = {}
+    if cards and mmap.PAGESIZE != 4096:
+        faults["kernel=kernel8.img"] = f"its driver needs 4K pages, not {mmap.PAGESIZE // 1024}K"
+    if not all(map(_has_controllers_own_msi, cards)):
+        faults["dtoverlay=pciex1-compat-pi5,no-mip"] = "its driver cannot get interrupts"
+    for line, fault in faults.items():
+        fix = f"add `{line}` to /boot/firmware/config.txt, and reboot"
+        yield Verdict("FAIL", "PCIe Coral", f"{fault}; {fix}")
+    if cards and not faults:
+        yield Verdict("ok", "PCIe Coral", "the kernel has 4K pages and the interrupt overlay")
+
+
+def _has_controllers_own_msi(card: Path) -> bool:
+    """Read from the live device tree, so that any overlay which does this counts."""
+    for device in card.resolve().parents:
+        if msi_parent := _content(device / "of_node/msi-parent"):
+            return msi_parent == _content(device / "of_node/phandle")
+    return True
+
+
+def _content(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes()
+    return b""
 
 
 def _service_user(state_dir: Path) -> pwd.struct_passwd:

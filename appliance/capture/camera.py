@@ -1,5 +1,6 @@
 """A source that is read for ever: it reconnects, and says when it is down."""
 
+import math
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -10,7 +11,7 @@ import av
 
 from appliance.backoff import Backoff
 from appliance.capture import sources
-from appliance.capture.errors import CaptureError
+from appliance.capture.errors import CaptureError, LoginError
 from appliance.capture.live_clock import SMALLEST_STEP_S
 from appliance.capture.packets import Packet
 from appliance.capture.receiver import Receiver
@@ -23,8 +24,15 @@ from appliance.frame import Frame
 FIRST_RETRY_S = 0.02
 # With a connection's time-out and the wait for a key frame, a camera is back within 10 s.
 MAX_RETRY_S = 3.0
+# With a silent attempt after it, something is still yielded every 15 s.
+REPEAT_OUTAGE_S = 4.0
 # A connection that gave frames for this long was sound, so the back-off starts afresh.
 SOUND_S = 1.0
+# Hikvision and Dahua lock an address out after five to seven failed logins in 30 minutes, and
+# each attempt is one. With jitter these delays allow three. The first is short, in case the
+# camera was only starting up.
+FIRST_LOGIN_RETRY_S = 60.0
+MAX_LOGIN_RETRY_S = 25 * 60.0
 RELOAD_CHECK_S = 0.25
 # Some cameras send a key frame only twice a minute, and connecting again would not hurry it.
 LONGEST_WAIT_FOR_PICTURE_S = 60.0
@@ -53,6 +61,7 @@ class Camera:
         self._receiver = Receiver(settings, lambda: self.busy, self._count_drop)
         self._reloaded = Event()
         self._backoff = Backoff(FIRST_RETRY_S, MAX_RETRY_S)
+        self._login_backoff = Backoff(FIRST_LOGIN_RETRY_S, MAX_LOGIN_RETRY_S, factor=math.inf)
         self._time_s = float("-inf")
         self._is_broken = self._has_given_frames = False
         self.configure(settings)
@@ -75,22 +84,29 @@ class Camera:
                 if stop.is_set():
                     return
                 yield from map(self._in_sequence, self._receiver.last_frames())
-            yield self._outage(failure or "the file has ended", is_final=failure is None)
             if failure is None:
+                yield self._outage("the file has ended", is_final=True)
                 return
-            self._backoff.fail()
-            while (wait_s := self._backoff.wait_s) and not self._reloaded.is_set():
-                if stop.wait(min(wait_s, RELOAD_CHECK_S)):
-                    return
+            backoff = self._login_backoff if isinstance(failure, LoginError) else self._backoff
+            backoff.fail()
+            yield from self._wait(backoff, str(failure), stop)
 
-    def _read_once(self, stop: Event) -> Generator[Frame | Outage, None, str | None]:
+    def _wait(self, backoff: Backoff, reason: str, stop: Event) -> Iterator[Outage]:
+        yield (outage := self._outage(reason))
+        while (wait_s := backoff.wait_s) and not self._reloaded.is_set():
+            if stop.wait(min(wait_s, RELOAD_CHECK_S)):
+                return
+            if time.monotonic() - outage.time_s >= REPEAT_OUTAGE_S:
+                yield (outage := self._outage(reason))
+
+    def _read_once(self, stop: Event) -> Generator[Frame | Outage, None, CaptureError | None]:
         """Returns why the connection failed, if it did."""
         try:
             yield from self._follow(stop)
         except CaptureError as error:
-            return str(error)
+            return error
         except av.FFmpegError as error:
-            return f"cannot be read ({error.strerror})"
+            return CaptureError(f"cannot be read ({error.strerror})")
         return None
 
     def _follow(self, stop: Event) -> Iterator[Frame | Outage]:
@@ -102,6 +118,7 @@ class Camera:
                 for frame in self._receiver.frames(item):
                     yield self._in_sequence(frame)
                     picture_s = report_s = max(item.time_s, picture_s)
+                    self._login_backoff.reset()
                     if picture_s - began_s > SOUND_S:
                         self._backoff.reset()
                 if item.time_s - report_s > SILENCE_S:

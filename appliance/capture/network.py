@@ -8,9 +8,9 @@ from threading import Event
 import av
 from av.container import InputContainer
 
-from appliance.capture import containers, playback, tls
+from appliance.capture import containers, digest, playback, tls
 from appliance.capture.dejitter import dejitter
-from appliance.capture.errors import CaptureError
+from appliance.capture.errors import CaptureError, LoginError
 from appliance.capture.live_clock import LiveClock
 from appliance.capture.packets import Coding, Packet
 from appliance.config.address import Address
@@ -18,6 +18,8 @@ from appliance.config.address import Address
 OPEN_TIMEOUT_S = 5.0
 # FFmpeg's RTSP client gives up after twice this.
 READ_TIMEOUT_S = 4.0
+# Short, or the relay would report silence in place of the refused login, which is retried sooner.
+CHALLENGE_TIMEOUT_S = 1.5
 # Room for the backlog of a stall of that length at 100 Mbit/s, with the frames that follow it.
 MAX_WAITING_BYTES = 64 * 2**20
 # A small camera takes about this long to make and send a picture.
@@ -37,13 +39,15 @@ OPTIONS = {
 # These have no timestamps but those that FFmpeg makes up.
 UNSTAMPED_FORMATS = frozenset({"mpjpeg", "mjpeg", "h264", "hevc"})
 
-REFUSED_LOGIN = "the camera refused the login; check the user name and password"
+REFUSED_LOGIN = "the camera refused the login; check the user name and password, then reload"
+WRONG_DIGEST = (
+    "the camera asks for {} digest authentication, which FFmpeg does not support; set the "
+    "camera's digest algorithm to MD5 alone, then reload"
+)
 WRONG_PATH = "the camera has no stream at this path; check the end of the URL"
 NO_ANSWER = "the camera does not answer"
 NO_VIDEO = "the camera does not answer with video; check the URL"
 REASONS: dict[type[Exception], str] = {
-    av.error.HTTPUnauthorizedError: REFUSED_LOGIN,
-    av.error.HTTPForbiddenError: REFUSED_LOGIN,
     av.error.HTTPNotFoundError: WRONG_PATH,
     av.error.HTTPBadRequestError: WRONG_PATH,
     av.error.ConnectionRefusedError: "the connection was refused; check the address and the port",
@@ -70,6 +74,9 @@ def read(
                 yield from dejitter(_follow(stream), connected_s)
             else:
                 yield from _follow(stream)
+    except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
+        algorithm = digest.unsupported_algorithm(address, certificate, CHALLENGE_TIMEOUT_S)
+        raise LoginError(WRONG_DIGEST.format(algorithm) if algorithm else REFUSED_LOGIN) from None
     except av.FFmpegError as error:
         # The error's own text holds the whole URL.
         reason = REASONS.get(type(error), f"cannot read the camera ({error.strerror})")

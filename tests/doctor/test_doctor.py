@@ -15,6 +15,7 @@ from appliance.doctor.accelerators import try_accelerators
 from appliance.doctor.broker import try_broker
 from appliance.doctor.cameras import try_cameras
 from tests.support import devices
+from tests.support.cameras import refusing_camera
 from tests.support.mosquitto import Mosquitto, Subscriber, free_port
 from tests.support.videos import write_walk
 
@@ -114,6 +115,46 @@ def test_a_full_disk_and_an_unset_clock_fail(tmp_path, monkeypatch):
     settings = settings_of(state_dir=tmp_path / "new", timezone="UTC")
     assert machine.check_disk(settings).text.endswith("1 MB free; free at least 100 MB")
     assert machine.check_clock(settings).text.startswith("1970-01-01 00:01 UTC cannot be right")
+
+
+def test_a_camera_that_wants_sha_256_is_named_as_such():
+    with refusing_camera('Digest realm="a", nonce="1", algorithm=SHA-256') as server:
+        cameras = {"a": {"source": f"rtsp://admin:hunter2@{server.place}/a"}}
+        [trial] = try_cameras(settings_of(cameras=cameras).cameras)
+    assert "SHA-256 digest" in trial.verdict.text
+
+
+@pytest.mark.parametrize(
+    ("soc", "vendor", "page", "msi_parent", "expected"),
+    [
+        ("2712", "1AC1", 16384, b"mip1", ["FAIL.*kernel8.img", "FAIL.*no-mip"]),
+        ("2712", "1AC1", 4096, b"mip1", ["FAIL.*no-mip"]),
+        ("2712", "1AC1", 16384, b"pci1", ["FAIL.*not 16K"]),
+        ("2712", "1AC1", 4096, b"pci1", ["ok"]),
+        ("2712", "144D", 16384, b"mip1", []),
+        ("2711", "1AC1", 4096, b"mip1", []),
+    ],
+)
+def test_a_pcie_coral_on_a_pi_5_needs_4k_pages_and_the_overlay(
+    tmp_path, monkeypatch, soc, vendor, page, msi_parent, expected
+):
+    card = "1000110000.pcie/pci0001:00/0001:00:00.0/0001:01:00.0"
+    for name, content in {
+        "compatible": f"raspberrypi,board\0brcm,bcm{soc}\0".encode(),
+        "1000110000.pcie/of_node/phandle": b"pci1",
+        "1000110000.pcie/of_node/msi-parent": msi_parent,
+        f"{card}/modalias": f"pci:v0000{vendor}d0000089Asv00001AC1".encode(),
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "bus").mkdir()
+    (tmp_path / "bus/0001:01:00.0").symlink_to(tmp_path / card)
+    monkeypatch.setattr(machine, "PCI_DEVICES", tmp_path / "bus")
+    monkeypatch.setattr(machine, "BOARD_NAMES", tmp_path / "compatible")
+    monkeypatch.setattr(machine, "mmap", SimpleNamespace(PAGESIZE=page))
+    _, *trials = try_accelerators(settings_of(state_dir=str(tmp_path)))
+    for trial, pattern in zip(trials, expected, strict=True):
+        assert re.match(pattern, f"{trial.verdict.grade} {trial.verdict.text}")
 
 
 def test_a_barred_device_names_the_group_to_join(tmp_path, monkeypatch):

@@ -1,5 +1,8 @@
 """Reading a `Camera` in a test."""
 
+import http.client
+import socketserver
+import ssl
 import threading
 import time
 from contextlib import contextmanager
@@ -49,3 +52,36 @@ def reading(camera):
     finally:
         stop.set()
         items.close()
+
+
+class _Refusal(socketserver.StreamRequestHandler):
+    def handle(self):
+        while first := self.rfile.readline().decode().split():
+            headers = http.client.parse_headers(self.rfile)
+            method, _, version = first
+            self.server.requests.append((method, headers["Authorization"]))
+            is_free = method == "OPTIONS"
+            lines = [f"{version} {200 if is_free else 401} X", "Content-Length: 0"]
+            lines += [f"CSeq: {headers['CSeq']}"]
+            if not is_free:
+                lines += [f"WWW-Authenticate: {each}" for each in self.server.challenges]
+            self.wfile.write("\r\n".join([*lines, "", ""]).encode())
+            if version.startswith("HTTP"):
+                return
+
+
+@contextmanager
+def refusing_camera(*challenges, tls=None):
+    """Speaks RTSP and HTTP, refuses every login, and lists each request's method and login."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Refusal) as server:
+        server.challenges, server.requests, server.daemon_threads = challenges, [], True
+        server.place = f"127.0.0.1:{server.server_address[1]}"
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*tls)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -32,20 +32,27 @@ PRAGMA user_version = {lines.VERSION};
 
 class Database:
     def __init__(self, path: Path | None) -> None:
-        if path and not path.exists():
+        is_new = not (path and path.exists())
+        if path and is_new:
             make_private_folder(path.parent)
             path.touch(0o600)
             give_to_folder_owner(path)
         self._sql = sqlite3.connect(path or ":memory:", timeout=0, check_same_thread=False)
         try:
             self._sql.execute("PRAGMA locking_mode = EXCLUSIVE")
-            if self._one("PRAGMA user_version") > lines.VERSION:
+            if (version := self._one("PRAGMA user_version")) > lines.VERSION:
                 raise lines.NewerFormatError
+            if not (version or is_new):
+                raise lines.DamageError("its tables are gone")
             self._sql.executescript(_SET_UP)
             if self._one("PRAGMA quick_check(1)") != "ok":
                 raise lines.DamageError("its pages do not fit together")
         except BaseException:
             self.close()
+            if path and is_new:
+                # The next start would take an unfinished file for a damaged one.
+                for file in (path, Path(f"{path}-wal")):
+                    file.unlink(missing_ok=True)
             raise
 
     def close(self) -> None:
@@ -64,6 +71,19 @@ class Database:
         return [
             Entry(**lines.decode(line)) for (line,) in self._sql.execute(query, (number, limit))
         ]
+
+    def readable(self, numbers: range) -> Iterator[dict[str, Any]]:
+        """The entries that the page cache or the open files still hold, passing over the rest."""
+        query = "SELECT number, line FROM entries WHERE number >= ? ORDER BY number LIMIT 1"
+        number = numbers.start
+        while number in numbers:
+            with suppress(sqlite3.Error, lines.DamageError):
+                if not (row := self._sql.execute(query, (number,)).fetchone()):
+                    return
+                entry = lines.decode(row[1])
+                number = max(number, entry["number"])
+                yield entry
+            number += 1
 
     def add(self, entry: Entry) -> None:
         self.add_rows(

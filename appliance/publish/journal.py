@@ -2,6 +2,7 @@
 
 import logging
 import time
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from appliance import clock
 from appliance.events import Ending, Event
 from appliance.evidence.witness import PENDING, Outcome
 from appliance.publish.entry import Entry, Message
-from appliance.publish.history import History
+from appliance.publish.history import DEVICE, History
 from appliance.publish.outbox import Outbox
 from appliance.publish.snapshots import MAX_WAIT_S
 
@@ -58,6 +59,15 @@ class Journal:
         if start := self.history.open.get(event.id):
             return self._end(start, start.message | message, event.time_s + shift_s)
         return None
+
+    def report_losses(self) -> bool:
+        """Makes a `health` event of each loss that the outbox has had. Whether there was any."""
+        reasons, self._outbox.losses = self._outbox.losses, []
+        for reason in reasons:
+            now_s = time.monotonic()
+            event = Event(str(uuid.uuid4()), "once", "health", "state", now_s, now_s, 1.0, reason)
+            self.add(DEVICE, event, {})
+        return bool(reasons)
 
     def release_held(self) -> bool:
         """Whether a message has changed, as it does when a file that it names was not written."""

@@ -37,7 +37,11 @@ class Outbox:
         most_in_memory: int = MOST_IN_MEMORY,
     ) -> None:
         self.records: dict[str, Any] = {}
+        self.losses: list[str] = []
+        """A sentence for each time that messages were dropped or the file was damaged. The caller
+        takes them out."""
         self.in_memory = 0
+        self._is_overflowing = False
         self._most_on_disk, self._most_in_memory = most_on_disk, most_in_memory
         self._file, self._memory = OutboxFile(path), Database(None)
         self._progress = Progress()
@@ -107,9 +111,10 @@ class Outbox:
     def take(self, after: int, limit: int) -> list[Entry]:
         """The next entries to send. They are sealed, and on the disk if it will have them."""
         try:
+            self._file.check()
             entries = disk.after(after, limit) if (disk := self._file.database) else []
         except FAULTS as fault:
-            self._adopt(self._file.salvage(fault))
+            self._recover(fault)
             entries = []
         entries += self._memory.after(after, limit - len(entries))
         if entries and entries[-1].number > self._progress.sealed:
@@ -125,6 +130,7 @@ class Outbox:
         self._replaced.pop(number, None)
         self._progress.accepted = number
         self._progress.depth -= 1
+        self._is_overflowing &= self.depth > 0
         self._changed.add(_PROGRESS)
         if number > self._last_on_disk:
             with self._memory.transaction():
@@ -141,14 +147,25 @@ class Outbox:
             self._changed.add(_PROGRESS)
         return has_jumped
 
+    def check_file(self) -> None:
+        """Finds a file that was deleted or cut short while there was nothing to write."""
+        try:
+            self._file.check()
+        except FAULTS as fault:
+            self._recover(fault)
+
     def commit(self, is_last_chance: bool = False) -> None:
-        if self._changed:
+        # A second try puts what was salvaged into a new file.
+        for _ in range(2):
             try:
-                self._file.write(self._write, is_last_chance)
+                if self._changed:
+                    self._file.write(self._write, is_last_chance)
+                return
             except FAULTS as fault:
-                self._adopt(self._file.salvage(fault))
+                self._recover(fault)
 
     def close(self) -> None:
+        self.check_file()
         self.commit(is_last_chance=True)
         if self.in_memory and self.disk_error:
             log.error("%d unsent events are lost: %s", self.in_memory, self.disk_error)
@@ -166,7 +183,11 @@ class Outbox:
         except FAULTS as fault:
             found = self._file.salvage(fault)
             self._load([line for line in found if "revision" in line])
-            self._adopt(found)
+            self._adopt(found, is_depth_known=any(line.get("name") == _PROGRESS for line in found))
+
+    def _recover(self, fault: Exception) -> None:
+        unsent = range(self.accepted + 1, self._last_on_disk + 1)
+        self._adopt(self._file.salvage(fault, unsent), is_depth_known=True)
 
     def _load(self, records: list[dict[str, Any]]) -> None:
         for record in sorted(records, key=lambda record: record["revision"]):
@@ -195,7 +216,7 @@ class Outbox:
         self._changed.clear()
         self._replaced = {n: entry for n, entry in self._replaced.items() if n in self._taken}
 
-    def _adopt(self, salvaged: list[dict[str, Any]]) -> None:
+    def _adopt(self, salvaged: list[dict[str, Any]], is_depth_known: bool) -> None:
         """Moves what is whole into memory, from where the next commit writes a new file."""
         progress = self._progress
         entries = [Entry(**line) for line in salvaged if "revision" not in line]
@@ -211,7 +232,14 @@ class Outbox:
             progress.last = progress.sealed = max(numbers)
         self.in_memory = self._rescued = self._memory.count_after(progress.accepted)
         self._last_on_disk = 0
-        progress.dropped += max(progress.depth - self.in_memory, 0)
+        lost, damage = max(progress.depth - self.in_memory, 0), self._file.damage
+        if damage and not is_depth_known:
+            self.losses.append(f"the outbox was damaged ({damage}); unsent events may be lost")
+            lost = 1
+        elif damage or lost:
+            cause = damage or "it could not be read"
+            self.losses.append(f"the outbox was damaged ({cause}); unsent messages lost: {lost}")
+        progress.dropped += lost
         progress.depth = self.in_memory
         self._changed |= {_PROGRESS, *self.records}
 
@@ -220,6 +248,9 @@ class Outbox:
             log.warning(
                 "the outbox is full; its %d least important messages were dropped", messages
             )
+            if not self._is_overflowing:
+                self._is_overflowing = True
+                self.losses.append("the outbox is full; its least important events are dropped")
         self._progress.depth -= messages
         self._progress.dropped += messages
 

@@ -71,6 +71,7 @@ class Publisher:
     def update_stats(self, read_anew: bool = True) -> None:
         """The device's rates need some seconds between readings; the outbox's figures do not."""
         outbox = self._outbox
+        outbox.check_file()
         stats = self._read_stats() if read_anew or not self._given_stats else self._given_stats
         self._given_stats, self._reported_problems = stats, self._problems()
         self.stats = {
@@ -93,7 +94,7 @@ class Publisher:
 
     def flush(self, has_news: bool) -> None:
         """Stores and sends all that is due. `has_news` is whether anything was just added."""
-        has_news |= self.journal.release_held()
+        has_news |= self.journal.release_held() | self.journal.report_losses()
         if self.link.is_connected:
             self._sender.fetch()
         self._commit(at_once=has_news)
@@ -105,6 +106,8 @@ class Publisher:
             self._sender.send(self.journal.held)
         if self._reported_problems != self._problems():
             self.update_stats(read_anew=False)
+            self.link.wake()
+        elif self._outbox.losses:
             self.link.wake()
 
     def wait(self, timeout_s: float = LONGEST_WAIT_S) -> None:
@@ -126,6 +129,7 @@ class Publisher:
     def leave(self, patience_s: float) -> None:
         """Sends what it can, then says that the device is offline."""
         self._is_leaving = True
+        self._outbox.check_file()
         self.journal.end_all_open_events()
         for camera, status in self.board.statuses.items():
             self.set_status(camera, replace(status, is_online=False, has_motion=False))

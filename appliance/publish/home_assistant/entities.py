@@ -23,7 +23,7 @@ _RISING = {"state_class": "total_increasing", "enabled_by_default": False}
 _DEVICE_HEALTH: dict[str, tuple[str, Entity]] = {
     "cpu_percent": ("CPU", {**_PERCENT, "icon": "mdi:cpu-64-bit"}),
     "memory_mb": ("Memory", _SIZE),
-    "disk_free_mb": ("Free disk", {**_SIZE, "suggested_unit_of_measurement": "GB"}),
+    "disk_free_mb": ("Free disk", _SIZE),
     "temperature_c": (
         "Temperature",
         {**_MEASURED, "device_class": "temperature", "unit_of_measurement": "°C"},
@@ -59,6 +59,8 @@ def identifier(name: str) -> str:
 
 def device_entities(root: str) -> Entities:
     yield "online", _connectivity(root)
+    yield "event", {**_event(root, "", [], ["health"]), **_while_online(root)}
+    yield from _problems(root, root)
     for key, (name, look) in _DEVICE_HEALTH.items():
         yield key, _health(root, name, f"value_json.get('{key}')", look)
 
@@ -71,9 +73,11 @@ def camera_entities(
     for key, entity in _sensors(own, camera, actions):
         yield key, {"state_topic": f"{own}/state", **entity, **_while_online(root, own)}
     yield "online", {**_connectivity(own), **_while_online(root)}
-    yield "event", {**_event(root, name, actions), **_while_online(root)}
+    labels = ["person", "vehicle", *actions]
+    yield "event", {**_event(root, name, labels, get_args(EventType)), **_while_online(root)}
+    yield from _problems(root, own)
     if "fall" in actions:
-        yield "last_fall", _last_fall(own)
+        yield "last_fall", _last(own, "Last fall", "action", "fall", "mdi:human-handsdown")
     if mqtt.snapshots:
         image = {"platform": "image", "name": "Snapshot", "content_type": "image/jpeg"}
         yield "snapshot", {**image, "image_topic": f"{own}/snapshot/+"}
@@ -212,8 +216,27 @@ def _line(name: str, line: LineSettings) -> Entities:
         yield f"line_{seen}_{identifier(name)}", counter
 
 
-def _event(root: str, camera: str, actions: Sequence[str]) -> Entity:
-    labels = list(dict.fromkeys(["person", "vehicle", *actions]))
+def _problems(root: str, owner: str) -> Entities:
+    """From `health` events. They do not depend on the camera's being online."""
+    state = f"{owner}/state"
+    reasons = (
+        "{% set found = namespace(reasons={}) %}"
+        "{% for event in value_json.open if event.type == 'health' %}"
+        "{% set found.reasons = dict(found.reasons, **{event.label: event.get('reason', '')}) %}"
+        "{% endfor %}{{ {'reasons': found.reasons} | to_json }}"
+    )
+    problem = {
+        **_while_open("Problem", "problem", "health"),
+        "state_topic": state,
+        "json_attributes_topic": state,
+        "json_attributes_template": reasons,
+    }
+    yield "problem", {**problem, **_while_online(root)}
+    yield "last_loss", _last(owner, "Last data loss", "health", "state", "mdi:database-alert")
+
+
+def _event(root: str, camera: str, labels: Sequence[str], types: Sequence[str]) -> Entity:
+    labels = list(dict.fromkeys(labels))
     known = json.dumps(labels, ensure_ascii=False)
     template = (
         "{% set event = value_json %}"
@@ -228,21 +251,21 @@ def _event(root: str, camera: str, actions: Sequence[str]) -> Entity:
         "name": "Event",
         "state_topic": f"{root}/events",
         "qos": 1,
-        "event_types": list(dict.fromkeys([*labels, *get_args(EventType)])),
+        "event_types": list(dict.fromkeys([*labels, *types])),
         "value_template": template,
     }
 
 
-def _last_fall(own: str) -> Entity:
-    """Retained and never unavailable, so it shows a fall that Home Assistant was away for."""
-    fall = "value_json['last'].get('action', {}).get('fall', {})"
+def _last(own: str, name: str, event_type: str, label: str, icon: str) -> Entity:
+    """Retained and never unavailable, so it shows an event that Home Assistant was away for."""
+    event = f"value_json['last'].get('{event_type}', {{}}).get('{label}', {{}})"
     return {
         "platform": "sensor",
-        "name": "Last fall",
+        "name": name,
         "device_class": "timestamp",
-        "icon": "mdi:human-handsdown",
+        "icon": icon,
         "state_topic": f"{own}/state",
-        "value_template": f"{{{{ {fall}.get('start') }}}}",
+        "value_template": f"{{{{ {event}.get('start') }}}}",
         "json_attributes_topic": f"{own}/state",
-        "json_attributes_template": f"{{{{ {fall} | to_json }}}}",
+        "json_attributes_template": f"{{{{ {event} | to_json }}}}",
     }

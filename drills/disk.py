@@ -68,7 +68,8 @@ def wait_until_sound(seen):
 
 
 def distinct(seen):
-    return list({(each["id"], each["phase"]): each for each in seen.events()}.values())
+    messages = (each for each in seen.events() if each["type"] != "health")
+    return list({(each["id"], each["phase"]): each for each in messages}.values())
 
 
 def assert_whole(messages):
@@ -157,6 +158,7 @@ def overwritten(content, offset, length):
         pytest.param(lambda sound: overwritten(sound, 4096 * 50, 4096), 8, id="page"),
         pytest.param(lambda sound: sound[:-8192], 16, id="tail"),
         pytest.param(lambda sound: overwritten(sound, 0, len(sound)), 10**6, id="all"),
+        pytest.param(lambda _: b"", 10**6, id="emptied"),
     ],
 )
 def test_damaged_outbox_costs_only_what_is_gone(tmp_path, broker, seen, backlog, damage, most_lost):
@@ -172,4 +174,6 @@ def test_damaged_outbox_costs_only_what_is_gone(tmp_path, broker, seen, backlog,
     assert waiting - most_lost <= len(saved) <= waiting
     assert [each["time"] for each in saved] == sorted(each["time"] for each in saved)
     assert "is damaged" in process.log
+    event_seen(seen, type="health", label="state")
+    assert bool(seen.on("+/+/stats")[-1].json["outbox_dropped"]) == (len(saved) < waiting)
     assert (tmp_path / "state/.device/outbox.damaged").exists()

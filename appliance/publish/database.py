@@ -73,17 +73,20 @@ class Database:
         ]
 
     def readable(self, numbers: range) -> Iterator[dict[str, Any]]:
-        """The entries that the page cache or the open files still hold, passing over the rest."""
-        query = "SELECT number, line FROM entries WHERE number >= ? ORDER BY number LIMIT 1"
-        number = numbers.start
+        """The entries that the page cache or the open files still hold, passing over the rest.
+
+        Newest first: those are the likeliest to be cached, and each failed read evicts a page.
+        """
+        query = "SELECT line FROM entries WHERE number <= ? ORDER BY number DESC LIMIT 1"
+        number = numbers.stop - 1
         while number in numbers:
             with suppress(sqlite3.Error, lines.DamageError):
                 if not (row := self._sql.execute(query, (number,)).fetchone()):
                     return
-                entry = lines.decode(row[1])
-                number = max(number, entry["number"])
+                entry = lines.decode(row[0])
+                number = min(number, entry["number"])
                 yield entry
-            number += 1
+            number -= 1
 
     def add(self, entry: Entry) -> None:
         self.add_rows(

@@ -18,8 +18,10 @@ def store_in(folder, **retention):
     return EvidenceStore(folder, RetentionSettings(**retention))
 
 
-def keep(store, folder, kilobytes=1, days_old=0.0, event_type="action", camera="front"):
-    name = evidence_name(camera, event(event_type=event_type), ".jpg")
+def keep(
+    store, folder, kilobytes=1, days_old=0.0, event_type="action", camera="front", label="fall"
+):
+    name = evidence_name(camera, event(label, event_type), ".jpg")
     assert store.save(name, bytes(1000 * kilobytes))
     if days_old:
         os.utime(folder / name, (time.time() - days_old * DAY_S,) * 2)
@@ -78,6 +80,24 @@ def test_busy_line_does_not_push_a_fall_off_the_disk(tmp_path):
     crossings = [keep(store, tmp_path, 100, event_type="crossing") for _ in range(20)]
     eventually(lambda: len(existing(crossings)) < 10)
     assert fall.exists()
+
+
+@pytest.mark.parametrize(("event_type", "label"), [("action", "walk"), ("anomaly", "speed")])
+def test_lesser_events_go_before_an_older_fall(tmp_path, event_type, label):
+    store = store_in(tmp_path)
+    fall = keep(store, tmp_path, 600, days_old=20)
+    lesser = keep(store, tmp_path, 600, event_type=event_type, label=label)
+    store_in(tmp_path, megabytes=1).sweep()
+    assert existing([fall, lesser]) == [fall]
+
+
+def test_new_limits_apply_to_what_is_stored(tmp_path):
+    store = store_in(tmp_path)
+    paths = [keep(store, tmp_path, days_old=days) for days in (8, 0)]
+    store.sweep()
+    store.configure(RetentionSettings(days=7))
+    store.maintain()
+    eventually(lambda: existing(paths) == paths[1:])
 
 
 def test_files_of_others_are_never_removed(tmp_path):

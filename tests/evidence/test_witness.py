@@ -1,17 +1,21 @@
 """A block crosses a film, two pixels a frame, so each picture tells when it was taken."""
 
+import os
 import threading
 from contextlib import closing
 from dataclasses import replace
 
 import av
 import cv2
+import numpy as np
 import pytest
 
 from appliance.capture.camera import Camera
+from appliance.capture.ring import PacketRing
 from appliance.config.camera import CameraSettings
 from appliance.config.retention import RetentionSettings
 from appliance.evidence import clips
+from appliance.evidence import witness as witness_module
 from appliance.evidence.store import EvidenceStore
 from appliance.evidence.witness import PENDING, Witness
 from appliance.frame import Frame
@@ -50,7 +54,10 @@ def browser():
 
 @pytest.fixture
 def witness_of(tmp_path, monkeypatch):
-    """Plays a film with events at some seconds, and returns the paths that each event names."""
+    """Plays a film with events at some seconds, and returns the paths that each event names.
+
+    A dict in place of an event is a reload to those settings.
+    """
 
     def play(film, events, until_s=FILM_S, **more):
         settings = CameraSettings.model_validate({"source": str(film), **more})
@@ -63,7 +70,9 @@ def witness_of(tmp_path, monkeypatch):
             for step, frame in zip(range(round(RATE * until_s)), frames, strict=False):
                 if witness.clips:
                     witness.clips.add(frame)
-                if happening := events.get(step / RATE):
+                if isinstance(happening := events.get(step / RATE), dict):
+                    witness.configure(CameraSettings(source=str(film), **(more | happening)))
+                elif happening:
                     happening = replace(happening, start_s=frame.time_s - 1, time_s=frame.time_s)
                     named.append(witness.record([happening], frame)().get(happening.id, {}))
         witness.close()
@@ -96,7 +105,12 @@ def test_snapshot_is_of_the_deciding_frame(films, witness_of):
 
 @pytest.mark.parametrize(
     ("evidence", "happening"),
-    [("none", event()), ("clips", event("person", "presence")), ("clips", event(phase="end"))],
+    [
+        ("none", event()),
+        ("clips", event("person", "presence")),
+        ("clips", event("slow", "health")),
+        ("clips", event(phase="end")),
+    ],
 )
 def test_no_picture_is_kept(films, witness_of, tmp_path, evidence, happening):
     assert witness_of(films["h264"], {1.0: happening}, until_s=2, evidence=evidence) == [{}]
@@ -176,3 +190,72 @@ def test_nothing_is_encoded_on_the_cameras_thread(films, witness_of, monkeypatch
     witness_of(films["mjpeg"], {1.0: event()}, until_s=12, evidence="clips")
     assert writers
     assert camera_thread not in writers
+
+
+@pytest.mark.parametrize("coding", ["h264", "mjpeg"])
+@pytest.mark.parametrize("reload_s", [6.0, 10.0], ids=["before the event", "during the clip"])
+def test_new_mask_covers_the_frames_from_before_it(films, witness_of, coding, reload_s):
+    events = {8.0: event(), reload_s: {"privacy": [RIGHT]}}
+    [named] = witness_of(films[coding], events, until_s=19, evidence="clips")
+    pictures = pictures_in(named["clip"])
+    assert len(pictures) > 35
+    assert max(picture[:, 384:].max() for picture in pictures) < 30
+
+
+def test_clip_goes_on_when_its_mask_is_removed(films, witness_of):
+    events = {8.0: event(), 10.0: {"privacy": []}}
+    [named] = witness_of(films["h264"], events, until_s=19, evidence="clips", privacy=[RIGHT])
+    assert seconds_in(named["clip"])[-1] >= 17.6
+
+
+@pytest.mark.parametrize("evidence", ["none", "snapshots"])
+def test_unfinished_clip_is_not_stored_once_clips_are_off(films, witness_of, tmp_path, evidence):
+    witness_of(films["h264"], {1.0: event(), 2.0: {"evidence": evidence}}, 12, evidence="clips")
+    assert not list(tmp_path.rglob("*.mp4*"))
+
+
+def test_clips_can_be_turned_on(films, witness_of):
+    [named] = witness_of(films["h264"], {1.0: {"evidence": "clips"}, 3.0: event()}, until_s=5)
+    assert seconds_in(named["clip"])[-1] >= 4.5
+
+
+@pytest.mark.parametrize("change", [{"evidence": "none"}, {"privacy": [RIGHT]}, None])
+def test_files_that_are_being_encoded_at_a_reload_are_not_stored(tmp_path, monkeypatch, change):
+    begun, go_on = threading.Semaphore(0), threading.Event()
+
+    def held(real):
+        return lambda *given: begun.release() or (go_on.wait() and real(*given))
+
+    monkeypatch.setattr(witness_module, "jpeg", held(witness_module.jpeg))
+    monkeypatch.setattr(clips, "_encode", held(clips._encode))
+    settings = {"source": "webcam", "evidence": "clips"}
+    store, fall = EvidenceStore(tmp_path, RetentionSettings()), event()
+    witness = Witness("front", CameraSettings(**settings), PacketRing(), store)
+    white = np.full((48, 64, 3), 255, np.uint8)
+    witness.clips.add(frame := Frame(white[..., 0], fall.time_s, lambda: white))
+    names = witness.record([fall], frame)()[fall.id]
+    witness.cut_clips()
+    assert all(begun.acquire(timeout=PATIENCE_S) for _ in range(2))
+    if change:
+        witness.configure(CameraSettings(**(settings | change)))
+    else:
+        store.set_cameras({})
+    go_on.set()
+    assert names[PENDING].result(PATIENCE_S) == ("snapshot",)
+    store.background.finish(PATIENCE_S)
+    assert not list(tmp_path.rglob("*.*"))
+
+
+def test_clip_of_a_fall_just_after_a_crossing_outlasts_later_crossings(films, witness_of, tmp_path):
+    events = {
+        2.0: event("gate", "crossing", "once"),
+        4.0: event(),
+        6.0: event("gate", "crossing", "once"),
+        20.0: event("gate", "crossing", "once"),
+    }
+    _, fall, next_crossing, later = witness_of(films["h264"], events, 21, evidence="clips")
+    assert next_crossing["clip"] == fall["clip"]
+    for named in (fall, later):
+        os.truncate(named["clip"], 600_000)
+    EvidenceStore(tmp_path, RetentionSettings(megabytes=1)).sweep()
+    assert (fall["clip"].exists(), later["clip"].exists()) == (True, False)

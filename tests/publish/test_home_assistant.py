@@ -1,8 +1,10 @@
 """Discovery and the blueprints, in a real Home Assistant. The device's topics are played here."""
 
 import json
+import shutil
 import time
 import uuid
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -12,6 +14,8 @@ from appliance.config import Settings
 from appliance.events import Event
 from appliance.publish.home_assistant import STATUS_TOPIC, Discovery
 from appliance.publish.home_assistant.entities import identifier
+from appliance.publish.noticeboard import CameraStatus
+from tests.support import device as real
 from tests.support.home_assistant import HomeAssistant
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually
 
@@ -30,6 +34,15 @@ EVENT, ONLINE = "event.porch_front_event", "binary_sensor.porch_front_online"
 AUTOMATIONS = {
     "fall.yaml": {"event": EVENT, "last_fall": LAST_FALL},
     "offline.yaml": {"online": ONLINE, "patience": {"seconds": 0}},
+}
+
+
+PROBLEMS = {
+    name: {
+        "problem": f"binary_sensor.{name}_problem",
+        "last_loss": f"sensor.{name}_last_data_loss",
+    }
+    for name in ("porch", "porch_front")
 }
 
 
@@ -183,6 +196,45 @@ def test_no_fall_is_missed_repeated_or_cleared_without_cause(site):
         device.end(again)
         home.wait_for({FALL: "off"})
         assert home.complaints() == []
+
+
+def test_health_of_a_real_publisher_shows_while_its_camera_is_offline(tmp_path):
+    uses = [("problem.yaml", inputs) for inputs in PROBLEMS.values()]
+    of_device, of_camera = (inputs["problem"] for inputs in PROBLEMS.values())
+    with (
+        Mosquitto(tmp_path) as broker,
+        real.Publishing(tmp_path, broker) as device,
+        HomeAssistant(tmp_path, broker, uses) as home,
+    ):
+        home.wait_for({of_device: "off", of_camera: "off", FALL: "off"})
+        device.courier.ask(lambda publisher: publisher.set_status("front", CameraStatus()))
+        offline = device.send(replace(real.event("offline", "health"), reason="no picture"))
+        home.wait_for({of_device: "off", of_camera: "on", FALL: "unavailable"})
+        eventually(lambda: home.attributes(EVENT).get("id") == offline.id)
+        assert home.attributes(EVENT)["event_type"] == "health"
+        assert home.attributes(of_camera)["reasons"] == {"offline": "no picture"}
+
+        for label in ("config", "disk"):
+            device.send(replace(real.event(label, "health"), reason=f"bad {label}"), "")
+            eventually(lambda: home.attributes("event.porch_event").get("label") == label)  # noqa: B023
+        device.send(real.end_of(offline))
+        home.wait_for({of_device: "on", of_camera: "off"})
+
+        device.courier.ask(lambda _: shutil.rmtree(tmp_path / "state"))
+        device.stats()
+        eventually(lambda: len(home.notifications()) >= 4)
+        assert [(sent["title"], sent["message"][:22]) for sent in home.notifications()] == [
+            ("Problem at porch front", "no picture"),
+            ("Problem at porch", "bad config"),
+            ("Problem at porch", "bad disk"),
+            ("Problem at porch", "the outbox was damaged"),
+        ]
+        assert home.complaints() == []
+
+
+def test_discovery_suggests_no_unit_which_the_mqtt_schema_lacks(tmp_path):
+    for _, payload in Discovery(settings_for({"front": FRONT}), tmp_path).messages({}):
+        assert b"suggested_unit_of_measurement" not in payload
 
 
 def test_what_leaves_the_configuration_leaves_home_assistant(site):

@@ -14,7 +14,7 @@ BLUEPRINTS = Path(__file__).parents[2] / "examples/home-assistant"
 
 
 class HomeAssistant:
-    """`automations` maps a blueprint's file name to its inputs. Enter it again to restart it."""
+    """`automations` has blueprints' file names with their inputs. Enter it again to restart it."""
 
     def __init__(self, folder, broker, automations=(), login=()):
         python = os.environ.get("HOME_ASSISTANT_PYTHON")
@@ -22,9 +22,10 @@ class HomeAssistant:
             pytest.skip("needs Home Assistant; set HOME_ASSISTANT_PYTHON")
         folder = folder / "home-assistant"
         shutil.copytree(BLUEPRINTS, folder / "blueprints/automation")
+        pairs = automations.items() if isinstance(automations, dict) else automations
         uses = [
-            {"id": name, "alias": name, "use_blueprint": {"path": name, "input": inputs}}
-            for name, inputs in dict(automations).items()
+            {"id": f"{n}", "alias": f"{name} {n}", "use_blueprint": {"path": name, "input": inputs}}
+            for n, (name, inputs) in enumerate(pairs)
         ]
         (folder / "configuration.yaml").write_text(json.dumps({"automation": uses}))
         self._log = folder / "log"

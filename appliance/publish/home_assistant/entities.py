@@ -123,7 +123,7 @@ def _health(root: str, name: str, value: str, look: Entity) -> Entity:
 
 
 def _camera_health(root: str, name: str, camera: CameraSettings) -> Entities:
-    stats = f"value_json.cameras.get({_literal(name)}, {{}})"
+    stats = f"value_json.get('cameras', {{}}).get({_literal(name)}, {{}})"
     for key, (title, look) in _CAMERA_HEALTH.items():
         yield key, _health(root, title, f"{stats}.get('{key}')", look)
     # A state holds 255 characters.

@@ -1,8 +1,10 @@
 """Arguments in, one call out. A command imports what it needs, so that `--help` is instant."""
 
+import errno
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,21 +12,67 @@ from typing import Any, TypeVar
 import click
 
 from appliance.errors import ApplianceError
+from appliance.redaction import is_url, without_urls
 
 DEFAULT_CONFIG = Path("/etc/appliance/appliance.yaml")
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
+_WRITE_FAILURES = {
+    errno.ENOSPC: "the disk is full",
+    errno.EDQUOT: "the disk quota is used up",
+    errno.EFBIG: "the file would be too large",
+    errno.EPIPE: "the output was closed",
+}
+
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and is_url(value):
+            self.fail("this is a URL, and a path is needed", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 # Each command says for itself what is wrong with a file, and exits with the right code.
-_PATH = click.Path(path_type=Path, readable=False)
+_PATH = _Path(path_type=Path, readable=False)
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        with _one_line_failures(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _one_line_failures(ctx):
             return super().invoke(ctx)
-        except ApplianceError as error:
-            click.echo(error, err=True)
-            ctx.exit(error.exit_code)
+
+
+@contextmanager
+def _one_line_failures(ctx: click.Context) -> Iterator[None]:
+    try:
+        try:
+            yield
+        finally:
+            # Now, since a failure at exit would print Python's own complaint.
+            if sys.stdout:
+                sys.stdout.flush()
+    except click.UsageError as error:
+        message = without_urls(error.format_message(), ctx.meta["arguments"])
+        if message != error.format_message():
+            raise click.UsageError(message, error.ctx) from None
+        raise
+    except ApplianceError as error:
+        click.echo(error, err=True)
+        ctx.exit(error.exit_code)
+    except OSError as error:
+        if error.errno not in _WRITE_FAILURES:
+            raise
+        what = f" {error.filename}" if error.filename else ""
+        with suppress(OSError):
+            click.echo(f"cannot write{what}: {_WRITE_FAILURES[error.errno]}", err=True)
+        # What is left in the buffer would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        ctx.exit(1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -98,11 +146,11 @@ def analyze(
     report: Path | None,
     **camera: Any,
 ) -> None:
-    """Print the events in video files as JSON Lines."""
+    """Print the events in video files, or folders of them, as JSON Lines."""
     from appliance.commands.analyze import analyze
     from appliance.commands.selection import select_camera
 
-    sys.exit(not analyze(videos, select_camera(**camera), start, trace, report))
+    sys.exit(not analyze(videos, select_camera(**camera), start, trace, report, camera["config"]))
 
 
 @main.command()
@@ -110,7 +158,7 @@ def analyze(
 @_camera_options
 @_start_option
 def learn(videos: tuple[str, ...], start: datetime | None, **camera: Any) -> None:
-    """Learn what is normal for a camera from footage of it."""
+    """Learn what is normal for a camera from video files, or folders of them."""
     from appliance.commands.learn import learn
     from appliance.commands.selection import select_camera
 

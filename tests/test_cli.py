@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 
 import pytest
@@ -32,3 +33,44 @@ def test_nameless_time_zone_is_one_clear_line():
     done = appliance("analyze", "a.mp4", env=os.environ | {"TZ": "CET-1CEST"})
     assert done.returncode == 78
     assert "time zone" in done.stderr
+
+
+URL = "rtsp://admin:hunter2@127.0.0.1:9/live?token=hunter2"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["analyze", URL, "admin:hunter2@127.0.0.1/live", "rtsp:/a:hunter2@b", "--report", "a.html"],
+        ["learn", URL, "--state", "state"],
+        ["teach", URL, "--state", "state"],
+        ["analyze", "a.mp4", f"--config={URL}"],
+        ["analyze", "a.mp4", "--start", URL],
+        ["demo", "a.mp4", URL],
+        ["demo", URL.replace("rtsp", "rtps")],
+        ["check", URL],
+        [URL],
+    ],
+)
+def test_password_in_a_url_is_never_repeated(arguments, tmp_path):
+    done = appliance(*arguments, cwd=tmp_path)
+    written = "".join(path.read_text() for path in tmp_path.glob("*.html"))
+    assert done.returncode in (1, 2)
+    assert "hunter2" not in done.stdout + done.stderr + written
+
+
+@pytest.mark.parametrize("command", ["--help", "check", "analyze"])
+@pytest.mark.parametrize("cause", ["the disk is full", "the output was closed"])
+def test_output_that_fails_is_one_line(command, cause, simulated, tmp_path):
+    (config := tmp_path / "a.yaml").write_text("cameras: {a: {source: webcam}}")
+    arguments = {"--help": [], "check": [config], "analyze": [simulated, simulated]}[command]
+    if "full" in cause:
+        output = os.open("/dev/full", os.O_WRONLY)
+    else:
+        reader, output = os.pipe()
+        os.close(reader)
+    program = [sys.executable, "-m", "appliance", command, *arguments]
+    done = subprocess.run(program, stdout=output, stderr=-1, text=True, check=False)
+    os.close(output)
+    lines = [line for line in done.stderr.splitlines() if not line.startswith("Analysing")]
+    assert (done.returncode, lines) == (1, [f"cannot write: {cause}"])

@@ -86,6 +86,9 @@ def declared_rate(stream: av.VideoStream) -> Fraction | None:
         rate = stream.codec_context.framerate or stream.guessed_rate
     else:
         rate = stream.average_rate or stream.guessed_rate
+        # One long gap drags the average down, while the guess comes from the first frames.
+        if rate and rate < 1:
+            rate = max(rate, stream.guessed_rate or rate)
     return Fraction(rate.numerator, rate.denominator) if rate else None
 
 

@@ -19,6 +19,8 @@ class Damage:
         self._stream = stream
         self._failed_packets = 0
         self._since_mark: int | None = None
+        # FFmpeg unwraps a transport stream's clock by making its first stamps negative.
+        self._origin_s = min(container.start_time or 0, 0) / av.time_base
         self._end_stamp_s = 0.0
         self._end_byte = 0
 
@@ -26,7 +28,7 @@ class Damage:
         """Of any stream, since the header's length covers whichever runs longest."""
         if packet.pts is not None and packet.time_base:
             end_s = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
-            self._end_stamp_s = max(self._end_stamp_s, end_s)
+            self._end_stamp_s = max(self._end_stamp_s, end_s - self._origin_s)
 
     def note_decoded(self, packet: "av.Packet[Any]", failed: bool) -> None:
         self.ends_badly = failed or packet.is_corrupt

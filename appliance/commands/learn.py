@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta, tzinfo
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime, tzinfo
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +13,14 @@ from appliance.anomaly.sample import Sample, Sampler
 from appliance.anomaly.scene import Scene
 from appliance.anomaly.store import Store
 from appliance.assembly import Assembly
+from appliance.capture.orientation import Orientation
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
 from appliance.frame import Frame
 from appliance.inference.model import describe
-from appliance.recordings import Batch, Recording
+from appliance.recordings.batch import Batch
+from appliance.recordings.parts import Place
+from appliance.recordings.playlist import clock_text, find_files, inspect
 
 
 def learn(
@@ -31,37 +36,53 @@ def learn(
     # Finds a folder that cannot be used now, rather than after hours of footage.
     store.save(memory)
     scene = Scene(memory, settings.false_alarms_per_day, all_normal=True)
-    batch = Batch(videos, start, timezone)
-    learnt_s = None
-    for sample in batch.run(partial(samples_of, settings, timezone), "Learning"):
-        if sample.new_view:
-            print("The camera was moved, so what came before is forgotten.", file=sys.stderr)
-        scene.step(sample)
-        learnt_s = (learnt_s or 0.0) + sample.step_s
+    files, notes = find_files(videos)
+    mounting = Orientation.from_settings(settings.rotate, settings.flip)
+    batch = Batch(inspect(files, start, timezone), mounting, notes)
+    learnt_s, is_spliced = None, False
+    with closing(batch.run(partial(_Sampling, settings, timezone), "Learning")) as samples:
+        for sample in samples:
+            if isinstance(sample, _Splice):
+                is_spliced = True
+                continue
+            if sample.new_view:
+                print("The camera was moved, so what came before is forgotten.", file=sys.stderr)
+            scene.step(replace(sample, step_s=0.0) if is_spliced else sample)
+            learnt_s, is_spliced = (learnt_s or 0.0) + sample.step_s, False
     if learnt_s is not None:
         scene.finish_lesson()
         store.save(memory)
-        known = _length(memory.known.habits.experience.watched_s)
+        known = clock_text(memory.known.habits.experience.watched_s)
         print(
-            f"Learnt from {_length(learnt_s)}; {state_folder} now knows {known}.", file=sys.stderr
+            f"Learnt from {clock_text(learnt_s)}; {state_folder} now knows {known}.",
+            file=sys.stderr,
         )
     if batch.failures:
-        raise ApplianceError(f"{batch.failures} of {len(videos)} files could not be read")
+        raise ApplianceError(f"{batch.failures} of {len(files)} files could not be read")
 
 
-def samples_of(
-    settings: CameraSettings, timezone: tzinfo, recording: Recording, frames: Iterator[Frame]
-) -> Iterator[Sample]:
-    events = tuple(each for each in settings.events if each != "anomaly")
-    without_anomaly = settings.model_copy(update={"events": events})
-    pipeline = Assembly(without_anomaly, open_accelerator("cpu"), timezone, None).pipeline
-    sampler = Sampler()
-    for frame in frames:
-        pipeline.step(frame, recording.unix_s(frame))
-        observation = pipeline.observation
-        if observation and observation.frame is frame and (sample := sampler.sample(observation)):
+class _Splice:
+    """The samples that follow are on another run's clock."""
+
+
+class _Sampling:
+    def __init__(self, settings: CameraSettings, timezone: tzinfo) -> None:
+        events = tuple(each for each in settings.events if each != "anomaly")
+        without_anomaly = settings.model_copy(update={"events": events})
+        self._pipeline = Assembly(without_anomaly, open_accelerator("cpu"), timezone, None).pipeline
+        self._sampler = Sampler()
+        self._is_trusted = False
+
+    def step(self, frame: Frame, place: Place) -> Iterator[Sample | _Splice]:
+        self._pipeline.step(frame, place.unix_s)
+        seen = self._pipeline.observation
+        if seen and seen.frame is frame and (sample := self._sampler.sample(seen)):
+            self._is_trusted = sample.trusted
             yield sample
 
+    def finish(self) -> tuple[()]:
+        return ()
 
-def _length(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
+    def hand_over(self, later: "_Sampling", later_began_s: float) -> _Splice | None:
+        """Not while the lens is covered, which `later` would take for the usual view."""
+        return _Splice() if self._is_trusted and later._is_trusted else None

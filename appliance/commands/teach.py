@@ -13,6 +13,7 @@ from rich.text import Text
 
 from appliance.accelerators import open_accelerator
 from appliance.capture.errors import CaptureError
+from appliance.capture.orientation import Orientation
 from appliance.capture.video_file import VideoFile
 from appliance.config import CameraSettings
 from appliance.config.section import Name
@@ -39,11 +40,12 @@ def teach(folder: Path, state_folder: Path, settings: CameraSettings) -> None:
     clips, faults = _find_clips(folder)
     _stop_on(faults)
     accelerator, everyday = open_accelerator("cpu"), Heads.shipped().everyday
+    mounting = Orientation.from_settings(settings.rotate, settings.flip)
     examples: list[Example] = []
     lessons: list[Lesson] = []
     for label, path in track(clips, "Teaching", console=Console(stderr=True)):
         try:
-            examples.append(Example.record(label, _frames(path)))
+            examples.append(Example.record(label, _frames(path, mounting)))
         except CaptureError as error:
             faults.append(str(error))
             continue
@@ -114,8 +116,8 @@ def _label_fault(label: str) -> str | None:
     return None
 
 
-def _frames(path: Path) -> Iterator[Frame]:
-    with VideoFile(path) as video:
+def _frames(path: Path, mounting: Orientation) -> Iterator[Frame]:
+    with VideoFile(path, mounting) as video:
         for frame in video:
             if frame.time_s > MOST_CLIP_S:
                 raise CaptureError(f"{path}: over {MOST_CLIP_S:.0f} s; cut it down to the action")

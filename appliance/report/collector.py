@@ -1,26 +1,20 @@
-"""Gathers what the report shows of one file, while it is analysed."""
+"""Gathers what the report shows of each file."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from appliance.config import CameraSettings
 from appliance.events import Event
-from appliance.frame import Frame
-from appliance.report.thumbnail import thumbnail
 from appliance.report.timeline import Timeline
 
-LARGE_PX, SMALL_PX = 384, 160
-LARGE_COUNT = 300
-"""Of each type. Later thumbnails are small, so that a busy day stays a file one can open."""
-MAX_THUMBNAILS = 10_000
-"""Of each type, so that a stream of cars never costs a fall its picture."""
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Happening:
     first: Event
     last: Event
+    start_unix_s: float
     jpeg: bytes | None
+    last_file: str | None = None
+    """Where it ends, if that is a later file. The times of `last` count from there."""
 
 
 @dataclass
@@ -28,35 +22,29 @@ class FileReport:
     file: str
     epoch_s: float | None
     timeline: Timeline = field(default_factory=Timeline)
-    happenings: dict[str, Happening] = field(default_factory=dict)
+    happenings: list[Happening] = field(default_factory=list)
+    continuing: list[Event] = field(default_factory=list)
+    """Events of earlier files that go on in this one."""
+    omissions: list[str] = field(default_factory=list)
+    """What was not examined."""
 
 
 class Collector:
-    def __init__(self, file: str, settings: CameraSettings, epoch_s: float | None) -> None:
-        self._report = FileReport(str(file), epoch_s)
-        self._privacy = settings.privacy
-        self._counts: dict[str, int] = {}
+    """Files are named by their index."""
 
-    def add(
-        self, frame: Frame, motion: bool, anomaly: float | None, events: Iterable[Event]
-    ) -> None:
-        self._report.timeline.add(frame.time_s, motion, anomaly)
-        for event in events:
-            self._note(event, frame)
+    def __init__(self, files: Iterable[FileReport]) -> None:
+        self.files = list(files)
+        self._open: dict[str, tuple[int, Happening]] = {}
 
-    def finish(self, events: Iterable[Event]) -> FileReport:
-        for event in events:
-            self._note(event, None)
-        return self._report
-
-    def _note(self, event: Event, frame: Frame | None) -> None:
-        happenings = self._report.happenings
-        if event.id in happenings:
-            happenings[event.id] = replace(happenings[event.id], last=event)
+    def add_event(self, file: int, event: Event, start_unix_s: float, jpeg: bytes | None) -> None:
+        if event.phase != "end":
+            happening = Happening(event, event, start_unix_s, jpeg)
+            self.files[file].happenings.append(happening)
+            if event.phase == "start":
+                self._open[event.id] = file, happening
             return
-        count = self._counts[event.type] = self._counts.get(event.type, 0) + 1
-        jpeg = None
-        if frame and count <= MAX_THUMBNAILS:
-            side_px = LARGE_PX if count <= LARGE_COUNT else SMALL_PX
-            jpeg = thumbnail(frame, self._privacy, event.box, side_px)
-        happenings[event.id] = Happening(event, event, jpeg)
+        first_file, happening = self._open.pop(event.id)
+        happening.last = event
+        for report in self.files[first_file + 1 : file + 1]:
+            report.continuing.append(event)
+            happening.last_file = report.file

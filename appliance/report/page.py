@@ -1,18 +1,16 @@
-"""Writes the report: markup, style, script and pictures in one file."""
+"""The report: markup, style, script and pictures in one file."""
 
 import base64
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone, tzinfo
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from appliance.errors import ApplianceError
 from appliance.report.collector import FileReport
 from appliance.report.timeline import Timeline
 from appliance.titles import title
@@ -21,7 +19,7 @@ FIRST_PAGE = 60
 """Events shown at once for each file; the rest wait behind a button."""
 
 
-def write_report(path: Path, results: Sequence[FileReport], zone: tzinfo = timezone.utc) -> None:
+def render(results: Sequence[FileReport], zone: tzinfo = timezone.utc) -> Iterator[str]:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("appliance.report"),
         autoescape=True,
@@ -39,18 +37,13 @@ def write_report(path: Path, results: Sequence[FileReport], zone: tzinfo = timez
         "type_counts": lambda happenings: Counter(one.first.type for one in happenings),
     }
     script = _text("report/static/report.js")
-    page = templates.get_template("report.html").generate(
+    return templates.get_template("report.html").generate(
         results=results,
         first_page=FIRST_PAGE,
         style=_text("web/static/theme.css") + _text("report/static/report.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
-    try:
-        with path.open("w", encoding="utf-8", errors="replace") as file:
-            file.writelines(page)
-    except OSError as error:
-        raise ApplianceError(f"{path}: cannot write the report: {error.strerror}") from None
 
 
 def _text(name: str) -> str:

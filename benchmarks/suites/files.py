@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import clips
@@ -27,14 +28,29 @@ def measure(quick: bool) -> list[Figure]:
             Figure(f"analyze {name} over the floor", ours.cpu_s / least.cpu_s, detail=detail)
         )
     short, long = (clips.repeated(clips.busy(360), n) for n in ((1, 10) if quick else (3, 30)))
+    segments = _minutes(long)
     for verb in ("analyze", "learn"):
         one, tenfold, several = (_fresh(verb, v) for v in ([short], [long], [short] * 4))
+        joined = _fresh(verb, ["--start", "2027-03-01T08:00", *segments])
         figures += [
             Figure(f"{verb}, time for ten times the video", tenfold.cpu_s / one.cpu_s, at_most=11),
             Figure(f"{verb}, memory for it", tenfold.peak_mb / one.peak_mb, at_most=1.1),
             Figure(f"{verb}, cores used on four files", several.cpu_s / several.wall_s, 1.6),
+            Figure(f"{verb}, cores used on one stream", joined.cpu_s / joined.wall_s, 1.6),
+            Figure(f"{verb}, its segments over one file", joined.cpu_s / tenfold.cpu_s),
         ]
     return figures
+
+
+def _minutes(video: Path) -> list[Path]:
+    """Cut half-way through a lap, where the picture does not jump."""
+    if not (folder := video.with_suffix("")).exists():
+        folder.mkdir()
+        times = ",".join(str(second) for second in range(44, 1000, 60))
+        cutting = ["-c", "copy", "-f", "segment", "-segment_times", times, "-reset_timestamps", "1"]
+        command = ["ffmpeg", "-v", "error", "-i", str(video), *cutting, str(folder / "%02d.mp4")]
+        subprocess.run(command, check=True)
+    return sorted(folder.iterdir())
 
 
 def _fresh(verb: str, videos: Command) -> _Run:

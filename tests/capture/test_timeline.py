@@ -42,6 +42,14 @@ def test_missing_repeated_and_reset_stamps_take_the_usual_step(stamps_s):
     assert placed(stamps_s) == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
 
 
+def test_a_long_jump_is_kept_if_the_header_accounts_for_it_and_else_noted():
+    assert placed([0, 0.1, 7200])[-1] == pytest.approx(7200)
+    assert list(map(Timeline(Fraction(10), 200_001).place, [0, 200_000])) == [0, 200_000]
+    timeline = Timeline(Fraction(10))
+    assert list(map(timeline.place, [0, 200_000])) == pytest.approx([0, 0.1])
+    assert timeline.skipped_s == 200_000
+
+
 def test_one_stamp_out_of_order_does_not_shift_the_rest():
     assert placed([0, 0.1, 0.05, 0.3, 0.4])[-2:] == pytest.approx([0.3, 0.4])
 

@@ -1,3 +1,4 @@
+import re
 from datetime import datetime, timezone
 from fractions import Fraction
 
@@ -8,8 +9,8 @@ import pytest
 
 from appliance.capture.errors import CaptureError
 from appliance.capture.orientation import Orientation
-from appliance.capture.video_file import VideoFile
-from tests.support.videos import scene, step_in, write_video, write_walk
+from appliance.capture.video_file import Gap, VideoFile
+from tests.support.videos import scene, step_in, write_dav, write_video, write_walk
 
 
 def read(path, *mounting):
@@ -120,6 +121,44 @@ def test_an_absurd_rate_gives_way_to_an_ordinary_one(tmp_path, name, rate):
     codec = "rawvideo" if name == "a.y4m" else "libx264"
     frames, _ = read(write_walk(tmp_path / name, 10, rate=rate, codec=codec))
     assert times(frames) == pytest.approx(np.arange(10) / 25)
+
+
+@pytest.mark.parametrize(("name", "gap_s"), [("a.ts", 7200), ("a.mp4", 7200), ("a.mkv", 200_000)])
+def test_a_gap_of_hours_is_kept_and_noted(tmp_path, name, gap_s):
+    times_s = [step / 10 + (gap_s if step > 4 else 0) for step in range(10)]
+    how = {"rate": 10, "times_s": times_s, "options": {"bf": "0"}}
+    frames, video = read(write_walk(tmp_path / name, 10, **how))
+    assert times(frames) == pytest.approx(times_s, abs=0.002)
+    assert [index for index, frame in enumerate(frames) if frame.after_break] == [5]
+    assert video.gaps == [Gap(pytest.approx(0.4), pytest.approx(gap_s + 0.1))]
+
+
+def test_one_stamp_far_ahead_is_no_gap(tmp_path):
+    path = write_walk(tmp_path / "a.ts", 20, rate=10, options={"bf": "0"})
+    content = bytearray(path.read_bytes())
+    header = [found.start() for found in re.finditer(b"\0\0\1\xe0", content)][10]
+    content[header + 10] ^= 0x10  # Bit 26 of the stamp: 746 s.
+    path.write_bytes(content)
+    frames, video = read(path)
+    assert times(frames) == pytest.approx(np.arange(20) / 10, abs=0.002)
+    assert not video.gaps
+
+
+def test_a_transport_stream_whose_clock_wraps_is_whole(tmp_path):
+    times_s = [2**33 // 90_000 - 3 + step / 10 for step in range(60)]
+    frames, video = read(write_walk(tmp_path / "a.ts", 60, rate=10, times_s=times_s))
+    assert times(frames) == pytest.approx(np.arange(60) / 10, abs=0.002)
+    assert video.damage is None
+
+
+def test_a_dav_file_has_the_recorders_local_time_and_an_exact_length(tmp_path):
+    began = datetime.fromisoformat("2027-03-01T08:00:59")
+    path = write_dav(tmp_path / "a.dav", map(scene, range(25)), began)
+    frames, video = read(path)
+    assert times(frames) == pytest.approx(np.arange(25) / 10, abs=0.002)
+    assert (video.created, video.damage) == (began, None)
+    with VideoFile(path) as video:
+        assert video.measure_s() == pytest.approx(2.5)
 
 
 def test_true_stamps_outweigh_an_absurd_declared_rate(tmp_path):

@@ -7,12 +7,12 @@ import pytest
 from playwright.sync_api import expect
 
 from appliance.config import CameraSettings
-from appliance.errors import ApplianceError
 from appliance.events import Event
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.report.collector import Collector
-from appliance.report.page import FIRST_PAGE, write_report
+from appliance.report.collector import Collector, FileReport
+from appliance.report.page import FIRST_PAGE, render
+from appliance.report.thumbnail import Thumbnails
 from tests.support.browser import PHONE, chromium, fits_its_screen, tab
 
 MARKUP = '</script><img src=x onerror="alert(1)">{{ 7*7 }}'
@@ -34,14 +34,18 @@ def happening(time_s, event_type="presence", label="person", reason="a person ca
 @pytest.fixture(scope="module")
 def day(tmp_path_factory):
     """An event a minute, and one fall at noon."""
-    collector = Collector(MARKUP, CameraSettings.defaults(), 1_798_761_600)
+    report, thumbnails = FileReport(MARKUP, 1_798_761_600), Thumbnails([])
+    collector = Collector([report])
     for time_s in range(0, DAY_S, 2):
         events = [happening(time_s)] if time_s % 60 == 0 else []
         if time_s == DAY_S // 2:
             events.append(happening(time_s, "action", "fall", MARKUP))
-        collector.add(frame_at(time_s), bool(events), 0.2, events)
+        report.timeline.add(time_s, bool(events), 0.2)
+        for event in events:
+            jpeg = thumbnails.of(event, frame_at(time_s))
+            collector.add_event(0, event, report.epoch_s + time_s, jpeg)
     path = tmp_path_factory.mktemp("report") / "day.html"
-    write_report(path, [collector.finish([])], ZoneInfo("Asia/Tokyo"))
+    path.write_text("".join(render([report], ZoneInfo("Asia/Tokyo"))))
     return path
 
 
@@ -76,15 +80,11 @@ def test_a_day_opens_alone_and_can_be_narrowed_to_one_event(day):
 def test_an_event_is_one_entry_with_a_masked_thumbnail():
     privacy = [[[0, 0], [0.5, 0], [0.5, 1], [0, 1]]]
     settings = CameraSettings.model_validate({"source": "webcam", "privacy": privacy})
-    collector, start = Collector("a.mp4", settings, None), happening(1)
-    collector.add(frame_at(1), True, None, [start])
-    (entry,) = collector.finish([replace(start, phase="end", ended="eof")]).happenings.values()
+    collector, start = Collector([FileReport("a.mp4", None)]), happening(1)
+    collector.add_event(0, start, 1, Thumbnails(settings.privacy).of(start, frame_at(1)))
+    collector.add_event(0, replace(start, phase="end", ended="eof"), 1, None)
+    (entry,) = collector.files[0].happenings
     picture = cv2.imdecode(np.frombuffer(entry.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
     assert entry.last.ended == "eof"
     assert picture[:, : picture.shape[1] * 2 // 5].max() < 10 < picture[:, -5:].min()
     assert (PICTURE == 200).all()
-
-
-def test_a_path_that_cannot_be_written_is_named(tmp_path):
-    with pytest.raises(ApplianceError, match=r"missing.*cannot write the report"):
-        write_report(tmp_path / "missing/report.html", [])

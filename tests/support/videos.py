@@ -1,5 +1,7 @@
 """Small video files, made on the spot, in which every frame can be told from the others."""
 
+import struct
+from datetime import timedelta
 from fractions import Fraction
 
 import av
@@ -60,3 +62,38 @@ def write_video(
 
 def write_walk(path, frames=30, size=(160, 120), **how):
     return write_video(path, (scene(step, size) for step in range(frames)), **how)
+
+
+def write_segments(folder, pictures, cuts, created=None, rate=15):
+    """As a recorder leaves them. `cuts` count frames; `created` is when the first one begins."""
+    folder.mkdir(exist_ok=True)
+    paths = []
+    for number, (first, end) in enumerate(zip([0, *cuts], [*cuts, None], strict=True), 1):
+
+        def stamp(stream, first=first):
+            if created:
+                began = created + timedelta(seconds=first // rate)
+                stream.container.metadata["creation_time"] = began.isoformat()
+
+        path = folder / f"part-{number}.mp4"
+        how = {"options": {"preset": "ultrafast", "crf": "20"}, "prepare": stamp}
+        paths.append(write_video(path, pictures[first:end], rate=rate, **how))
+    return paths
+
+
+def write_dav(path, pictures, began, rate=10):
+    """Dahua's container, laid out as FFmpeg's dhav demuxer reads it. `began` is a local time."""
+    bare = write_video(path.with_suffix(".h264"), pictures, rate=rate, options={"bf": "0"})
+    with av.open(str(bare)) as source, path.open("wb") as file:
+        stream = source.streams.video[0]
+        extension = bytes([0x80, 0, stream.width // 8, stream.height // 8, 0x81, 0, 8, rate])
+        for number, packet in enumerate(each for each in source.demux() if each.size):
+            now = began + timedelta(seconds=number / rate)
+            date = now.year - 2000 << 26 | now.month << 22 | now.day << 17
+            date |= now.hour << 12 | now.minute << 6 | now.second
+            kind, length = 0xFD if packet.is_keyframe else 0xFC, 40 + packet.size
+            fields = kind, number, length, date, 1000 * number // rate % 65536, len(extension)
+            file.write(b"DHAV" + struct.pack("<B3xIIIHBx", *fields) + extension + bytes(packet))
+            file.write(b"dhav" + struct.pack("<I", length))
+    bare.unlink()
+    return path

@@ -4,6 +4,8 @@ const LANE_PX = { motion: 34, anomaly: 56, event: 12, title: 22, axis: 26 };
 const TICKS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
 const ALARM_SCORE = 1;
 const DRAG_PX = 6;
+// A longer wait for the next frame is a gap, and is left blank.
+const HOLD_S = 10;
 
 function offset(seconds) {
   const [hour, minute, second] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
@@ -85,7 +87,8 @@ class FileView {
     const binAt = (x) => (this.from + (x / width) * (this.to - this.from)) / this.series.bin_s;
     return Array.from({ length: width }, (_, x) => {
       let first = Math.floor(binAt(x));
-      while (first > 0 && this.series.motion[first] === null) first--;
+      const earliest = Math.max(0, first - Math.ceil(HOLD_S / this.series.bin_s));
+      while (first > earliest && this.series.motion[first] === null) first--;
       const known = values.slice(first, Math.max(first + 1, Math.ceil(binAt(x + 1)))).filter((value) => value !== null);
       return known.length ? combine(known) : null;
     });

@@ -1,0 +1,245 @@
+"""The pipeline as a job on recordings, and the splicing of its runs into one list of events."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any
+
+from appliance.accelerators import open_accelerator
+from appliance.assembly import Assembly
+from appliance.config import CameraSettings
+from appliance.events import Event
+from appliance.frame import Frame
+from appliance.observation import Observation, Track
+from appliance.recordings.parts import Place, Remark
+from appliance.recordings.playlist import clock_text
+from appliance.report.thumbnail import Thumbnails
+
+# Two runs decide one event within this time of each other, or not at all.
+_AGREEMENT_S = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class FileEvent:
+    """An event whose times count from the first frame of the file that holds its deciding frame."""
+
+    file: int
+    event: Event
+    """It starts at 0 if it began in an earlier file."""
+    start_unix_s: float
+    """Counted from 1970 if the file's time is not known."""
+    jpeg: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FrameSummary:
+    file: int
+    frame: int
+    offset_s: float
+    motion: bool
+    anomaly: float | None
+    tracks: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Splice:
+    """Another run takes the stream over."""
+
+    highest_track: int
+    same_tracks: Mapping[int, int]
+    """This run's number for each of the other's tracks that both see."""
+
+
+@dataclass(frozen=True, slots=True)
+class EndOfStream:
+    file: int
+    offset_s: float
+
+
+Result = FileEvent | FrameSummary | Splice | EndOfStream
+
+
+class Analysis:
+    """One run of the pipeline. It summarises every frame if there is a trace or a report."""
+
+    def __init__(
+        self,
+        settings: CameraSettings,
+        timezone: tzinfo,
+        state_folder: Path | None,
+        traces: bool = False,
+        reports: bool = False,
+    ) -> None:
+        self._assembly = Assembly(settings, open_accelerator("cpu"), timezone, state_folder)
+        self.pipeline = self._assembly.pipeline
+        self._traces, self._reports = traces, reports
+        self._thumbnails = Thumbnails(settings.privacy)
+        self._tracks: list[dict[str, Any]] = []
+        self._file, self._highest_track = -1, 0
+        self._time_s = self._file_began_s = self._epoch_s = 0.0
+        self._open: dict[str, Event] = {}
+        self._recent: deque[Event] = deque()
+
+    def step(self, frame: Frame, place: Place) -> Iterator[Result]:
+        if place.position.file != self._file:
+            self._file, self._file_began_s = place.position.file, frame.time_s
+            self._epoch_s = place.epoch_s or 0.0
+            self._thumbnails.begin_file()
+        self._time_s = frame.time_s
+        while self._recent and frame.time_s - self._recent[0].time_s > _AGREEMENT_S:
+            self._recent.popleft()
+        for event in self.pipeline.step(frame, place.unix_s):
+            self._recent.append(event)
+            if event.phase == "start":
+                self._open[event.id] = event
+            elif event.phase == "end":
+                del self._open[event.id]
+            shows = self._reports and event.phase != "end"
+            yield self._located(event, self._thumbnails.of(event, frame) if shows else None)
+        observation = self.pipeline.observation
+        if observation and observation.frame is frame:
+            self._highest_track = max([self._highest_track, *(t.id for t in observation.tracks)])
+            self._tracks = _traced(observation) if self._traces else []
+        if observation and (self._traces or self._reports):
+            motion, anomaly = observation.motion.is_open, self._assembly.anomaly_score
+            yield FrameSummary(*place.position, place.offset_s, motion, anomaly, self._tracks)
+
+    def finish(self) -> Iterator[Result | Remark]:
+        if (suspected_s := self.pipeline.suspected_fall_s) is not None:
+            at = clock_text(max(suspected_s - self._file_began_s, 0))
+            yield Remark(self._file, f"ends on a suspected fall, at {at}, too soon to confirm it")
+        yield from map(self._located, self.pipeline.finish("eof", self._time_s))
+        yield EndOfStream(self._file, self._time_s - self._file_began_s)
+
+    def hand_over(self, later: "Analysis", later_began_s: float) -> Result | None:
+        """Not while anything is in view that came before `later` began: rules time its stay."""
+        own, others = self._tracks_in_view(), later._tracks_in_view()
+        if not (
+            all(track.born_s > later_began_s for track in own)
+            and self.pipeline.suspected_fall_s is None
+            and later.pipeline.suspected_fall_s is None
+            and _tally(self._open.values()) == _tally(later._open.values())
+            and _tally(self._recent) == _tally(later._recent)
+        ):
+            return None
+        same = {track.id: other.id for other in others for track in own if _is_same(track, other)}
+        return Splice(self._highest_track, {other: track for track, other in same.items()})
+
+    def _tracks_in_view(self) -> Sequence[Track]:
+        return self.pipeline.observation.tracks if self.pipeline.observation else ()
+
+    def _located(self, event: Event, jpeg: bytes | None = None) -> FileEvent:
+        began_s = self._file_began_s
+        start_s, time_s = event.start_s - began_s, event.time_s - began_s
+        moved = replace(event, start_s=max(start_s, 0.0) if began_s else start_s, time_s=time_s)
+        return FileEvent(self._file, moved, self._epoch_s + start_s, jpeg)
+
+
+def _is_same(one: Track, other: Track) -> bool:
+    return one.box.shared_area(other.box) > max(one.box.area, other.box.area) / 2
+
+
+def _tally(events: Iterable[Event]) -> Counter[tuple[str, str, str, str | None]]:
+    return Counter((event.type, event.label, event.phase, event.direction) for event in events)
+
+
+def _traced(observation: Observation) -> list[dict[str, Any]]:
+    tracks = []
+    for track in observation.tracks:
+        seen = observation.recognitions.get(track.id)
+        actions = seen.actions if seen else {}
+        tracks.append(
+            {
+                "id": track.id,
+                "box": track.box.as_list(),
+                "kind": observation.kind_of(track),
+                "actions": {label: round(score, 3) for label, score in actions.items()},
+            }
+        )
+    return tracks
+
+
+class Splicer:
+    """Makes several runs of one stream read as one.
+
+    An event that is open at a splice keeps its id and its start, and a track keeps its number.
+    The runs can differ in their open events only if the stored state changes while they work; each
+    event has one start and one end even then.
+    """
+
+    def __init__(self) -> None:
+        self._open: dict[str, FileEvent] = {}
+        self._inherited: set[str] = set()
+        """Those of the open events that an earlier run started."""
+        self._track_shift = 0
+        self._same_tracks: dict[int, int] = {}
+
+    def splice(self, results: Iterable[Result]) -> Iterator[FileEvent | FrameSummary]:
+        for result in results:
+            if isinstance(result, FileEvent):
+                yield from self._continued(result)
+            elif isinstance(result, FrameSummary):
+                if self._track_shift and result.tracks:
+                    tracks = [track | {"id": self._number(track["id"])} for track in result.tracks]
+                    result = replace(result, tracks=tracks)
+                yield result
+            elif isinstance(result, Splice):
+                self._inherited = set(self._open)
+                same = result.same_tracks.items()
+                self._same_tracks = {later: self._number(earlier) for later, earlier in same}
+                self._track_shift += result.highest_track
+            else:
+                yield from self._unmatched(result)
+                self._track_shift, self._same_tracks = 0, {}
+
+    def _number(self, track: int) -> int:
+        return self._same_tracks.get(track, track + self._track_shift)
+
+    def _continued(self, found: FileEvent) -> Iterator[FileEvent]:
+        event = found.event
+        if event.track is not None:
+            event = replace(event, track=self._number(event.track))
+            found = replace(found, event=event)
+        if event.phase == "end":
+            key = event.id if event.id in self._open else self._counterpart(found)
+            if key is None:
+                yield replace(found, event=replace(event, phase="start", ended=None))
+            else:
+                self._inherited.discard(key)
+                found = _as_end_of(self._open.pop(key), found)
+        elif event.phase == "start":
+            self._open[event.id] = found
+        yield found
+
+    def _unmatched(self, end: EndOfStream) -> Iterator[FileEvent]:
+        for start in self._open.values():
+            event = replace(start.event, phase="end", time_s=end.offset_s, ended="eof")
+            yield _as_end_of(start, FileEvent(end.file, event, start.start_unix_s))
+        self._open, self._inherited = {}, set()
+
+    def _counterpart(self, end: FileEvent) -> str | None:
+        def distance(key: str) -> tuple[bool, float, str]:
+            start = self._open[key]
+            apart_s = abs(start.start_unix_s - end.start_unix_s)
+            return start.event.track != end.event.track, apart_s, str(start.event.box)
+
+        name = end.event.type, end.event.label
+        inherited = ((key, self._open[key].event) for key in self._inherited)
+        alike = [key for key, event in inherited if (event.type, event.label) == name]
+        return min(alike, key=distance, default=None)
+
+
+def _as_end_of(start: FileEvent, end: FileEvent) -> FileEvent:
+    first, last = start.event, end.event
+    event = replace(
+        last,
+        id=first.id,
+        start_s=first.start_s if start.file == end.file else 0.0,
+        score=max(first.score, last.score),
+        kind=first.kind,
+        track=first.track,
+        zones=tuple(dict.fromkeys((*first.zones, *last.zones))),
+    )
+    return replace(end, event=event, start_unix_s=start.start_unix_s)

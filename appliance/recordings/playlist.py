@@ -1,0 +1,138 @@
+"""From the arguments of a command to a list of video files, each with the time it begins."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, tzinfo
+from pathlib import Path
+from statistics import median
+
+from appliance.capture.errors import CaptureError
+from appliance.capture.video_file import VideoFile
+from appliance.redaction import is_url, redacted
+
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".asf", ".wmv", ".flv", ".ogv"}
+    | {".ts", ".mts", ".m2ts", ".ps", ".mpg", ".mpeg", ".vob", ".mxf", ".dav", ".y4m"}
+    | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpg", ".mjpeg"}
+)
+_HEAD_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Recording:
+    file: str
+    """As the user gave it, unless it is a URL."""
+    epoch_s: float | None = None
+    """The Unix time of its first frame, if known."""
+    duration_s: float | None = None
+    fault: str | None = None
+    """Why none of it can be read."""
+    is_assumed_to_follow: bool = False
+    """Its time comes from `--start` and the files before it, and not from the recorder."""
+
+
+def find_files(arguments: Iterable[str | Path]) -> tuple[list[str], list[str]]:
+    """The files, with each folder's videos in its place; and a line on what a folder also holds."""
+    files, notes = [], []
+    for argument in map(str, arguments):
+        entries = _entries(argument)
+        videos = [e for e in entries if e.suffix.lower() in VIDEO_SUFFIXES and not e.is_dir()]
+        files += [str(video) for video in videos] or [argument]
+        if videos and (others := sorted({*entries} - {*videos}, key=natural_key)):
+            names = ", ".join(other.name for other in others[:3])
+            more = f" and {len(others) - 3} more" if len(others) > 3 else ""
+            notes.append(f"{argument}: passed over {names}{more}, as not named like videos")
+    return files, notes
+
+
+def natural_key(path: Path) -> tuple[list[str | int], str]:
+    """Puts 2.mp4 before 10.mp4."""
+    pieces = re.split(r"([0-9]+)", path.stem.casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path.name
+
+
+def _entries(argument: str) -> list[Path]:
+    """Nothing, unless it is a folder that can be listed."""
+    try:
+        entries = [entry for entry in Path(argument).iterdir() if not entry.name.startswith(".")]
+    except OSError:
+        return []
+    return sorted(entries, key=natural_key) if argument else []
+
+
+def inspect(files: Sequence[str], start: datetime | None, timezone: tzinfo) -> list[Recording]:
+    """`start` is when the first file begins, on the clock of `timezone` unless it says."""
+    recordings = [_inspect(file, timezone, measure=start is not None) for file in files]
+    return _following_on(recordings, _unix_s(start, timezone)) if start else recordings
+
+
+def clock_text(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _inspect(file: str, timezone: tzinfo, measure: bool) -> Recording:
+    if is_url(file):
+        fault = 'not a file; to watch a camera, use "appliance demo" or "appliance run"'
+        return Recording(redacted(file), fault=fault)
+    try:
+        with VideoFile(file) as video:
+            epoch_s = _unix_s(video.created, timezone) if video.created else None
+            return Recording(file, epoch_s, video.measure_s() if measure else video.duration_s)
+    except CaptureError as error:
+        fault = str(error).removeprefix(f"{file}: ")
+        if os.access(file, os.R_OK) and Path(file).is_dir():
+            fault = "this folder holds no video; its subfolders are not searched"
+        return Recording(file, fault=fault)
+
+
+def _unix_s(time: datetime, timezone: tzinfo) -> float:
+    return time.replace(tzinfo=time.tzinfo or timezone).timestamp()
+
+
+def _following_on(recordings: Sequence[Recording], start_s: float) -> list[Recording]:
+    """An unreadable segment took time too: what the creation times say, or else the usual."""
+    readable = [each for each in recordings if not each.fault]
+    usual_s = median([each.duration_s or 0.0 for each in readable] or [0.0])
+    patterns = {_name_pattern(each.file) for each in readable}
+    dated: list[Recording] = []
+    next_s = start_s
+    shift_s = None  # From the recorder's clock to that of `start_s`.
+    lost: list[int] = []
+    for recording in recordings:
+        if recording.fault:
+            lost += [len(dated)] if _is_segment(recording.file, patterns) else []
+            dated.append(recording)
+            continue
+        created_s = recording.epoch_s
+        if lost and created_s is not None and shift_s is not None and created_s + shift_s > next_s:
+            next_s = created_s + shift_s
+        elif lost:
+            next_s += len(lost) * usual_s
+            guess = f"later times assume that it lasted {clock_text(usual_s)}, like the others"
+            for index in lost:
+                dated[index] = replace(dated[index], fault=f"{dated[index].fault}; {guess}")
+        dated.append(replace(recording, epoch_s=next_s, is_assumed_to_follow=True))
+        shift_s, lost = None if created_s is None else next_s - created_s, []
+        next_s += recording.duration_s or 0.0
+    return dated
+
+
+def _name_pattern(file: str) -> tuple[str, str]:
+    return re.sub(r"[0-9]+", "0", Path(file).stem), Path(file).suffix.lower()
+
+
+def _is_segment(file: str, patterns: set[tuple[str, str]]) -> bool:
+    """As opposed to a note or a picture that lay among the videos."""
+    pattern = _name_pattern(file)
+    if pattern in patterns:
+        return True
+    if pattern[1] not in {suffix for _, suffix in patterns}:
+        return False
+    try:
+        with Path(file).open("rb") as content:
+            head = content.read(_HEAD_BYTES)
+    except OSError:
+        return True
+    return not head or b"\0" in head

@@ -1,6 +1,7 @@
 """One camera's pipeline, put together from its settings and from what it has stored."""
 
 import logging
+import math
 from datetime import tzinfo
 from pathlib import Path
 
@@ -8,17 +9,22 @@ from appliance.anomaly.memory import Memory
 from appliance.anomaly.store import Store
 from appliance.config import CameraSettings
 from appliance.detectors.anomaly import AnomalyDetector
-from appliance.detectors.roster import detectors_for
-from appliance.detectors.zones import Visits
+from appliance.detectors.finding import NOTHING, Detector, Report
+from appliance.detectors.roster import Roster
 from appliance.errors import ApplianceError
+from appliance.events import Event
 from appliance.inference.accelerator import Accelerator
 from appliance.inference.heads import Heads
 from appliance.inference.model import describe
 from appliance.inference.scheduler import Scheduler
 from appliance.inference.taught import TAUGHT_FILE, load_heads
+from appliance.observation import Observation
 from appliance.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
+
+# After a fault, anomaly detection rests this long, so that one which recurs floods nobody.
+ANOMALY_RETRY_S = 3600.0
 
 
 class Assembly:
@@ -31,20 +37,14 @@ class Assembly:
         timezone: tzinfo,
         state_folder: Path | None,
     ) -> None:
-        self._accelerator, self._folder = accelerator, state_folder
-        self._visits = Visits(settings.zones)
-        detectors = list(detectors_for(settings, self._visits))
+        self._settings, self._timezone, self._folder = settings, timezone, state_folder
+        self._store = Store(state_folder, describe().hash) if state_folder else None
+        self._memory: Memory | None = None
         self.anomaly: AnomalyDetector | None = None
-        self._store: Store | None = None
-        if "anomaly" in settings.events:
-            self._store = Store(state_folder, describe().hash) if state_folder else None
-            self._memory = self._store.load() if self._store else Memory()
-            self.anomaly = AnomalyDetector(self._memory, settings.false_alarms_per_day)
-            detectors.append(self.anomaly)
-        scheduler = Scheduler(accelerator, Heads.shipped())
-        on_events = self.anomaly.note if self.anomaly else None
-        self.pipeline = Pipeline(settings, scheduler, detectors, timezone, on_events)
+        self._problems: list[str] = []
+        self._anomaly_retry_s = -math.inf
         self._taught_stamp: tuple[int, int] | None = None
+        self._start(Scheduler(accelerator, Heads.shipped()))
         self._take_up_teaching()
 
     @property
@@ -56,29 +56,86 @@ class Assembly:
         return self.anomaly.score if self.anomaly else None
 
     def occupancy(self) -> dict[str, dict[str, int]]:
-        return self._visits.occupancy()
+        return self._roster.visits.occupancy()
 
     def mark_normal(self, event_id: str) -> bool:
         return bool(self.anomaly and self.anomaly.mark_normal(event_id))
 
+    def configure(self, settings: CameraSettings, timezone: tzinfo) -> list[Event]:
+        """Changes the rules under the running pipeline. Returns the events that this ends."""
+        if settings.false_alarms_per_day != self._settings.false_alarms_per_day:
+            self.anomaly = None
+        self._settings, self._timezone = settings, timezone
+        return self.pipeline.configure(settings, self._detectors(), timezone)
+
+    def restart(self) -> None:
+        """After a fault: a new pipeline, with all that was learnt and taught."""
+        old = self.pipeline.scheduler
+        self._start(Scheduler(old.accelerator, old.heads))
+
     def maintain(self) -> None:
         """Picks up what `learn` and `teach` wrote, and saves what is learnt when it is time."""
         self._take_up_teaching()
-        if self._store:
+        if self._store and self._memory:
             self._store.maintain(self._memory)
 
     def save(self) -> None:
-        if self._store:
+        if self._store and self._memory:
             self._store.save(self._memory)
+
+    def take_problems(self) -> list[str]:
+        """What was found damaged or lost since the last call."""
+        problems, self._problems = self._problems, []
+        return problems + (self._store.take_problems() if self._store else [])
+
+    def observe(self, observation: Observation) -> Report:
+        """Anomaly detection, which is shed first under load, and whose faults stop nothing else."""
+        is_shed = self.pipeline.scheduler.is_shedding
+        if not self.anomaly or is_shed or observation.time_s < self._anomaly_retry_s:
+            return NOTHING
+        try:
+            return self.anomaly.observe(observation)
+        except Exception as error:
+            log.exception("a fault in anomaly detection")
+            self._problems.append(
+                f"anomaly detection has failed ({type(error).__name__}) and rests for an hour; "
+                "if this recurs, the learnt scene may be damaged"
+            )
+            self._anomaly_retry_s = observation.time_s + ANOMALY_RETRY_S
+            self.anomaly = self._new_anomaly_detector()
+            return NOTHING
+
+    def _start(self, scheduler: Scheduler) -> None:
+        self._roster = Roster()
+        self.anomaly = None
+        self.pipeline = Pipeline(
+            self._settings, scheduler, self._detectors(), self._timezone, self._note_events
+        )
+
+    def _detectors(self) -> list[Detector]:
+        is_wanted = "anomaly" in self._settings.events
+        self.anomaly = (self.anomaly or self._new_anomaly_detector()) if is_wanted else None
+        return [*self._roster.configure(self._settings), self]
+
+    def _new_anomaly_detector(self) -> AnomalyDetector:
+        self._memory = self._memory or (self._store.load() if self._store else Memory())
+        return AnomalyDetector(self._memory, self._settings.false_alarms_per_day)
+
+    def _note_events(self, events: list[Event]) -> None:
+        if self.anomaly:
+            self.anomaly.note(events)
 
     def _take_up_teaching(self) -> None:
         if self._folder is None or (stamp := _stamp(self._folder)) == self._taught_stamp:
             return
-        self._taught_stamp = stamp
+        self._taught_stamp, scheduler = stamp, self.pipeline.scheduler
+        if not self._folder.is_dir():
+            self._problems.append(f"{self._folder} is gone, and the taught actions with it")
         try:
-            self.pipeline.scheduler.heads = load_heads(self._folder, self._accelerator)
+            scheduler.heads = load_heads(self._folder, scheduler.accelerator)
         except ApplianceError as error:
-            log.error("%s; the built-in actions still work", error)
+            self._problems.append(f"{error}; the built-in actions still work")
+            log.error("%s", self._problems[-1])
 
 
 def _stamp(folder: Path) -> tuple[int, int] | None:

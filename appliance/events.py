@@ -1,5 +1,8 @@
 """An event, and the JSON object that users receive for it."""
 
+import os
+import time
+import uuid
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
@@ -26,6 +29,12 @@ EventType = Literal[
 ]
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def new_id() -> str:
+    """A UUIDv7: random, and sortable by the time it was made."""
+    bits = time.time_ns() // 1_000_000 << 80 | int.from_bytes(os.urandom(10), "big")
+    return str(uuid.UUID(int=bits & ~(0xF << 76 | 3 << 62) | 7 << 76 | 2 << 62))
 
 
 def utc_text(unix_s: float) -> str:

@@ -18,7 +18,7 @@ class Frame:
     colour: Callable[[], Image]
     """Makes the same picture in BGR, from any thread. Costly, so only for what people see."""
     after_break: bool = False
-    """The stream was interrupted or changed size, so earlier frames say nothing of this one."""
+    """The stream was interrupted or changed size, so the view may be another."""
     pixel_aspect: float = 1.0
     """A pixel's width over its height."""
 

@@ -16,7 +16,7 @@ Kind = Literal["person", "vehicle", "other"]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Motion:
-    """The gate's view of a frame. Its images share one small size and last until the next frame."""
+    """The gate's view of a frame. Its images share one small size and never change."""
 
     is_open: bool
     regions: tuple[Box, ...]
@@ -118,6 +118,8 @@ class Observation:
     """What all the detectors asked for on the frame before."""
     huddle: tuple[Track, Recognition] | None = None
     """Movers who are close together, taken as one: the largest, `touching` the rest."""
+    break_s: float | None = None
+    """How long the stream was broken just before this frame. `time_s` leaves breaks out."""
 
     @property
     def time_s(self) -> float:

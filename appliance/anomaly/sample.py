@@ -56,7 +56,7 @@ class Sampler:
         """None when it is too soon for another."""
         time_s, hints, motion = observation.time_s, observation.hints, observation.motion
         since_s, step_s = self._time_s, time_s - self._time_s
-        if observation.frame.after_break or hints.new_view or step_s > LONGEST_STEP_S:
+        if observation.break_s is not None or hints.new_view or step_s > LONGEST_STEP_S:
             self._flow, self._began_s, step_s = None, time_s, 0.0
         settling = time_s - self._began_s < SETTLING_S
         busy = (motion.is_open or settling) and not hints.stop_learning

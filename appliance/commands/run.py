@@ -55,10 +55,10 @@ def _load_everything(config_path: Path) -> "Settings":
     return settings
 
 
-def _start(settings: "Settings", running: ExitStack) -> "Service":
+def _start(settings: "Settings", running: ExitStack, earlier: "Service | None" = None) -> "Service":
     from appliance.service.service import Service
 
-    return running.enter_context(Service(settings))
+    return running.enter_context(Service(settings, earlier))
 
 
 def _reload(config_path: Path, service: "Service", running: ExitStack) -> tuple["Service", str]:
@@ -67,21 +67,24 @@ def _reload(config_path: Path, service: "Service", running: ExitStack) -> tuple[
     try:
         settings = load(config_path)
     except ApplianceError as error:
-        return service, _refuse(error)
+        return service, _refuse(service, error)
     if service.can_adopt(settings):
         service.adopt(settings)
     else:
         # An accelerator serves one user, so a new one can be tried only when the old has stopped.
         running.close()
         try:
-            service = _start(settings, running)
+            service = _start(settings, running, service)
         except ApplianceError as error:
-            outcome = _refuse(error)
-            return _start(service.settings, running), outcome
+            service = _start(service.settings, running, service)
+            return service, _refuse(service, error)
+    service.report_reload(None)
     log.info("reloaded %s", config_path)
     return service, "configuration reloaded"
 
 
-def _refuse(error: ApplianceError) -> str:
+def _refuse(service: "Service", error: ApplianceError) -> str:
     log.error("the new configuration is refused, and the old one keeps running:\n%s", error)
-    return f"new configuration refused: {str(error).splitlines()[0]}"
+    outcome = f"new configuration refused: {str(error).splitlines()[0]}"
+    service.report_reload(outcome)
+    return outcome

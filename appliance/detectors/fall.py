@@ -2,8 +2,10 @@
 
 import itertools
 from dataclasses import dataclass, field
+from typing import Literal
 
-from appliance.detectors.finding import NOTHING, Finding, Report
+from appliance.detectors.finding import Finding, Report
+from appliance.detectors.gap import Gaps
 from appliance.detectors.statures import Statures
 from appliance.geometry import Box
 from appliance.observation import Hints, Observation, Recognition, Track
@@ -26,6 +28,8 @@ DARK_SHARE = 0.6
 _PIECES_REACH = 1.2
 # Of the height of those who walk there. Of someone who sits still only an arm may be seen, to drop.
 LEAST_LENGTH = 0.4
+# Of the area that a fallen body had before a break. Less is something that they left behind.
+MIN_BODY_SHARE = 0.3
 
 
 @dataclass
@@ -48,6 +52,9 @@ class _Fall:
     """How sure the samples since the peak are that the person is on the floor."""
     upright_since_s: float | None = None
     is_open: bool = False
+    unseen_since_s: float | None = None
+    """When the stream came back from a break, until they have been seen not to be up since."""
+    area_before_break: float = 0.0
     earlier_tracks: set[int] = field(default_factory=set)
 
     @property
@@ -60,6 +67,7 @@ class FallDetector:
         self._falls: list[_Fall] = []
         self._numbers = itertools.count(1)
         self._statures = Statures()
+        self._gaps = Gaps()
 
     @property
     def suspected_s(self) -> float | None:
@@ -68,11 +76,13 @@ class FallDetector:
 
     def observe(self, observation: Observation) -> Report:
         self._statures.note(observation)
-        if not self._falls and not observation.recognitions:
-            return NOTHING
         self._suspect(observation)
         findings, kept = [], []
         for fall in self._falls:
+            if fall.is_open and observation.break_s is not None:
+                if fall.unseen_since_s is None:
+                    fall.area_before_break = fall.box.area
+                fall.unseen_since_s = observation.time_s
             track = self._follow(fall, observation)
             if track and (seen := observation.recognitions.get(track.id)):
                 for sample in (*seen.replayed, seen):
@@ -85,6 +95,7 @@ class FallDetector:
             findings += [finding] if finding else []
             kept += [fall] if goes_on else []
         self._falls = kept
+        findings += self._gaps.observe(observation, [fall.is_open for fall in kept])
         watched = frozenset(fall.track for fall in kept)
         return Report(findings, Hints(pin=watched, look_first=watched) if kept else None)
 
@@ -141,6 +152,10 @@ class FallDetector:
                 return None, waited_s < GIVE_UP_S
         got_up = upright_s >= UPRIGHT_S
         down_s = now_s - fall.suspected_s
+        lasting: Literal["resume", "sustain"] = (
+            "resume" if fall.unseen_since_s is None else "sustain"
+        )
+        is_new = waited_s <= GIVE_UP_S and fall.unseen_since_s is None
         finding = Finding(
             "action",
             ("fall", fall.number),
@@ -152,7 +167,7 @@ class FallDetector:
             fall.track,
             fall.box,
             # Someone who dropped onto an excluded bed has not fallen when they later sit up.
-            role="resolve" if got_up else "start" if waited_s <= GIVE_UP_S else "sustain",
+            role="resolve" if got_up else "start" if is_new else lasting,
             if_gone="lost",
         )
         is_lost = now_s - fall.followed_s >= LOST_S or now_s - fall.lying_s >= EMPTY_S
@@ -207,6 +222,10 @@ def _weigh(fall: _Fall, track: Track, seen: Recognition) -> None:
         fall.peak_s = seen.time_s
     # Nobody gets up without moving, and a helper who shares the box is upright too.
     is_up = seen.postures["upright"] >= UPRIGHT and not track.hidden and not track.touching
+    is_body = not track.hidden and track.box.area >= MIN_BODY_SHARE * fall.area_before_break
+    is_there = is_body and (track.touching or seen.postures["upright"] < UPRIGHT)
+    if is_there and fall.unseen_since_s is not None and seen.time_s >= fall.unseen_since_s:
+        fall.unseen_since_s = None
     if not is_up:
         fall.upright_since_s = None
     elif fall.upright_since_s is None and seen.time_s - track.moved_s < 0.5:

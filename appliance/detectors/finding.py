@@ -28,8 +28,9 @@ class Finding:
     track: int | None = None
     box: Box | None = None
     direction: str | None = None
-    role: Literal["start", "sustain", "resolve", "once"] = "start"
-    """`sustain` keeps an event open but opens none, `resolve` ends it now, `once` is an instant."""
+    role: Literal["start", "sustain", "resume", "resolve", "once"] = "start"
+    """`sustain` keeps an event open but opens none, and `resume` also opens one that a break
+    ended. `resolve` ends it now, and `once` is an instant."""
     confirm_s: float = 0.0
     """How long it must last before its event starts."""
     release_s: float = 0.0

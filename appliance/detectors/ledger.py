@@ -1,26 +1,23 @@
 """Makes events of findings. The one owner of ids, hysteresis, arming and endings."""
 
-import os
-import time
-import uuid
+import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import get_args
 
 from appliance.config import CameraSettings
+from appliance.config.camera import Action
 from appliance.detectors.finding import Finding
 from appliance.detectors.places import Area
-from appliance.events import Ending, Event, Phase
+from appliance.events import Ending, Event, Phase, new_id
 from appliance.schedule import is_scheduled
 
 _ZONE_RULES = {"intrusion", "loitering", "inactivity", "left_object", "crowd"}
-_ALWAYS_ARMED = {"inactivity", "tamper", "crossing"}
-
-
-def _uuid7() -> str:
-    """Random, and sortable by the time it was made."""
-    bits = time.time_ns() // 1_000_000 << 80 | int.from_bytes(os.urandom(10), "big")
-    return str(uuid.UUID(int=bits & ~(0xF << 76 | 3 << 62) | 7 << 76 | 2 << 62))
+_EXCLUDED_BY_TYPE = {"intrusion", "loitering", "inactivity", "left_object"}
+# After a break, tracks of those who left meanwhile coast for up to 2 s.
+_RESUME_S = 2.5
+_ALWAYS_ARMED = {"inactivity", "tamper", "crossing", "health"}
 
 
 @dataclass
@@ -32,16 +29,23 @@ class _Happening:
     zones: dict[str, None]
     """Every zone visited, in order."""
     started: Event | None = None
+    not_before_s: float = -math.inf
 
 
 class Ledger:
-    def __init__(self, settings: CameraSettings, new_id: Callable[[], str] = _uuid7) -> None:
-        self._settings = settings
-        self._areas = {name: Area(zone.polygon) for name, zone in settings.zones.items()}
+    def __init__(self, settings: CameraSettings, new_id: Callable[[], str] = new_id) -> None:
         self._new_id = new_id
         self._happenings: dict[tuple[str, Hashable], _Happening] = {}
         self._local_time: datetime | None = None
         self.armed_by_command = True
+        self.configure(settings, 0.0)
+
+    def configure(self, settings: CameraSettings, time_s: float) -> list[Event]:
+        """Ends the events whose rule is no longer in the settings."""
+        self._settings = settings
+        self._areas = {name: Area(zone.polygon) for name, zone in settings.zones.items()}
+        gone = [key for key, each in self._happenings.items() if not self._has_rule(each.latest)]
+        return [event for key in gone for event in self._end(key, "disarmed", time_s)]
 
     @property
     def is_armed(self) -> bool:
@@ -63,8 +67,16 @@ class Ledger:
                 events += self._end(key, happening.latest.if_gone, time_s)
         return events
 
-    def end_all(self, ending: Ending, time_s: float) -> list[Event]:
-        return [event for key in list(self._happenings) for event in self._end(key, ending, time_s)]
+    def interrupt(self, ending: Ending, time_s: float) -> list[Event]:
+        """Ends every open event. One that is still reported afterwards starts again."""
+        events = []
+        for key, happening in list(self._happenings.items()):
+            if happening.started:
+                events += self._end(key, ending, time_s)
+                self._happenings[key] = replace(
+                    happening, started=None, zones={}, not_before_s=time_s + _RESUME_S
+                )
+        return events
 
     def _note(self, finding: Finding, time_s: float) -> list[Event]:
         key = finding.type, finding.key
@@ -86,7 +98,8 @@ class Ledger:
         if finding.score > happening.peak.score:
             happening.peak = finding
         is_confirmed = time_s - happening.first_reported_s >= finding.confirm_s
-        if happening.started or finding.role != "start" or not is_confirmed:
+        is_confirmed &= time_s >= happening.not_before_s
+        if happening.started or finding.role == "sustain" or not is_confirmed:
             return []
         happening.started = self._event("start", finding, time_s, zones)
         return [happening.started]
@@ -135,10 +148,21 @@ class Ledger:
         ]
 
     def _is_excluded(self, finding: Finding, zones: list[str]) -> bool:
-        return finding.type == "action" and any(
-            finding.label in zone.exclude and is_scheduled(zone.schedule, self._local_time)
+        if finding.type != "action" and finding.type not in _EXCLUDED_BY_TYPE:
+            return False
+        name = finding.label if finding.type == "action" else finding.type
+        return any(
+            name in zone.exclude and is_scheduled(zone.schedule, self._local_time)
             for zone in map(self._settings.zones.__getitem__, zones)
         )
+
+    def _has_rule(self, finding: Finding) -> bool:
+        settings = self._settings
+        if finding.type in _ZONE_RULES:
+            return bool(getattr(settings.zones.get(finding.label), finding.type, None))
+        is_built_in = finding.type == "action" and finding.label in get_args(Action)
+        is_switched_off = is_built_in and finding.label not in settings.actions
+        return finding.type in settings.events and not is_switched_off
 
     def _is_armed_for(self, finding: Finding) -> bool:
         if finding.type in _ZONE_RULES:

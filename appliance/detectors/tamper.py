@@ -45,10 +45,10 @@ class TamperDetector:
         time_s, picture = observation.time_s, observation.motion.picture
         # The gate gives its last picture again while nothing changes.
         is_seen = picture is self._picture and not self._verdict
-        if (time_s < self._due_s or is_seen) and not observation.frame.after_break:
+        if (time_s < self._due_s or is_seen) and observation.break_s is None:
             return self._report
         self._picture = picture
-        now, step_s = Look(picture), time_s - self._looked_s
+        now, step_s = Look(picture), time_s - self._looked_s + (observation.break_s or 0.0)
         is_resized = picture.shape != self._usual.plane.shape
         if is_resized or step_s > _LONGEST_BREAK_S:
             self._freshness, self._verdict = Freshness(time_s), None

@@ -47,10 +47,15 @@ class Visits:
     """Observes before the zone rules, which all read it."""
 
     def __init__(self, zones: Mapping[str, ZoneSettings]) -> None:
+        self._visits: dict[str, dict[int, Visit]] = {}
+        self._vanished: list[Visit] = []
+        self.configure(zones)
+
+    def configure(self, zones: Mapping[str, ZoneSettings]) -> None:
+        """A zone that keeps its name keeps its visits."""
         self.zones = zones
         self._areas = {name: Area(zone.polygon) for name, zone in zones.items()}
-        self._visits: dict[str, dict[int, Visit]] = {name: {} for name in zones}
-        self._vanished: list[Visit] = []
+        self._visits = {name: self._visits.get(name, {}) for name in zones}
 
     def of(self, zone: str) -> Iterator[Visit]:
         return (visit for visit in self._visits[zone].values() if visit.is_confirmed)
@@ -83,7 +88,7 @@ class Visits:
         if visit is None:
             if depth < 0 or track.hidden:
                 return
-            visit = visits[track.id] = self._begin(zone, track, now_s)
+            visit = visits[track.id] = self._begin(zone, track, now_s, observation.frame.aspect)
         visit.track = track
         if recognition := observation.recognitions.get(track.id):
             visit.kind, visit.score = observation.kind_of(track), recognition.kind_score
@@ -93,23 +98,24 @@ class Visits:
         elif not visit.is_confirmed or now_s - visit.inside_s >= _LEAVE_S:
             del visits[track.id]
 
-    def _begin(self, zone: str, track: Track, now_s: float) -> Visit:
+    def _begin(self, zone: str, track: Track, now_s: float, aspect: float) -> Visit:
         if now_s - track.born_s > HANDOVER_S:
             return Visit(zone, track, now_s, now_s)
         for visit in self._vanished:
-            if visit.zone == zone and _begins_at(track, visit):
+            if visit.zone == zone and _begins_at(track, visit, aspect):
                 self._vanished.remove(visit)
                 return visit
         for track_id, visit in self._visits[zone].items():
-            if visit.is_confirmed and visit.track.hidden and _begins_at(track, visit):
+            if visit.is_confirmed and visit.track.hidden and _begins_at(track, visit, aspect):
                 return self._visits[zone].pop(track_id)
         began_inside = track.origin.feet in self._areas[zone]
         return Visit(zone, track, track.born_s if began_inside else now_s, now_s)
 
 
-def _begins_at(track: Track, visit: Visit) -> bool:
+def _begins_at(track: Track, visit: Visit, aspect: float) -> bool:
     last = visit.track.box
-    return math.dist(last.centre, track.origin.centre) <= max(last.width, last.height)
+    (x0, y0), (x1, y1) = last.centre, track.origin.centre
+    return math.hypot((x1 - x0) * aspect, y1 - y0) <= max(last.width * aspect, last.height)
 
 
 def subject(kind: Kind | None) -> str:

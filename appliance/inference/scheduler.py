@@ -10,8 +10,9 @@ from appliance.inference.heads import Heads
 from appliance.inference.huddle_stream import HuddleStream
 from appliance.inference.ring import MOST_REPLAYED, Ring, Tick
 from appliance.inference.stream import Stream
-from appliance.inference.triage import Need, Want, may_be_fighting, triage
+from appliance.inference.triage import Need, Skips, Want, may_be_fighting, triage
 from appliance.observation import Hints, Motion, Recognition, Track
+from appliance.stream_clock import OFFLINE_S
 
 # Samples a second, for one camera: three tracks without a gap, or a crowd in turns. Tracks that
 # may be falling or fighting have a second budget like it to themselves.
@@ -36,7 +37,9 @@ class Scheduler:
         self.inferences = 0
         self.shed = 0
         """Samples that were wanted, but that the allowance left no room for."""
-        self._accelerator = accelerator
+        self.is_shedding = False
+        """The device is short of CPU: only what may be a fall or a fight is followed."""
+        self.accelerator = accelerator
         self._start()
 
     def _start(self) -> None:
@@ -47,6 +50,24 @@ class Scheduler:
         self._plan: deque[tuple[Stream, Tick, bool]] = deque()
         self._saved = {Need.URGENT: MOST_SAVED, Need.ROUTINE: MOST_SAVED}
         self._planned_s: float | None = None
+
+    def resume(self, break_s: float) -> None:
+        """After a break every track is sampled again, since anything may have happened."""
+        for stream in self._streams.values():
+            stream.is_stale = True
+        if break_s >= OFFLINE_S:
+            self._restart_runs()
+
+    def use(self, accelerator: Accelerator) -> None:
+        self.accelerator = accelerator
+        self._restart_runs()
+
+    def _restart_runs(self) -> None:
+        """The network's temporal state is dropped; what each track is, is kept."""
+        self._ring, self._huddle = Ring(), HuddleStream()
+        self._plan.clear()
+        for stream in self._streams.values():
+            stream.restart()
 
     def update(
         self,
@@ -69,7 +90,7 @@ class Scheduler:
             self._plan = self._make_plan(tracks, hints, frame.time_s, aspect)
         for _ in range(len(self._plan) if allowance is None else min(allowance, len(self._plan))):
             stream, tick, moving = self._plan.popleft()
-            stream.sample(tick, self._accelerator, self.heads, moving)
+            stream.sample(tick, self.accelerator, self.heads, moving)
             self.inferences += 1
         self.huddle = self._huddle.hand_over(frame.time_s)
         return {key: seen for key, s in self._streams.items() if (seen := s.hand_over())}
@@ -88,13 +109,14 @@ class Scheduler:
         self._saved = {need: min(s + earned, MOST_SAVED) for need, s in self._saved.items()}
         movers = sum(now_s - track.moved_s < MOVING_S for track in tracks)
         # What was taught may be a way of walking.
-        skips = movers >= BUSY_MOVERS and not self.heads.taught
+        is_busy = movers >= BUSY_MOVERS and not self.heads.taught
+        skips: Skips = "upright" if self.is_shedding else "walkers" if is_busy else "none"
         wanted = []
         for track in tracks:
             stream = self._streams[track.id]
             stream.course.forget_before(now_s - COURSE_S)
             is_watched = track.id in hints.look_first
-            if want := triage(track, stream, now_s, is_watched=is_watched, skips_walkers=skips):
+            if want := triage(track, stream, now_s, is_watched=is_watched, skips=skips):
                 wanted.append((want, track, stream))
         want = self._huddle_want()
         self._huddle.follow(tracks if want else (), now_s, aspect)

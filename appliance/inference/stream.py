@@ -28,6 +28,8 @@ class Stream:
         self.summary: Embedding = np.zeros(0, np.float32)
         """The embeddings of the last second or so, averaged; taught actions are read from it."""
         self.identity = Identity()
+        self.is_stale = False
+        """Its recognition is from before a break."""
         self._fresh: list[Recognition] = []
         self._state: State | None = None
         self._notes: Matrix | None = None
@@ -38,6 +40,9 @@ class Stream:
     @property
     def is_warm(self) -> bool:
         return self._run >= WARM_SAMPLES
+
+    def restart(self) -> None:
+        self.course, self._last_tick = Course(), None
 
     def unseen(self, ring: Ring, most: int) -> list[Tick]:
         """The latest ticks that it has missed. If it has missed more, a fresh run begins."""
@@ -68,6 +73,7 @@ class Stream:
         if self._run > 1 or self.recognition:
             self.recognition = self._recognition(tick.time_s, embedding, heads)
             self._fresh.append(self.recognition)
+        self.is_stale &= not self.is_warm
 
     def hand_over(self) -> Recognition | None:
         """The latest recognition, with any others that were made since the last call."""

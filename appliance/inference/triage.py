@@ -2,7 +2,7 @@
 
 import math
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from appliance.inference.ring import MOST_REPLAYED
 from appliance.inference.stream import WARM_SAMPLES, Stream
@@ -29,6 +29,11 @@ WALKING_PACES = 0.35, 1.2
 WALKER_MOST_HEIGHT = 0.33
 SURE_PERSON = 0.8
 SURE_UPRIGHT = 0.7
+# While load is shed, someone who loses this share of their height in this time is followed.
+SHED_COLLAPSE, SHED_COLLAPSE_S = 0.15, 0.8
+
+Skips = Literal["none", "walkers", "upright"]
+"""Which ordinary movers are sampled only now and then, and replayed if they stop or topple."""
 
 
 class Need(IntEnum):
@@ -48,12 +53,14 @@ class Want(NamedTuple):
 
 
 def triage(
-    track: Track, stream: Stream, now_s: float, *, is_watched: bool, skips_walkers: bool
+    track: Track, stream: Stream, now_s: float, *, is_watched: bool, skips: Skips
 ) -> Want | None:
     """None if it needs no sample now."""
     seen = stream.recognition
     if track.hidden and not is_watched:
         return None
+    if stream.is_stale:
+        return Want(Need.URGENT if is_watched else Need.NEW, -track.box.height)
     waited_s = now_s - (seen.time_s if seen else track.born_s)
     if seen and now_s - track.moved_s > AFTER_MOVING_S:
         return Want(Need.ROUTINE, 0.0) if waited_s >= STILL_RECHECK_S else None
@@ -67,13 +74,8 @@ def triage(
         return want
     if not seen:
         return Want(Need.NEW, -track.box.height)
-    if (
-        skips_walkers
-        and waited_s < PLAIN_RECHECK_S
-        and _is_plain_walker(track, stream, seen, now_s)
-    ):
-        return None
-    return Want(Need.ROUTINE, -waited_s)
+    is_skipped = waited_s < PLAIN_RECHECK_S and _is_ordinary(track, stream, seen, now_s, skips)
+    return None if is_skipped else Want(Need.ROUTINE, -waited_s)
 
 
 def may_be_fighting(stream: Stream) -> bool:
@@ -101,13 +103,18 @@ def _unseen_stop(track: Track, stream: Stream, now_s: float) -> Want | None:
     return None
 
 
-def _is_plain_walker(track: Track, stream: Stream, seen: Recognition, now_s: float) -> bool:
+def _is_ordinary(
+    track: Track, stream: Stream, seen: Recognition, now_s: float, skips: Skips
+) -> bool:
     """If they fall they stop, and their last moments are replayed then."""
+    if skips == "none" or seen.postures.get("upright", 0.0) < SURE_UPRIGHT:
+        return False
+    if skips == "upright":
+        return stream.course.collapse(now_s, SHED_COLLAPSE_S) < SHED_COLLAPSE
     height, (slowest, fastest) = track.box.height, WALKING_PACES
     return (
         height <= WALKER_MOST_HEIGHT
         and slowest * (height >= FIGHT_LEAST_HEIGHT) <= stream.course.pace(now_s) < fastest
         and seen.kind == "person"
         and stream.identity.person_score >= SURE_PERSON
-        and seen.postures.get("upright", 0.0) >= SURE_UPRIGHT
     )

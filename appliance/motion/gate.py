@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from appliance.frame import Frame, Image
-from appliance.geometry import Polygon
 from appliance.motion.edges import to_box
 from appliance.motion.ignored import IgnoredArea
 from appliance.motion.lookout import Lookout
@@ -47,8 +46,8 @@ def next_look_s(time_s: float, rate_hz: int = BUSY_HZ) -> float:
 
 
 class Gate:
-    def __init__(self, ignore: Sequence[Polygon] = ()) -> None:
-        self._ignored = IgnoredArea(ignore)
+    def __init__(self, ignored: IgnoredArea | None = None) -> None:
+        self._ignored = ignored or IgnoredArea()
         self._view: Segmenter | None = None
         self._last: Motion | None = None
         self._lookout: Lookout | None = None
@@ -58,6 +57,12 @@ class Gate:
     def is_due(self, frame: Frame) -> bool:
         """Whether this frame is worth a look."""
         return frame.time_s >= self._due_s or frame.after_break
+
+    def resume(self) -> None:
+        """The stream was briefly broken, so a change in the next frame need not be sudden."""
+        if self._view:
+            self._view.skip_to(self._time_s)
+            self._view.resume()
 
     def update(self, frame: Frame, earlier_tracks: Sequence[Track], hints: Hints) -> Motion:
         time_s, last = frame.time_s, self._last

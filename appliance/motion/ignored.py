@@ -14,7 +14,10 @@ IGNORED_SHARE = 0.6
 
 
 class IgnoredArea:
-    def __init__(self, polygons: Sequence[Polygon]) -> None:
+    def __init__(self, polygons: Sequence[Polygon] = ()) -> None:
+        self.configure(polygons)
+
+    def configure(self, polygons: Sequence[Polygon]) -> None:
         self._mask = np.zeros((GRID, GRID), np.uint8)
         for polygon in polygons:
             cv2.fillPoly(self._mask, [np.rint(np.array(polygon) * GRID).astype(np.int32)], (1,))

@@ -64,6 +64,9 @@ class Segmenter:
         self.history.fade(time_s - self._time_s)
         self._time_s = self._learnt_s = time_s
 
+    def resume(self) -> None:
+        self._upset.excuse(self._time_s)
+
     def update(self, small: Image, tracks: Sequence[Track], hints: Hints, time_s: float) -> None:
         step_s, self._time_s = time_s - self._time_s, time_s
         residents = self._residents

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from appliance.frame import Frame, Image
-from appliance.geometry import Box, Polygon
+from appliance.geometry import Box
 from appliance.motion import groups
 from appliance.motion.abreast import part_abreast
 from appliance.motion.association import Claim, associate
@@ -37,8 +37,8 @@ UNCOVERING_S = 1.0
 
 
 class Tracker:
-    def __init__(self, ignore: Sequence[Polygon] = ()) -> None:
-        self._ignored = IgnoredArea(ignore)
+    def __init__(self, ignored: IgnoredArea | None = None) -> None:
+        self._ignored = ignored or IgnoredArea()
         self._trails: list[Trail] = []
         self._tracks: tuple[Track, ...] = ()
         self._ids = itertools.count(1)

@@ -30,6 +30,10 @@ class Upset:
         self._since_s = self._stirred_s = self._wrong_s = time_s
         self._before: Mask = np.zeros(shape, np.uint8)
 
+    def excuse(self, time_s: float) -> None:
+        """After a break, whatever moved meanwhile seems to have done so at a stroke."""
+        self._wrong_s = time_s
+
     def has_settled(self, changed: Mask, fresh: Mask, reach: Mask, time_s: float) -> bool:
         """`reach` is where known things could have got to."""
         before, self._before = self._before, changed

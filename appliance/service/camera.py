@@ -3,15 +3,17 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
 from appliance import clock
+from appliance.anomaly.usual import Overlay
 from appliance.assembly import Assembly
+from appliance.backoff import Backoff
 from appliance.capture.camera import Camera, Outage
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
@@ -20,12 +22,15 @@ from appliance.evidence.store import EvidenceStore
 from appliance.evidence.witness import Witness
 from appliance.frame import Frame
 from appliance.inference.accelerator import Accelerator
-from appliance.publish.backoff import Backoff
+from appliance.observation import Observation
 from appliance.publish.courier import Courier
 from appliance.publish.publisher import Publisher
 from appliance.service import pretend
 from appliance.service.budget import Budget
 from appliance.service.condition import STALLED_S, Condition, WatchedAccelerator
+from appliance.service.health import HealthEvents
+from appliance.service.load import MIN_FALL_HZ, LoadMonitor
+from appliance.stream_clock import OFFLINE_S
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +38,8 @@ log = logging.getLogger(__name__)
 MAINTAIN_EVERY_S = 2.0
 # A crowd's count changes with every frame, and each change sends the whole state.
 COUNT_EVERY_S = 0.5
-PAUSE_PATIENCE_S = 2.0
+# A pipeline that has run this long is sound, so the back-off after its next fault starts afresh.
+SOUND_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -41,23 +47,37 @@ class Shared:
     """What all the cameras of a device use."""
 
     state_dir: Path
-    timezone: tzinfo
     accelerator: Accelerator
     budget: Budget
     courier: Courier
     evidence: EvidenceStore
+    health: HealthEvents
 
 
 class CameraWorker:
-    def __init__(self, name: str, settings: CameraSettings, shared: Shared, is_armed: bool) -> None:
-        self.name, self.settings = name, settings
+    def __init__(
+        self,
+        name: str,
+        settings: CameraSettings,
+        timezone: tzinfo,
+        shared: Shared,
+        is_armed: bool,
+        assembly: Assembly | None = None,
+    ) -> None:
+        """`assembly` is that of an earlier worker, whose tracks and background it takes over."""
+        self.name, self.settings, self._timezone = name, settings, timezone
         self.armed_by_command = is_armed
         self.save_error: str | None = None
+        self.observation: Observation | None = None
+        """Of the last frame that was analysed. It never changes, so any thread may read it."""
         self._shared = shared
         self._condition = Condition(name, shared.courier, is_armed)
         self._camera = Camera(settings)
         self._witness = Witness(name, settings, self._camera.packets, shared.evidence)
-        self._assembly: Assembly | None = None
+        self._assembly = assembly
+        self._is_configured = False
+        self._load = LoadMonitor()
+        self._picture_s = time.monotonic()
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"camera {name}", daemon=True)
@@ -75,6 +95,18 @@ class CameraWorker:
     def last_error(self) -> str | None:
         return self._condition.last_error
 
+    @property
+    def learning_progress(self) -> float | None:
+        return self._assembly.learning_progress if self._assembly else None
+
+    def learnt_overlay(self) -> Overlay | None:
+        detector = self._assembly.anomaly if self._assembly else None
+        return detector.overlay() if detector else None
+
+    @property
+    def _actions(self) -> Sequence[str]:
+        return self.settings.actions if "action" in self.settings.events else ()
+
     def start(self) -> None:
         self._shared.budget.join(self.name)
         self._thread.start()
@@ -82,26 +114,29 @@ class CameraWorker:
     def ask_to_stop(self) -> None:
         self._stop.set()
 
-    def join(self, deadline_s: float) -> None:
+    def configure(self, settings: CameraSettings, timezone: tzinfo) -> None:
+        """Takes settings with the same source. They apply from the next frame."""
+        self.settings, self._timezone = settings, timezone
+        self._camera.configure(settings)
+        self._is_configured = False
+
+    def join(self, deadline_s: float) -> Assembly | None:
+        """Returns its pipeline, unless a stuck thread still has it."""
         self._thread.join(max(deadline_s - time.monotonic(), 0))
         if self._thread.is_alive():
             log.error("%s: its thread is stuck, and is left behind", self.name)
         self._end_open_events("shutdown")
         self._shared.budget.leave(self.name)
-
-    @contextmanager
-    def paused(self) -> Iterator[Assembly | None]:
-        """Holds the pipeline between two frames. None while it is starting or stuck."""
-        has_lock = self._lock.acquire(timeout=PAUSE_PATIENCE_S)
-        try:
-            yield self._assembly if has_lock else None
-        finally:
-            if has_lock:
-                self._lock.release()
+        return None if self._thread.is_alive() else self._assembly
 
     def mark_normal(self, event_id: str) -> bool:
-        with self.paused() as assembly:
-            is_known = bool(assembly and assembly.mark_normal(event_id))
+        """False if the event is not known. Raises if the camera cannot be asked."""
+        if self._assembly is None or not self._lock.acquire(timeout=STALLED_S):
+            raise ApplianceError(f"{self.name} is starting or stuck; give the feedback again")
+        try:
+            is_known = self._assembly.mark_normal(event_id)
+        finally:
+            self._lock.release()
         if is_known:
             log.info("%s: event %.40r is normal from now on", self.name, event_id)
         else:
@@ -110,8 +145,7 @@ class CameraWorker:
 
     def pretend(self, label: str) -> None:
         """Returns when the broker has the whole test event, and raises if it does not take it."""
-        with self.paused() as assembly:
-            observation = assembly.pipeline.observation if assembly else None
+        observation = self.observation
         event = pretend.first_message(label, self.settings, self._condition.status.taught or ())
         frame = observation.frame if observation and self.is_online else None
         keep_snapshot = self._witness.record([event], frame, with_clip=False)
@@ -120,9 +154,18 @@ class CameraWorker:
     def is_making_progress(self) -> bool:
         return not self._thread.is_alive() or self._condition.is_making_progress()
 
+    def check_health(self, now_s: float) -> None:
+        offline = slow = None
+        if now_s - self._picture_s >= OFFLINE_S:
+            offline = f"no picture for {OFFLINE_S:.0f} s: {self.last_error or 'cause unknown'}"
+        elif self._load.is_slow and "fall" in self._actions:
+            cause = "the device is short of CPU" if self._load.is_behind else "the camera is slow"
+            slow = f"{cause}: falls may be missed at under {MIN_FALL_HZ} frames a second"
+        self._shared.health.report("offline", self.name, offline)
+        self._shared.health.report("slow", self.name, slow)
+
     def stats(self) -> dict[str, Any]:
-        assembly = self._assembly
-        progress = assembly.learning_progress if assembly else None
+        assembly, progress = self._assembly, self.learning_progress
         return {
             "online": self.is_online,
             "armed": self.is_armed,
@@ -130,6 +173,7 @@ class CameraWorker:
             "dropped_frames": self._camera.dropped_frames,
             "inferences": assembly.pipeline.scheduler.inferences if assembly else 0,
             "shed_inferences": assembly.pipeline.scheduler.shed if assembly else 0,
+            "shedding": self._load.is_behind,
             "learning": None if progress is None else round(progress, 3),
             "last_error": self.last_error,
         }
@@ -137,8 +181,9 @@ class CameraWorker:
     def _run(self) -> None:
         """A fault in one camera's pipeline ends its events and starts it anew; others carry on."""
         retry, condition = Backoff(1.0, STALLED_S / 2), self._condition
+        is_first = True
         while not self._stop.wait(retry.wait_s):
-            condition.progress_s = time.monotonic()
+            condition.progress_s = began_s = time.monotonic()
             try:
                 self._watch()
                 break
@@ -148,37 +193,67 @@ class CameraWorker:
                 condition.go_offline(f"a fault in its pipeline ({type(error).__name__})", error)
             self._end_open_events("offline")
             self._witness.cut_clips()
+            if self._assembly:
+                with self._lock:
+                    self._assembly.restart()
+            if is_first or time.monotonic() - began_s >= SOUND_S:
+                is_first = False
+                retry.reset()
+                problem = f"{self.last_error}; whoever was in view is no longer followed"
+                self._shared.health.report_once("gap", self.name, problem)
             retry.fail()
+        if self._assembly:
+            self._store(self._assembly.save)
         self._witness.close()
 
     def _watch(self) -> None:
         shared, condition = self._shared, self._condition
         accelerator = WatchedAccelerator(shared.accelerator, condition)
         folder = shared.state_dir / self.name
-        self._assembly = assembly = Assembly(self.settings, accelerator, shared.timezone, folder)
+        assembly = self._assembly or Assembly(self.settings, accelerator, self._timezone, folder)
+        assembly.pipeline.scheduler.use(accelerator)
+        self._assembly = assembly
         with closing(self._camera.read(self._stop)) as items:
             for item in items:
                 condition.progress_s = now_s = time.monotonic()
                 self._time_s = item.time_s
                 assembly.pipeline.ledger.armed_by_command = self.armed_by_command
+                if not self._is_configured:
+                    self._configure(assembly)
                 if isinstance(item, Frame):
                     self._on_frame(assembly, item, now_s)
                 else:
                     self._on_outage(assembly, item)
                 if now_s - self._maintained_s >= MAINTAIN_EVERY_S:
                     self._maintained_s = now_s
-                    self._store(assembly.maintain)
-                    if (taught := _taught_labels(assembly)) != condition.status.taught:
-                        condition.announce(taught=taught)
+                    self._maintain(assembly)
         self._finish(assembly, "shutdown")
-        self._store(assembly.save)
+
+    def _configure(self, assembly: Assembly) -> None:
+        self._is_configured = True
+        self._witness.configure(self.settings)
+        with self._lock:
+            events = assembly.configure(self.settings, self._timezone)
+        self._publish(events, None)
+        self._counted_s = float("-inf")
+
+    def _maintain(self, assembly: Assembly) -> None:
+        self._store(assembly.maintain)
+        for problem in assembly.take_problems():
+            self._shared.health.report_once("state", self.name, problem)
+        if (taught := _taught_labels(assembly)) != self._condition.status.taught:
+            self._condition.announce(taught=taught)
 
     def _on_frame(self, assembly: Assembly, frame: Frame, now_s: float) -> None:
         pipeline, budget = assembly.pipeline, self._shared.budget
         unix_s = time.time() - (now_s - frame.time_s)
         allowance, passes = budget.allowance(self.name, now_s), pipeline.scheduler.inferences
+        is_dozing = self.settings.doze and not self._camera.busy
+        self._load.update(frame.time_s, now_s, is_dozing)
+        pipeline.scheduler.is_shedding = self._load.is_behind
         with self._lock:
             events = pipeline.step(frame, unix_s if clock.is_set(unix_s) else None, allowance)
+        self._picture_s = now_s
         if passes := pipeline.scheduler.inferences - passes:
             budget.spend(self.name, passes)
         observation = pipeline.observation
@@ -186,11 +261,11 @@ class CameraWorker:
         self._camera.busy = is_open or bool(observation and observation.tracks)
         self._condition.count_frame(is_gated=not is_open)
         if observation and observation.frame is frame:
+            self.observation = observation
             self._update_status(assembly, is_open, frame.time_s)
         if self._witness.clips:
             self._witness.clips.add(frame)
-        if events:
-            self._publish(events, frame)
+        self._publish(events, frame)
 
     def _update_status(self, assembly: Assembly, has_motion: bool, time_s: float) -> None:
         condition, is_armed = self._condition, assembly.pipeline.ledger.is_armed
@@ -199,13 +274,18 @@ class CameraWorker:
             condition.go_online(has_motion=has_motion, is_armed=is_armed, taught=taught)
         elif has_motion != status.has_motion or is_armed != status.is_armed:
             condition.announce(has_motion=has_motion, is_armed=is_armed)
-        if self.settings.zones and time_s - self._counted_s >= COUNT_EVERY_S:
+        if time_s - self._counted_s >= COUNT_EVERY_S:
             self._counted_s = time_s
             if (occupancy := assembly.occupancy()) != status.occupancy:
                 condition.announce(occupancy=occupancy)
 
     def _on_outage(self, assembly: Assembly, outage: Outage) -> None:
-        self._finish(assembly, "eof" if outage.is_final else "offline")
+        if outage.is_final:
+            self._finish(assembly, "eof")
+        else:
+            with self._lock:
+                events = assembly.pipeline.wait(outage.time_s)
+            self._publish(events, None)
         self._condition.go_offline(outage.reason)
         self._condition.announce(is_armed=assembly.pipeline.ledger.is_armed)
         self._witness.cut_clips()
@@ -213,13 +293,14 @@ class CameraWorker:
     def _finish(self, assembly: Assembly, ending: Ending) -> None:
         with self._lock:
             events = assembly.pipeline.finish(ending, self._time_s)
-        if events:
-            self._publish(events, None)
+        self._publish(events, None)
 
     def _end_open_events(self, ending: Ending) -> None:
         self._shared.courier.post(lambda p: p.journal.end_open_events(self.name, ending))
 
     def _publish(self, events: Sequence[Event], frame: Frame | None) -> None:
+        if not events:
+            return
         keep_evidence = self._witness.record(events, frame)
 
         def add(publisher: Publisher) -> None:

@@ -54,6 +54,10 @@ def listening(folder: Path, handle: Handler) -> Iterator[None]:
                 (folder / _NAME).unlink()
 
 
+def has_socket(folder: Path) -> bool:
+    return os.path.lexists(folder / _NAME)
+
+
 def request(folder: Path, camera: str, label: str, patience_s: float) -> bool:
     """False if no service is listening. Raises what the service's handler raised."""
     with socket.socket(socket.AF_UNIX) as connection:

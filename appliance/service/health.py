@@ -1,22 +1,70 @@
-"""How the board and the process are doing."""
+"""How the device is doing: `health` events, and the figures of `stats`."""
 
-import os
+import logging
 import shutil
 import time
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import psutil
 
 from appliance import clock
-from appliance.events import utc_text
+from appliance.events import Ending, Event, new_id, utc_text
+from appliance.publish.courier import Courier
+
+log = logging.getLogger(__name__)
+
+Label = Literal["offline", "slow", "gap", "disk", "config", "state"]
 
 _SENSORS = Path("/sys/class/thermal")
 # Sensors that are switched off read -256 or -40.
 _BELIEVABLE_MILLIDEGREES = range(-39_000, 150_000)
 
 
-class Health:
+class HealthEvents:
+    """One open event for each label and camera. The camera is "" where none applies."""
+
+    def __init__(self, courier: Courier) -> None:
+        self._courier = courier
+        self._open: dict[tuple[str, str], Event] = {}
+
+    def report(self, label: Label, camera: str, problem: str | None) -> None:
+        """Starts the event if there is a problem, and ends it if not. For the main thread."""
+        if not problem:
+            self._end((label, camera), "resolved")
+        elif (label, camera) not in self._open:
+            log.warning("health: %s: %s", camera or label, problem)
+            self._open[label, camera] = start = _event(label, problem)
+            self._publish(camera, start)
+
+    def report_once(self, label: Label, camera: str, problem: str) -> None:
+        """For any thread."""
+        self._publish(camera, replace(_event(label, problem), phase="once"))
+
+    def forget(self, camera: str) -> None:
+        """The camera is no longer configured."""
+        for key in [key for key in self._open if key[1] == camera]:
+            self._end(key, "shutdown")
+
+    def _end(self, key: tuple[str, str], ending: Ending) -> None:
+        if start := self._open.pop(key, None):
+            self._publish(
+                key[1], replace(start, phase="end", time_s=time.monotonic(), ended=ending)
+            )
+
+    def _publish(self, camera: str, event: Event) -> None:
+        self._courier.post(lambda publisher: publisher.journal.add(camera, event, {}))
+
+
+def _event(label: Label, problem: str) -> Event:
+    now_s = time.monotonic()
+    return Event(new_id(), "start", "health", label, now_s, now_s, 1.0, problem)
+
+
+class SystemStats:
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
         self._version = version("appliance")
@@ -35,7 +83,7 @@ class Health:
             "version": self._version,
             "uptime_s": round(now_s - self._began_s),
             "cpu_percent": round(100 * busy, 1),
-            "memory_mb": _resident_mb(),
+            "memory_mb": round(psutil.Process().memory_info().rss / 1e6, 1),
             "temperature_c": self._hottest_c(),
             "disk_free_mb": self._free_mb(),
         }
@@ -53,11 +101,3 @@ class Health:
             return round(shutil.disk_usage(self._state_dir).free / 1e6)
         except OSError:
             return None
-
-
-def _resident_mb() -> float | None:
-    try:
-        pages = int(Path("/proc/self/statm").read_bytes().split()[1])
-    except OSError:
-        return None
-    return round(pages * os.sysconf("SC_PAGE_SIZE") / 1e6, 1)

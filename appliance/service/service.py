@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from appliance.accelerators import open_accelerator
-from appliance.config import Settings
+from appliance.assembly import Assembly
+from appliance.config import CameraSettings, Settings
 from appliance.config.section import suggestion
+from appliance.config.source import SourceSettings
+from appliance.config.warnings import find_warnings
 from appliance.errors import ApplianceError, UsageError
 from appliance.evidence.background import Background
 from appliance.evidence.store import EvidenceStore
@@ -24,7 +27,7 @@ from appliance.service.budget import Budget, TimedAccelerator, usable_cores
 from appliance.service.camera import CameraWorker, Shared
 from appliance.service.claim import claimed
 from appliance.service.condition import STALLED_S
-from appliance.service.health import Health
+from appliance.service.health import HealthEvents, SystemStats
 from appliance.storage import DEVICE_FOLDER
 
 log = logging.getLogger(__name__)
@@ -34,13 +37,24 @@ STATS_EVERY_S = 10.0
 FIRST_STATS_S = 2.0
 STOP_PATIENCE_S = 10.0
 MOST_WAITING_FEEDBACK = 100
+HEALTH_EVERY_S = 2.0
+# A change to any other key starts the service anew.
+_ADOPTABLE = ("cameras", "retention", "timezone", "web")
 
 
 class Service:
     """`run` does it all. Or enter it, and call `tick` as often as that asks, from one thread."""
 
-    def __init__(self, settings: Settings) -> None:
+    _shared: Shared
+
+    def __init__(self, settings: Settings, earlier: "Service | None" = None) -> None:
+        """`earlier` has stopped for a reload. Its cameras' pipelines carry on here."""
         self.settings = settings
+        is_same_state = earlier and earlier.settings.state_dir == settings.state_dir
+        self._pipelines: dict[str, Assembly] = (
+            earlier._pipelines if earlier and is_same_state else {}
+        )
+        """Of cameras that are stopped."""
         self.cameras: Mapping[str, CameraWorker] = {}
         self.page_url: str | None = None
         self._parts = ExitStack()
@@ -78,23 +92,45 @@ class Service:
             self._stats_due_s = now_s + STATS_EVERY_S
             self._shared.evidence.maintain()
             courier.post(Publisher.update_stats)
-        return min(self._stats_due_s - now_s, systemd.watchdog_s() / 3)
+        for camera in self.cameras.values():
+            camera.check_health(now_s)
+        self._shared.health.report("disk", "", self.stats.get("disk_error"))
+        self._keep_folder()
+        return min(self._stats_due_s - now_s, systemd.watchdog_s() / 3, HEALTH_EVERY_S)
+
+    def report_reload(self, refusal: str | None) -> None:
+        if refusal:
+            # Each refusal is told, since its cause may be another.
+            self._shared.health.report("config", "", None)
+        self._shared.health.report("config", "", refusal)
 
     def can_adopt(self, settings: Settings) -> bool:
         """Whether `adopt` will do, or the service must start anew."""
-        return settings.model_copy(update={"cameras": self.settings.cameras}) == self.settings
+        adoptable = {key: getattr(self.settings, key) for key in _ADOPTABLE}
+        return settings.model_copy(update=adoptable) == self.settings
 
     def adopt(self, settings: Settings) -> None:
-        """Cameras whose settings are the same carry on, with their events open."""
-        if settings == self.settings:
-            return
-        self._page.close()
-        old = self.settings.cameras
-        self._stop_cameras([name for name in old if settings.cameras.get(name) != old[name]])
+        """Rules change under the running pipelines. Only a camera with a new source reconnects."""
+        is_changed = settings != self.settings
+        if is_changed:
+            self._page.close()
+        self._stop_cameras(
+            [
+                name
+                for name, old in self.settings.cameras.items()
+                if name not in settings.cameras or not _is_same_source(old, settings.cameras[name])
+            ]
+        )
+        for name in self.settings.cameras.keys() - settings.cameras.keys():
+            self._shared.health.forget(name)
         self.settings, self._digest = settings, settings.digest
+        self._shared.evidence.configure(settings.retention)
+        for name, camera in self.cameras.items():
+            camera.configure(settings.cameras[name], settings.timezone)
         self._shared.courier.post(lambda publisher: publisher.board.configure(settings))
         self._start_cameras()
-        self._open_page()
+        if is_changed:
+            self._open_page()
         self._stats_due_s = min(self._stats_due_s, time.monotonic() + FIRST_STATS_S)
 
     def recent_events(self) -> list[Message]:
@@ -110,9 +146,10 @@ class Service:
 
     def _start(self, parts: ExitStack) -> None:
         settings = self.settings
-        self._health, self._digest = Health(settings.state_dir), settings.digest
+        self._system, self._digest = SystemStats(settings.state_dir), settings.digest
         folder = settings.state_dir / DEVICE_FOLDER
-        parts.enter_context(claimed(folder))
+        self._claim, self._control = parts.enter_context(ExitStack()), ExitStack()
+        self._claim.enter_context(claimed(folder))
         cores = min(usable_cores(), len(settings.cameras))
         opened = open_accelerator(settings.accelerator, settings.state_dir, cores)
         self._accelerator = TimedAccelerator(parts.enter_context(closing(opened)), cores)
@@ -125,25 +162,43 @@ class Service:
         courier = Courier(self._publisher)
         budget = Budget(self._accelerator)
         self._shared = Shared(
-            settings.state_dir, settings.timezone, self._accelerator, budget, courier, evidence
+            settings.state_dir, self._accelerator, budget, courier, evidence, HealthEvents(courier)
         )
         courier.start()
         parts.callback(courier.stop)
         parts.callback(lambda: self._stop_cameras(list(self.cameras)))
         self._start_cameras()
         self._stats_due_s = time.monotonic() + FIRST_STATS_S
-        parts.enter_context(control.listening(folder, self._send_test_event))
+        parts.enter_context(self._control)
+        self._listen(folder)
         parts.callback(self._page.close)
         self._open_page()
         log.info("%s runs on %s", settings.device, self._accelerator.name)
 
+    def _listen(self, folder: Path) -> None:
+        self._control.enter_context(control.listening(folder, self._send_test_event))
+        self._had_socket = control.has_socket(folder)
+
+    def _keep_folder(self) -> None:
+        """A state folder that was deleted is locked, and listened in, again."""
+        folder = self.settings.state_dir / DEVICE_FOLDER
+        if self._had_socket and not control.has_socket(folder):
+            self._control.close()
+            self._claim.close()
+            self._claim.enter_context(claimed(folder))
+            self._listen(folder)
+
     def _start_cameras(self) -> None:
+        for warning in find_warnings(self.settings):
+            log.warning("%s", warning)
         is_armed = self._publisher.board.is_armed_by_command
-        running = self.cameras
+        running, timezone, stopped = self.cameras, self.settings.timezone, self._pipelines
         self.cameras = {
-            name: running.get(name) or CameraWorker(name, camera, self._shared, is_armed(name))
+            name: running.get(name)
+            or CameraWorker(name, camera, timezone, self._shared, is_armed(name), stopped.get(name))
             for name, camera in self.settings.cameras.items()
         }
+        stopped.clear()
         for name in self.cameras.keys() - running.keys():
             self.cameras[name].start()
 
@@ -154,7 +209,8 @@ class Service:
             camera.ask_to_stop()
         deadline_s = time.monotonic() + STOP_PATIENCE_S
         for camera in stopping:
-            camera.join(deadline_s)
+            if assembly := camera.join(deadline_s):
+                self._pipelines[camera.name] = assembly
 
     def _open_page(self) -> None:
         self.page_url = None
@@ -169,7 +225,7 @@ class Service:
     def _read_stats(self) -> dict[str, Any]:
         cost_s = self._accelerator.cost_s()
         unsaved = (camera.save_error for camera in self.cameras.values())
-        return self._health.read() | {
+        return self._system.read() | {
             "config": self._digest,
             "accelerator": self._accelerator.name,
             "inference_ms": cost_s and round(1000 * cost_s, 2),
@@ -183,7 +239,7 @@ class Service:
         if isinstance(command, commands.Arm):
             camera.armed_by_command = command.is_armed
             log.info("%s: %s by command", camera.name, "armed" if command.is_armed else "disarmed")
-        elif not self._feedback.offer(lambda: camera.mark_normal(command.event_id)):
+        elif not self._feedback.offer(lambda: _mark_normal(camera, command.event_id)):
             log.warning("%s: ignored feedback: too much is waiting", camera.name)
 
     def _send_test_event(self, name: str, label: str) -> None:
@@ -192,3 +248,14 @@ class Service:
                 f'the service has no camera "{name}"; {suggestion(name, self.cameras)}'
             )
         self.cameras[name].pretend(label)
+
+
+def _mark_normal(camera: CameraWorker, event_id: str) -> None:
+    try:
+        camera.mark_normal(event_id)
+    except ApplianceError as error:
+        log.error("%s", error)
+
+
+def _is_same_source(old: CameraSettings, new: CameraSettings) -> bool:
+    return all(getattr(old, key) == getattr(new, key) for key in SourceSettings.model_fields)

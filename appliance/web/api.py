@@ -78,7 +78,11 @@ class Api:
 
     async def _mark_normal(self, request: web.Request) -> web.Response:
         event_id = request.match_info["id"]
-        if not await asyncio.to_thread(self._camera(request).mark_normal, event_id):
+        try:
+            is_known = await asyncio.to_thread(self._camera(request).mark_normal, event_id)
+        except ApplianceError as error:
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
+        if not is_known:
             raise web.HTTPNotFound(text="The camera no longer remembers this anomaly.")
         recent = await asyncio.to_thread(self._service.recent_events)
         self._marked_normal &= {event["id"] for event in recent}

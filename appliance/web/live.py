@@ -1,7 +1,6 @@
-"""A camera's latest frame and what the pipeline made of it, copied out and encoded on request."""
+"""A camera's latest frame and what the pipeline made of it, encoded on request."""
 
 import base64
-from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -31,31 +30,21 @@ _TRAIL_COLOURS = _trail_colours()
 
 def live_view(camera: CameraWorker, have: str) -> dict[str, Any]:
     """`have` is the stamp of the frame that the browser shows already."""
-    with camera.paused() as assembly:
-        learning = assembly.learning_progress if assembly and assembly.anomaly else None
-        observation = assembly.pipeline.observation if assembly else None
-        if observation and _stamp(observation) != have:
-            motion = replace(observation.motion, history=observation.motion.history.copy())
-            observation = replace(
-                observation, motion=motion, recognitions=dict(observation.recognitions)
-            )
-        else:
-            observation = None
+    observation = camera.observation
     return {
         "online": camera.is_online,
         "armed": camera.is_armed,
         "error": camera.last_error,
-        "learning": learning,
-        "frame": observation and _frame(camera, observation),
+        "learning": camera.learning_progress,
+        "frame": _frame(camera, observation)
+        if observation and _stamp(observation) != have
+        else None,
     }
 
 
 def learnt_normal(camera: CameraWorker) -> dict[str, Any]:
-    with camera.paused() as assembly:
-        detector = assembly.anomaly if assembly else None
-    if detector is None:
+    if (overlay := camera.learnt_overlay()) is None:
         return {"activity": [], "heading": []}
-    overlay = detector.overlay()
     return {
         "activity": overlay.activity.astype(float).round(2).tolist(),
         "heading": overlay.heading.astype(float).round(2).tolist(),

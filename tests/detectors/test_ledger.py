@@ -93,7 +93,7 @@ def test_every_start_has_exactly_one_end(steps):
     for time_s, (findings, ledger.armed_by_command) in enumerate(steps):
         events += ledger.update(findings, time_s, None)
     by_id = defaultdict(list)
-    for event in events + ledger.end_all("eof", len(steps)):
+    for event in events + ledger.interrupt("eof", len(steps)):
         by_id[event.id].append(event)
     for start, end in by_id.values():
         assert (start.phase, end.phase) == ("start", "end")

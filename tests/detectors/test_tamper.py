@@ -37,9 +37,12 @@ class Camera:
             self.time_s += STEP_S
             grain = noise * self.rng.standard_normal(scene.shape, np.float32)
             picture = np.clip(scene + grain, 0, 255).astype(np.uint8)
-            frame = Frame(picture, self.time_s, None, after_break and not number)
+            frame = Frame(picture, self.time_s, None)
+            break_s = 0.0 if after_break and not number else None
             motion = Motion(False, (), picture, picture, picture)
-            report = self.detector.observe(Observation(frame, motion, (), {}, None))
+            report = self.detector.observe(
+                Observation(frame, motion, (), {}, None, break_s=break_s)
+            )
             self.events += self.ledger.update(report.findings, self.time_s, None)
             self.hints += [report.hints] if report.hints else []
         return self
@@ -103,7 +106,7 @@ def test_still_room_with_rare_key_frames_is_not_frozen():
 
 def test_cover_outlasts_a_long_outage():
     camera = Camera().show(COVER, 10)
-    camera.events += camera.ledger.end_all("offline", camera.time_s)
+    camera.events += camera.ledger.interrupt("offline", camera.time_s)
     camera.time_s += 600
     assert camera.show(COVER, 10, after_break=True).told[2:] == [("covered", "start")]
 

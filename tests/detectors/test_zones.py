@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.rules import INSIDE, OUTSIDE, Actor, Rules
+from tests.support.rules import INSIDE, OUTSIDE, RIGHT_HALF, Actor, Rules
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -150,3 +150,11 @@ def test_zone_is_armed_by_the_wall_clock_past_midnight_and_daylight_saving(day, 
     rules = Rules.zone(60, evening, intrusion=True, schedule="sat 22:00-06:00")
     start, end = rules.play(12 * 3600, Actor(INSIDE))
     assert (start.time_s, end.time_s, end.ended) == (3600, (1 + hours) * 3600, "disarmed")
+
+
+def test_exclude_silences_inactivity_on_a_bed_within_the_zone():
+    room = {"polygon": [[0, 0], [1, 0], [1, 1], [0, 1]], "inactivity": 5}
+    bed = {"polygon": RIGHT_HALF, "exclude": ["inactivity"]}
+    for x, expected in ((0.8, []), (0.2, ["inactivity"])):
+        rules = Rules(zones={"room": room, "bed": bed})
+        assert [event.type for event in rules.play(10, Actor((x, 0.6)))] == expected

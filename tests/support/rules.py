@@ -7,8 +7,7 @@ import numpy as np
 
 from appliance.config import CameraSettings
 from appliance.detectors.ledger import Ledger
-from appliance.detectors.roster import detectors_for
-from appliance.detectors.zones import Visits
+from appliance.detectors.roster import Roster
 from appliance.frame import Frame
 from appliance.geometry import Box, Point
 from appliance.observation import Hints, Motion, Observation, Recognition, Track
@@ -34,8 +33,8 @@ class Actor:
 class Rules:
     def __init__(self, step_s=0.1, clock=None, **camera):
         settings = CameraSettings.model_validate({"source": "webcam", "events": [], **camera})
-        self.visits = Visits(settings.zones)
-        self._detectors = list(detectors_for(settings, self.visits))
+        roster = Roster()
+        self.visits, self._detectors = roster.visits, roster.configure(settings)
         self._ledger = Ledger(settings)
         self._tracks = {}
         self._step_s, self._clock = step_s, clock

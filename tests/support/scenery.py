@@ -8,6 +8,7 @@ import numpy as np
 from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.motion.gate import Gate
+from appliance.motion.ignored import IgnoredArea
 from appliance.motion.tracker import Tracker
 from appliance.observation import Hints
 from evaluation.nuisances.effect import blotches
@@ -69,7 +70,7 @@ class Watch:
     """`hold` and `pin` stand in for the detectors, which ask for that for people."""
 
     def __init__(self, ignore=(), rate=10, hold=False):
-        self._gate, self._tracker = Gate(ignore), Tracker(ignore)
+        self._gate, self._tracker = Gate(IgnoredArea(ignore)), Tracker(IgnoredArea(ignore))
         self._rng = np.random.default_rng(0)
         self._grain = 1.5 * self._rng.standard_normal((2 * SHAPE[0], SHAPE[1]), np.float32)
         self.rate, self.hold, self.pin = rate, hold, frozenset()

@@ -30,7 +30,7 @@ class Stage:
         return {"source": self.video, "loop": True, "events": ["action"], **more}
 
     def cue(self, words):
-        """Actions that are going on; or `fault`, `hang`, or `churn N` for N new events a frame."""
+        """Actions that are going on; or `fault`, `hang`, `crawl`, or `churn N` for N a frame."""
         draft = self.video.with_suffix(".draft")
         draft.write_text(words)
         draft.replace(self.video.with_suffix(".cue"))
@@ -50,6 +50,9 @@ class CuedDetector:
             time.sleep(0.05)
         if words == ["fault"]:
             raise ZeroDivisionError
+        if words == ["crawl"]:
+            time.sleep(0.6)
+            words = []
         going_on = [(word, word) for word in words]
         if words[:1] == ["churn"]:
             new, self._owed = divmod(self._owed + float(words[1]), 1)
@@ -64,13 +67,13 @@ class CuedDetector:
 
 
 def add_cued_detector(set_attribute=setattr):
-    from appliance import assembly
+    from appliance.detectors.roster import Roster
 
-    real = assembly.detectors_for
+    real = Roster.configure
     set_attribute(
-        assembly,
-        "detectors_for",
-        lambda settings, *more: [*real(settings, *more), CuedDetector(settings.source)],
+        Roster,
+        "configure",
+        lambda self, settings: [*real(self, settings), CuedDetector(settings.source)],
     )
 
 

@@ -1,0 +1,40 @@
+"""The pipeline's clock, which stands still while a stream is broken.
+
+No stage then needs a case for breaks: a track is not lost, and no timer runs out, unseen.
+"""
+
+import math
+from collections import deque
+
+# A shorter break ends no event.
+LONG_BREAK_S = 10.0
+# After a break this long the camera is reported as offline, and nothing is inferred across it.
+OFFLINE_S = 30.0
+# Breaks are cut out in whole steps of the gate's and the model's grid, which keeps their phase.
+_GRID_S = 0.2
+_MIN_STEP_S = 0.01
+# An event that began before the oldest of these is dated a little late.
+_MAX_BREAKS = 1000
+
+
+class StreamClock:
+    def __init__(self) -> None:
+        self.time_s = self.last_frame_s = -math.inf
+        self._skipped_s = 0.0
+        self._breaks: deque[tuple[float, float]] = deque(maxlen=_MAX_BREAKS)
+        """This clock's time when the stream resumed, and the seconds cut out; oldest first."""
+
+    def advance(self, frame_s: float, after_break: bool) -> float:
+        """The stream time of the next frame."""
+        if after_break:
+            cut_s = _GRID_S * math.floor((frame_s - self.last_frame_s - _MIN_STEP_S) / _GRID_S)
+            cut_s = max(cut_s, 0.0)
+            self._skipped_s += cut_s
+            self._breaks.append((frame_s - self._skipped_s, cut_s))
+        self.time_s, self.last_frame_s = frame_s - self._skipped_s, frame_s
+        return self.time_s
+
+    def frame_time_s(self, time_s: float) -> float:
+        """When this clock read that time, on the frames' clock."""
+        cut_since_s = sum(cut_s for resumed_s, cut_s in self._breaks if resumed_s > time_s)
+        return time_s + self._skipped_s - cut_since_s

@@ -11,7 +11,7 @@ from appliance.service.camera import CameraWorker
 from appliance.titles import title
 from appliance.web.bodies import json_object
 from appliance.web.live import learnt_normal, live_view
-from appliance.web.shapes import shapes_of, to_yaml
+from appliance.web.shapes import review, shapes_of
 
 if TYPE_CHECKING:
     from appliance.service.service import Service
@@ -55,12 +55,11 @@ class Api:
 
     async def _yaml(self, request: web.Request) -> web.Response:
         self._camera(request)
-        shapes = await json_object(request)
+        name, drawn = request.match_info["camera"], await json_object(request)
         try:
-            text = await asyncio.to_thread(to_yaml, request.match_info["camera"], shapes)
+            return web.json_response(await asyncio.to_thread(review, self._settings, name, drawn))
         except ApplianceError as error:
             raise web.HTTPUnprocessableEntity(text=str(error)) from None
-        return web.json_response({"yaml": text})
 
     async def _events(self, request: web.Request) -> web.Response:
         self._camera(request)
@@ -105,5 +104,5 @@ class Api:
                 "marked_normal": event["id"] in self._marked_normal,
             }
             for event in self._service.recent_events()
-            if event["camera"] == camera
+            if event["camera"] in (camera, "")
         ]

@@ -32,17 +32,13 @@ def review(settings: Settings, name: str, drawn: Mapping[str, Any]) -> dict[str,
         aspect = None
     camera = settings.cameras[name].model_copy(update={s: getattr(shapes, s) for s in _SORTS})
     return {
-        "yaml": _yaml(name, camera),
+        "yaml": to_yaml(name, camera),
         "warnings": find_page_warnings(settings, name, camera, aspect),
         "directions": {
             key: sorted(crossing_directions(line.start, line.end, aspect or USUAL_ASPECT))
             for key, line in camera.lines.items()
         },
     }
-
-
-def to_yaml(name: str, shapes: Mapping[str, Any]) -> str:
-    return _yaml(name, _checked(shapes))
 
 
 def _checked(shapes: Mapping[str, Any]) -> CameraSettings:
@@ -56,7 +52,7 @@ def _checked(shapes: Mapping[str, Any]) -> CameraSettings:
         raise ApplianceError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
 
 
-def _yaml(name: str, camera: CameraSettings) -> str:
+def to_yaml(name: str, camera: CameraSettings) -> str:
     document = {"cameras": {name: _escaped(shapes_of(camera))}}
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
 

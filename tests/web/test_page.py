@@ -101,6 +101,25 @@ def test_a_name_that_the_file_would_refuse_is_refused_here(browser, device):
         expect(page.get_by_role("button", name="Download")).to_be_disabled()
 
 
+def test_what_can_have_no_effect_is_named_while_drawing(browser, device):
+    with tab(browser, f"{device.page_url}#camera=bare") as page:
+        pointer, warnings = Mouse(page), page.locator("#warnings")
+        press(page, "Line")
+        pointer.mark((0.5, 0.2), (0.5, 0.8))
+        page.get_by_label("Call crossing right").fill("in")
+        wait_for_yaml(page, lambda camera: camera.lines and camera.lines["line1"].names)
+        expect(warnings).to_be_empty()
+        pointer.drag((0.5, 0.8), (0.9, 0.3))
+        expect(warnings).to_contain_text('crossed "down" or "up", never "right"')
+        expect(page.get_by_label("Call crossing up")).to_be_visible()
+        page.get_by_label("Call crossing right").fill("")
+        expect(warnings).to_be_empty()
+        for kind in ("person", "vehicle"):
+            page.get_by_label(kind, exact=True).uncheck()
+        expect(warnings).to_contain_text("kinds: is empty")
+        expect(page.get_by_role("button", name="Download")).to_be_enabled()
+
+
 def colour(page, point):
     read = """([x, y]) => { const c = document.getElementById("picture");
         return [...c.getContext("2d").getImageData(x * c.width, y * c.height, 1, 1).data] }"""
@@ -176,3 +195,15 @@ def test_a_hidden_tab_asks_for_nothing(browser, device):
             return not page.asked
 
         eventually(is_quiet, "the requests to stop")
+
+
+def test_a_health_event_of_the_device_is_listed_without_evidence(browser, device):
+    now = "2027-01-04T12:00:00Z"
+    event = {"id": "1", "camera": "", "type": "health", "label": "state", "phase": "once"}
+    event |= {"title": "health: state", "reason": "it was lost", "start": now, "time": now}
+    with tab(browser, device.page_url) as page:
+        page.route("**/events", lambda route: route.fulfill(json=[event]))
+        row = page.locator('#events li[data-type="health"]')
+        expect(row.locator(".reason")).to_have_text("it was lost")
+        expect(row.locator(".tag")).to_have_text("device")
+        expect(row.locator("button, img")).to_have_count(0)

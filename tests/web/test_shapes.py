@@ -1,16 +1,23 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.config import CameraSettings, Settings, load
 from appliance.errors import ApplianceError, ConfigError
-from appliance.web.shapes import review, shapes_of, to_yaml
+from appliance.web.shapes import review, shapes_of
 
 TRIANGLE = [[0, 0], [1, 0], [0.333, 1]]
 NAMES = st.sampled_from(
     ["on", "null", "007", "a: b", "it's", "a${HOME}", "<<", "é, [x]", "!a", "~"]
 )
 SCHEDULES = st.sampled_from(["fri-mon 19:00-06:00", "sat-sun", "08:30-24:00", "tue 07:00-07:00"])
+
+
+def blank(camera):
+    given = {"state_dir": os.devnull, "cameras": {camera: {"source": "webcam"}}}
+    return Settings.model_validate(given)
 
 
 @given(NAMES, NAMES, st.lists(SCHEDULES, max_size=2))
@@ -24,7 +31,9 @@ def test_the_yaml_loads_as_the_same_shapes(tmp_path_factory, camera, name, sched
     }
     settings = CameraSettings.model_validate({"source": "webcam", **given})
     path = tmp_path_factory.mktemp("shapes") / "appliance.yaml"
-    path.write_text(to_yaml(camera, shapes_of(settings)) + "    source: webcam\n")
+    path.write_text(
+        review(blank(camera), camera, shapes_of(settings))["yaml"] + "    source: webcam\n"
+    )
     assert load(path).cameras == {camera: settings}
 
 
@@ -32,18 +41,15 @@ def test_the_yaml_loads_as_the_same_shapes(tmp_path_factory, camera, name, sched
     ("aspect", "directions", "warnings"),
     [(9 / 16, ["left", "right"], 0), (16 / 9, ["down", "up"], 1), ("wide", ["down", "up"], 1)],
 )
-def test_a_drawing_is_judged_on_the_cameras_own_picture(tmp_path, aspect, directions, warnings):
-    given = {"state_dir": tmp_path, "cameras": {"front": {"source": "webcam"}}}
+def test_a_drawing_is_judged_on_the_cameras_own_picture(aspect, directions, warnings):
     line = {"from": [0, 0], "to": [1, 1], "names": {"left": "in"}}
-    found = review(
-        Settings.model_validate(given), "front", {"lines": {"a": line}, "aspect": aspect}
-    )
+    found = review(blank("front"), "front", {"lines": {"a": line}, "aspect": aspect})
     assert (found["directions"], len(found["warnings"])) == ({"a": directions}, warnings)
 
 
 def test_a_shape_that_would_not_load_is_named():
     with pytest.raises(ApplianceError, match=r"zones\.a\.polygon: these points lie on one line"):
-        to_yaml("front", {"zones": {"a": {"polygon": [[0, 0], [0.5, 0.5], [1, 1]]}}})
+        review(blank("front"), "front", {"zones": {"a": {"polygon": [[0, 0], [0.5, 0.5], [1, 1]]}}})
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
-// One camera's shapes, as the user has edited them. Tells of each "change" and "select".
+// One camera's shapes, as the user has edited them. Tells of each "change" and "select", and of
+// the "directions" in which the device says that each line is crossed.
 
 const NAMED = { zones: "zone", lines: "line" };
 
@@ -21,9 +22,11 @@ function fingerprint(shapes) {
 export class Drawing extends EventTarget {
   shapes = [];
   selected = null;
+  directions = new WeakMap(); // By shape.
 
   open(camera) {
     this.camera = camera;
+    this.aspect = undefined;
     this.inUse = fingerprint(fromSettings(camera.shapes));
     // A draft outlives a reload, but not the settings that it started from.
     const draft = JSON.parse(sessionStorage.getItem(camera.name));
@@ -67,6 +70,19 @@ export class Drawing extends EventTarget {
   changed() {
     sessionStorage.setItem(this.camera.name, JSON.stringify({ from: this.inUse, shapes: this.shapes }));
     this.dispatchEvent(new Event("change"));
+  }
+
+  setAspect(aspect) {
+    if (aspect === this.aspect) return;
+    this.aspect = aspect;
+    this.changed();
+  }
+
+  setDirections(byName) {
+    for (const shape of this.shapes) {
+      if (shape.sort === "lines" && Object.hasOwn(byName, shape.name)) this.directions.set(shape, byName[shape.name]);
+    }
+    this.dispatchEvent(new Event("directions"));
   }
 
   toSettings() {

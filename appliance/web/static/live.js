@@ -18,8 +18,9 @@ async function decode(source) {
 export class LiveView {
   canvas = byId("picture");
 
-  constructor(events) {
+  constructor(events, drawing) {
     this.events = events;
+    this.drawing = drawing;
     for (const chip of byId("layers").children) {
       chip.addEventListener("click", () => {
         chip.setAttribute("aria-pressed", !this.shows(chip.dataset.layer));
@@ -60,6 +61,7 @@ export class LiveView {
     if (frame) {
       this.frame = { ...frame, picture, history };
       byId("stage").style.setProperty("--aspect", frame.aspect);
+      this.drawing.setAspect(frame.aspect);
       this.paint();
     }
     if (!status.online) this.describe("down", "Camera offline", "", status.error ?? "Waiting for the camera.");

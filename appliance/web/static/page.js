@@ -9,7 +9,7 @@ import { showYaml } from "./yaml.js";
 
 const drawing = new Drawing();
 const events = new EventList();
-const live = new LiveView(events);
+const live = new LiveView(events, drawing);
 const editor = new Editor(drawing);
 listShapes(drawing);
 showYaml(drawing);

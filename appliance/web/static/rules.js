@@ -46,26 +46,32 @@ function choices(title, key, options, usual, rules, set) {
   return html("div", { role: "group", "aria-label": title }, html("span", { class: "what" }, title), boxes);
 }
 
-function directionNames({ points: [[x0, y0], [x1, y1]], rules }, set) {
-  const { clientWidth, clientHeight } = byId("stage");
-  const isUpright = Math.abs(y1 - y0) * clientHeight >= Math.abs(x1 - x0) * clientWidth;
-  const directions = new Set([...(isUpright ? ["left", "right"] : ["up", "down"]), ...Object.keys(rules.names ?? {})]);
-  return [...directions].map((direction) => {
+const setter = ({ rules }, drawing) => (key, value) => {
+  if (value === undefined) delete rules[key];
+  else rules[key] = value;
+  drawing.changed();
+};
+
+// The fields stay while the line's directions do, so that typing is not interrupted.
+function showDirections(drawing) {
+  const [box, shape] = [document.querySelector(".directions"), drawing.selected];
+  const reported = drawing.directions.get(shape) ?? [];
+  if (!box || box.dataset.reported === reported.join()) return;
+  box.dataset.reported = reported.join();
+  const { rules } = shape;
+  const fields = [...new Set([...reported, ...Object.keys(rules.names ?? {})])].map((direction) => {
     const rename = (name) => {
       const names = Object.entries({ ...rules.names, [direction]: name }).filter(([, given]) => given);
-      set("names", names.length ? Object.fromEntries(names) : undefined);
+      setter(shape, drawing)("names", names.length ? Object.fromEntries(names) : undefined);
     };
     return field(`Call crossing ${direction}`, rules.names?.[direction], rename, direction);
   });
+  box.replaceChildren(...fields);
 }
 
 function form(shape, drawing, label) {
   const { rules } = shape;
-  const set = (key, value) => {
-    if (value === undefined) delete rules[key];
-    else rules[key] = value;
-    drawing.changed();
-  };
+  const set = setter(shape, drawing);
   const rename = (name) => {
     label.textContent = shape.name = name;
     drawing.changed();
@@ -80,7 +86,7 @@ function form(shape, drawing, label) {
     { class: "rules" },
     field("Name", shape.name, rename),
     choices("Applies to", "kinds", [...DEFAULT_KINDS, "other"], DEFAULT_KINDS, rules, set),
-    shape.sort === "zones" ? zoneRules() : directionNames(shape, set),
+    shape.sort === "zones" ? zoneRules() : html("div", { class: "directions" }),
   );
 }
 
@@ -105,7 +111,9 @@ export function listShapes(drawing) {
   drawing.addEventListener("select", () => {
     byId("shapes").replaceChildren(...drawing.shapes.map((shape) => row(shape, drawing)));
     byId("no-shapes").hidden = drawing.shapes.length > 0;
+    showDirections(drawing);
   });
+  drawing.addEventListener("directions", () => showDirections(drawing));
   drawing.addEventListener("change", () => {
     byId("discard").hidden = !drawing.isEdited;
     document.querySelector("main").classList.toggle("has-changes", drawing.isEdited || Boolean(drawing.selected));

@@ -18,14 +18,19 @@ export function showYaml(drawing) {
         : ["Put these keys under the camera in your configuration, in place of any there, and restart."]),
     );
     let yaml = "";
+    let warnings = [];
+    let directions = {};
     let problem = "";
     try {
-      ({ yaml } = await ask(cameraPath(drawing.camera.name, "yaml"), drawing.toSettings()));
+      const drawn = { ...drawing.toSettings(), aspect: drawing.aspect };
+      ({ yaml, warnings, directions } = await ask(cameraPath(drawing.camera.name, "yaml"), drawn));
     } catch (error) {
       problem = error.message;
     }
     if (request !== latest) return;
     text.textContent = yaml;
+    byId("warnings").replaceChildren(...warnings.map((warning) => html("li", {}, warning)));
+    drawing.setDirections(directions);
     byId("yaml-problem").textContent = problem;
     byId("copy").disabled = byId("download").disabled = !yaml;
   });

@@ -24,9 +24,9 @@ cameras:
     # events: [presence, action, anomaly, tamper]
     # actions: [fall, fight]
     # evidence: snapshots         # none, snapshots or clips
-    # schedule: ["mon-fri 19:00-06:00", "sat-sun"]          # example; always armed by default
     # privacy: [[[0.8, 0], [1, 0], [1, 0.4], [0.8, 0.4]]]   # example; blacked out in every picture
     # zones:                      # example; draw your own on the set-up page
     #   door:
     #     polygon: [[0.4, 0.3], [0.7, 0.3], [0.7, 1], [0.4, 1]]
     #     loitering: 30
+    #     schedule: ["19:00-06:00", "sat-sun"]   # nights and weekends; always by default

@@ -1,6 +1,5 @@
 """Who is in which zone, steadied against jitter at its edge and against broken tracks."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ from appliance.config.camera import ZoneSettings
 from appliance.detectors.finding import NOTHING, Finding, Report
 from appliance.detectors.places import Area, jitter_margin
 from appliance.events import EventType
+from appliance.geometry import distance
 from appliance.observation import Kind, Observation, Track
 
 _ENTER_S = 0.25
@@ -83,7 +83,7 @@ class Visits:
 
     def _follow(self, zone: str, track: Track, observation: Observation) -> None:
         visits, now_s = self._visits[zone], observation.time_s
-        depth = self._areas[zone].depth(track.box.feet)
+        depth = self._areas[zone].depth(track.box.feet, observation.frame.aspect)
         visit = visits.get(track.id)
         if visit is None:
             if depth < 0 or track.hidden:
@@ -114,8 +114,7 @@ class Visits:
 
 def _begins_at(track: Track, visit: Visit, aspect: float) -> bool:
     last = visit.track.box
-    (x0, y0), (x1, y1) = last.centre, track.origin.centre
-    return math.hypot((x1 - x0) * aspect, y1 - y0) <= max(last.width * aspect, last.height)
+    return distance(last.centre, track.origin.centre, aspect) <= last.longest_side(aspect)
 
 
 def subject(kind: Kind | None) -> str:

@@ -158,3 +158,11 @@ def test_exclude_silences_inactivity_on_a_bed_within_the_zone():
     for x, expected in ((0.8, []), (0.2, ["inactivity"])):
         rules = Rules(zones={"room": room, "bed": bed})
         assert [event.type for event in rules.play(10, Actor((x, 0.6)))] == expected
+
+
+def test_visit_is_handed_over_by_true_distance_in_a_wide_picture():
+    """A quarter of a 16:9 picture's width is further than this person is tall."""
+    rules = Rules.zone(intrusion=True)
+    rules.play(2, Actor((0.6, 0.8)))
+    rules.play(1, Actor((0.85, 0.8), id=2))
+    assert phases(rules.events) == ["start", "start"]

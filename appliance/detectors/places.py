@@ -18,11 +18,10 @@ class Area:
     def __init__(self, polygon: Polygon) -> None:
         self._contour = np.array(polygon, np.float32)
 
-    def depth(self, point: Point, aspect: float = 1.0) -> float:
-        """The distance to the boundary in picture heights: positive inside, negative outside."""
+    def depth(self, point: Point) -> float:
+        """The distance to the boundary: positive inside, negative outside."""
         x, y = (min(max(float(coordinate), RIM), 1 - RIM) for coordinate in point)
-        contour = self._contour * np.array((aspect, 1), np.float32)
-        return cv2.pointPolygonTest(contour, (x * aspect, y), True)
+        return cv2.pointPolygonTest(self._contour, (x, y), True)
 
     def __contains__(self, point: Point) -> bool:
         return self.depth(point) >= 0

@@ -83,7 +83,7 @@ class Visits:
 
     def _follow(self, zone: str, track: Track, observation: Observation) -> None:
         visits, now_s = self._visits[zone], observation.time_s
-        depth = self._areas[zone].depth(track.box.feet, observation.frame.aspect)
+        depth = self._areas[zone].depth(track.box.feet)
         visit = visits.get(track.id)
         if visit is None:
             if depth < 0 or track.hidden:

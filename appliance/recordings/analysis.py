@@ -19,6 +19,9 @@ from appliance.report.thumbnail import Thumbnails
 
 # Two runs decide one event within this time of each other, or not at all.
 _AGREEMENT_S = 2.0
+# Two runs' foregrounds may differ by this share of their union, plus this share of the picture.
+_MAX_DIFFERING_SHARE = 0.25
+_SPECKS = 0.001
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +78,10 @@ class Analysis:
         self._assembly = Assembly(settings, open_accelerator("cpu"), timezone, state_folder)
         self.pipeline = self._assembly.pipeline
         self._traces, self._reports = traces, reports
+        self._times_stays = any(
+            zone.loitering or zone.inactivity or zone.left_object
+            for zone in settings.zones.values()
+        )
         self._thumbnails = Thumbnails(settings.privacy)
         self._tracks: list[dict[str, Any]] = []
         self._file, self._highest_track = -1, 0
@@ -114,17 +121,20 @@ class Analysis:
         yield EndOfStream(self._file, self._time_s - self._file_began_s)
 
     def hand_over(self, later: "Analysis", later_began_s: float) -> Result | None:
-        """Not while anything is in view that came before `later` began: rules time its stay."""
+        """What came before `later` began must be seen by both, and no rule may time its stay."""
         own, others = self._tracks_in_view(), later._tracks_in_view()
+        same = {track.id: other.id for other in others for track in own if _is_same(track, other)}
+        earlier = {track.id for track in own if track.born_s <= later_began_s}
         if not (
-            all(track.born_s > later_began_s for track in own)
+            earlier <= (set() if self._times_stays else same.keys())
+            and {other.id for other in others} <= {*same.values()}
+            and _have_same_foreground(self.pipeline.observation, later.pipeline.observation)
             and self.pipeline.suspected_fall_s is None
             and later.pipeline.suspected_fall_s is None
             and _tally(self._open.values()) == _tally(later._open.values())
             and _tally(self._recent) == _tally(later._recent)
         ):
             return None
-        same = {track.id: other.id for other in others for track in own if _is_same(track, other)}
         return Splice(self._highest_track, {other: track for track, other in same.items()})
 
     def _tracks_in_view(self) -> Sequence[Track]:
@@ -135,6 +145,14 @@ class Analysis:
         start_s, time_s = event.start_s - began_s, event.time_s - began_s
         moved = replace(event, start_s=max(start_s, 0.0) if began_s else start_s, time_s=time_s)
         return FileEvent(self._file, moved, self._epoch_s + start_s, jpeg)
+
+
+def _have_same_foreground(one: Observation | None, other: Observation | None) -> bool:
+    """Not so while a run takes someone for background, or sees a ghost where they stood."""
+    if not (one and other and one.motion.foreground.shape == other.motion.foreground.shape):
+        return False
+    first, second = one.motion.foreground > 0, other.motion.foreground > 0
+    return bool((first ^ second).mean() <= _MAX_DIFFERING_SHARE * (first | second).mean() + _SPECKS)
 
 
 def _is_same(one: Track, other: Track) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from datetime import datetime, timezone
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -143,3 +144,13 @@ def test_real_fall_is_found_once_wherever_the_file_is_cut(footage, tmp_path):
     cuts = range(round(fall["start_offset"] * rate), len(film) - rate, rate // 2)
     events, _ = analyze(*write_segments(tmp_path, film, cuts, rate=rate), *START)
     assert [event["phase"] for event in events if event["label"] == "fall"] == ["start", "end"]
+
+
+def test_someone_in_the_first_frame_of_a_part_leaves_no_ghost(footage, tmp_path):
+    with VideoFile(footage / "scenes/intel/one-by-one-person-detection.mp4") as video:
+        film = [cv2.resize(frame.luma, (480, 270)) for frame in islice(video, 500)]
+    write_segments(tmp_path / "day", film, [300], rate=10)
+    analyze(tmp_path / "day", *START, "--trace", trace := tmp_path / "trace.jsonl")
+    lines = json_lines(trace.read_text())
+    assert lines[300]["tracks"]
+    assert not any(track["kind"] == "person" for line in lines[485:495] for track in line["tracks"])

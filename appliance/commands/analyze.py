@@ -66,7 +66,7 @@ def analyze(
 
             for remark in batch.remarks:
                 collector.files[remark.file].omissions.append(remark.text)
-            page.write(render(collector.files, camera.timezone))
+            page.write(render(collector.files, camera.timezone, notes))
         for output in filter(None, (traced, page)):
             # A mistyped name must not cost the last report.
             output.commit(may_replace=batch.failures < len(recordings))

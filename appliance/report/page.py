@@ -19,7 +19,10 @@ FIRST_PAGE = 60
 """Events shown at once for each file; the rest wait behind a button."""
 
 
-def render(results: Sequence[FileReport], zone: tzinfo = timezone.utc) -> Iterator[str]:
+def render(
+    results: Sequence[FileReport], zone: tzinfo = timezone.utc, notes: Sequence[str] = ()
+) -> Iterator[str]:
+    """`notes` say what was left out of the folders."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("appliance.report"),
         autoescape=True,
@@ -39,6 +42,7 @@ def render(results: Sequence[FileReport], zone: tzinfo = timezone.utc) -> Iterat
     script = _text("report/static/report.js")
     return templates.get_template("report.html").generate(
         results=results,
+        notes=notes,
         first_page=FIRST_PAGE,
         style=_text("web/static/theme.css") + _text("report/static/report.css"),
         script=script,

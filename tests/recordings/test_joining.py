@@ -59,6 +59,7 @@ def test_fall_across_files_is_one_event_and_a_folder_is_read_in_order(pictures, 
     assert (fall["start_offset"], events[2]["start_offset"]) == (0, 0)
     assert fall["offset"] == pytest.approx(seconds(fall["time"]) % 1, abs=0.002)
     assert "notes.txt" in said
+    assert "notes.txt" in report.read_text()
     assert "suspected" not in said
     assert report.read_text().count('<li data-type="action"') == 1
     assert "Going on from an earlier file" in report.read_text()
@@ -118,8 +119,8 @@ def test_seconds_lost_between_files_end_no_event(pictures, tmp_path):
     files = write_segments(tmp_path / "a", pictures[:LYING], [], CREATED)
     files += write_segments(tmp_path / "b", pictures[LYING:], [], CREATED.replace(second=13))
     events, _ = analyze(*files)
-    assert [event["phase"] for event in events if event["label"] == "fall"] == ["start", "end"]
-    assert events[-2]["file"] == str(files[1])
+    assert story(events) == DEMO_STORY
+    assert events[2]["file"] == str(files[1])
 
 
 def test_learning_from_a_folder_is_the_same_on_any_number_of_cores(pictures, tmp_path):

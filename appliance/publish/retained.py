@@ -1,7 +1,6 @@
 """What each retained topic should say. Only the newest value is ever sent."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from appliance.publish.backoff import Backoff
@@ -10,10 +9,6 @@ from appliance.publish.link import Link
 from appliance.publish.size_limit import SizeLimit
 
 log = logging.getLogger(__name__)
-
-# Connections in a row that may end with a discovery message unanswered. A broker that cannot
-# state its limits, as under MQTT 3.1.1, only hangs up.
-MAX_UNANSWERED = 2
 
 _CLEARED = ""
 
@@ -32,7 +27,6 @@ class Retained:
         # A refusal can cost the connection, so these are held back, and one is tried now and then.
         self._refused: dict[str, None] = {}
         self._retry = Backoff(5.0, 3600.0)
-        self._unanswered: Counter[str] = Counter()
 
     @property
     def topics(self) -> list[str]:
@@ -68,11 +62,6 @@ class Retained:
 
     def restart(self) -> None:
         """For a new connection."""
-        for topic in self._in_flight:
-            if not topic.startswith(self._tree):
-                self._unanswered[topic] += 1
-                if self._unanswered[topic] >= MAX_UNANSWERED:
-                    self._hold_back(topic, "it hangs up, so the message may also be too large")
         self._in_flight.clear()
         self.repeat()
 
@@ -98,7 +87,7 @@ class Retained:
             self._hold_back(topic, answer.refusal)
         if self._in_flight.get(topic) is not answer.letter:
             return
-        del self._in_flight[topic], self._unanswered[topic]
+        del self._in_flight[topic]
         if answer.refusal:
             return
         if topic in self._refused:

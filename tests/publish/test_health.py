@@ -2,9 +2,12 @@
 
 import os
 import shutil
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from appliance.publish.outbox import Outbox
 from tests.publish.test_outbox import add, add_whole, after_power_cut, drain
@@ -97,6 +100,33 @@ def test_outbox_that_is_emptied_while_open_keeps_what_it_can_and_counts_the_rest
     assert saved == [entry for entry in added if entry.number in numbers]
     assert len(saved) + outbox.dropped == len(added)
     assert saved[-10:] == added[-10:]
+
+
+@settings(max_examples=60, derandomize=True)
+@given(
+    st.lists(st.sampled_from(["add", "add", "send", "commit", "restart", "empty", "delete"])),
+)
+def test_every_message_is_sent_once_and_in_order_or_counted(tmp_path_factory, steps):
+    path = tmp_path_factory.mktemp("state") / "device/outbox.sqlite"
+    outbox, added, sent = Outbox(path), [], []
+    for step in steps:
+        if step == "add":
+            added += [entry for _ in range(5) for entry in add_whole(outbox)]
+        elif step == "send":
+            sent += drain(outbox, most=7)
+        elif step == "commit":
+            outbox.commit()
+        elif step == "restart":
+            outbox.close()
+            outbox = Outbox(path)
+        else:
+            with suppress(FileNotFoundError):
+                empty_with_its_log(path) if step == "empty" else shutil.rmtree(path.parent)
+    sent += drain(outbox)
+    assert sent == [entry for entry in added if entry in sent]
+    assert len(sent) + outbox.dropped == len(added)
+    assert "empty" in steps or not outbox.dropped
+    outbox.close()
 
 
 def test_log_is_read_when_the_file_was_emptied_after_a_crash(path):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
 
-from appliance.publish.link import Link
+from appliance.publish.client import _PacketLimit
 from tests.publish.test_publisher import wait_for_events
 from tests.support.device import BASE, Publishing, end_of, event
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually, free_port
@@ -37,7 +37,8 @@ def test_discovery_and_snapshot_that_are_too_large_are_skipped_and_named(tmp_pat
 
 
 def test_events_pass_a_broker_that_hangs_up_without_having_stated_its_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(Link, "fits", lambda *_: True)
+    connected = _PacketLimit.on_connected
+    monkeypatch.setattr(_PacketLimit, "on_connected", lambda limit, _: connected(limit, None))
     with limited_to(4096, tmp_path) as (device, seen):
         sent = [device.send(event("gate", "crossing", "once", direction="in")) for _ in range(50)]
         assert [each["id"] for each in wait_for_events(seen, 50)] == [each.id for each in sent]

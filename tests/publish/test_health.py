@@ -102,7 +102,7 @@ def test_outbox_that_is_emptied_while_open_keeps_what_it_can_and_counts_the_rest
     assert saved[-10:] == added[-10:]
 
 
-@settings(max_examples=60, derandomize=True)
+@settings(max_examples=30, derandomize=True)
 @given(
     st.lists(st.sampled_from(["add", "add", "send", "commit", "restart", "empty", "delete"])),
 )

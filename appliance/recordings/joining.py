@@ -1,6 +1,7 @@
 """Whether a file carries on the stream of the file before it."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -15,10 +16,11 @@ from appliance.recordings.playlist import Recording
 TIME_TOLERANCE_S = 2.0
 SEAM_FRAMES = 6
 """How many are compared on each side of a boundary."""
-# In the small picture, above what a key frame changes.
-_CHANGED_LEVELS = 12
-# Leaves room for the frames that a recorder drops between two files.
+# Grey levels of the small picture: more than a key frame changes, a mover, and a body.
+_CHANGED_LEVELS, _MOVING_LEVELS, _SOLID_LEVELS = 12, 15, 24
+# These leave room for the frames that a recorder drops between two files.
 _MAX_SEAM_RATIO = 2.0
+_REACH_PX = 5
 # Of the picture: more than a burnt-in clock, and less than a person across a room.
 _MIN_CUT_SHARE = 0.004
 
@@ -48,14 +50,21 @@ def pause_between(
 
 
 def is_jump_cut(tail: Sequence[Frame], head: Sequence[Frame]) -> bool:
-    """Whether far more changes across the boundary than beside it, as between takes in one room."""
+    """Whether the motion on either side of a boundary fails to explain the change across it,
+    in amount or in place, as between two takes in one room."""
     before, after = ([shrink(frame) for frame in frames] for frames in (tail, head))
     if any(picture.shape != after[0].shape for picture in (*before, *after)):
         return True
-    beside = max(_changed_share(before[0], before[-1]), _changed_share(after[0], after[-1]))
-    return _changed_share(before[-1], after[0]) > _MAX_SEAM_RATIO * beside + _MIN_CUT_SHARE
+    across = cv2.absdiff(before[-1], after[0])
+    beside = max(_above(cv2.absdiff(each[0], each[-1])).mean() for each in (before, after))
+    excess = _above(across).mean() - _MAX_SEAM_RATIO * beside
+    moving = _above(np.maximum(np.ptp(before, axis=0), np.ptp(after, axis=0)), _MOVING_LEVELS)
+    near = cv2.dilate(moving, np.ones((2 * _REACH_PX + 1,) * 2, np.uint8))
+    elsewhere = (_above(across, _SOLID_LEVELS, side_px=3) > near).mean()
+    return bool(max(excess, elsewhere) > _MIN_CUT_SHARE)
 
 
-def _changed_share(one: Image, other: Image) -> float:
-    changed = (cv2.absdiff(one, other) > _CHANGED_LEVELS).astype(np.uint8)
-    return float(cv2.morphologyEx(changed, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)).mean())
+def _above(difference: Any, levels: int = _CHANGED_LEVELS, side_px: int = 2) -> Image:
+    """1 where it exceeds the level, without specks of under `side_px`."""
+    mask, kernel = (difference > levels).astype(np.uint8), np.ones((side_px, side_px), np.uint8)
+    return cast(Image, cv2.morphologyEx(mask, cv2.MORPH_OPEN, kernel))

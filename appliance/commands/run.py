@@ -68,6 +68,7 @@ def _reload(config_path: Path, service: "Service", running: ExitStack) -> tuple[
         settings = load(config_path)
     except ApplianceError as error:
         return service, _refuse(service, error)
+    service.apply_masks(settings)
     if service.can_adopt(settings):
         service.adopt(settings)
     else:

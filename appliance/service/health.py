@@ -45,7 +45,7 @@ class HealthEvents:
         self._publish(camera, replace(_event(label, problem), phase="once"))
 
     def forget(self, camera: str) -> None:
-        """The camera is no longer configured."""
+        """The camera has been stopped."""
         for key in [key for key in self._open if key[1] == camera]:
             self._end(key, "shutdown")
 

@@ -104,6 +104,10 @@ class Service:
             self._shared.health.report("config", "", None)
         self._shared.health.report("config", "", refusal)
 
+    def apply_masks(self, settings: Settings) -> None:
+        """First at any reload, so that a camera which then stops stores nothing unmasked."""
+        self._shared.evidence.set_cameras(settings.cameras)
+
     def can_adopt(self, settings: Settings) -> bool:
         """Whether `adopt` will do, or the service must start anew."""
         adoptable = {key: getattr(self.settings, key) for key in _ADOPTABLE}
@@ -121,8 +125,6 @@ class Service:
                 if name not in settings.cameras or not _is_same_source(old, settings.cameras[name])
             ]
         )
-        for name in self.settings.cameras.keys() - settings.cameras.keys():
-            self._shared.health.forget(name)
         self.settings, self._digest = settings, settings.digest
         self._shared.evidence.configure(settings.retention)
         for name, camera in self.cameras.items():
@@ -209,6 +211,7 @@ class Service:
             camera.ask_to_stop()
         deadline_s = time.monotonic() + STOP_PATIENCE_S
         for camera in stopping:
+            self._shared.health.forget(camera.name)
             if assembly := camera.join(deadline_s):
                 self._pipelines[camera.name] = assembly
 

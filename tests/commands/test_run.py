@@ -139,3 +139,16 @@ def test_real_clips_give_a_subscriber_their_people_and_falls(tmp_path, broker, s
         assert float(row["start_s"]) - 2 <= after_s <= float(row["end_s"])
         assert (tmp_path / "state" / fall["snapshot"]).is_file()
         seen.wait_for(f"{BASE}/{fall['camera']}/motion", "ON")
+
+
+def test_reload_to_no_evidence_drops_the_clip_of_a_camera_that_restarts(
+    tmp_path, broker, seen, stage
+):
+    config = write_config(tmp_path, broker, {"front": stage.camera(evidence="clips")})
+    with Process(config, STAGED) as process:
+        clip = tmp_path / "state" / event_seen(seen)["clip"]
+        write_config(tmp_path, broker, {"front": stage.camera(evidence="none", rotate=180)})
+        process.reload()
+        process.wait_for_log("reloaded")
+        assert process.stop() == 0
+    assert not clip.exists()

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import click
 
+from appliance.config.url import is_url, without_urls
 from appliance.errors import ApplianceError
-from appliance.redaction import is_url, without_urls
 
 DEFAULT_CONFIG = Path("/etc/appliance/appliance.yaml")
 

@@ -1,4 +1,9 @@
-"""Failures that are expected, and so are shown as one message with no traceback."""
+"""The failure of a source.
+
+The failures of an accelerator.
+
+Failures that are expected, and so are shown as one message with no traceback.
+"""
 
 
 class ApplianceError(Exception):
@@ -17,3 +22,19 @@ class UsageError(ApplianceError):
     """The arguments do not fit together."""
 
     exit_code = 2
+
+
+class AcceleratorError(ApplianceError):
+    """It cannot be used, and the text says what to do about that."""
+
+
+class AcceleratorCrashError(AcceleratorError):
+    """Its native code died or hung."""
+
+
+class CaptureError(ApplianceError):
+    """A source gives no pictures. The text is one line and holds no password."""
+
+
+class LoginError(CaptureError):
+    """The camera refused the login. Trying again soon would get this address locked out."""

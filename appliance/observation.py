@@ -58,7 +58,7 @@ class Track:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Recognition:
+class Prediction:
     """What the model last made of a track."""
 
     time_s: float
@@ -71,7 +71,7 @@ class Recognition:
     embedding: NDArray[np.float32]
     postures: Mapping[str, float] = field(default_factory=dict)
     """Probabilities of `upright`, `low` and `down`; empty while `actions` is."""
-    replayed: tuple["Recognition", ...] = ()
+    replayed: tuple["Prediction", ...] = ()
     """Earlier samples that were taken late, on this same frame; oldest first."""
 
 
@@ -83,7 +83,7 @@ class Hints:
     """Tracks to keep however long they are still, until they are seen to have left."""
     pin: frozenset[int] = frozenset()
     """Tracks to keep in place even when they cannot be seen, as for a person down in the dark."""
-    look_first: frozenset[int] = frozenset()
+    priority: frozenset[int] = frozenset()
     """Tracks that get the model before others."""
     stop_learning: bool = False
     """Something is wrong, and must not be learnt as normal."""
@@ -96,7 +96,7 @@ class Hints:
         return Hints(
             self.hold | other.hold,
             self.pin | other.pin,
-            self.look_first | other.look_first,
+            self.priority | other.priority,
             self.stop_learning or other.stop_learning,
             self.new_view or other.new_view,
             self.doubt | other.doubt,
@@ -110,13 +110,13 @@ class Observation:
     frame: Frame
     motion: Motion
     tracks: tuple[Track, ...]
-    recognitions: Mapping[int, Recognition]
+    predictions: Mapping[int, Prediction]
     """By track id; a track that the model has not seen yet has none."""
     local_time: datetime | None
     """The wall clock in the device's time zone, where it is known."""
     hints: Hints = field(default_factory=Hints)
     """What all the detectors asked for on the frame before."""
-    huddle: tuple[Track, Recognition] | None = None
+    group: tuple[Track, Prediction] | None = None
     """Movers who are close together, taken as one: the largest, `touching` the rest."""
     break_s: float | None = None
     """How long the stream was broken just before this frame. `time_s` leaves breaks out."""
@@ -126,7 +126,7 @@ class Observation:
         return self.frame.time_s
 
     def kind_of(self, track: Track) -> Kind | None:
-        recognition = self.recognitions.get(track.id)
-        if recognition is None:
+        prediction = self.predictions.get(track.id)
+        if prediction is None:
             return None
-        return "other" if track.is_set_down else recognition.kind
+        return "other" if track.is_set_down else prediction.kind

@@ -5,9 +5,6 @@ from dataclasses import replace
 from datetime import datetime, tzinfo
 
 from appliance.config.camera import CameraSettings
-from appliance.detectors.fall import FallDetector
-from appliance.detectors.finding import Detector, Finding
-from appliance.detectors.ledger import Ledger
 from appliance.events import Ending, Event
 from appliance.frame import Frame
 from appliance.inference.scheduler import Scheduler
@@ -17,6 +14,9 @@ from appliance.motion.picture import shrink
 from appliance.motion.tracker import Tracker
 from appliance.motion.view import is_same_view
 from appliance.observation import Hints, Observation
+from appliance.rules.base import Finding, Rule
+from appliance.rules.fall import FallRule
+from appliance.rules.lifecycle import EventLifecycle
 from appliance.stream_clock import LONG_BREAK_S, OFFLINE_S, StreamClock
 
 
@@ -25,7 +25,7 @@ class Pipeline:
         self,
         settings: CameraSettings,
         scheduler: Scheduler,
-        detectors: Sequence[Detector],
+        rules: Sequence[Rule],
         timezone: tzinfo,
         on_events: Callable[[list[Event]], None] | None = None,
     ) -> None:
@@ -33,8 +33,8 @@ class Pipeline:
         self._gate = Gate(self._ignored)
         self._tracker = Tracker(self._ignored)
         self.scheduler = scheduler
-        self._detectors = detectors
-        self.ledger = Ledger(settings)
+        self._rules = rules
+        self.lifecycle = EventLifecycle(settings)
         self._timezone = timezone
         self._on_events = on_events
         self._clock = StreamClock()
@@ -46,7 +46,7 @@ class Pipeline:
     @property
     def suspected_fall_s(self) -> float | None:
         """When a fall that is not yet confirmed was first suspected."""
-        time_s = next((d.suspected_s for d in self._detectors if isinstance(d, FallDetector)), None)
+        time_s = next((d.suspected_s for d in self._rules if isinstance(d, FallRule)), None)
         return None if time_s is None else self._clock.frame_time_s(time_s)
 
     def step(
@@ -72,34 +72,34 @@ class Pipeline:
         earlier_tracks = self.observation.tracks if self.observation else ()
         motion = self._gate.update(frame, earlier_tracks, self._hints)
         tracks = self._tracker.update(frame, motion, self._hints)
-        recognitions = self.scheduler.update(frame, motion, tracks, self._hints, allowance)
+        predictions = self.scheduler.update(frame, motion, tracks, self._hints, allowance)
         local_time = None if unix_s is None else datetime.fromtimestamp(unix_s, self._timezone)
-        huddle = self.scheduler.huddle
+        group = self.scheduler.group
         observation = Observation(
-            frame, motion, tracks, recognitions, local_time, self._hints, huddle, break_s
+            frame, motion, tracks, predictions, local_time, self._hints, group, break_s
         )
         self.observation = observation if frame is given else replace(observation, frame=given)
 
         findings: list[Finding] = []
         self._hints = Hints()
-        for detector in self._detectors:
+        for detector in self._rules:
             report = detector.observe(observation)
             findings += report.findings
             if report.hints:
                 self._hints |= report.hints
-        if found := self.ledger.update(findings, time_s, local_time):
+        if found := self.lifecycle.update(findings, time_s, local_time):
             if self._on_events:
                 self._on_events(found)
             events += self._dated(found, given.time_s)
         return events
 
     def configure(
-        self, settings: CameraSettings, detectors: Sequence[Detector], timezone: tzinfo
+        self, settings: CameraSettings, rules: Sequence[Rule], timezone: tzinfo
     ) -> list[Event]:
         """Changes the rules and keeps the tracks. Ends the events of rules that are gone."""
         self._ignored.configure(settings.ignore)
-        self._detectors, self._timezone = detectors, timezone
-        ended = self.ledger.configure(settings, self._clock.time_s)
+        self._rules, self._timezone = rules, timezone
+        ended = self.lifecycle.configure(settings, self._clock.time_s)
         return self._dated(ended, self._clock.last_frame_s)
 
     def wait(self, time_s: float) -> list[Event]:
@@ -110,7 +110,7 @@ class Pipeline:
     def finish(self, ending: Ending, time_s: float) -> list[Event]:
         """Ends every open event. If more frames follow, what still goes on starts again."""
         self._is_interrupted = True
-        return self._dated(self.ledger.interrupt(ending, self._clock.time_s), time_s)
+        return self._dated(self.lifecycle.interrupt(ending, self._clock.time_s), time_s)
 
     def _dated(self, events: list[Event], time_s: float) -> list[Event]:
         """From the stream clock back to the frames' own."""

@@ -8,7 +8,7 @@ from datetime import datetime
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MINUTES_A_DAY = 24 * 60
-_MOST_CHARACTERS = 100
+_MAX_CHARACTERS = 100
 _WINDOW = re.compile(r"(?P<days>[a-z,\- ]*?) *(?:(\d\d?):(\d\d)-(\d\d?):(\d\d))?")
 _ADVICE = 'write days, hours or both, such as "mon-fri 08:00-18:00" or "sat,sun"'
 
@@ -23,8 +23,8 @@ class Window:
 
     @classmethod
     def parse(cls, text: str) -> "Window":
-        if len(text) > _MOST_CHARACTERS:
-            raise ValueError(f"an entry has at most {_MOST_CHARACTERS} characters; {_ADVICE}")
+        if len(text) > _MAX_CHARACTERS:
+            raise ValueError(f"an entry has at most {_MAX_CHARACTERS} characters; {_ADVICE}")
         tidy = re.sub(r"\s*[-\N{EN DASH}]\s*", "-", text.strip().lower())
         match = _WINDOW.fullmatch(tidy)
         if not tidy.strip(", ") or not match:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import yaml
 
-from evaluation.footage import ACTIONS, SCENES
+from models.footage import ACTIONS, SCENES
 
 Split = Literal["train", "validation", "test"]
 

@@ -23,7 +23,7 @@ VERSIONS = {
     _OP.MEAN: 2,
 }
 # Weights too small to matter would otherwise have a bias too large for 32 bits.
-_MOST_BIAS = 2**24
+_MAX_BIAS = 2**24
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class _Writer:
     def _conv(self, conv: Conv, source: _Tensor) -> _Tensor:
         scales = np.maximum(
             np.abs(conv.weights).max(axis=(1, 2, 3)) / 127,
-            np.abs(conv.bias) / source.scale / _MOST_BIAS + 1e-8,
+            np.abs(conv.bias) / source.scale / _MAX_BIAS + 1e-8,
         ).astype(np.float32)
         weights = np.round(conv.weights / scales[:, None, None, None]).astype(np.int8)
         bias_scales = scales * np.float32(source.scale)

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from appliance.demo.scene import write_scene
-from evaluation.footage import DATA
+from models.footage import DATA
+from models.synthetic.demo_scene import write_scene
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")

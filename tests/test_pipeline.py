@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.accelerators import open_accelerator
-from appliance.assembly import Assembly
+from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings
 from appliance.frame import Frame
 from appliance.stream_clock import OFFLINE_S, StreamClock
@@ -30,7 +30,9 @@ def fall(footage, name):
 
 class Player:
     def __init__(self, pictures, **keys):
-        self.assembly = Assembly(settings(**keys), open_accelerator("cpu"), timezone.utc, None)
+        self.assembly = CameraPipeline(
+            settings(**keys), open_accelerator("cpu"), timezone.utc, None
+        )
         self.pictures, self.events, self._number, self._is_broken = pictures, [], 0, False
 
     def play(self, seconds, picture=None):

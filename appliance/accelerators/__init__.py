@@ -1,5 +1,5 @@
 """What runs the network: the CPU, a Coral or a Jetson's GPU."""
 
-from appliance.accelerators.choice import open_accelerator
+from appliance.accelerators.select import open_accelerator
 
 __all__ = ["open_accelerator"]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from appliance.accelerators import cpu
-from appliance.accelerators.errors import AcceleratorError
-from appliance.accelerators.tflite import TfliteGraph
+from appliance.accelerators.cpu import TfliteGraph
+from appliance.errors import AcceleratorError
 from appliance.inference import model
 
 BUILDS_SLOWLY = False

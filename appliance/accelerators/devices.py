@@ -1,10 +1,19 @@
-"""The accelerators other than the CPU. Each is a module with the same few names."""
+"""Checks that an accelerator computes the shipped model, and times it.
 
+The accelerators other than the CPU. Each is a module with the same few names.
+"""
+
+import statistics
+import time
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from appliance.accelerators import coral, tensorrt
-from appliance.inference.accelerator import Accelerator
+from appliance.errors import AcceleratorError
+from appliance.inference import model
+from appliance.inference.model import Accelerator
 
 
 class Device(Protocol):
@@ -23,3 +32,35 @@ class Device(Protocol):
 
 
 DEVICES: dict[str, Device] = {"coral": coral, "tensorrt": tensorrt}
+
+
+# Room for another runtime's rounding, and for floats against int8. A lost state is far beyond it.
+MAX_ERROR = 0.25
+
+
+def error_of(accelerator: Accelerator) -> float:
+    """The distance from the known answer, as a share of that answer's length."""
+    description, state = model.describe(), None
+    for crop in model.known_crops(description.crop_px):
+        embedding, state = accelerator.infer(crop, state)
+    answer = description.known_answer
+    return float(np.linalg.norm(embedding - answer) / np.linalg.norm(answer))
+
+
+def check(accelerator: Accelerator) -> None:
+    error = error_of(accelerator)
+    if not error <= MAX_ERROR:
+        raise AcceleratorError(
+            f"{accelerator.name} gives wrong answers ({error:.0%} off), so its model file or its "
+            "library is damaged or does not match; install them again"
+        )
+
+
+def pass_time_s(accelerator: Accelerator, passes: int = 25) -> float:
+    """The median, on the wall clock."""
+    crop, state, times_s = model.known_crops(model.describe().crop_px)[0], None, []
+    for _ in range(passes):
+        began_s = time.perf_counter()
+        _, state = accelerator.infer(crop, state)
+        times_s.append(time.perf_counter() - began_s)
+    return statistics.median(times_s)

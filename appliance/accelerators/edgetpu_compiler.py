@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from appliance.accelerators import coral, cpu
-from appliance.accelerators.errors import AcceleratorError
+from appliance.errors import AcceleratorError
 from appliance.inference import model
 
 COMPILER = "edgetpu_compiler"

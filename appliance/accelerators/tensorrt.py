@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from appliance.accelerators.errors import AcceleratorError
+from appliance.errors import AcceleratorError
 from appliance.frame import Image
 from appliance.inference import model
-from appliance.inference.accelerator import Embedding, State
+from appliance.inference.model import Embedding, State
 from appliance.storage import make_private_folder
 
 BUILDS_SLOWLY = True

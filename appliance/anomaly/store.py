@@ -1,20 +1,161 @@
-"""Keeps a camera's memory on disk, where the service and `learn` may both add to it."""
+"""Keeps a camera's memory on disk, where the service and `learn` may both add to it.
+
+Knowledge as two NumPy archives, and back. docs/anomalies.md describes them.
+"""
 
 import errno
 import fcntl
+import io
+import json
 import logging
 import os
 import time
 import weakref
+import zipfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from appliance.anomaly import formats
-from appliance.anomaly.memory import Knowledge, Memory
+import numpy as np
+
+from appliance.anomaly.cues import CELLS, PEAK_BINS, Counts, Experience
+from appliance.anomaly.model import (
+    BINS,
+    Gallery,
+    Habits,
+    SceneModel,
+    SceneStatistics,
+    Signature,
+    stacked,
+)
 from appliance.errors import ApplianceError
+from appliance.inference.model import describe
 from appliance.storage import make_private_folder, write_atomically
+
+VERSION = 1
+# Far above any real count, and low enough that their sums stay finite in float32.
+MAX_COUNT = 1e24
+
+_COUNTS = ("speeds", "headings", "hours_watched_s", "hours_active_s")
+_TOTALS = ("exposure_s", "lessons", "watched_s")
+
+_Archive = Mapping[str, Any]
+
+
+class DamagedError(Exception):
+    pass
+
+
+class NewerError(Exception):
+    pass
+
+
+def scene_bytes(knowledge: SceneStatistics) -> bytes:
+    incidents = [
+        {
+            "id": name,
+            "marks": {label: f"{bits:x}" for label, bits in each.marks.items()},
+            "excess": each.excess,
+            "normal": each.pardoned,
+        }
+        for name, each in knowledge.incidents.items()
+    ]
+    counts = {name: getattr(knowledge.habits, name).astype(np.float32) for name in _COUNTS}
+    return _archive(knowledge.habits.experience, {"incidents": incidents}, counts)
+
+
+def appearance_bytes(knowledge: SceneStatistics, model_hash: str) -> bytes:
+    gallery, incidents = knowledge.gallery, knowledge.incidents
+    owners = [name for name, each in incidents.items() for _ in each.looks]
+    looks = stacked(gallery.looks, *(each.looks for each in incidents.values()))
+    return _archive(
+        gallery.experience,
+        {"model": model_hash, "incidents": owners},
+        {"looks": looks.astype(np.float16), "weights": gallery.weights},
+    )
+
+
+def read_scene(content: bytes) -> SceneStatistics:
+    with _opened(content) as (header, archive):
+        blank = Habits()
+        counts = {name: _counts(archive[name], getattr(blank, name).shape) for name in _COUNTS}
+        experience = _experience(header, archive, len(blank.experience.peaks))
+        incidents = {str(each["id"]): _likeness(each) for each in header["incidents"]}
+        return SceneStatistics(Habits(**counts, experience=experience), incidents=incidents)
+
+
+def with_appearance(knowledge: SceneStatistics, content: bytes, model_hash: str) -> SceneStatistics:
+    """Another model's embeddings mean nothing to this one, and are left out."""
+    embedding_size = describe().embedding_size
+    with _opened(content) as (header, archive):
+        if header["model"] != model_hash:
+            return knowledge
+        looks, owners = archive["looks"].astype(np.float32), np.array(header["incidents"], str)
+        is_table = looks.ndim == 2 and (not len(looks) or looks.shape[1] == embedding_size)
+        if not is_table or not (np.abs(looks) <= 1).all():
+            raise ValueError("its looks are not unit vectors of this model")
+        usual, others = np.split(looks, [len(looks) - len(owners)])
+        weights = _counts(archive["weights"], (len(usual),))
+        incidents = {
+            name: replace(each, looks=others[owners == name])
+            for name, each in knowledge.incidents.items()
+        }
+        gallery = Gallery(usual, weights, _experience(header, archive, 1))
+        return SceneStatistics(knowledge.habits, gallery, incidents)
+
+
+def _archive(experience: Experience, header: _Archive, arrays: _Archive) -> bytes:
+    totals = {name: getattr(experience, name) for name in _TOTALS}
+    text = json.dumps({"version": VERSION, "ready": experience.progress == 1, **totals, **header})
+    file = io.BytesIO()
+    np.savez_compressed(
+        file, header=np.frombuffer(text.encode(), np.uint8), peaks=experience.peaks, **arrays
+    )
+    return file.getvalue()
+
+
+@contextmanager
+def _opened(content: bytes) -> Iterator[tuple[_Archive, _Archive]]:
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
+            # NumPy may stop short of a member's end, which is where its CRC is checked.
+            if zipfile.ZipFile(io.BytesIO(content)).testzip():
+                raise ValueError("a checksum is wrong")
+            header = json.loads(archive["header"].tobytes())
+            if header["version"] > VERSION:
+                raise NewerError(f"format {header['version']}, and this one reads {VERSION}")
+            yield header, archive
+    except NewerError:
+        raise
+    except Exception as error:
+        # Flipped bits surface from zipfile, zlib, tokenize and NumPy as a dozen kinds of error.
+        raise DamagedError(str(error) or type(error).__name__) from None
+
+
+def _experience(header: _Archive, archive: _Archive, cues: int) -> Experience:
+    exposure_s, lessons, watched_s = _counts([header[name] for name in _TOTALS], (3,)).tolist()
+    peaks = _counts(archive["peaks"], (cues, PEAK_BINS))
+    return Experience(peaks, exposure_s, lessons, watched_s, bool(header["ready"]))
+
+
+def _counts(stored: Any, shape: tuple[int, ...]) -> Counts:
+    counts = np.asarray(stored, np.float64)
+    if counts.shape != shape or not ((counts >= 0) & (counts <= MAX_COUNT)).all():
+        raise ValueError("it holds impossible counts")
+    return counts
+
+
+def _likeness(entry: _Archive) -> Signature:
+    marks = {label: int(digits, 16) for label, digits in entry["marks"].items()}
+    if any(bits >> CELLS * BINS[label] for label, bits in marks.items()):
+        raise ValueError("it marks cells outside the picture")
+    if not 0 <= (excess := float(entry["excess"])) <= MAX_COUNT:
+        raise ValueError("it holds an impossible speed")
+    return Signature(marks, excess, pardoned=bool(entry["normal"]))
+
 
 # SD cards wear out, and an hour's learning is little to lose.
 SAVE_EVERY_S = 3600.0
@@ -39,7 +180,7 @@ class _HeldFolder:
         return not os.path.samestat(os.fstat(self._descriptor), self._path.stat())
 
 
-class Store:
+class SceneStore:
     def __init__(
         self, state_folder: Path, model_hash: str, clock: Callable[[], float] = time.monotonic
     ) -> None:
@@ -62,7 +203,7 @@ class Store:
         """What was found damaged, lost or unusable since the last call, one sentence each."""
         return [self._problems.popleft() for _ in range(len(self._problems))]
 
-    def load(self) -> Memory:
+    def load(self) -> SceneModel:
         """Writes nothing and never raises. What cannot be read is a problem, and is left out."""
         try:
             stamp = self._current_stamp()
@@ -70,13 +211,13 @@ class Store:
             self._held = _HeldFolder(self._state_folder) if stamp else None
         except (OSError, ApplianceError) as error:
             self._tell(self._explained(error), "; anomaly detection starts without it")
-            return Memory()
+            return SceneModel()
         for path, fault in damage.items():
             self._tell(f"{path} is damaged ({fault})", ", so what it held must be learnt again")
         self._stamp = _STALE if damage else stamp
-        return Memory(stored)
+        return SceneModel(stored)
 
-    def maintain(self, memory: Memory) -> None:
+    def maintain(self, memory: SceneModel) -> None:
         """Picks up what `learn` wrote, and saves when it is time. It never raises."""
         now_s = self._clock()
         if now_s < self._not_before_s:
@@ -90,7 +231,7 @@ class Store:
             self._tell(self._explained(error))
             self._not_before_s = now_s + RETRY_S
 
-    def save(self, memory: Memory) -> None:
+    def save(self, memory: SceneModel) -> None:
         """Adds what is unsaved to whatever is on disk by now, and takes up the sum."""
         try:
             with self._locked():
@@ -107,9 +248,9 @@ class Store:
                     )
                 knowledge = memory.known if damage or is_lost else memory.on_top_of(stored)
                 if memory.unsaved or damage or is_lost:
-                    looks = formats.appearance_bytes(knowledge, self._model_hash)
+                    looks = appearance_bytes(knowledge, self._model_hash)
                     write_atomically(self._appearance, looks)
-                    write_atomically(self._scene, formats.scene_bytes(knowledge))
+                    write_atomically(self._scene, scene_bytes(knowledge))
                 self._stamp = self._current_stamp()
                 self._held = _HeldFolder(self._state_folder) if self._stamp else None
         except OSError as error:
@@ -128,19 +269,19 @@ class Store:
             self._problems.append(fault + consequence)
             _log.warning("%s%s", fault, consequence)
 
-    def _read(self) -> tuple[Knowledge, dict[Path, str]]:
+    def _read(self) -> tuple[SceneStatistics, dict[Path, str]]:
         """What is stored, and what is wrong with each file that could not be used."""
-        knowledge, damage = Knowledge(), {}
+        knowledge, damage = SceneStatistics(), {}
         for path in filter(Path.exists, (self._scene, self._appearance)):
             try:
                 content = _content(path)
                 if path == self._scene:
-                    knowledge = formats.read_scene(content)
+                    knowledge = read_scene(content)
                 else:
-                    knowledge = formats.with_appearance(knowledge, content, self._model_hash)
-            except formats.DamagedError as error:
+                    knowledge = with_appearance(knowledge, content, self._model_hash)
+            except DamagedError as error:
                 damage[path] = str(error)
-            except formats.NewerError as error:
+            except NewerError as error:
                 raise ApplianceError(
                     f"{path} is from a newer release ({error}) and is left as it is; "
                     "upgrade appliance, or remove the file to learn afresh"
@@ -173,13 +314,13 @@ class Store:
 def _content(path: Path) -> bytes:
     """Other errors, such as a lack of permission, may pass and leave the file as good as ever."""
     if not path.is_file():
-        raise formats.DamagedError("it is not a file")
+        raise DamagedError("it is not a file")
     try:
         return path.read_bytes()
     except OSError as error:
         # ext4 gives the last two for a bad checksum and a corrupt inode.
         if error.errno in (errno.EIO, errno.EBADMSG, errno.EUCLEAN):
-            raise formats.DamagedError(error.strerror) from None
+            raise DamagedError(error.strerror) from None
         raise
 
 

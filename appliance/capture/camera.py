@@ -1,24 +1,200 @@
-"""A source that is read for ever: it reconnects, and says when it is down."""
+"""A source that is read for ever: it reconnects, and says when it is down.
+
+Makes frames of what a camera's connections give, with the decoder that suits each stream.
+
+One connection to whichever kind of source a camera has.
+
+Reads a connection on a thread of its own.
+
+The pipeline's pauses then lose no packets and skew no arrival times, and a call that hangs in a
+driver or a name look-up neither hides an outage nor delays a stop.
+"""
 
 import math
+import queue
+import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from threading import Event
+from typing import Generic, TypeVar
 
 import av
 
 from appliance.backoff import Backoff
-from appliance.capture import sources
-from appliance.capture.errors import CaptureError, LoginError
-from appliance.capture.live_clock import SMALLEST_STEP_S
-from appliance.capture.packets import Packet
-from appliance.capture.receiver import Receiver
-from appliance.capture.relay import SILENCE_S
-from appliance.capture.ring import PacketRing
-from appliance.config.camera import CameraSettings
+from appliance.capture import file
+from appliance.capture.decoder import MAX_LATE_S, Decoder, Decoding, SoftwareDecoder
+from appliance.capture.doze import Doze
+from appliance.capture.gstreamer import HardwareDecoder, board_elements
+from appliance.capture.packets import Codec, Packet, PacketRing, RawFrame
+from appliance.capture.pictures import FrameMaker, Orientation
+from appliance.capture.timestamps import MIN_LIVE_STEP_S
+from appliance.config.camera import Attached, CameraSettings, Device, SourceSettings
+from appliance.errors import CaptureError, LoginError
 from appliance.frame import Frame
+
+# Longer than a Wi-Fi stall, and well inside the 15 s in which a dead camera is to be reported.
+SILENCE_S = 10.0
+# Two seconds of raw 480p.
+MAX_WAITING_BYTES = 16 * 2**20
+STOP_CHECK_S = 0.5
+
+Item = TypeVar("Item", Packet, RawFrame)
+
+
+class ReaderThread(Generic[Item]):
+    def __init__(
+        self,
+        connection: Callable[[threading.Event], Generator[Item, None, None]],
+        on_drop: Callable[[], None],
+        max_bytes: int = MAX_WAITING_BYTES,
+    ) -> None:
+        """`connection` yields until it fails, or until the event that it is given is set."""
+        self._connection: Callable[[threading.Event], Generator[Item, None, None]] = connection
+        self._on_drop = on_drop
+        self._max_bytes = max_bytes
+        self._waiting: queue.SimpleQueue[Item | Exception] = queue.SimpleQueue()
+        self._abandoned = threading.Event()
+        # Each is written by one thread only.
+        self._bytes_in = self._bytes_out = self._dropped = 0
+
+    def items(self, stop: threading.Event) -> Generator[Item, None, None]:
+        threading.Thread(target=self._read, name="capture", daemon=True).start()
+        reported = 0
+        try:
+            while (item := self._next(stop)) is not None:
+                if isinstance(item, Exception):
+                    raise item
+                self._bytes_out += item.size
+                while reported < self._dropped:
+                    reported += 1
+                    self._on_drop()
+                yield item
+        finally:
+            self._abandoned.set()
+
+    def _next(self, stop: threading.Event) -> Item | Exception | None:
+        deadline_s = time.monotonic() + SILENCE_S
+        while not stop.is_set():
+            try:
+                return self._waiting.get(timeout=STOP_CHECK_S)
+            except queue.Empty:
+                if time.monotonic() > deadline_s:
+                    return CaptureError(f"no video has come for {SILENCE_S:.0f} s")
+        return None
+
+    def _read(self) -> None:
+        try:
+            with closing(self._connection(self._abandoned)) as items:
+                for item in items:
+                    self._pass_on(item)
+                    if self._abandoned.is_set():
+                        return
+            self._waiting.put(CaptureError("the stream has ended"))
+        except Exception as error:
+            self._waiting.put(error)
+
+    def _pass_on(self, item: Item) -> None:
+        while self._bytes_in - self._bytes_out > self._max_bytes:
+            if item.is_dispensable:
+                self._dropped += 1
+                return
+            if self._abandoned.wait(0.05):
+                return
+        self._bytes_in += item.size
+        self._waiting.put(item)
+
+
+def connect(
+    settings: SourceSettings, stop: Event, on_drop: Callable[[], None]
+) -> Generator[Packet | RawFrame, None, None]:
+    """Ends when stopped or at the end of a file; any other end is a `CaptureError`."""
+    # Each kind is imported only when it is used, which saves memory and time at the start.
+    match settings.source:
+        case Path() as path:
+            return file.play_file(path, settings.loop, stop)
+        case Attached("picamera" | "csi" as kind, index):
+            from appliance.capture import csi, picamera
+
+            read = picamera.read if kind == "picamera" else csi.read
+            return ReaderThread(partial(read, index, settings.size, settings.fps), on_drop).items(
+                stop
+            )
+        case Attached() | Device() as device:
+            from appliance.capture import webcam
+
+            connection = partial(webcam.read, device, settings.size, settings.fps)
+            return ReaderThread(connection, on_drop).items(stop)
+        case _:
+            from appliance.capture import network
+
+            assert settings.address
+            connection = partial(network.read, settings.address, settings.certificate, settings.fps)
+            return ReaderThread(connection, on_drop, network.MAX_WAITING_BYTES).items(stop)
+
+
+class Receiver:
+    def __init__(
+        self, settings: SourceSettings, is_busy: Callable[[], bool], on_drop: Callable[[], None]
+    ) -> None:
+        self._settings = settings
+        self._is_busy = is_busy
+        self._on_drop = on_drop
+        self._mounting = Orientation.from_settings(settings.rotate, settings.flip)
+        self._shots = FrameMaker(mounting=self._mounting)
+        self._hardware: HardwareDecoder | None = None
+        self._decoding: Decoding | None = None
+        self._stream: Decoding | Doze | None = None
+        self._is_new_stream = False
+
+    def frames(self, item: Packet | RawFrame) -> Iterator[Frame]:
+        if isinstance(item, RawFrame):
+            if time.monotonic() - item.time_s > MAX_LATE_S:
+                self._on_drop()
+            else:
+                yield self._shots.make(item.picture, item.time_s)
+            return
+        if self._decoding is None or item.coding is not self._decoding.coding:
+            yield from self.last_frames()
+            self._begin(item.coding)
+        assert self._stream
+        yield from self._stream.frames(item)
+
+    def take_break(self) -> bool:
+        """Whether a new stream has begun since this was last asked."""
+        is_new, self._is_new_stream = self._is_new_stream, False
+        return is_new
+
+    def last_frames(self) -> Iterator[Frame]:
+        if self._stream:
+            yield from self._stream.last_frames()
+
+    def close(self) -> None:
+        if self._decoding:
+            self._decoding.close()
+        self._decoding = self._stream = None
+
+    def _begin(self, coding: Codec) -> None:
+        self.close()
+        self._decoding = Decoding(coding, self._decoder(coding), self._mounting, self._on_drop)
+        doze = self._settings.doze
+        self._stream = Doze(self._decoding, self._is_busy) if doze else self._decoding
+        self._is_new_stream = True
+
+    def _decoder(self, coding: Codec) -> Decoder:
+        # Dozing would stop and start the hardware at every key frame.
+        wanted = self._settings.decoder == "auto" and not self._settings.doze
+        # It also knows nothing of a file's recorded rotation.
+        wanted &= not isinstance(self._settings.source, Path)
+        has_failed = self._hardware is not None and self._hardware.has_failed
+        if wanted and not has_failed and (elements := board_elements(coding)):
+            self._hardware = HardwareDecoder(coding, elements)
+            return self._hardware
+        return SoftwareDecoder(coding)
+
 
 # Short, since every frame missed may be part of a fall.
 FIRST_RETRY_S = 0.02
@@ -35,7 +211,7 @@ FIRST_LOGIN_RETRY_S = 60.0
 MAX_LOGIN_RETRY_S = 25 * 60.0
 RELOAD_CHECK_S = 0.25
 # Some cameras send a key frame only twice a minute, and connecting again would not hurry it.
-LONGEST_WAIT_FOR_PICTURE_S = 60.0
+MAX_WAIT_FOR_PICTURE_S = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +287,7 @@ class Camera:
 
     def _follow(self, stop: Event) -> Iterator[Frame | Outage]:
         began_s = picture_s = report_s = time.monotonic()
-        with closing(sources.connect(self._settings, stop, self._count_drop)) as items:
+        with closing(connect(self._settings, stop, self._count_drop)) as items:
             for item in items:
                 if isinstance(item, Packet):
                     self.packets.add(item)
@@ -123,7 +299,7 @@ class Camera:
                         self._backoff.reset()
                 if item.time_s - report_s > SILENCE_S:
                     reason = "video is coming, but no picture in it can be decoded yet"
-                    if item.time_s - picture_s > LONGEST_WAIT_FOR_PICTURE_S:
+                    if item.time_s - picture_s > MAX_WAIT_FOR_PICTURE_S:
                         raise CaptureError(reason)
                     report_s = item.time_s
                     yield self._outage(reason)
@@ -131,8 +307,8 @@ class Camera:
     def _in_sequence(self, frame: Frame) -> Frame:
         if self._receiver.take_break() or self._is_broken:
             frame = replace(frame, after_break=self._has_given_frames)
-        if frame.time_s < self._time_s + SMALLEST_STEP_S:
-            frame = replace(frame, time_s=self._time_s + SMALLEST_STEP_S)
+        if frame.time_s < self._time_s + MIN_LIVE_STEP_S:
+            frame = replace(frame, time_s=self._time_s + MIN_LIVE_STEP_S)
         self._time_s, self._is_broken, self._has_given_frames = frame.time_s, False, True
         return frame
 

@@ -12,12 +12,12 @@ from itertools import accumulate
 from multiprocessing.connection import Connection
 from threading import Event
 
-from appliance.capture.errors import CaptureError
 from appliance.capture.gstreamer import Pipeline
-from appliance.capture.live_clock import LiveClock
-from appliance.capture.packets import Shot
+from appliance.capture.packets import RawFrame
 from appliance.capture.pictures import planar_picture
+from appliance.capture.timestamps import LiveClock
 from appliance.child_process import ChildProcess, connect_to_parent
+from appliance.errors import CaptureError
 
 # Every common sensor has a mode for this.
 DEFAULT_SIZE = (1280, 720)
@@ -34,7 +34,7 @@ ADVICE = "check the ribbon cable, and run `sudo systemctl restart nvargus-daemon
 
 def read(
     index: int, size: tuple[int, int] | None, fps: float | None, stop: Event
-) -> Generator[Shot, None, None]:
+) -> Generator[RawFrame, None, None]:
     width, height = size or DEFAULT_SIZE
     rate = Fraction(fps or DEFAULT_FPS).limit_denominator(1001)
     elements = ELEMENTS.format(index=index, width=width, height=height, rate=rate)
@@ -45,7 +45,7 @@ def read(
                 if isinstance(message := child.pipe.recv(), str):
                     raise CaptureError(message)
                 planes, stamp_s = message
-                yield Shot(planar_picture(*planes), clock.place(stamp_s, time.monotonic()))
+                yield RawFrame(planar_picture(*planes), clock.place(stamp_s, time.monotonic()))
     except (EOFError, OSError):
         raise CaptureError(f"Argus crashed ({child.exit_reason()}); {ADVICE}") from None
     finally:

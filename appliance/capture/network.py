@@ -1,19 +1,118 @@
-"""IP cameras: RTSP, and over HTTP, MJPEG, single JPEG pictures and ordinary streams."""
+"""IP cameras: RTSP, and over HTTP, MJPEG, single JPEG pictures and ordinary streams.
 
+Finds out whether a camera asks for a digest algorithm that FFmpeg lacks.
+
+FFmpeg reports that as a refused login, and does not show the camera's challenge.
+
+Checks an encrypted camera's certificate, against a pinned copy or the system's authorities.
+"""
+
+import http.client
+import re
+import socket
+import ssl
 import time
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import av
 from av.container import InputContainer
 
-from appliance.capture import containers, digest, playback, tls
-from appliance.capture.dejitter import dejitter
-from appliance.capture.errors import CaptureError, LoginError
-from appliance.capture.live_clock import LiveClock
-from appliance.capture.packets import Coding, Packet
-from appliance.config.address import Address
+from appliance.capture import file, packets
+from appliance.capture.packets import Codec, Packet
+from appliance.capture.timestamps import LiveClock, dejitter
+from appliance.config.url import Address
+from appliance.errors import CaptureError, LoginError
+from appliance.tls import client_context
+
+
+def ffmpeg_options(address: Address, pinned: Path | None, timeout_s: float) -> dict[str, str]:
+    """FFmpeg checks its own connection again, but cannot say why a check failed."""
+    if not address.is_encrypted:
+        return {}
+    certificate = _handshake(address, pinned, timeout_s)
+    options = {"tls_verify": "1"}
+    if trusted := pinned or ssl.get_default_verify_paths().cafile:
+        options["ca_file"] = str(trusted)
+    if pinned:
+        # A camera's own certificate seldom names its address. The pin alone identifies it.
+        options["verifyhost"] = _name_in(certificate) or address.host
+    return options
+
+
+def _handshake(address: Address, pinned: Path | None, timeout_s: float) -> dict[str, Any]:
+    try:
+        context = client_context(pinned)
+    except ValueError:
+        raise CaptureError(f"{pinned} cannot be read as a certificate in PEM form") from None
+    context.check_hostname = pinned is None
+    try:
+        with (
+            socket.create_connection((address.host, address.port), timeout_s) as plain,
+            context.wrap_socket(plain, server_hostname=address.host) as encrypted,
+        ):
+            return encrypted.getpeercert() or {}
+    except ssl.SSLCertVerificationError as error:
+        advice = (
+            f"it must be the one in {pinned}, and in date"
+            if pinned
+            else 'if the camera made its own, save a copy and name it as "certificate"'
+        )
+        raise CaptureError(
+            f"the camera's certificate is not trusted ({error.verify_message}); {advice}"
+        ) from None
+    except (OSError, UnicodeError) as error:
+        raise CaptureError(f"cannot make an encrypted connection ({error})") from None
+
+
+def _name_in(certificate: dict[str, Any]) -> str | None:
+    names = [name for kind, name in certificate.get("subjectAltName", ()) if kind == "DNS"]
+    names += [name for kind, name in certificate.get("subjectAltName", ()) if kind == "IP Address"]
+    names += [name for ((key, name), *_) in certificate["subject"] if key == "commonName"]
+    return str(names[0]) if names else None
+
+
+# As in libavformat/httpauth.c, which compares with case and answers only the last challenge.
+SUPPORTED_ALGORITHMS = frozenset({"MD5", "MD5-sess"})
+MAX_STATUS_LINE_BYTES = 1024
+
+
+def unsupported_algorithm(address: Address, pinned: Path | None, timeout_s: float) -> str | None:
+    """Asks without a login, so that it does not count towards the camera's lock-out."""
+    try:
+        challenges = _challenges(address, pinned, timeout_s)
+    except (OSError, ValueError, http.client.HTTPException):
+        return None
+    digests = [each for each in challenges if each.lower().startswith("digest ")]
+    named = digests and re.search(r'[\s,]algorithm="?([\w-]{1,32})', digests[-1], re.ASCII)
+    return named[1] if named and named[1] not in SUPPORTED_ALGORITHMS else None
+
+
+def _challenges(address: Address, pinned: Path | None, timeout_s: float) -> list[str]:
+    url = replace(address, username=None, password=None).secret_url
+    if address.scheme.startswith("rtsp"):
+        request = f"DESCRIBE {url} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp"
+    else:
+        path, host = "/" + address.rest.removeprefix("/"), str(address).partition("://")[2]
+        request = f"GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close"
+    with ExitStack() as stack:
+        link = stack.enter_context(
+            socket.create_connection((address.host, address.port), timeout_s)
+        )
+        if address.is_encrypted:
+            # The path may hold a token, so the certificate is checked here too.
+            context = client_context(pinned)
+            context.check_hostname = pinned is None
+            link = stack.enter_context(context.wrap_socket(link, server_hostname=address.host))
+        link.sendall(f"{request}\r\n\r\n".encode())
+        reply = stack.enter_context(link.makefile("rb"))
+        reply.readline(MAX_STATUS_LINE_BYTES)
+        return http.client.parse_headers(reply).get_all("WWW-Authenticate", [])
+
 
 OPEN_TIMEOUT_S = 5.0
 # FFmpeg's RTSP client gives up after twice this.
@@ -34,7 +133,7 @@ OPTIONS = {
     # The first picture tells all that is needed; by default FFmpeg would watch for seconds.
     "fpsprobesize": "0",
     "analyzeduration": "500000",
-    **containers.DECODER_OPTIONS,
+    **packets.DECODER_OPTIONS,
 }
 # These have no timestamps but those that FFmpeg makes up.
 UNSTAMPED_FORMATS = frozenset({"mpjpeg", "mjpeg", "h264", "hevc"})
@@ -61,21 +160,21 @@ REASONS: dict[type[Exception], str] = {
 def read(
     address: Address, certificate: Path | None, fps: float | None, stop: Event
 ) -> Generator[Packet, None, None]:
-    options = OPTIONS | tls.ffmpeg_options(address, certificate, OPEN_TIMEOUT_S)
+    options = OPTIONS | ffmpeg_options(address, certificate, OPEN_TIMEOUT_S)
     connected_s = time.monotonic()
     try:
         with _open(address, options) as container:
-            stream = containers.video_stream(container)
-            if containers.is_of_stills(container):
+            stream = packets.video_stream(container)
+            if packets.is_of_stills(container):
                 yield from _poll(stream, address, options, fps or DEFAULT_SNAPSHOT_FPS, stop)
             elif container.format.name == "hls" or _is_recording(container):
-                yield from playback.play(stream, stop)
+                yield from file.play(stream, stop)
             elif container.format.name in UNSTAMPED_FORMATS:
                 yield from dejitter(_follow(stream), connected_s)
             else:
                 yield from _follow(stream)
     except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
-        algorithm = digest.unsupported_algorithm(address, certificate, CHALLENGE_TIMEOUT_S)
+        algorithm = unsupported_algorithm(address, certificate, CHALLENGE_TIMEOUT_S)
         raise LoginError(WRONG_DIGEST.format(algorithm) if algorithm else REFUSED_LOGIN) from None
     except av.FFmpegError as error:
         # The error's own text holds the whole URL.
@@ -85,7 +184,7 @@ def read(
 
 def _open(address: Address, options: dict[str, str]) -> InputContainer:
     timeouts_s = (OPEN_TIMEOUT_S, READ_TIMEOUT_S)
-    return containers.open_input(address.secret_url, options=options, timeout=timeouts_s)
+    return packets.open_input(address.secret_url, options=options, timeout=timeouts_s)
 
 
 def _is_recording(container: InputContainer) -> bool:
@@ -94,8 +193,8 @@ def _is_recording(container: InputContainer) -> bool:
 
 
 def _follow(stream: av.VideoStream) -> Iterator[Packet]:
-    coding, clock = Coding(stream), LiveClock()
-    for data in containers.video_packets(stream):
+    coding, clock = Codec(stream), LiveClock()
+    for data in packets.video_packets(stream):
         now_s = time.monotonic()
         yield Packet(data, coding, clock.place(coding.stamp_s(data), now_s), now_s)
 
@@ -105,8 +204,8 @@ def _poll(
 ) -> Iterator[Packet]:
     if not first.codec_context.width:
         raise CaptureError(NO_VIDEO)
-    coding, due_s = Coding(first), time.monotonic()
-    pictures = list(containers.video_packets(first))
+    coding, due_s = Codec(first), time.monotonic()
+    pictures = list(packets.video_packets(first))
     while True:
         now_s = time.monotonic()
         yield from (Packet(data, coding, now_s, now_s) for data in pictures[:1])
@@ -114,4 +213,4 @@ def _poll(
         if stop.wait(due_s - now_s):
             return
         with _open(address, options) as container:
-            pictures = list(containers.video_packets(containers.video_stream(container)))
+            pictures = list(packets.video_packets(packets.video_stream(container)))

@@ -1,27 +1,135 @@
-"""What a connection gives: coded pictures and the means to decode them, or plain pictures."""
+"""The last seconds of a stream as the camera coded them, for clips that need no encoder.
+
+What a connection gives: coded pictures and the means to decode them, or plain pictures.
+
+Opening FFmpeg's inputs, and finding the video in them.
+"""
 
 import io
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 
 import av
+from av.container import InputContainer
+from av.format import Flags
+from av.stream import Disposition
 
-from appliance.capture import containers
+from appliance.errors import CaptureError
+
+# Twice 8K. The decoder refuses more, so that a wrong header cannot exhaust the memory.
+MAX_PIXELS = 8192 * 8192
+DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
+# FFmpeg would draw any text file as a film of a terminal.
+TEXT_CODECS = frozenset({"ansi", "bintext", "xbin", "idf"})
+# Before release 19, PyAV refuses a stream whose title is not UTF-8 unless it is given this.
+LENIENT_METADATA: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
+
+
+def open_file(path: Path) -> InputContainer:
+    container = _open(path)
+    if not is_of_stills(container):
+        return container
+    # JPEG files joined end to end are a video, and look the same from their start.
+    with container, suppress(av.FFmpegError):
+        if len(list(islice(video_packets(video_stream(container)), 2))) == 2:
+            return _open(path)
+    raise CaptureError("not a video: it is a still picture")
+
+
+def is_of_stills(container: InputContainer) -> bool:
+    return container.format.name == "image2" or container.format.name.endswith("_pipe")
+
+
+def open_input(url: str, **how: Any) -> InputContainer:
+    return cast(InputContainer, av.open(url, **how, **LENIENT_METADATA))
+
+
+def _open(path: Path) -> InputContainer:
+    try:
+        # With the prefix and the list, neither a name nor a playlist can reach the network.
+        return open_input(f"file:{path}", options={"protocol_whitelist": "file", **DECODER_OPTIONS})
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise CaptureError(f"cannot be read: {error.strerror}") from None
+    except av.FFmpegError:
+        raise CaptureError(_why_unreadable(path)) from None
+
+
+def _why_unreadable(path: Path) -> str:
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(8)
+        if not head:
+            return "not a video: the file is empty"
+        if head[4:] == b"ftyp":
+            return "truncated or damaged: this MP4 file has no index, so none of it can be read"
+    return "not a video, or not in a format that FFmpeg reads"
+
+
+def video_stream(container: InputContainer) -> av.VideoStream:
+    """The first moving picture, set up to decode on the caller's thread alone."""
+    for stream in container.streams.video:
+        if stream.disposition & Disposition.attached_pic:
+            continue
+        if stream.codec_context is None:
+            raise CaptureError("its video is in a coding that FFmpeg cannot decode")
+        if stream.codec_context.name in TEXT_CODECS:
+            raise CaptureError("not a video: it is text")
+        stream.codec_context.thread_count = 1
+        stream.codec_context.options = dict(DECODER_OPTIONS)
+        return stream
+    raise CaptureError("not a video: it holds no moving pictures")
+
+
+def declared_rate(stream: av.VideoStream) -> Fraction | None:
+    # A bare H.264 or HEVC stream has FFmpeg's default as its average.
+    if stream.container.format.flags & cast(int, Flags.no_timestamps.value):
+        rate = stream.codec_context.framerate or stream.guessed_rate
+    else:
+        rate = stream.average_rate or stream.guessed_rate
+        # One long gap drags the average down, while the guess comes from the first frames.
+        if rate and rate < 1:
+            rate = max(rate, stream.guessed_rate or rate)
+    return Fraction(rate.numerator, rate.denominator) if rate else None
+
+
+def seconds(ticks: int | None, base: Fraction | None) -> float | None:
+    return None if ticks is None or not base else ticks * base.numerator / base.denominator
+
+
+def pixel_aspect(stream: av.VideoStream) -> float:
+    return float(stream.sample_aspect_ratio or 1)
+
+
+def video_packets(stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:
+    container = stream.container
+    assert isinstance(container, InputContainer)
+    return (data for data in container.demux(stream) if data.size)
+
 
 # Codings that an MP4 file can hold as they are, and that browsers and phones play.
 CLIP_CODECS = frozenset({"h264", "hevc"})
 
 
-class Coding:
+class Codec:
     """One unbroken stream's format. A reconnection or a new lap of a file has a new one."""
 
     def __init__(self, stream: av.VideoStream) -> None:
         self.name = stream.codec_context.name
         self.decoder = stream.codec_context
         """For the camera's own thread. It outlives the container."""
-        self.pixel_aspect = containers.pixel_aspect(stream)
+        self.pixel_aspect = pixel_aspect(stream)
         self.has_only_key_frames = stream.codec_context.codec.intra_only
         # A packet makes a new fraction each time that it is asked for its own time base.
-        self._tick_s = containers.seconds(1, stream.time_base)
+        self._tick_s = seconds(1, stream.time_base)
         self.template: av.VideoStream | None = None
         """What to give `add_stream_from_template`, where the packets can go into a clip."""
         # A stream joined between key frames may not have said its size yet.
@@ -36,7 +144,7 @@ class Coding:
 @dataclass(frozen=True, slots=True, eq=False)
 class Packet:
     data: "av.Packet[av.stream.Stream]"
-    coding: Coding
+    coding: Codec
     time_s: float
     """On `time.monotonic`, in the order of decoding. A frame has the time of the packet that
     completes it."""
@@ -56,7 +164,7 @@ class Packet:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Shot:
+class RawFrame:
     """An 8-bit 4:2:0 picture from a camera on this board."""
 
     picture: av.VideoFrame
@@ -73,3 +181,79 @@ def copy_of(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]
     copy.update(bytes(data))
     copy.is_keyframe = data.is_keyframe
     return copy
+
+
+KEPT_S = 30.0
+# 30 s at 4 Mbit/s. A faster stream is kept for less time.
+MAX_BYTES = 16 * 2**20
+CLIP_TICKS_PER_S = 90_000
+# A stream that reorders its pictures completes each this long after its packet, at most.
+REORDERING_S = 0.3
+
+
+class PacketRing:
+    """Always begins with a key frame, and holds one unbroken stream. Any thread may read it."""
+
+    def __init__(self, kept_s: float = KEPT_S, most_bytes: int = MAX_BYTES) -> None:
+        self._kept_s = kept_s
+        self._most_bytes = most_bytes
+        self._groups: deque[list[Packet]] = deque()
+        self._bytes = 0
+        self._is_enabled = True
+        self._lock = threading.Lock()
+
+    def enable(self, is_enabled: bool) -> None:
+        """Disabled, it is emptied and stays empty."""
+        with self._lock:
+            self._is_enabled = is_enabled
+            if not is_enabled:
+                self._groups.clear()
+                self._bytes = 0
+
+    def add(self, packet: Packet) -> None:
+        with self._lock:
+            groups = self._groups
+            if groups and groups[0][0].coding is not packet.coding:
+                groups.clear()
+                self._bytes = 0
+            if self._is_enabled and packet.is_key and packet.coding.template is not None:
+                groups.append([])
+            if not groups:
+                return
+            groups[-1].append(packet)
+            self._bytes += packet.size
+            while self._bytes > self._most_bytes or (
+                len(groups) > 1 and groups[1][0].time_s <= packet.time_s - self._kept_s
+            ):
+                self._bytes -= sum(old.size for old in groups.popleft())
+
+    def since(self, time_s: float) -> list[Packet]:
+        """From the last key frame before a frame's time, or from the oldest there is."""
+        with self._lock:
+            begun = sum(group[0].time_s <= time_s - REORDERING_S for group in self._groups)
+            return [packet for group in list(self._groups)[max(begun - 1, 0) :] for packet in group]
+
+
+def write_mp4(packets: Sequence[Packet], file: BinaryIO) -> None:
+    """The packets come from one call of `since`, or from several with one `coding`."""
+    template = packets[0].coding.template
+    assert template is not None
+    with av.open(file, "w", "mp4") as clip:
+        stream = clip.add_stream_from_template(template, opaque=True)
+        last_tick = -1
+        for packet in packets:
+            data = copy_of(packet.data)
+            data.stream, data.time_base = stream, Fraction(1, CLIP_TICKS_PER_S)
+            tick = round((packet.time_s - packets[0].time_s) * CLIP_TICKS_PER_S)
+            # The last frame would be cut off if it had no length.
+            data.duration = max(tick - last_tick, 1)
+            data.dts = last_tick = last_tick + data.duration
+            data.pts = last_tick + round(_shown_after_s(packet) * CLIP_TICKS_PER_S)
+            clip.mux(data)
+
+
+def _shown_after_s(packet: Packet) -> float:
+    data = packet.data
+    if data.pts is None or data.dts is None:
+        return 0.0
+    return seconds(max(data.pts - data.dts, 0), data.time_base) or 0.0

@@ -10,10 +10,10 @@ from typing import Any
 
 from av.video.reformatter import Colorspace
 
-from appliance.capture.errors import CaptureError
-from appliance.capture.live_clock import LiveClock
-from appliance.capture.packets import Shot
+from appliance.capture.packets import RawFrame
 from appliance.capture.pictures import planar_picture
+from appliance.capture.timestamps import LiveClock
+from appliance.errors import CaptureError
 
 # Needs no padding on any Pi. The height follows the sensor's shape.
 DEFAULT_WIDTH = 640
@@ -47,7 +47,7 @@ def library() -> Any:
 
 def read(
     index: int, size: tuple[int, int] | None, fps: float | None, stop: Event
-) -> Generator[Shot, None, None]:
+) -> Generator[RawFrame, None, None]:
     picamera2 = library()
     try:
         if index >= (count := len(picamera2.global_camera_info())):
@@ -126,7 +126,7 @@ def _configuration(camera: Any, size: tuple[int, int] | None, fps: float) -> Any
     )
 
 
-def _follow(camera: Any, stop: Event) -> Iterator[Shot]:
+def _follow(camera: Any, stop: Event) -> Iterator[RawFrame]:
     width, height = camera.stream_configuration("lores")["size"]
     clock = LiveClock()
     while not stop.is_set():
@@ -141,4 +141,4 @@ def _follow(camera: Any, stop: Event) -> Iterator[Shot]:
         picture = planar_picture(rows, width, height, offsets, (stride, stride // 2, stride // 2))
         if width >= 1280 and height >= 720:
             picture.colorspace = Colorspace.ITU709
-        yield Shot(picture, clock.place(stamp_s, time.monotonic()))
+        yield RawFrame(picture, clock.place(stamp_s, time.monotonic()))

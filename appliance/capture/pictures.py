@@ -1,17 +1,66 @@
-"""From FFmpeg's pictures, in any pixel format, to frames."""
+"""From FFmpeg's pictures, in any pixel format, to frames.
+
+The eight ways in which a picture can be turned and mirrored.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
 import av
+import cv2
 import numpy as np
 from av.sidedata.sidedata import Type as SideDataType
 from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
 
-from appliance.capture.orientation import UPRIGHT, Orientation
 from appliance.frame import Frame, Image
+
+
+@dataclass(frozen=True, slots=True)
+class Orientation:
+    """What makes a picture upright: a transposition, then mirrors."""
+
+    transpose: bool = False
+    mirror_x: bool = False
+    mirror_y: bool = False
+
+    @classmethod
+    def from_display_matrix(cls, matrix: Sequence[int]) -> "Orientation":
+        """The nearest to a container's 3x3 matrix."""
+        a, b, _, c, d = matrix[:5]
+        if abs(a) >= abs(b):
+            return cls(False, a < 0, d < 0)
+        return cls(True, c < 0, b < 0)
+
+    @classmethod
+    def from_settings(cls, clockwise_degrees: int, flip: str) -> "Orientation":
+        turn = {
+            0: cls(),
+            90: cls(transpose=True, mirror_x=True),
+            180: cls(mirror_x=True, mirror_y=True),
+            270: cls(transpose=True, mirror_y=True),
+        }[clockwise_degrees]
+        return turn.then(cls(mirror_x=flip == "horizontal", mirror_y=flip == "vertical"))
+
+    def then(self, other: "Orientation") -> "Orientation":
+        x, y = (self.mirror_y, self.mirror_x) if other.transpose else (self.mirror_x, self.mirror_y)
+        return Orientation(
+            self.transpose != other.transpose, x != other.mirror_x, y != other.mirror_y
+        )
+
+    def apply(self, image: Image) -> Image:
+        if self.transpose:
+            image = cast(Image, cv2.transpose(image))
+        if self.mirror_x or self.mirror_y:
+            axis = -1 if self.mirror_x and self.mirror_y else int(self.mirror_x)
+            image = cast(Image, cv2.flip(image, axis))
+        return image
+
+
+UPRIGHT = Orientation()
+
 
 # Formats whose first plane already is 8-bit luma.
 LUMA_FIRST = frozenset(
@@ -23,14 +72,14 @@ LUMA_FIRST = frozenset(
     }
 )
 # No camera's pixels are more oblong than this; a header that says so is wrong.
-MOST_OBLONG_PIXEL = 4.0
+MAX_OBLONG_PIXEL = 4.0
 
 
 class FrameMaker:
     """Makes upright frames of one stream's pictures, and notices when their size changes."""
 
     def __init__(self, pixel_aspect: float = 1.0, mounting: Orientation = UPRIGHT) -> None:
-        believable = 1 / MOST_OBLONG_PIXEL <= pixel_aspect <= MOST_OBLONG_PIXEL
+        believable = 1 / MAX_OBLONG_PIXEL <= pixel_aspect <= MAX_OBLONG_PIXEL
         self._pixel_aspect = pixel_aspect if believable else 1.0
         self._mounting = mounting
         self._orientation = mounting

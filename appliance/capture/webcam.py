@@ -1,19 +1,142 @@
-"""V4L2 cameras, read through FFmpeg in the format that costs least."""
+"""V4L2 cameras, read through FFmpeg in the format that costs least.
+
+Asks Video4Linux which cameras there are and what they offer. See linux/videodev2.h.
+"""
 
 import errno
+import fcntl
+import itertools
 import math
+import os
+import struct
 import time
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import av
 
-from appliance.capture import containers, v4l2
-from appliance.capture.errors import CaptureError
-from appliance.capture.live_clock import LiveClock
-from appliance.capture.packets import Coding, Packet, copy_of
-from appliance.config.source import Attached, Device
+from appliance.capture import packets
+from appliance.capture.packets import Codec, Packet, copy_of
+from appliance.capture.timestamps import LiveClock
+from appliance.config.camera import Attached, Device
+from appliance.errors import CaptureError
+
+DEVICES = Path("/dev")
+
+CAN_CAPTURE = 0x1
+CONVERTS_MEMORY = 0x4000 | 0x8000
+NEEDS_MEDIA_CONTROLLER = 0x2000_0000
+# A Pi's camera port and image processor pass for cameras, and give nothing without libcamera.
+NOT_WEBCAMS = ("unicam", "bcm2835-isp", "rp1-cfe", "pispbe", "tegra-video")
+
+_CAPTURE_TYPE = 1
+_DISCRETE = 1
+# The direction of each request, its number and its structure.
+_QUERY_CAPABILITIES = (2, 0, struct.Struct("16s32s32s3I12x"))
+_LIST_FORMATS = (3, 2, struct.Struct("3I32s4s16x"))
+_LIST_SIZES = (3, 74, struct.Struct("I4s7I8x"))
+_LIST_INTERVALS = (3, 75, struct.Struct("I4s9I8x"))
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    fourcc: str
+    width: int
+    height: int
+    rates: tuple[float, ...]
+    """Empty where the driver takes any rate, or does not say."""
+
+
+def webcams() -> list[Path]:
+    """Stable names first, sorted, so that the order is the same at every boot."""
+    names = [
+        *sorted(DEVICES.glob("v4l/by-path/*")),
+        *sorted(DEVICES.glob("video[0-9]*"), key=lambda path: (len(path.name), path.name)),
+    ]
+    by_device: dict[Path, Path] = {}
+    for name in names:
+        by_device.setdefault(name.resolve(), name)
+    return [name for name in by_device.values() if _may_be_webcam(name)]
+
+
+def _may_be_webcam(path: Path) -> bool:
+    try:
+        return is_webcam(path)
+    except PermissionError:
+        return True
+    except OSError:
+        return False
+
+
+def is_webcam(path: Path) -> bool:
+    with _opened(path) as device:
+        driver, _, _, _, _, abilities = _ask(device, _QUERY_CAPABILITIES, b"")
+    return abilities & (
+        CAN_CAPTURE | CONVERTS_MEMORY | NEEDS_MEDIA_CONTROLLER
+    ) == CAN_CAPTURE and not driver.decode(errors="replace").startswith(NOT_WEBCAMS)
+
+
+def modes(path: Path, wanted_size: tuple[int, int]) -> list[Mode]:
+    """Of a range of sizes, only the one nearest to the wanted size is listed."""
+    with _opened(path) as device:
+        return [
+            Mode(fourcc.decode("latin-1"), *size, _rates(device, fourcc, size))
+            for *_, fourcc in _list(device, _LIST_FORMATS, struct.pack("I", _CAPTURE_TYPE))
+            for size in _sizes(device, fourcc, wanted_size) or [wanted_size]
+        ]
+
+
+def _sizes(device: int, fourcc: bytes, wanted: tuple[int, int]) -> list[tuple[int, int]]:
+    return [
+        (size[0], size[1])
+        if kind == _DISCRETE
+        else (_nearest(wanted[0], *size[:3]), _nearest(wanted[1], *size[3:]))
+        for _, _, kind, *size in _list(device, _LIST_SIZES, fourcc)
+    ]
+
+
+def _nearest(wanted: int, least: int, most: int, step: int) -> int:
+    within = min(max(wanted, least), most)
+    return within - (within - least) % max(step, 1)
+
+
+def _rates(device: int, fourcc: bytes, size: tuple[int, int]) -> tuple[float, ...]:
+    intervals = _list(device, _LIST_INTERVALS, fourcc + struct.pack("2I", *size))
+    return tuple(
+        per / seconds
+        for _, _, _, _, kind, seconds, per, *_ in intervals
+        if kind == _DISCRETE and seconds
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    device = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        yield device
+    finally:
+        os.close(device)
+
+
+def _list(
+    device: int, request: tuple[int, int, struct.Struct], key: bytes
+) -> Iterator[tuple[Any, ...]]:
+    for index in itertools.count():
+        try:
+            yield _ask(device, request, struct.pack("I", index) + key)
+        except OSError:
+            return
+
+
+def _ask(device: int, request: tuple[int, int, struct.Struct], start: bytes) -> tuple[Any, ...]:
+    direction, number, layout = request
+    code = direction << 30 | layout.size << 16 | ord("V") << 8 | number
+    return layout.unpack(fcntl.ioctl(device, code, start.ljust(layout.size, b"\0")))
+
 
 # The model sees crops of about 100 px, and two raw streams of this size fit one USB 2 bus.
 DEFAULT_SIZE = (640, 480)
@@ -56,7 +179,7 @@ def read(
     size, fps = size or DEFAULT_SIZE, fps or DEFAULT_FPS
     try:
         path = find(source)
-        mode, rate = choose_mode(v4l2.modes(path, size), size, fps)
+        mode, rate = choose_mode(modes(path, size), size, fps)
         options = {
             "input_format": FORMATS[mode.fourcc],
             "video_size": f"{mode.width}x{mode.height}",
@@ -66,7 +189,7 @@ def read(
         with av.open(
             str(path), format="v4l2", container_options=options, timeout=(OPEN_TIMEOUT_S, None)
         ) as container:
-            yield from _follow(containers.video_stream(container), rate, stop)
+            yield from _follow(packets.video_stream(container), rate, stop)
     except (OSError, av.FFmpegError) as error:
         reason = REASONS.get(error.errno or 0, f"cannot read the camera ({error.strerror})")
         raise CaptureError(reason) from None
@@ -74,21 +197,19 @@ def read(
 
 def find(source: Attached | Device) -> Path:
     if isinstance(source, Device):
-        if not v4l2.is_webcam(source.path):
+        if not is_webcam(source.path):
             raise CaptureError(
                 "this device gives no pictures by itself; for a USB camera use the name that ends "
                 "in video-index0, and for a ribbon-cable camera, picamera or csi"
             )
         return source.path
-    found = v4l2.webcams()
+    found = webcams()
     if source.index >= len(found):
         raise CaptureError(f"{len(found)} webcams are plugged in; check the cable")
     return found[source.index]
 
 
-def choose_mode(
-    modes: Sequence[v4l2.Mode], size: tuple[int, int], fps: float
-) -> tuple[v4l2.Mode, float]:
+def choose_mode(modes: Sequence[Mode], size: tuple[int, int], fps: float) -> tuple[Mode, float]:
     """Fast enough, then nearest in size, then cheapest; at the lowest rate that is enough."""
     choices = [(mode, rate) for mode in modes for rate in mode.rates or (fps,)]
     choices = [(mode, rate) for mode, rate in choices if mode.fourcc in FORMATS]
@@ -96,7 +217,7 @@ def choose_mode(
         offered = ", ".join(sorted({mode.fourcc for mode in modes})) or "none"
         raise CaptureError(f"the camera has no format that can be read; it offers {offered}")
 
-    def cost(choice: tuple[v4l2.Mode, float]) -> tuple[float, ...]:
+    def cost(choice: tuple[Mode, float]) -> tuple[float, ...]:
         mode, rate = choice
         # 14.985 is as good as 15.
         shortfall = max(0.99 * fps - rate, 0)
@@ -107,10 +228,10 @@ def choose_mode(
 
 
 def _follow(stream: av.VideoStream, rate: float, stop: Event) -> Iterator[Packet]:
-    coding, clock = Coding(stream), LiveClock()
+    coding, clock = Codec(stream), LiveClock()
     while not stop.is_set():
         try:
-            for data in containers.video_packets(stream):
+            for data in packets.video_packets(stream):
                 now_s = time.monotonic()
                 # The packet lies in the driver's memory, which goes when the device is closed.
                 yield Packet(copy_of(data), coding, clock.place(coding.stamp_s(data), now_s), now_s)

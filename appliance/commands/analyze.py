@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from appliance.capture.orientation import Orientation
+from appliance.capture.pictures import Orientation
 from appliance.commands.selection import Selection
 from appliance.errors import ApplianceError, UsageError
 from appliance.events import utc_text

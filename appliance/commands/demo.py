@@ -11,13 +11,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from appliance.config import CameraSettings, Settings, load
-from appliance.demo.broker import HOST, embedded_broker, free_port
-from appliance.demo.scene import write_scene
+from appliance.embedded_broker import HOST, embedded_broker, free_port
 from appliance.errors import UsageError
-from appliance.fleet.lines import printable
+from appliance.fleet.display import printable
 from appliance.fleet.listener import Listener
-from appliance.service import logs
+from appliance.service import systemd
 from appliance.service.service import Service
+from models.synthetic.demo_scene import write_scene
 
 NAME = "demo"
 """Of the device and of its camera."""
@@ -28,7 +28,7 @@ _PAGE_PORT = 8080
 
 def demo(source: str | None, config: Path | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    logs.set_up()
+    systemd.set_up()
     with suppress(KeyboardInterrupt), ExitStack() as parts:
         folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="appliance-demo-")))
         broker_port = free_port(_BROKER_PORT)

@@ -8,15 +8,13 @@ import cv2
 from rich.console import Console
 from rich.text import Text
 
-from appliance.config.loading import load
+from appliance.config.loader import load
 from appliance.config.settings import Settings
 from appliance.config.warnings import find_warnings
-from appliance.doctor import capacity, machine
-from appliance.doctor.accelerators import try_accelerators
+from appliance.doctor import hardware, system
 from appliance.doctor.broker import try_broker
-from appliance.doctor.cameras import try_cameras
-from appliance.doctor.libraries import check_libraries
-from appliance.doctor.verdict import Verdict
+from appliance.doctor.hardware import try_accelerators, try_cameras
+from appliance.doctor.system import CheckResult, check_libraries
 
 COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
 
@@ -37,12 +35,14 @@ def doctor(config_path: Path) -> bool:
     return not failures
 
 
-def _examine(settings: Settings) -> Iterator[Verdict]:
-    yield from (Verdict("warn", "configuration", warning) for warning in find_warnings(settings))
+def _examine(settings: Settings) -> Iterator[CheckResult]:
+    yield from (
+        CheckResult("warn", "configuration", warning) for warning in find_warnings(settings)
+    )
     yield from check_libraries()
-    yield from machine.check_permissions(settings)
-    yield machine.check_disk(settings)
-    yield machine.check_clock(settings)
+    yield from system.check_permissions(settings)
+    yield system.check_disk(settings)
+    yield system.check_clock(settings)
     yield try_broker(settings)
     accelerators = list(try_accelerators(settings))
     yield from (trial.verdict for trial in accelerators)
@@ -55,7 +55,7 @@ def _examine(settings: Settings) -> Iterator[Verdict]:
     cpu, *devices = (trial.passes_hz for trial in accelerators)
     if working and cpu:
         camera, frame, _ = working[0]
-        busy_share = capacity.busy_core_share(camera, frame, settings.timezone)
+        busy_share = hardware.busy_core_share(camera, frame, settings.timezone)
         reading_share = sum(share for *_, share in working) / len(working)
         passes_hz = max(devices, default=0.0) or cpu
-        yield capacity.judge(len(settings.cameras), reading_share, busy_share, passes_hz)
+        yield hardware.judge(len(settings.cameras), reading_share, busy_share, passes_hz)

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from appliance.accelerators import open_accelerator
-from appliance.anomaly.sample import Sample, Sampler
-from appliance.anomaly.scene import Scene
-from appliance.anomaly.store import Store
-from appliance.assembly import Assembly
-from appliance.capture.orientation import Orientation
+from appliance.anomaly.features import FeatureExtractor, Features
+from appliance.anomaly.scorer import AnomalyScorer
+from appliance.anomaly.store import SceneStore
+from appliance.camera_pipeline import CameraPipeline
+from appliance.capture.pictures import Orientation
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
 from appliance.frame import Frame
@@ -31,11 +31,11 @@ def learn(
     start: datetime | None,
 ) -> None:
     """Files are measured side by side but learnt in order, so every run gives one result."""
-    store = Store(state_folder, describe().hash)
+    store = SceneStore(state_folder, describe().hash)
     memory = store.load()
     # Finds a folder that cannot be used now, rather than after hours of footage.
     store.save(memory)
-    scene = Scene(memory, settings.false_alarms_per_day, all_normal=True)
+    scene = AnomalyScorer(memory, settings.false_alarms_per_day, all_normal=True)
     files, notes = find_files(videos)
     mounting = Orientation.from_settings(settings.rotate, settings.flip)
     batch = Batch(inspect(files, start, timezone), mounting, notes)
@@ -69,11 +69,13 @@ class _Sampling:
     def __init__(self, settings: CameraSettings, timezone: tzinfo) -> None:
         events = tuple(each for each in settings.events if each != "anomaly")
         without_anomaly = settings.model_copy(update={"events": events})
-        self._pipeline = Assembly(without_anomaly, open_accelerator("cpu"), timezone, None).pipeline
-        self._sampler = Sampler()
+        self._pipeline = CameraPipeline(
+            without_anomaly, open_accelerator("cpu"), timezone, None
+        ).pipeline
+        self._sampler = FeatureExtractor()
         self._is_trusted = False
 
-    def step(self, frame: Frame, place: Place) -> Iterator[Sample | _Splice]:
+    def step(self, frame: Frame, place: Place) -> Iterator[Features | _Splice]:
         self._pipeline.step(frame, place.unix_s)
         seen = self._pipeline.observation
         if seen and seen.frame is frame and (sample := self._sampler.sample(seen)):

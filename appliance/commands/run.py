@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from appliance.errors import ApplianceError
-from appliance.service import logs, systemd
+from appliance.service import systemd
+from appliance.service import systemd as logs
 
 if TYPE_CHECKING:
     from appliance.config import Settings

@@ -6,7 +6,7 @@ from pathlib import Path
 from socket import gethostname
 
 from appliance.config import CameraSettings, Settings, load
-from appliance.config.section import suggestion
+from appliance.config.fields import suggestion
 from appliance.config.settings import system_timezone
 from appliance.errors import UsageError
 

@@ -12,22 +12,27 @@ from rich.table import Table
 from rich.text import Text
 
 from appliance.accelerators import open_accelerator
-from appliance.capture.errors import CaptureError
-from appliance.capture.orientation import Orientation
-from appliance.capture.video_file import VideoFile
+from appliance.capture.file import VideoFile
+from appliance.capture.pictures import Orientation
 from appliance.config import CameraSettings
-from appliance.config.section import Name
-from appliance.errors import ApplianceError
+from appliance.config.fields import Name
+from appliance.errors import ApplianceError, CaptureError
 from appliance.frame import Frame
-from appliance.inference import taught
-from appliance.inference.examples import Example, Lesson, summarise
-from appliance.inference.fitting import OTHER, cross_validate, fit
+from appliance.inference import custom_actions
+from appliance.inference.custom_actions import (
+    OTHER,
+    Example,
+    ExampleSet,
+    cross_validate,
+    fit,
+    summarise,
+)
 from appliance.inference.heads import ACTIONS, Heads
 
-MOST_LABELS = 20
-MOST_CLIPS = 200
-MOST_CLIP_S = 60.0
-MOST_TOTAL_S = 1200.0
+MAX_LABELS = 20
+MAX_CLIPS = 200
+MAX_CLIP_S = 60.0
+MAX_TOTAL_S = 1200.0
 """The clips are kept, at up to half a megabyte a second."""
 _ADVISED_CLIPS = 5
 _CONFUSED_SHARE = 0.25
@@ -36,28 +41,28 @@ _KEPT = "nothing was changed"
 
 
 def teach(folder: Path, state_folder: Path, settings: CameraSettings) -> None:
-    taught.refuse_newer(state_folder / taught.TAUGHT_FILE)
+    custom_actions.refuse_newer(state_folder / custom_actions.TAUGHT_FILE)
     clips, faults = _find_clips(folder)
     _stop_on(faults)
     accelerator, everyday = open_accelerator("cpu"), Heads.shipped().everyday
     mounting = Orientation.from_settings(settings.rotate, settings.flip)
     examples: list[Example] = []
-    lessons: list[Lesson] = []
+    lessons: list[ExampleSet] = []
     for label, path in track(clips, "Teaching", console=Console(stderr=True)):
         try:
             examples.append(Example.record(label, _frames(path, mounting)))
         except CaptureError as error:
             faults.append(str(error))
             continue
-        if sum(example.times_s[-1] for example in examples) > MOST_TOTAL_S:
-            _stop_on([*faults, f"the clips last over {MOST_TOTAL_S / 60:.0f} minutes; use fewer"])
+        if sum(example.times_s[-1] for example in examples) > MAX_TOTAL_S:
+            _stop_on([*faults, f"the clips last over {MAX_TOTAL_S / 60:.0f} minutes; use fewer"])
         lessons.append(summarise(examples[-1], accelerator))
         if not len(lessons[-1].summaries) and label != OTHER:
             faults.append(f"{path}: nothing in it moves for long enough; replace or remove it")
     _stop_on(faults)
     lessons = [lesson for lesson in lessons if len(lesson.summaries)]
     head = fit(lessons, everyday)
-    taught.save(state_folder, head, examples)
+    custom_actions.save(state_folder, head, examples)
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     verdicts = cross_validate(lessons, everyday)
@@ -101,8 +106,8 @@ def _find_clips(folder: Path) -> tuple[list[tuple[str, Path]], list[str]]:
     labels = {label for label, _ in clips} - {OTHER}
     if not labels and not faults:
         faults.append(f"{folder}: no actions to teach; put clips in {folder / 'LABEL'}")
-    if len(labels) > MOST_LABELS or len(clips) > MOST_CLIPS:
-        faults.append(f"{folder}: teach at most {MOST_LABELS} actions from {MOST_CLIPS} clips")
+    if len(labels) > MAX_LABELS or len(clips) > MAX_CLIPS:
+        faults.append(f"{folder}: teach at most {MAX_LABELS} actions from {MAX_CLIPS} clips")
     return clips, faults
 
 
@@ -119,8 +124,8 @@ def _label_fault(label: str) -> str | None:
 def _frames(path: Path, mounting: Orientation) -> Iterator[Frame]:
     with VideoFile(path, mounting) as video:
         for frame in video:
-            if frame.time_s > MOST_CLIP_S:
-                raise CaptureError(f"{path}: over {MOST_CLIP_S:.0f} s; cut it down to the action")
+            if frame.time_s > MAX_CLIP_S:
+                raise CaptureError(f"{path}: over {MAX_CLIP_S:.0f} s; cut it down to the action")
             yield frame
     if video.damage:
         raise CaptureError(f"{path}: {video.damage}")

@@ -12,12 +12,12 @@ from appliance.config import Settings, load
 from appliance.errors import ApplianceError
 from appliance.events import Event
 from appliance.publish.client import Connected, PubAck, side_client_id
-from appliance.publish.entry import Entry
 from appliance.publish.identity import base_topic
 from appliance.publish.link import Link
 from appliance.publish.outbox import Outbox
+from appliance.publish.outbox_file import Entry
 from appliance.publish.sender import Sender
-from appliance.service import control, pretend
+from appliance.service import control, test_event
 from appliance.storage import DEVICE_FOLDER
 
 
@@ -25,10 +25,10 @@ def send_test_event(config_path: Path, label: str, camera: str | None) -> None:
     settings = load(config_path, check_files=False)
     camera = camera_named(settings, camera)
     topic = f"{base_topic(settings)}/events"
-    if control.request(settings.state_dir / DEVICE_FOLDER, camera, label, 3 * pretend.PATIENCE_S):
+    if control.request(settings.state_dir / DEVICE_FOLDER, camera, label, 3 * test_event.TIMEOUT_S):
         click.echo(f'The service sent a test "{label}", and the broker accepted it on {topic}.')
         return
-    _send_directly(settings, camera, pretend.first_message(label, settings.cameras[camera]))
+    _send_directly(settings, camera, test_event.first_message(label, settings.cameras[camera]))
     click.echo(
         f'The broker accepted a test "{label}" on {topic}. It was sent directly, as no service '
         f"is running in {settings.state_dir}, so it has no snapshot and changes no sensor."
@@ -46,7 +46,7 @@ def _send_directly(settings: Settings, camera: str, event: Event) -> None:
         sender = Sender(outbox, link, base_topic(settings))
 
         def deliver(event: Event, start: Entry | None) -> Entry:
-            message = event.message(settings.device, camera, 0.0) | pretend.MARK
+            message = event.message(settings.device, camera, 0.0) | test_event.MARK
             shift_s = clock.suspended_s()
             entry = outbox.add(message, event.start_s + shift_s, event.time_s + shift_s, start)
             _drain(outbox, link, sender)
@@ -54,16 +54,16 @@ def _send_directly(settings: Settings, camera: str, event: Event) -> None:
 
         start = deliver(event, None)
         if event.phase == "start":
-            time.sleep(pretend.LASTS_S)
-            deliver(pretend.ending(event), start)
+            time.sleep(test_event.LASTS_S)
+            deliver(test_event.ending(event), start)
 
 
 def _drain(outbox: Outbox, link: Link, sender: Sender) -> None:
-    deadline_s = time.monotonic() + pretend.PATIENCE_S
+    deadline_s = time.monotonic() + test_event.TIMEOUT_S
     while outbox.depth:
         trouble = sender.refusal or link.failure
         if trouble or time.monotonic() > deadline_s:
-            raise ApplianceError(trouble or pretend.NO_ANSWER)
+            raise ApplianceError(trouble or test_event.NO_ANSWER)
         if link.is_connected:
             sender.send()
         for news in link.wait(1.0):

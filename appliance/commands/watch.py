@@ -15,12 +15,11 @@ from rich.console import Console
 from rich.live import Live
 
 from appliance.config import load
-from appliance.config.mqtt import MqttSettings
+from appliance.config.settings import MqttSettings
 from appliance.errors import ApplianceError, UsageError
-from appliance.fleet.fleet import Arrival, Device, Fleet
-from appliance.fleet.lines import PlainLines, json_line
+from appliance.fleet.display import PlainLines, json_line, screen
 from appliance.fleet.listener import Listener, caveat
-from appliance.fleet.screen import screen
+from appliance.fleet.state import Arrival, Device, Fleet
 
 REDRAW_S = 0.5
 

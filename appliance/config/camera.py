@@ -1,14 +1,158 @@
-"""What one camera looks for, and where."""
+"""What one camera looks for, and where.
+
+Where a camera's pictures come from.
+"""
 
 import difflib
+import re
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
 
-from appliance.config.section import Name, OneOrMany, Point, Polygon, Seconds, Section
-from appliance.config.source import SourceSettings
+from appliance.config.fields import (
+    FilePath,
+    Name,
+    OneOrMany,
+    Point,
+    Polygon,
+    Seconds,
+    Section,
+    require_file,
+)
+from appliance.config.url import Address
 from appliance.geometry import USUAL_ASPECT, Direction, crossing_directions
 from appliance.schedule import Window
+
+BUILT_IN = ("picamera", "csi", "webcam")
+MIN_SIDE_PX = 64
+MAX_SIDE_PX = 8192
+
+
+@dataclass(frozen=True, slots=True)
+class Attached:
+    """A camera on this board, counted among those of its kind."""
+
+    kind: str
+    index: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.index}" if self.index else self.kind
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """A V4L2 device. It need not exist yet."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+Source = Attached | Device | Address | Path
+"""The text and the `repr` of each are safe to show."""
+
+
+def parse_source(given: Any, info: ValidationInfo) -> Source:
+    if isinstance(given, Path):
+        return require_file(given, info)
+    if not isinstance(given, str) or not (text := given.strip()):
+        raise ValueError("expected picamera, csi, webcam, /dev/..., a URL or a file")
+    if attached := re.fullmatch(rf"({'|'.join(BUILT_IN)})(?::([0-9]{{1,2}}))?", text.lower()):
+        return Attached(attached[1], int(attached[2] or 0))
+    if re.match(r"\w+://", text):
+        return Address.parse(text)
+    if text.startswith("/dev/") and not text.startswith("/dev/shm/"):
+        return Device(Path(text))
+    try:
+        return require_file(Path(text), info)
+    except ValueError:
+        if re.search("[@?=]|:/", text) or re.match(r"(rtsp|http)s?:|[0-9.]{7,}[:/]", text):
+            # A mistyped URL, which may hold a password and so is not repeated.
+            raise ValueError(
+                "this is neither a file nor a URL that begins with rtsp://, rtsps://, http:// "
+                "or https://"
+            ) from None
+        if close := difflib.get_close_matches(text.lower(), BUILT_IN, n=1):
+            raise ValueError(f'there is no file "{text}"; did you mean "{close[0]}"?') from None
+        raise
+
+
+def _size(given: Any) -> tuple[int, int]:
+    text = "x".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    sides = re.fullmatch(r"([0-9]{1,5}) ?[xX\u00d7] ?([0-9]{1,5})", text)
+    if not sides:
+        raise ValueError("a size is a width and a height in pixels, such as 1280x720")
+    width, height = int(sides[1]), int(sides[2])
+    if any(side % 2 or not MIN_SIDE_PX <= side <= MAX_SIDE_PX for side in (width, height)):
+        raise ValueError(f"each side must be even, from {MIN_SIDE_PX} to {MAX_SIDE_PX}")
+    return width, height
+
+
+def _quarter_turn(degrees: int) -> int:
+    if degrees % 90:
+        raise ValueError("use 0, 90, 180 or 270, in degrees clockwise")
+    return degrees % 360
+
+
+def _no_flip(given: Any) -> Any:
+    return "none" if str(given).lower() in {"false", "no", "off"} else given
+
+
+class SourceSettings(Section):
+    source: Annotated[Source, PlainValidator(parse_source)]
+    loop: bool = False
+    doze: bool = False
+    size: Annotated[tuple[int, int], PlainValidator(_size)] | None = None
+    fps: Annotated[float, Field(ge=0.2, le=120)] | None = None
+    rotate: Annotated[int, AfterValidator(_quarter_turn)] = 0
+    flip: Annotated[Literal["none", "horizontal", "vertical"], BeforeValidator(_no_flip)] = "none"
+    decoder: Literal["auto", "software"] = "auto"
+    username: str | None = None
+    password: SecretStr | None = None
+    certificate: FilePath | None = None
+
+    @property
+    def address(self) -> Address | None:
+        """A network camera's, with the login from wherever it was given."""
+        if not isinstance(self.source, Address):
+            return None
+        if self.password is None:
+            return self.source
+        username = self.username or self.source.username or ""
+        return self.source.with_login(username, self.password.get_secret_value())
+
+    @model_validator(mode="after")
+    def _keys_suit_the_source(self) -> "SourceSettings":
+        attached = isinstance(self.source, Attached | Device)
+        scheme = self.address.scheme if self.address else ""
+        rules = (
+            ("loop", self.loop, isinstance(self.source, Path), "a file"),
+            ("doze", self.doze, not attached, "a URL or a file, which have key frames"),
+            ("size", self.size, attached, "a camera on this board"),
+            ("fps", self.fps, attached or "http" in scheme, "a camera on this board or a JPEG URL"),
+            ("decoder", self.decoder != "auto", scheme or attached, "a URL or a webcam"),
+            ("password", self.password, scheme, "a URL"),
+            ("username", self.username, self.password, 'a camera with "password"'),
+            ("certificate", self.certificate, scheme.endswith("s"), "rtsps:// and https://"),
+        )
+        wrong = [
+            f'"{key}" is only for {where}' for key, on, suits, where in rules if on and not suits
+        ]
+        if wrong:
+            raise ValueError(f"{'; '.join(wrong)}; remove it")
+        return self
+
 
 MAX_SHAPES = 100
 """Of each sort, for one camera."""

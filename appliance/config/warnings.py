@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from appliance.config.camera import Action, CameraSettings, LineSettings, ZoneSettings
-from appliance.config.section import shortened, suggestion
+from appliance.config.fields import shortened, suggestion
 from appliance.config.settings import Settings
 from appliance.errors import ApplianceError
 from appliance.geometry import USUAL_ASPECT, crossing_directions

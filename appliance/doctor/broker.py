@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from appliance.config.settings import Settings
-from appliance.doctor.verdict import Verdict
+from appliance.doctor.system import CheckResult
 from appliance.errors import ApplianceError
 from appliance.publish.client import Client, PubAck, packet_bytes, side_client_id
 from appliance.publish.home_assistant import Discovery
@@ -29,7 +29,7 @@ class _Need:
     consequence: str
 
 
-def try_broker(settings: Settings) -> Verdict:
+def try_broker(settings: Settings) -> CheckResult:
     """Publishes only on `doctor`, and retains nothing."""
     mqtt, root = settings.mqtt, base_topic(settings)
     place, topic = f"{mqtt.host}:{mqtt.port}", f"{root}/doctor"
@@ -37,17 +37,19 @@ def try_broker(settings: Settings) -> Verdict:
         try:
             client.connect()
         except ApplianceError as error:
-            return Verdict("FAIL", "broker", str(error).removeprefix("broker "))
+            return CheckResult("FAIL", "broker", str(error).removeprefix("broker "))
         is_v5 = client.is_v5
         if refusal := _publish(client, topic, b"hello"):
             fix = f"let this user write {root}/# in its access list"
-            return Verdict("FAIL", "broker", f"{place}: it refused a message ({refusal}); {fix}")
+            return CheckResult(
+                "FAIL", "broker", f"{place}: it refused a message ({refusal}); {fix}"
+            )
         if verdict := _check_sizes(client, topic, place, list(_needs(settings))):
             return verdict
     if not is_v5:
         fix = "it would not say so if it refused an event, so prefer a broker with MQTT 5"
-        return Verdict("warn", "broker", f"{place}: took a message over MQTT 3.1.1; {fix}")
-    return Verdict("ok", "broker", f"{place}: took a message on {topic}")
+        return CheckResult("warn", "broker", f"{place}: took a message over MQTT 3.1.1; {fix}")
+    return CheckResult("ok", "broker", f"{place}: took a message on {topic}")
 
 
 def _needs(settings: Settings) -> Iterator[_Need]:
@@ -62,7 +64,7 @@ def _needs(settings: Settings) -> Iterator[_Need]:
         yield _Need(SNAPSHOT_BYTES, "warn", "larger snapshots would be skipped")
 
 
-def _check_sizes(client: Client, topic: str, place: str, needs: list[_Need]) -> Verdict | None:
+def _check_sizes(client: Client, topic: str, place: str, needs: list[_Need]) -> CheckResult | None:
     """Sends padding of each size, smallest first: not every limit is announced in CONNACK."""
     needs.sort(key=lambda need: need.size_bytes)
     announced = client.max_packet_bytes
@@ -78,7 +80,7 @@ def _check_sizes(client: Client, topic: str, place: str, needs: list[_Need]) -> 
         fix = f"raise its limit to at least {unmet[-1].size_bytes} bytes"
         is_fatal = any(need.grade == "FAIL" for need in unmet)
         text = f"{place}: {cause}, so {consequences}; {fix}"
-        return Verdict("FAIL" if is_fatal else "warn", "broker", text)
+        return CheckResult("FAIL" if is_fatal else "warn", "broker", text)
     return None
 
 

@@ -18,14 +18,12 @@ import av
 import cv2
 import numpy as np
 
-from appliance.capture.packets import Packet
-from appliance.capture.ring import PacketRing, write_mp4
+from appliance.capture.packets import Packet, PacketRing, write_mp4
 from appliance.config import CameraSettings
 from appliance.events import Event
-from appliance.evidence import privacy
-from appliance.evidence.background import Background
-from appliance.evidence.pictures import black_out, jpeg, shown
-from appliance.evidence.store import EvidenceStore, evidence_name, retention_rank
+from appliance.evidence import images
+from appliance.evidence.images import black_out, jpeg, masked_picture
+from appliance.evidence.store import EvidenceStore, WorkQueue, evidence_name, retention_rank
 from appliance.frame import Frame, Image
 from appliance.geometry import Polygon
 
@@ -33,15 +31,15 @@ log = logging.getLogger(__name__)
 
 PRE_ROLL_S = 5.0
 # Loitering is traced back by minutes; its clip shows the moment it was reported.
-LONGEST_TRACE_BACK_S = 5.0
+MAX_TRACE_BACK_S = 5.0
 POST_ROLL_S = 10.0
 # Events in quick succession share a clip, up to this length.
-LONGEST_S = 40.0
-MOST_BYTES = 32 * 2**20
+MAX_S = 40.0
+MAX_BYTES = 32 * 2**20
 SLOW_FPS = 5
 SLOW_SIDE_PX = 640
 # Each holds a whole frame until it is made.
-MOST_WAITING_STILLS = 5
+MAX_WAITING_STILLS = 5
 # The ring is sure to hold far more than this.
 COLLECT_EVERY_S = 1.0
 
@@ -67,7 +65,7 @@ class ClipRecorder:
         self._clips: list[_Clip] = []
         self._stills: deque[Still] = deque()
         """Only the shrinker touches them."""
-        self._shrinker = Background(f"clips {camera}", MOST_WAITING_STILLS)
+        self._shrinker = WorkQueue(f"clips {camera}", MAX_WAITING_STILLS)
         self._tick: int | None = None
 
     def configure(self, settings: CameraSettings) -> None:
@@ -82,7 +80,7 @@ class ClipRecorder:
         if (tick := int(time_s * SLOW_FPS)) != self._tick:
             self._tick = tick
             if not (self._copyable_since(time_s) and all(clip.packets for clip in self._clips)):
-                earliest_s = time_s - LONGEST_TRACE_BACK_S - PRE_ROLL_S
+                earliest_s = time_s - MAX_TRACE_BACK_S - PRE_ROLL_S
                 needed_from_s = min([earliest_s, *(clip.from_s for clip in self._clips)])
                 self._shrinker.offer(partial(self._keep_still, frame, needed_from_s))
         for clip in list(self._clips):
@@ -100,12 +98,12 @@ class ClipRecorder:
         until_s = event.time_s + POST_ROLL_S
         shareable = [c for c in self._clips if retention_rank(c.name) >= retention_rank(name)]
         for clip in shareable[-1:]:
-            if until_s - clip.from_s <= LONGEST_S and self._collect(clip, event.time_s):
+            if until_s - clip.from_s <= MAX_S and self._collect(clip, event.time_s):
                 clip.until_s = until_s
                 return clip.name
         if self._store.is_full:
             return None
-        from_s = max(event.start_s, event.time_s - LONGEST_TRACE_BACK_S) - PRE_ROLL_S
+        from_s = max(event.start_s, event.time_s - MAX_TRACE_BACK_S) - PRE_ROLL_S
         self._clips.append(_Clip(name, from_s, until_s, self._copyable_since(from_s)))
         return name
 
@@ -138,7 +136,7 @@ class ClipRecorder:
         if last not in newer:
             return False
         clip.packets += newer[newer.index(last) + 1 :]
-        return sum(packet.size for packet in clip.packets) < MOST_BYTES
+        return sum(packet.size for packet in clip.packets) < MAX_BYTES
 
     def _finish(self, clip: _Clip) -> None:
         self._collect(clip, clip.until_s)
@@ -153,7 +151,7 @@ class ClipRecorder:
     def _keep_still(self, frame: Frame, needed_from_s: float) -> None:
         while self._stills and self._stills[0][0] < needed_from_s:
             self._stills.popleft()
-        picture = shown(frame, self._settings.privacy, SLOW_SIDE_PX)
+        picture = masked_picture(frame, self._settings.privacy, SLOW_SIDE_PX)
         self._stills.append((frame.time_s, jpeg(picture)))
 
     def _write(self, clip: _Clip, stills: Sequence[Still]) -> None:
@@ -163,7 +161,7 @@ class ClipRecorder:
             self._store.save(clip.name, file.getvalue())
         elif stills:
             _encode(stills, settings.privacy, file)
-            self._store.save(clip.name, file.getvalue(), privacy.masks_of(settings))
+            self._store.save(clip.name, file.getvalue(), images.masks_of(settings))
 
 
 def _encode(stills: Sequence[Still], masks: Sequence[Polygon], file: io.BytesIO) -> None:

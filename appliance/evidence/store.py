@@ -1,12 +1,16 @@
-"""Evidence files, and the limits on their size and age."""
+"""Evidence files, and the limits on their size and age.
+
+A thread for work that may be skipped but must never be waited for.
+"""
 
 import logging
 import os
+import queue
 import re
 import shutil
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,20 +18,51 @@ from pathlib import Path
 
 from appliance import clock
 from appliance.config import CameraSettings
-from appliance.config.retention import RetentionSettings
+from appliance.config.settings import RetentionSettings
 from appliance.events import Event
-from appliance.evidence import privacy
-from appliance.evidence.background import Background
+from appliance.evidence import images
 from appliance.storage import give_to_folder_owner, make_private_folder
 
 log = logging.getLogger(__name__)
+
+
+class WorkQueue:
+    def __init__(self, name: str, most_waiting: int) -> None:
+        self._most_waiting = most_waiting
+        self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    def offer(self, job: Callable[[], object]) -> bool:
+        """False if too much is waiting already."""
+        has_room = self._jobs.qsize() < self._most_waiting
+        if has_room:
+            self._jobs.put(job)
+        return has_room
+
+    def insist(self, job: Callable[[], object]) -> None:
+        """For a rare job that must follow those before it."""
+        self._jobs.put(job)
+
+    def finish(self, patience_s: float | None) -> None:
+        self._jobs.put(None)
+        self._thread.join(patience_s)
+
+    def _run(self) -> None:
+        while job := self._jobs.get():
+            try:
+                job()
+            except Exception:
+                log.exception("a fault in the %s thread", self._thread.name)
+            del job
+
 
 # Left free for the outbox, what has been learnt and the system; a tenth of a smaller disk.
 RESERVE_BYTES = 200_000_000
 SWEEP_EVERY_S = 3600.0
 # A sweep lists every file, so it makes room for many more.
 SWEPT_TO_SHARE = 0.9
-MOST_JOBS = 64
+MAX_JOBS = 64
 
 _FOLDER = "evidence"
 _FULL = "the disk is nearly full"
@@ -62,7 +97,7 @@ class EvidenceStore:
 
     def __init__(self, state_dir: Path, retention: RetentionSettings) -> None:
         self.error: str | None = None
-        self.background = Background("evidence", MOST_JOBS)
+        self.background = WorkQueue("evidence", MAX_JOBS)
         self._state_dir = state_dir
         self._cameras: dict[str, CameraSettings | None] = {}
         self._bytes = 0
@@ -101,7 +136,7 @@ class EvidenceStore:
             self.error = None
         return True
 
-    def save(self, name: str, content: bytes, masks: privacy.Masks = frozenset()) -> bool:
+    def save(self, name: str, content: bytes, masks: images.Masks = frozenset()) -> bool:
         """`masks` are those that were applied to the content."""
         if not (self._is_allowed(name, masks) and self.has_room()):
             return False
@@ -152,14 +187,14 @@ class EvidenceStore:
         with self._lock:
             self._bytes += total - counted_bytes
 
-    def _is_allowed(self, name: str, masks: privacy.Masks) -> bool:
+    def _is_allowed(self, name: str, masks: images.Masks) -> bool:
         camera, cameras = name.partition("/")[0], self._cameras
         if camera not in cameras:
             return True
         settings = cameras[camera]
         if name.endswith(".mp4") and settings and settings.evidence != "clips":
             return False
-        return privacy.allows(settings, masks)
+        return images.allows(settings, masks)
 
     def _sweep_soon(self) -> None:
         if not self._is_sweep_waiting:

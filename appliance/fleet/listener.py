@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from paho.mqtt.client import MQTTMessage
 
-from appliance.config.mqtt import MqttSettings
+from appliance.config.settings import MqttSettings
 from appliance.errors import ApplianceError
 from appliance.publish.client import Client, Connected, side_client_id
 

@@ -1,6 +1,12 @@
-"""The network's input: a square around a track, showing its look and its recent motion."""
+"""The last moments of video, from which a track's samples can be taken late.
 
+The network's input: a square around a track, showing its look and its recent motion.
+"""
+
+import math
+from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 import cv2
@@ -11,7 +17,7 @@ from appliance.frame import Frame, Image
 
 LAGS_S = (0.0, 0.1, 0.2, 0.4)
 """A crop is made of the pictures nearest to these ages."""
-MOST_PIXELS = 640 * 360
+MAX_PIXELS = 640 * 360
 """Enough for a person a sixth of the picture high to fill a crop."""
 
 # Every crop is brought to one contrast, so that a dark room looks like a lit one. The floor
@@ -20,7 +26,7 @@ _CONTRAST = 52.0
 _CONTRAST_FLOOR = 4.0
 _HISTORY_FADE = (2.0, 1.2, 0.6)
 # Interpolation alone skips pixels when it shrinks by more than this.
-_MOST_SHRINK = 1.6
+_MAX_SHRINK = 1.6
 
 
 class Window(NamedTuple):
@@ -41,15 +47,15 @@ class Picture:
     @classmethod
     def of(cls, frame: Frame) -> "Picture":
         luma = frame.luma
-        if luma.size > MOST_PIXELS:
-            scale = (MOST_PIXELS / luma.size) ** 0.5
+        if luma.size > MAX_PIXELS:
+            scale = (MAX_PIXELS / luma.size) ** 0.5
             size = max(round(luma.shape[1] * scale), 1), max(round(luma.shape[0] * scale), 1)
             luma = cast(Image, cv2.resize(luma, size, interpolation=cv2.INTER_LINEAR))
         return cls(luma, frame.time_s, frame.aspect)
 
     def cut(self, window: Window, size_px: int, outside: float) -> Image:
         """`outside` is the grey shown where the window leaves the picture."""
-        luma = self._level(size_px / window.side * _MOST_SHRINK)
+        luma = self._level(size_px / window.side * _MAX_SHRINK)
         height, width = luma.shape
         across, down, step = width / self.aspect, height, window.side / size_px
         corner = (step - window.side) / 2
@@ -112,3 +118,46 @@ def compose(cuts: Sequence[NDArray[np.uint8]]) -> Image:
     for change in older:
         history = cv2.max(history, change)
     return cast(Image, cv2.merge([luma, difference, history]))
+
+
+SAMPLE_HZ = 5.0
+"""Divides the usual frame rates, and the slowest cameras deliver it."""
+MAX_REPLAYED = 10
+"""Samples; they span a fall and the moment that it takes to see that someone has stopped."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tick:
+    """A moment on the sampling grid."""
+
+    number: int
+    pictures: list[Picture]
+    """What its crops are made of, newest first."""
+
+    @property
+    def time_s(self) -> float:
+        return self.pictures[0].time_s
+
+
+class FrameBuffer:
+    def __init__(self) -> None:
+        self.ticks: deque[Tick] = deque(maxlen=MAX_REPLAYED)
+        self._recent: list[Picture] = []
+        self._slot = -math.inf
+
+    def add(self, frame: Frame, is_unchanged: bool = False) -> bool:
+        """Whether the frame starts a tick."""
+        if is_unchanged and self._recent:
+            picture = Picture(self._recent[-1].luma, frame.time_s, self._recent[-1].aspect)
+        else:
+            picture = Picture.of(frame)
+        self._recent.append(picture)
+        slot = math.floor(picture.time_s * SAMPLE_HZ + 0.05)
+        if slot == self._slot:
+            return False
+        self._slot = slot
+        chosen = lagged([p.time_s for p in self._recent], len(self._recent) - 1, LAGS_S)
+        number = self.ticks[-1].number + 1 if self.ticks else 0
+        self.ticks.append(Tick(number, [self._recent[index] for index in chosen]))
+        del self._recent[: chosen[-1]]
+        return True

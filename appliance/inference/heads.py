@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from appliance.errors import ApplianceError
 from appliance.inference import model
-from appliance.inference.accelerator import Embedding
+from appliance.inference.model import Embedding
 from appliance.observation import Kind
 
 KINDS: tuple[Kind, ...] = ("person", "vehicle", "other")
@@ -105,6 +105,6 @@ class Heads:
 
     def read_run(self, embeddings: Iterable[Embedding], features: Matrix) -> Iterator[Reading]:
         notes = None
-        for embedding, course in zip(embeddings, features, strict=True):
-            yield (reading := self.read(embedding, course, notes))
+        for embedding, trajectory in zip(embeddings, features, strict=True):
+            yield (reading := self.read(embedding, trajectory, notes))
             notes = reading.notes

@@ -4,6 +4,8 @@ Both graphs take `crop` and every `state_in_N`, and give `embedding` and every `
 In the .tflite file all are int8, the crop is its pixels less 128, and a state starts at its zero
 point. In the .onnx file all are float32, the crop is its pixels as they are, and a state starts
 at 0. The crop is (1, size, size, 3) in both.
+
+What runs the network.
 """
 
 import json
@@ -12,12 +14,29 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from appliance.errors import ApplianceError
 from appliance.frame import Image
-from appliance.inference.accelerator import Embedding
+
+Embedding = NDArray[np.float32]
+State = Any
+"""What the network remembers of one track. Only the accelerator that made it can read it."""
+
+
+class Accelerator(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+        """One pass on a crop of shape (size, size, 3). No state means that a run starts here.
+
+        The results are the caller's to keep, and the given state is left as it was.
+        """
+
 
 FOLDER = Path(os.environ.get("APPLIANCE_MODEL") or Path(__file__).parents[1] / "model_files")
 TFLITE = FOLDER / "tsm.tflite"

@@ -11,7 +11,7 @@ from appliance.motion.edges import OUTWARD, Numbers, areas, shared_areas
 from appliance.motion.trail import Trail
 
 # The least overlap, as intersection over union, between a track and the region that it takes.
-LEAST_MATCH = 0.04
+MIN_MATCH = 0.04
 # When a mover parts from something still, such as its bag or its ghost, the mover keeps the track.
 STILL_REGION_MATCH = 0.4
 STILL_S = 0.5
@@ -106,7 +106,7 @@ def _is_part(spare: Claim, home: Claim, time_s: float) -> bool:
 
 def _house(match: Numbers, cover: Numbers, claims: list[Claim]) -> list[Claim | None]:
     """Each track's own region, or else the one that it shares."""
-    _, own, _ = lap.lapjv(1 - match, extend_cost=True, cost_limit=1 - LEAST_MATCH)
+    _, own, _ = lap.lapjv(1 - match, extend_cost=True, cost_limit=1 - MIN_MATCH)
     shared = np.where(cover.max(axis=1) >= SHARING_COVER, cover.argmax(axis=1), -1)
     return [claims[i] if i >= 0 else None for i in np.where(own >= 0, own, shared).tolist()]
 

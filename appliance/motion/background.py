@@ -34,7 +34,7 @@ GRAIN_MEDIANS = 3.2
 GRAIN_APART_PX = 3
 # Shake and refocusing show as a share of the contrast at every edge at once.
 EDGE_MEDIANS = 3.0
-LEAST_EDGE_DOUBT = 0.06
+MIN_EDGE_DOUBT = 0.06
 SHAKEN = 0.04
 # Whole-picture statistics read every so many pixels; a prime, so that no column is favoured.
 SAMPLE_STRIDE = 37
@@ -106,7 +106,7 @@ class Background:
         floor = np.maximum(expected * FLOOR_PER_LEVEL + FLOOR, GRAIN_MEDIANS * grain)
         noise = cast(Plane, cv2.max(floor, SIGMAS * cv2.sqrt(self._variance)))
         light_doubt = cv2.scaleAdd(cv2.absdiff(expected, self._mean), LIGHT_DOUBT, floor)
-        edge_doubt = self._contrast * (exposure * max(EDGE_MEDIANS * mismatch, LEAST_EDGE_DOUBT))
+        edge_doubt = self._contrast * (exposure * max(EDGE_MEDIANS * mismatch, MIN_EDGE_DOUBT))
         tolerance = cast(Plane, cv2.max(noise, cv2.max(light_doubt, edge_doubt)))
         gain, changed = self._gain * exposure, above(distance, tolerance)
         return Comparison(

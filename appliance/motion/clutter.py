@@ -20,7 +20,7 @@ AROUND_PX = 10
 # A blob that came to nothing is remembered for so long, this far round it, up to this size.
 MEMORY_S = 8.0
 REACH_PX = 16
-MOST_PX = 100.0
+MAX_PX = 100.0
 DRIFT_MEMORY_S = 120.0
 
 
@@ -58,7 +58,7 @@ class Clutter:
             rows, _ = window(edges, REACH_PX)
             self._drifted_s[rows] = time_s
         near = self._sizes[window(edges, REACH_PX)]
-        np.maximum(near, math.log(min(area_px, MOST_PX)) + time_s / MEMORY_S, out=near)
+        np.maximum(near, math.log(min(area_px, MAX_PX)) + time_s / MEMORY_S, out=near)
 
     def drifts_at(self, edges: Sequence[float], time_s: float) -> bool:
         """Whether clutter that travels was lately seen at this level. Water lies in a band."""

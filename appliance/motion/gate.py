@@ -25,7 +25,7 @@ REST_S = 2.9
 WATCHFUL_REST_S = 0.9
 SETTLING_S = 10.0
 # Slow things are measured only on the idle grid, if that leaves no more than this between looks.
-LONGEST_STEP_S = 0.27
+MAX_STEP_S = 0.27
 # Slow is under so many of its own lengths a second; a new track's speed is not known yet.
 SLOW_LENGTHS = 4.0
 NEW_S = 0.15
@@ -112,10 +112,7 @@ class Gate:
 
     def _can_wait(self, tracks: Sequence[Track], is_curious: bool, step_s: float) -> bool:
         time_s, measured_s = self._time_s, self._measured_s
-        if (
-            time_s >= next_look_s(measured_s, IDLE_HZ)
-            or time_s + step_s - measured_s > LONGEST_STEP_S
-        ):
+        if time_s >= next_look_s(measured_s, IDLE_HZ) or time_s + step_s - measured_s > MAX_STEP_S:
             return False
         fast = sum(map(_is_fast, tracks))
         if len(tracks) >= CROWD:

@@ -13,7 +13,7 @@ FADE_S = 1.0
 # Drift slower than this is not movement.
 DRIFT_S = 1.5
 # One changed pixel is noise.
-LEAST_MOVING_PX = 2
+MIN_MOVING_PX = 2
 
 
 class History:

@@ -8,27 +8,27 @@ import numpy as np
 from appliance.motion.background import Comparison
 from appliance.motion.blobs import Blobs
 from appliance.motion.edges import Flags, Numbers
-from appliance.motion.history import LEAST_MOVING_PX
+from appliance.motion.history import MIN_MOVING_PX
 from appliance.motion.outlines import Outlines
 from appliance.motion.picture import Mask
 
 # Its mean difference from the background, in tolerances.
-LEAST_STRENGTH = 1.25
+MIN_STRENGTH = 1.25
 # The share of the change across its rim that is made within 3 pixels: an insect is out of focus.
-LEAST_CRISPNESS = 0.35
+MIN_CRISPNESS = 0.35
 # Rim squared over area is 30 to 80 for a person, and hundreds for threads and foliage...
-MOST_STRAGGLE = 120
+MAX_STRAGGLE = 120
 # ...but a crowd straggles too, and is told by its area for each pixel of rim.
 THICK_PX = 2.8
 # Light and shadow leave the texture under them as it was; a thing hides it.
-MOST_SHOW_THROUGH = 0.7
+MAX_SHOW_THROUGH = 0.7
 # Leaves and ripples only trade light for dark with their neighbours; a thing brings its own shade.
-LEAST_ONE_SIDED = 0.6
+MIN_ONE_SIDED = 0.6
 ONE_SIDED_PX = 7
 # Something new must move at its rim: a flicker inside a fixed outline is a screen or a lamp.
-LEAST_MOVING_RIM = 0.08
+MIN_MOVING_RIM = 0.08
 # And this much of its rim must be edge that the background lacks.
-LEAST_OUTLINE = 0.3
+MIN_OUTLINE = 0.3
 # Half will do from this size: someone close is blurred, and may be joined to their own ghost.
 CLOSE_PX = 600
 # Among leaves and on water it takes more: a glint only creeps, and a bough is faint and dappled.
@@ -54,17 +54,17 @@ class Signs:
 
 def read_signs(blobs: Blobs, seen: Comparison, outlines: Outlines, fresh: Mask) -> Signs:
     changed = blobs.under(fresh)
-    moving = blobs.total(changed) >= LEAST_MOVING_PX
+    moving = blobs.total(changed) >= MIN_MOVING_PX
     strength = blobs.total(blobs.sample(seen.distance) / blobs.sample(seen.tolerance)) / blobs.areas
-    things = (strength >= LEAST_STRENGTH) & _are_well_formed(blobs, outlines)
+    things = (strength >= MIN_STRENGTH) & _are_well_formed(blobs, outlines)
     if not things.any():
         return Signs(moving, things, things, things, things)
     one_sided = _one_sidedness(blobs, seen)
-    things &= (outlines.show_through(blobs) <= MOST_SHOW_THROUGH) & (one_sided >= LEAST_ONE_SIDED)
+    things &= (outlines.show_through(blobs) <= MAX_SHOW_THROUGH) & (one_sided >= MIN_ONE_SIDED)
 
     moving_rim, outlined = blobs.along_rim(changed), blobs.along_rim(blobs.under(outlines.edges))
-    movers = things & moving & (moving_rim >= LEAST_MOVING_RIM)
-    movers &= outlined >= np.where(blobs.areas < CLOSE_PX, LEAST_OUTLINE, LEAST_OUTLINE / 2)
+    movers = things & moving & (moving_rim >= MIN_MOVING_RIM)
+    movers &= outlined >= np.where(blobs.areas < CLOSE_PX, MIN_OUTLINE, MIN_OUTLINE / 2)
     steady = blobs.total(blobs.sample(seen.wavering)) < 0
     bold = (moving_rim >= BOLD_RIM) & ((strength >= BOLD_STRENGTH) | (one_sided >= BOLD_ONE_SIDED))
     vivid = movers & bold & (strength >= BOLD_STRENGTH) & (outlined >= VIVID_OUTLINE)
@@ -74,8 +74,8 @@ def read_signs(blobs: Blobs, seen: Comparison, outlines: Outlines, fresh: Mask) 
 def _are_well_formed(blobs: Blobs, outlines: Outlines) -> Flags:
     steps, slopes = (blobs.along_rim(blobs.sample(p)) for p in (outlines.steps, outlines.slopes))
     rims = blobs.rim_lengths
-    compact = (rims * rims < MOST_STRAGGLE * blobs.areas) | (blobs.areas > THICK_PX * rims)
-    return compact & (steps >= LEAST_CRISPNESS * slopes)
+    compact = (rims * rims < MAX_STRAGGLE * blobs.areas) | (blobs.areas > THICK_PX * rims)
+    return compact & (steps >= MIN_CRISPNESS * slopes)
 
 
 def _one_sidedness(blobs: Blobs, seen: Comparison) -> Numbers:

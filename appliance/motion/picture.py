@@ -18,7 +18,7 @@ Mask = Image
 PIXELS = 19_200
 # Both sides are a multiple of this, so that coarser grids fit exactly.
 CELL_PX = 4
-SHORTEST_SIDE_PX = 32
+MIN_SIDE_PX = 32
 # In Gaussian noise it is 2.1.
 QUARTILES_TO_MEDIAN = 2.8
 
@@ -26,7 +26,7 @@ QUARTILES_TO_MEDIAN = 2.8
 def small_size(aspect: float) -> tuple[int, int]:
     """Width and height with square pixels, whatever the camera's resolution."""
     height = math.sqrt(PIXELS / aspect)
-    height = min(max(height, SHORTEST_SIDE_PX), PIXELS / SHORTEST_SIDE_PX)
+    height = min(max(height, MIN_SIDE_PX), PIXELS / MIN_SIDE_PX)
     return CELL_PX * round(PIXELS / height / CELL_PX), CELL_PX * round(height / CELL_PX)
 
 

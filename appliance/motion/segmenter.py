@@ -14,13 +14,13 @@ from appliance.motion.edges import Edges, cover
 from appliance.motion.ghosts import find_ghosts
 from appliance.motion.history import History
 from appliance.motion.ignored import IgnoredArea
-from appliance.motion.looks import CLOSE_PX, MOST_SHOW_THROUGH, read_signs
+from appliance.motion.looks import CLOSE_PX, MAX_SHOW_THROUGH, read_signs
 from appliance.motion.outlines import Outlines
 from appliance.motion.picture import Mask, Plane, grow, trim
 from appliance.motion.residents import Residents
 from appliance.motion.smear import Mender
 from appliance.motion.upset import Upset
-from appliance.motion.vetting import LEAST_KNOWN_PX, LEAST_NEW_PX, Verdict, Vetting
+from appliance.motion.vetting import MIN_KNOWN_PX, MIN_NEW_PX, Verdict, Vetting
 from appliance.observation import Hints, Track
 
 # How far a known thing may get between two looks.
@@ -38,7 +38,7 @@ BUSY_LEARNING_S = 0.35
 YOUNG_S = 3.0
 LIGHT_CHANGE_PX = 150
 # One picture stands for no longer than this, or its noise would be learnt.
-MOST_LEARNT_S = 1.0
+MAX_LEARNT_S = 1.0
 
 
 class Segmenter:
@@ -74,7 +74,7 @@ class Segmenter:
         seen, changed = self._compare(as_plane(self._mender.mend(small, time_s)), step_s)
         self.tolerance = seen.tolerance
         self._clear()
-        if cv2.countNonZero(changed) >= LEAST_KNOWN_PX:
+        if cv2.countNonZero(changed) >= MIN_KNOWN_PX:
             self._examine(seen, changed, step_s)
         else:
             self._vetting.see_nothing(time_s)
@@ -102,7 +102,7 @@ class Segmenter:
         self._clutter.update(seen, spared, step_s)
 
     def _learn(self, seen: Comparison, kept: Mask, quiet: Mask) -> None:
-        step_s, self._learnt_s = min(self._time_s - self._learnt_s, MOST_LEARNT_S), self._time_s
+        step_s, self._learnt_s = min(self._time_s - self._learnt_s, MAX_LEARNT_S), self._time_s
         if self._upset.doubted is None:
             self.history.relight(self._background.learn(seen, step_s, kept, quiet))
             self._background.follow_light(seen, self._occupied, step_s)
@@ -153,7 +153,7 @@ class Segmenter:
         kept = things & (spared | calm)
         unsure = calm & (
             residents.kept
-            | grow(loose | blobs.paint((blobs.areas >= LEAST_NEW_PX) & verdict.things), 1)
+            | grow(loose | blobs.paint((blobs.areas >= MIN_NEW_PX) & verdict.things), 1)
         )
         quiet = spared | kept | unsure | grow(trim(loose, 2), 6)
         if len(residents.clutter):
@@ -172,7 +172,7 @@ class Segmenter:
         if len(self.regions):
             is_due = self._time_s - self._ghosts_s >= GHOST_STEP_S
             suspect = self.foreground & (still | residents.rooted if is_due else still & unclaimed)
-            if cv2.countNonZero(suspect) >= LEAST_KNOWN_PX:
+            if cv2.countNonZero(suspect) >= MIN_KNOWN_PX:
                 self._ghosts_s = self._time_s
                 earlier = background.distance_from_earlier(seen)
                 ghosts = find_ghosts(self.foreground, still, seen, earlier, outlines, residents)
@@ -185,5 +185,5 @@ def _beams(blobs: Blobs, outlines: Outlines, verdict: Verdict) -> Mask:
     """Light so sharp that it has an outline. Learnt as noise, it would dull the gate."""
     beams = (blobs.areas >= CLOSE_PX) & ~(verdict.things | verdict.real)
     if beams.any():
-        beams &= outlines.show_through(blobs) > MOST_SHOW_THROUGH
+        beams &= outlines.show_through(blobs) > MAX_SHOW_THROUGH
     return blobs.paint(beams)

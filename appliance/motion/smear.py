@@ -12,9 +12,9 @@ from appliance.motion.picture import Plane
 FLAT = 0.7
 # ...and by less than this share of what it did a moment ago.
 FLATTER = 0.4
-LEAST_ROWS = 6
+MIN_ROWS = 6
 # A key frame has come by then, so what is still flat is really so.
-LONGEST_S = 5.0
+MAX_S = 5.0
 
 
 class Mender:
@@ -24,7 +24,7 @@ class Mender:
     def mend(self, small: Image, time_s: float) -> Image:
         """Puts the last good rows in place of the damaged ones."""
         top = self._top_of_smear(small)
-        if top is None or time_s - self._whole_s > LONGEST_S:
+        if top is None or time_s - self._whole_s > MAX_S:
             self._whole_s = time_s
         else:
             small = np.vstack([small[:top], self._last[top:]])
@@ -32,7 +32,7 @@ class Mender:
         return small
 
     def _top_of_smear(self, small: Image) -> int | None:
-        lowest = small[-LEAST_ROWS:]
+        lowest = small[-MIN_ROWS:]
         if cv2.norm(lowest[1:], lowest[:-1], cv2.NORM_L1) > FLAT * lowest[1:].size:
             return None
         now, before = _detail(small), _detail(self._last)
@@ -42,8 +42,7 @@ class Mender:
             return None
         top = int(detailed[-1])
         is_smear = (
-            len(now) - top >= LEAST_ROWS
-            and now[top + 1 :].sum() < FLATTER * before[top + 1 :].sum()
+            len(now) - top >= MIN_ROWS and now[top + 1 :].sum() < FLATTER * before[top + 1 :].sum()
         )
         # Darkness takes detail as well, but as much from the rows above.
         is_intact_above = now[:top].sum() >= (1 - FLATTER) * before[:top].sum()

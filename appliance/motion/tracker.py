@@ -14,7 +14,7 @@ from appliance.motion.abreast import part_abreast
 from appliance.motion.association import Claim, associate
 from appliance.motion.edges import from_boxes, to_box, window
 from appliance.motion.gate import Repeat
-from appliance.motion.history import FADE_S, LEAST_MOVING_PX
+from appliance.motion.history import FADE_S, MIN_MOVING_PX
 from appliance.motion.ignored import IgnoredArea
 from appliance.motion.trail import Trail
 from appliance.observation import Hints, Motion, Track
@@ -25,7 +25,7 @@ SPLIT_CONFIRM_S = 0.15
 STILL_CONFIRM_S = 1.1
 # How long a hidden track is carried on; a young one for no longer than it was seen.
 COAST_S = 2.0
-LEAST_COAST_S = 0.4
+MIN_COAST_S = 0.4
 # A held track's place is too dark to judge when it has this little of its contrast left...
 DARK_SHARE = 0.5
 # ...and is unchanged when it correlates this well with how it looked.
@@ -135,7 +135,7 @@ class Tracker:
         if trail.has_travelled:
             trail.edges = trail.expected
         x, y = to_box(trail.edges, self._shape).centre
-        coast_s = min(max(trail.seen_s - trail.born_s, LEAST_COAST_S), COAST_S)
+        coast_s = min(max(trail.seen_s - trail.born_s, MIN_COAST_S), COAST_S)
         return bool(trail.id) and 0 < x < 1 and 0 < y < 1 and self._time_s - trail.seen_s < coast_s
 
     def _is_confirmed(self, trail: Trail) -> bool:
@@ -164,9 +164,9 @@ def _note_touching(claims: Sequence[Claim]) -> None:
 
 def _still_s(recency: Image) -> float:
     """How long ago part of the history image last changed, up to the time that it remembers."""
-    if recency.size < LEAST_MOVING_PX:
+    if recency.size < MIN_MOVING_PX:
         return FADE_S
-    newest = np.partition(recency, -LEAST_MOVING_PX, axis=None)[-LEAST_MOVING_PX]
+    newest = np.partition(recency, -MIN_MOVING_PX, axis=None)[-MIN_MOVING_PX]
     return FADE_S * (1 - int(newest) / 255)
 
 

@@ -16,7 +16,7 @@ SIZE_S = 0.6
 JUMP_SHARE = 0.3
 # A thing has left its place when it is this share of its size from where it settled.
 PLACE_SHARE = 0.25
-LEAST_PLACE_PX = 2.0
+MIN_PLACE_PX = 2.0
 TRAVELLING_S = 0.7
 REMNANT_SHARE = 0.4
 # A track that has not moved for this long stays put while others pass.
@@ -25,7 +25,7 @@ RESTING_S = 0.5
 # second that it has been hidden.
 SLACK_SHARE = 0.1
 HIDDEN_SLACK_SHARE = 0.2
-MOST_SLACK_SHARE = 0.3
+MAX_SLACK_SHARE = 0.3
 # Until its speed is known, in sizes a second.
 FIRST_SLACK_RATE = 3.0
 # What comes out of a track was set down if it has under these shares of that track's length and
@@ -81,7 +81,7 @@ class Trail:
         if self.seen_s == self.born_s:
             return 1 + min(FIRST_SLACK_RATE * (time_s - self.born_s), 1) * max(self.size)
         part = SLACK_SHARE + HIDDEN_SLACK_SHARE * (time_s - self.seen_s)
-        return 1 + min(part, MOST_SLACK_SHARE) * max(self.size)
+        return 1 + min(part, MAX_SLACK_SHARE) * max(self.size)
 
     def predict(self, time_s: float, step_s: float) -> None:
         if not self._is_plain:
@@ -132,7 +132,7 @@ class Trail:
 
     def _note_place(self, time_s: float) -> None:
         left, top, right, bottom = (a - b for a, b in zip(self.edges, self._place, strict=True))
-        room_px = max(PLACE_SHARE * max(self.size), LEAST_PLACE_PX)
+        room_px = max(PLACE_SHARE * max(self.size), MIN_PLACE_PX)
         if math.hypot(left + right, top + bottom) / 2 > room_px:
             self._place = tuple(self.edges)
             # A box that changes with no movement has only lost a ghost or a shadow.

@@ -8,15 +8,15 @@ import numpy as np
 
 from appliance.motion.picture import Mask, grow, trim
 
-LEAST_SHARE = 0.02
+MIN_SHARE = 0.02
 # The middle 70% of the change spans this share of the width, which a passing car does not.
-LEAST_WIDTH = 0.35
+MIN_WIDTH = 0.35
 # It has settled when this much of it is still there, and no more than this much is changing.
 STAYING_SHARE = 0.6
 STIRRING_SHARE = 0.1
 # Longer than a repeated frame lasts.
 SETTLING_S = 0.15
-LONGEST_DOUBT_S = 0.6
+MAX_DOUBT_S = 0.6
 # For so long after a false alarm it takes more, or a busy road would be doubted for ever.
 REST_S = 0.5
 UNMISTAKABLE_SHARE = 0.25
@@ -38,7 +38,7 @@ class Upset:
         """`reach` is where known things could have got to."""
         before, self._before = self._before, changed
         if self.doubted is None:
-            share = LEAST_SHARE if time_s - self._wrong_s > REST_S else UNMISTAKABLE_SHARE
+            share = MIN_SHARE if time_s - self._wrong_s > REST_S else UNMISTAKABLE_SHARE
             least_px = share * changed.size
             new = changed & fresh & ~reach
             if cv2.countNonZero(new) >= least_px:
@@ -54,7 +54,7 @@ class Upset:
         elif time_s - self._stirred_s >= SETTLING_S:
             self.doubted = None
             return True
-        if gone or self._stirred_s - self._since_s > LONGEST_DOUBT_S:
+        if gone or self._stirred_s - self._since_s > MAX_DOUBT_S:
             self.doubted, self._wrong_s = None, time_s
         return False
 
@@ -62,4 +62,4 @@ class Upset:
 def _is_widespread(mask: Mask) -> bool:
     mass = mask.sum(axis=0).cumsum()
     left, right = np.searchsorted(mass, (0.15 * mass[-1], 0.85 * mass[-1]))
-    return bool(right - left >= LEAST_WIDTH * len(mass))
+    return bool(right - left >= MIN_WIDTH * len(mass))

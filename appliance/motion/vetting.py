@@ -13,17 +13,17 @@ from appliance.motion.looks import CLOSE_PX, Signs
 from appliance.motion.residents import Residents
 
 # The least blob that can start something: 0.06% of the picture. Part of a known thing may be less.
-LEAST_NEW_PX = 12
-LEAST_KNOWN_PX = 6
+MIN_NEW_PX = 12
+MIN_KNOWN_PX = 6
 KNOWN_COVER = 0.3
 # A blob continues an earlier one if their boxes overlap so much. Rain and insects jump further.
 LIKENESS = 0.25
 # Or if it is as far along as a sprinter gets, in heights a second, and level to this share of one.
 RUNNING_HEIGHTS = 5.0
 LEVEL_SHARE = 0.25
-LEAST_RUNNER_PX = 25
+MIN_RUNNER_PX = 25
 # Area over height squared: a streak of rain is thinner.
-LEAST_BULK = 0.1
+MIN_BULK = 0.1
 # It is real when it has moved for this long, over three looks or more. A large one needs less.
 PROOF_S = 0.19
 LARGE_PX = 150
@@ -43,7 +43,7 @@ STRAIGHT = 0.8
 STROLL_PX = 2.0
 STROLL_S = 0.38
 # The path is remembered for about this long, and a mover covers at least this much of it.
-COURSE_S = 1.5
+TRAJECTORY_S = 1.5
 PURPOSE_PX = 3.0
 
 
@@ -63,7 +63,7 @@ class Candidate:
     is_plain_mover: bool = False
 
     def continued(self, edges: list[float], area_px: float, step_s: float) -> "Candidate":
-        step, fade = common_shift(self.edges, edges), math.exp(-step_s / COURSE_S)
+        step, fade = common_shift(self.edges, edges), math.exp(-step_s / TRAJECTORY_S)
         shift, path_px = fade * self.shift + step, fade * self.path_px + abs(step)
         return Candidate(
             edges,
@@ -82,7 +82,7 @@ class Candidate:
         left, top, right, bottom = self.edges
         height = bottom - top
         return (
-            area_px >= max(LEAST_RUNNER_PX, LEAST_BULK * height**2)
+            area_px >= max(MIN_RUNNER_PX, MIN_BULK * height**2)
             and 0.6 < area_px / self.area_px < 2.5
             and max(abs(edges[1] - top), abs(edges[3] - bottom)) < LEVEL_SHARE * height
             and abs(edges[0] + edges[2] - left - right) / 2 < RUNNING_HEIGHTS * height * step_s
@@ -130,13 +130,13 @@ class Vetting:
         self, blobs: Blobs, signs: Signs, residents: Residents, time_s: float, step_s: float
     ) -> Verdict:
         edges, shape = blobs.edges, blobs.mask.shape
-        real = _lie_in(edges, residents.known) & (blobs.areas >= LEAST_KNOWN_PX)
+        real = _lie_in(edges, residents.known) & (blobs.areas >= MIN_KNOWN_PX)
         familiar = _lie_in(edges, residents.familiar)
         is_clutter = _lie_in(edges, residents.clutter) & ~real
         proven, likely, travelling = np.zeros((3, blobs.count), bool)
         chosen = [
             index
-            for index in (blobs.areas >= LEAST_NEW_PX).nonzero()[0].tolist()
+            for index in (blobs.areas >= MIN_NEW_PX).nonzero()[0].tolist()
             if real[index]
             or familiar[index]
             or not self._ignored.covers(to_box(edges[index].tolist(), shape))
@@ -229,7 +229,7 @@ class Vetting:
         entering = min(left, top, shape[1] - right, shape[0] - bottom) == 0
         if entering and candidate.area_px >= LARGE_PX and time_s - self._traffic_s < TRUST_S:
             return 0.0
-        is_streak = candidate.area_px < LEAST_BULK * (bottom - top) ** 2
+        is_streak = candidate.area_px < MIN_BULK * (bottom - top) ** 2
         if is_streak or (
             candidate.area_px < CLOSE_PX and not self._clutter.is_calm(candidate.edges)
         ):

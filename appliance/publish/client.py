@@ -24,9 +24,9 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from appliance.config.mqtt import MqttSettings
+from appliance.backoff import Backoff
+from appliance.config.settings import MqttSettings
 from appliance.errors import ApplianceError
-from appliance.publish.backoff import Backoff
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from appliance.config.mqtt import MqttSettings
+from appliance.config.settings import MqttSettings
 from appliance.publish.client import Client, Connected, Incoming, Will
 
 __all__ = ["Connected", "Link"]

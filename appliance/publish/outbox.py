@@ -2,25 +2,97 @@
 
 Every change is made in memory, and `commit` moves all of it to the disk in one transaction. A
 disk that refuses simply leaves it in memory for a later try, so publishing carries on.
+
+Gives the outbox's entries their time of day, by a wall clock that may be unset or jump.
+
+How far the outbox has got. It is stored with every change.
 """
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from appliance import clock
-from appliance.publish.database import Database
-from appliance.publish.dating import Dating
-from appliance.publish.entry import Entry, Message
-from appliance.publish.lines import DamageError
-from appliance.publish.outbox_file import FAULTS, OutboxFile
-from appliance.publish.progress import Progress
+from appliance.events import utc_text
+from appliance.publish.outbox_file import (
+    FAULTS,
+    DamageError,
+    Database,
+    Entry,
+    EventJson,
+    OutboxFile,
+)
+
+
+@dataclass
+class Progress:
+    last: int = 0
+    sealed: int = 0
+    """Entries up to here may have been sent, so they never change and are never dropped."""
+    accepted: int = 0
+    depth: int = 0
+    dropped: int = 0
+    corrections: list[tuple[str, int, int, float]] = field(default_factory=list)
+    """A boot, the entries after one number up to another, and their true epoch."""
+    alive: tuple[str, float] = ("", 0.0)
+    """The boot and the time of the last commit."""
+
+
+MAX_CORRECTIONS = 50
+
+
+class Dating:
+    def __init__(self, progress: Progress) -> None:
+        self.boot = clock.boot_id()
+        self._progress = progress
+        self._epoch_s = float("-inf")
+
+    def entry(
+        self, number: int, message: EventJson, start_s: float, time_s: float, start: Entry | None
+    ) -> Entry:
+        anchor, epoch_s = number, self._epoch_s
+        if start and not self._was_sent_with_unset_clock(start):
+            anchor, epoch_s = start.anchor, start.epoch_s
+        start_number, boot = (start.number, start.boot) if start else (number, self.boot)
+        return Entry(number, start_number, message, boot, start_s, time_s, epoch_s, anchor)
+
+    def render(self, entry: Entry) -> EventJson:
+        epoch_s = self._epoch_of(entry)
+        start, time = utc_text(epoch_s + entry.start_s), utc_text(epoch_s + entry.time_s)
+        doubt = {} if clock.is_set(epoch_s + entry.time_s) else {"clock_unset": True}
+        return entry.message | {"start": start, "time": time} | doubt
+
+    def follow_clock(self) -> bool:
+        """After a jump, gives this boot's unsent entries their right time and returns true."""
+        epoch_s, progress = clock.epoch_s(), self._progress
+        if abs(epoch_s - self._epoch_s) < clock.MIN_JUMP_S:
+            return False
+        now_s = clock.since_boot_s()
+        if clock.is_set(self._epoch_s + now_s) and not clock.is_set(epoch_s + now_s):
+            return False
+        self._epoch_s = epoch_s
+        if progress.last > progress.sealed and clock.is_set(epoch_s + now_s):
+            span = self.boot, progress.sealed
+            kept = [old for old in progress.corrections if tuple(old[:2]) != span]
+            progress.corrections = [*kept, (*span, progress.last, epoch_s)][-MAX_CORRECTIONS:]
+        return True
+
+    def _epoch_of(self, entry: Entry) -> float:
+        for boot, after, last, epoch_s in reversed(self._progress.corrections):
+            if boot == entry.boot and after < entry.anchor <= last:
+                return epoch_s
+        return entry.epoch_s
+
+    def _was_sent_with_unset_clock(self, entry: Entry) -> bool:
+        is_sealed = entry.boot == self.boot and entry.number <= self._progress.sealed
+        return is_sealed and not clock.is_set(self._epoch_of(entry) + entry.time_s)
+
 
 log = logging.getLogger(__name__)
 
-MOST_ON_DISK = 100_000
-MOST_IN_MEMORY = 10_000
+MAX_ON_DISK = 100_000
+MAX_IN_MEMORY = 10_000
 # Making room reads the whole table, so it is done for many at once.
 DROPPED_SHARE = 0.01
 
@@ -33,8 +105,8 @@ class Outbox:
     def __init__(
         self,
         path: Path | None,
-        most_on_disk: int = MOST_ON_DISK,
-        most_in_memory: int = MOST_IN_MEMORY,
+        most_on_disk: int = MAX_ON_DISK,
+        most_in_memory: int = MAX_IN_MEMORY,
     ) -> None:
         self.records: dict[str, Any] = {}
         self.losses: list[str] = []
@@ -76,7 +148,7 @@ class Outbox:
         return self._file.error
 
     def add(
-        self, message: Message, start_s: float, time_s: float, start: Entry | None = None
+        self, message: EventJson, start_s: float, time_s: float, start: Entry | None = None
     ) -> Entry:
         """Times are on `clock.since_boot_s`. An end names its start, and is of the same boot."""
         progress = self._progress
@@ -137,7 +209,7 @@ class Outbox:
                 self._memory.remove_up_to(number)
             self.in_memory -= 1
 
-    def render(self, entry: Entry) -> Message:
+    def render(self, entry: Entry) -> EventJson:
         return self._dating.render(self._replaced.get(entry.number, entry))
 
     def follow_clock(self) -> bool:

@@ -1,22 +1,27 @@
-"""Stores, sends and listens for one device. All of it runs on the courier's thread."""
+"""The one thread that touches the outbox and the broker. It sleeps unless there is work.
+
+Stores, sends and listens for one device. All of it runs on the courier's thread.
+"""
 
 import logging
+import queue
+import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from paho.mqtt.client import MQTTMessage
 
 from appliance.config import Settings
 from appliance.publish import commands, home_assistant, identity
+from appliance.publish.event_log import EventLog
 from appliance.publish.flow import Answer
-from appliance.publish.journal import Journal
 from appliance.publish.link import Connected, Link
-from appliance.publish.noticeboard import CameraStatus, Noticeboard
 from appliance.publish.outbox import Outbox
-from appliance.publish.sender import Sender, as_json
-from appliance.publish.snapshots import SnapshotReader
+from appliance.publish.sender import Sender, SnapshotReader, as_json
+from appliance.publish.state import CameraStatus, RetainedState
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +29,7 @@ log = logging.getLogger(__name__)
 CAMERA_GRACE_S = 3.0
 # An acknowledgement is worth no write of its own while more are coming; a crash only repeats it.
 LAZY_COMMIT_S = 0.2
-LONGEST_WAIT_S = 10.0
+MAX_WAIT_S = 10.0
 
 
 class Publisher:
@@ -39,8 +44,8 @@ class Publisher:
         self._outbox, self._obey, self._read_stats = outbox, obey, read_stats
         self._base = identity.base_topic(settings)
         self.link = Link(settings.mqtt, identity.client_id(settings), f"{self._base}/available")
-        self.journal = Journal(settings.device, outbox, self.link.wake)
-        self.board = Noticeboard(settings, outbox, self.journal.history, self.link)
+        self.event_log = EventLog(settings.device, outbox, self.link.wake)
+        self.board = RetainedState(settings, outbox, self.event_log.history, self.link)
         self.stats: dict[str, Any] = {}
         self._retained = self.board.retained
         self._snapshots = SnapshotReader(lambda: self.board.settings, self.link.wake)
@@ -52,7 +57,7 @@ class Publisher:
         self._dial_by_s = time.monotonic() + CAMERA_GRACE_S
         self._commit_by_s: float | None = None
         self._is_leaving = False
-        self.journal.end_what_a_crash_left(settings.state_dir)
+        self.event_log.end_what_a_crash_left(settings.state_dir)
 
     @property
     def trouble(self) -> str | None:
@@ -94,28 +99,28 @@ class Publisher:
 
     def flush(self, has_news: bool) -> None:
         """Stores and sends all that is due. `has_news` is whether anything was just added."""
-        has_news |= self.journal.release_held() | self.journal.report_losses()
+        has_news |= self.event_log.release_held() | self.event_log.report_losses()
         if self.link.is_connected:
             self._sender.fetch()
         self._commit(at_once=has_news)
-        self.board.refresh_states(self.journal.cameras_with_news)
-        self.journal.cameras_with_news.clear()
+        self.board.refresh_states(self.event_log.cameras_with_news)
+        self.event_log.cameras_with_news.clear()
         if self.link.is_connected:
             # `state` goes first: it tells of a new fall while a backlog is still draining.
             self._retained.send()
-            self._sender.send(self.journal.held)
+            self._sender.send(self.event_log.held)
         if self._reported_problems != self._problems():
             self.update_stats(read_anew=False)
             self.link.wake()
         elif self._outbox.losses:
             self.link.wake()
 
-    def wait(self, timeout_s: float = LONGEST_WAIT_S) -> None:
+    def wait(self, timeout_s: float = MAX_WAIT_S) -> None:
         now_s = time.monotonic()
         grace_s = self._dial_by_s - now_s if self._unheard else 0.0
         commit_s = self._commit_by_s and max(self._commit_by_s - now_s, 0.001)
         waits = filter(
-            None, (max(grace_s, 0.0), commit_s, self._sender.wait_s, self.journal.wait_s)
+            None, (max(grace_s, 0.0), commit_s, self._sender.wait_s, self.event_log.wait_s)
         )
         for news in self.link.wait(min([timeout_s, *waits]), may_dial=grace_s <= 0):
             if isinstance(news, Connected):
@@ -130,7 +135,7 @@ class Publisher:
         """Sends what it can, then says that the device is offline."""
         self._is_leaving = True
         self._outbox.check_file()
-        self.journal.end_all_open_events()
+        self.event_log.end_all_open_events()
         for camera, status in self.board.statuses.items():
             self.set_status(camera, replace(status, is_online=False, has_motion=False))
         self._unheard.clear()
@@ -204,3 +209,73 @@ class Publisher:
             if isinstance(command, commands.Arm):
                 self.board.arm(command.camera, command.is_armed)
             self._obey(command)
+
+
+MAX_WAITING = 10_000
+# Jobs that are waiting share one write to the disk, but the first must not wait long for it.
+# In CPU time, or a busy board would write once for every job and fall further behind.
+BATCH_S = 0.01
+# How long a backlog may hold up a shutdown. It is safe on the disk anyway.
+FAREWELL_S = 3.0
+
+_Result = TypeVar("_Result")
+
+
+class PublisherThread:
+    def __init__(self, publisher: Publisher) -> None:
+        self.progress_s = time.monotonic()
+        self._publisher = publisher
+        self._jobs: queue.Queue[Callable[[Publisher], object]] = queue.Queue(MAX_WAITING)
+        self._is_stopping = False
+        self._thread = threading.Thread(target=self._run, name="courier", daemon=True)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._publisher.link.wake()
+        self._thread.join()
+
+    def post(self, job: Callable[[Publisher], object]) -> None:
+        """From any other thread. Jobs run in order."""
+        self._jobs.put(job)
+        self._publisher.link.wake()
+
+    def ask(self, job: Callable[[Publisher], _Result], timeout_s: float = 30.0) -> _Result:
+        answer: Future[_Result] = Future()
+
+        def do(publisher: Publisher) -> None:
+            try:
+                answer.set_result(job(publisher))
+            except Exception as error:
+                answer.set_exception(error)
+
+        self.post(do)
+        return answer.result(timeout_s)
+
+    def _run(self) -> None:
+        publisher = self._publisher
+        while not (self._is_stopping and self._jobs.empty()):
+            self.progress_s = time.monotonic()
+            publisher.follow_clock()
+            publisher.flush(has_news=self._do_jobs())
+            if self._jobs.empty() and not self._is_stopping:
+                publisher.wait()
+            else:
+                publisher.wait(0.0)
+        publisher.leave(FAREWELL_S)
+
+    def _do_jobs(self) -> bool:
+        had_any = not self._jobs.empty()
+        until_s = time.thread_time() + BATCH_S
+        while not self._jobs.empty() and time.thread_time() < until_s:
+            try:
+                self._jobs.get()(self._publisher)
+            except Exception:
+                log.exception("a fault in publishing")
+        return had_any

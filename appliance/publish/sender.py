@@ -1,17 +1,79 @@
-"""Sends the outbox in order, and lets go of an event only when the broker has accepted it."""
+"""Sends the outbox in order, and lets go of an event only when the broker has accepted it.
+
+The snapshots that go to the broker. An event waits only briefly for its file to be read.
+"""
 
 import json
 import logging
+import time
 from collections import Counter, deque
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
+from concurrent.futures import Future
+from functools import partial
 
-from appliance.publish.backoff import Backoff
-from appliance.publish.entry import Entry, Message
+from appliance.backoff import Backoff
+from appliance.config import Settings
+from appliance.evidence import images
+from appliance.evidence.store import WorkQueue
 from appliance.publish.flow import Answer, Letter
 from appliance.publish.link import Link
 from appliance.publish.outbox import Outbox
-from appliance.publish.size_limit import SizeLimit
-from appliance.publish.snapshots import SnapshotReader
+from appliance.publish.outbox_file import Entry, EventJson
+from appliance.publish.retained import SizeLimit
+
+# For each of writing and reading. Both take milliseconds on a disk that works.
+MAX_WAIT_S = 0.5
+
+
+class SnapshotReader:
+    """Reads one file at a time, on a thread of its own, since a disk may hang."""
+
+    def __init__(self, get_settings: Callable[[], Settings], wake: Callable[[], None]) -> None:
+        self._get_settings, self._wake = get_settings, wake
+        self._thread = WorkQueue("snapshot reader", most_waiting=1)
+        self._name: str | None = None
+        self._content: Future[bytes | None] | None = None
+        self._deadline_s = 0.0
+
+    @property
+    def wait_s(self) -> float | None:
+        """Until the present read is given up."""
+        if self._content is None or self._content.done():
+            return None
+        return max(self._deadline_s - time.monotonic(), 0.0) or None
+
+    def is_wanted(self, message: EventJson) -> bool:
+        is_named = "snapshot" in message and message["phase"] != "end"
+        return is_named and self._get_settings().mqtt.snapshots
+
+    def is_ready(self, message: EventJson) -> bool:
+        """Begins the read. True once it is done or given up, and `take` may be called."""
+        if message["snapshot"] != self._name:
+            if self._content and not self._content.done():
+                return True
+            self._name, self._content = message["snapshot"], Future()
+            self._deadline_s = time.monotonic() + MAX_WAIT_S
+            self._thread.insist(partial(self._read, message["snapshot"], self._content))
+        return self.wait_s is None
+
+    def take(self, message: EventJson) -> bytes | None:
+        """None if it could not be read in time, or may show what the present settings hide."""
+        if message["snapshot"] != self._name or not (self._content and self._content.done()):
+            return None
+        jpeg, self._name, self._content = self._content.result(), None, None
+        camera = self._get_settings().cameras.get(message["camera"])
+        return jpeg if jpeg and images.allows(camera, images.masks_listed_in(jpeg)) else None
+
+    def close(self) -> None:
+        self._thread.finish(patience_s=0)
+
+    def _read(self, name: str, content: Future[bytes | None]) -> None:
+        try:
+            content.set_result((self._get_settings().state_dir / name).read_bytes())
+        except OSError:
+            content.set_result(None)
+        self._wake()
+
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +176,7 @@ class Sender:
         self.refusal, self._window = None, MAX_IN_FLIGHT
         self._retry.reset()
 
-    def _send_snapshot(self, number: int, message: Message) -> bool:
+    def _send_snapshot(self, number: int, message: EventJson) -> bool:
         """False if the event must wait for it."""
         snapshots = self._snapshots
         may_try = self._snapshot_tries[number] < SNAPSHOT_TRIES and not self._snapshot_retry.wait_s
@@ -149,7 +211,7 @@ class Sender:
         self.restart()
 
 
-def _ever_shorter(message: Message) -> Iterator[Message]:
+def _ever_shorter(message: EventJson) -> Iterator[EventJson]:
     """The message, then with less and less of the text that an alert can do without."""
     yield message
     reason = message["reason"]

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from appliance.accelerators import open_accelerator
-from appliance.assembly import Assembly
+from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings
 from appliance.events import Event
 from appliance.frame import Frame
 from appliance.observation import Observation, Track
 from appliance.recordings.parts import Place, Remark
 from appliance.recordings.playlist import clock_text
-from appliance.report.thumbnail import Thumbnails
+from appliance.report.collector import Thumbnails
 
 # Two runs decide one event within this time of each other, or not at all.
 _AGREEMENT_S = 2.0
@@ -75,7 +75,7 @@ class Analysis:
         traces: bool = False,
         reports: bool = False,
     ) -> None:
-        self._assembly = Assembly(settings, open_accelerator("cpu"), timezone, state_folder)
+        self._assembly = CameraPipeline(settings, open_accelerator("cpu"), timezone, state_folder)
         self.pipeline = self._assembly.pipeline
         self._traces, self._reports = traces, reports
         self._times_stays = any(
@@ -166,7 +166,7 @@ def _tally(events: Iterable[Event]) -> Counter[tuple[str, str, str, str | None]]
 def _traced(observation: Observation) -> list[dict[str, Any]]:
     tracks = []
     for track in observation.tracks:
-        seen = observation.recognitions.get(track.id)
+        seen = observation.predictions.get(track.id)
         actions = seen.actions if seen else {}
         tracks.append(
             {

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.progress import Progress
 
-from appliance.capture.orientation import Orientation
+from appliance.capture.pictures import Orientation
 from appliance.errors import ApplianceError
 from appliance.recordings.parts import Handover, Job, PartReader, Plan, Position, Remark, split
 from appliance.recordings.playlist import Recording

@@ -14,12 +14,17 @@ from itertools import chain, islice, pairwise
 from statistics import median
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from appliance.capture.errors import CaptureError
-from appliance.capture.orientation import Orientation
-from appliance.capture.video_file import VideoFile
+from appliance.capture.file import VideoFile
+from appliance.capture.pictures import Orientation
+from appliance.errors import CaptureError
 from appliance.frame import Frame
-from appliance.recordings.joining import SEAM_FRAMES, may_follow, pause_between
-from appliance.recordings.playlist import Recording, clock_text
+from appliance.recordings.playlist import (
+    SEAM_FRAMES,
+    Recording,
+    clock_text,
+    may_follow,
+    pause_between,
+)
 
 # Long enough for a fresh run to learn the background, and to confirm a fall or a covered lens.
 MIN_OVERLAP_S = 8.0

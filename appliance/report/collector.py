@@ -1,10 +1,98 @@
-"""Gathers what the report shows of each file."""
+"""Gathers what the report shows of each file.
 
-from collections.abc import Iterable
+A small picture of an event, with a frame around what it is about.
+
+Motion and anomaly score over a video of any length, in bounded memory.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+import cv2
+
 from appliance.events import Event
-from appliance.report.timeline import Timeline
+from appliance.evidence.images import jpeg, masked_picture
+from appliance.frame import Frame
+from appliance.geometry import Box, Polygon
+
+MAX_BINS = 32_768
+"""A day has bins of 4 s."""
+FIRST_BIN_S = 0.25
+
+
+@dataclass(slots=True)
+class Bin:
+    frames: int = 0
+    moving_frames: int = 0
+    peak_anomaly: float | None = None
+
+    def add(self, frames: int, moving_frames: int, anomaly: float | None) -> None:
+        self.frames += frames
+        self.moving_frames += moving_frames
+        if anomaly is not None and (self.peak_anomaly is None or anomaly > self.peak_anomaly):
+            self.peak_anomaly = float(anomaly)
+
+
+@dataclass
+class Timeline:
+    bin_s: float = FIRST_BIN_S
+    duration_s: float = 0.0
+    bins: list[Bin] = field(default_factory=list)
+
+    def add(self, time_s: float, is_moving: bool, anomaly: float | None) -> None:
+        while (index := int(time_s / self.bin_s)) >= MAX_BINS:
+            self._merge_pairs()
+        while len(self.bins) <= index:
+            self.bins.append(Bin())
+        self.bins[index].add(1, bool(is_moving), anomaly)
+        self.duration_s = time_s
+
+    @property
+    def moving_share(self) -> float:
+        frames = sum(part.frames for part in self.bins)
+        return sum(part.moving_frames for part in self.bins) / frames if frames else 0.0
+
+    def _merge_pairs(self) -> None:
+        for first, second in zip(self.bins[::2], self.bins[1::2], strict=False):
+            first.add(second.frames, second.moving_frames, second.peak_anomaly)
+        self.bins = self.bins[::2]
+        self.bin_s *= 2
+
+
+LARGE_PX, SMALL_PX = 384, 160
+LARGE_COUNT = 300
+"""Of each type. Later thumbnails are small, so that a busy day stays a file one can open."""
+MAX_THUMBNAILS = 10_000
+"""Of each type, so that a stream of cars never costs a fall its picture."""
+_YELLOW = (61, 216, 255)
+
+
+class Thumbnails:
+    def __init__(self, privacy: Sequence[Polygon]) -> None:
+        self._privacy = privacy
+        self._counts: Counter[str] = Counter()
+
+    def begin_file(self) -> None:
+        self._counts.clear()
+
+    def of(self, event: Event, frame: Frame) -> bytes | None:
+        self._counts[event.type] += 1
+        count = self._counts[event.type]
+        if count > MAX_THUMBNAILS:
+            return None
+        side_px = LARGE_PX if count <= LARGE_COUNT else SMALL_PX
+        return _thumbnail(frame, self._privacy, event.box, side_px)
+
+
+def _thumbnail(frame: Frame, privacy: Sequence[Polygon], box: Box | None, side_px: int) -> bytes:
+    picture = masked_picture(frame, privacy, side_px).copy()
+    if box:
+        height, width = picture.shape[:2]
+        top_left = round(box.left * width), round(box.top * height)
+        bottom_right = round(box.right * width), round(box.bottom * height)
+        cv2.rectangle(picture, top_left, bottom_right, _YELLOW, 1 + width // 300)
+    return jpeg(picture)
 
 
 @dataclass(slots=True)

@@ -11,9 +11,8 @@ from typing import Any
 
 import jinja2
 
-from appliance.report.collector import FileReport
-from appliance.report.timeline import Timeline
-from appliance.titles import title
+from appliance.events import title
+from appliance.report.collector import FileReport, Timeline
 
 FIRST_PAGE = 60
 """Events shown at once for each file; the rest wait behind a button."""

@@ -1,23 +1,47 @@
 """A socket in the state folder, through which `appliance test-event` reaches the service.
 
 Only those who may enter that folder can connect. A request and its answer are one JSON line each.
+
+Keeps a second service out of a state folder.
 """
 
+import fcntl
 import json
 import logging
 import os
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from appliance.errors import ApplianceError, UsageError
+from appliance.storage import make_private_folder
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """The lock is on the folder itself, so it holds on a full or read-only disk too."""
+    with ExitStack() as stack:
+        # With no folder there is nothing to share, and the outbox reports the cause.
+        with suppress(OSError):
+            make_private_folder(folder)
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ApplianceError(
+                    f"another service is using {folder.parent}; stop it, or give this one its "
+                    'own "state_dir"'
+                ) from None
+        yield
+
 
 log = logging.getLogger(__name__)
 
 MAX_LINE_BYTES = 64 * 1024
-REQUEST_PATIENCE_S = 5.0
+REQUEST_TIMEOUT_S = 5.0
 
 _NAME = "control"
 
@@ -87,7 +111,7 @@ def _serve(server: socket.socket, handle: Handler) -> None:
             return
         try:
             with connection, connection.makefile("rb") as requests:
-                connection.settimeout(REQUEST_PATIENCE_S)
+                connection.settimeout(REQUEST_TIMEOUT_S)
                 asked = json.loads(requests.readline(MAX_LINE_BYTES))
                 answer = _answer(handle, asked["camera"], asked["label"])
                 connection.sendall(json.dumps(answer).encode() + b"\n")

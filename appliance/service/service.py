@@ -9,25 +9,22 @@ from pathlib import Path
 from typing import Any, Literal
 
 from appliance.accelerators import open_accelerator
-from appliance.assembly import Assembly
+from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings, Settings
-from appliance.config.section import suggestion
-from appliance.config.source import SourceSettings
+from appliance.config.camera import SourceSettings
+from appliance.config.fields import suggestion
 from appliance.config.warnings import find_warnings
 from appliance.errors import ApplianceError, UsageError
-from appliance.evidence.background import Background
-from appliance.evidence.store import EvidenceStore
+from appliance.evidence.store import EvidenceStore, WorkQueue
 from appliance.publish import commands
-from appliance.publish.courier import Courier
-from appliance.publish.entry import Message
 from appliance.publish.outbox import Outbox
-from appliance.publish.publisher import Publisher
+from appliance.publish.outbox_file import EventJson
+from appliance.publish.publisher import Publisher, PublisherThread
 from appliance.service import control, systemd
-from appliance.service.budget import Budget, TimedAccelerator, usable_cores
-from appliance.service.camera import CameraWorker, Shared
-from appliance.service.claim import claimed
-from appliance.service.condition import STALLED_S
-from appliance.service.health import HealthEvents, SystemStats
+from appliance.service.control import claimed
+from appliance.service.health import STALLED_S, HealthEvents, SystemStats
+from appliance.service.load import Budget, TimedAccelerator, usable_cores
+from appliance.service.worker import CameraWorker, SharedParts
 from appliance.storage import DEVICE_FOLDER
 
 log = logging.getLogger(__name__)
@@ -35,8 +32,8 @@ log = logging.getLogger(__name__)
 STATS_EVERY_S = 10.0
 # Soon enough to be useful, and late enough for the frame rate to mean something.
 FIRST_STATS_S = 2.0
-STOP_PATIENCE_S = 10.0
-MOST_WAITING_FEEDBACK = 100
+STOP_TIMEOUT_S = 10.0
+MAX_WAITING_FEEDBACK = 100
 HEALTH_EVERY_S = 2.0
 # A change to any other key starts the service anew.
 _ADOPTABLE = ("cameras", "retention", "timezone", "web")
@@ -45,13 +42,13 @@ _ADOPTABLE = ("cameras", "retention", "timezone", "web")
 class Service:
     """`run` does it all. Or enter it, and call `tick` as often as that asks, from one thread."""
 
-    _shared: Shared
+    _shared: SharedParts
 
     def __init__(self, settings: Settings, earlier: "Service | None" = None) -> None:
         """`earlier` has stopped for a reload. Its cameras' pipelines carry on here."""
         self.settings = settings
         is_same_state = earlier and earlier.settings.state_dir == settings.state_dir
-        self._pipelines: dict[str, Assembly] = (
+        self._pipelines: dict[str, CameraPipeline] = (
             earlier._pipelines if earlier and is_same_state else {}
         )
         """Of cameras that are stopped."""
@@ -135,12 +132,12 @@ class Service:
             self._open_page()
         self._stats_due_s = min(self._stats_due_s, time.monotonic() + FIRST_STATS_S)
 
-    def recent_events(self) -> list[Message]:
+    def recent_events(self) -> list[EventJson]:
         """The latest message of each, newest first."""
-        return self._shared.courier.ask(lambda publisher: publisher.journal.recent_events())
+        return self._shared.courier.ask(lambda publisher: publisher.event_log.recent_events())
 
     def evidence_path(self, event_id: str, kind: Literal["snapshot", "clip"]) -> Path | None:
-        entry = self._publisher.journal.history.recent.get(event_id)
+        entry = self._publisher.event_log.history.recent.get(event_id)
         if entry is None or kind not in entry.message:
             return None
         path = self.settings.state_dir / str(entry.message[kind])
@@ -156,14 +153,14 @@ class Service:
         opened = open_accelerator(settings.accelerator, settings.state_dir, cores)
         self._accelerator = TimedAccelerator(parts.enter_context(closing(opened)), cores)
         evidence = EvidenceStore(settings.state_dir, settings.retention)
-        parts.callback(evidence.background.finish, STOP_PATIENCE_S)
-        self._feedback = Background("feedback", MOST_WAITING_FEEDBACK)
+        parts.callback(evidence.background.finish, STOP_TIMEOUT_S)
+        self._feedback = WorkQueue("feedback", MAX_WAITING_FEEDBACK)
         parts.callback(self._feedback.finish, 0)
         outbox = parts.enter_context(closing(Outbox(folder / "outbox.sqlite")))
         self._publisher = Publisher(settings, outbox, self._obey, self._read_stats)
-        courier = Courier(self._publisher)
+        courier = PublisherThread(self._publisher)
         budget = Budget(self._accelerator)
-        self._shared = Shared(
+        self._shared = SharedParts(
             settings.state_dir, self._accelerator, budget, courier, evidence, HealthEvents(courier)
         )
         courier.start()
@@ -209,7 +206,7 @@ class Service:
         self.cameras = {name: each for name, each in self.cameras.items() if name not in names}
         for camera in stopping:
             camera.ask_to_stop()
-        deadline_s = time.monotonic() + STOP_PATIENCE_S
+        deadline_s = time.monotonic() + STOP_TIMEOUT_S
         for camera in stopping:
             self._shared.health.forget(camera.name)
             if assembly := camera.join(deadline_s):
@@ -250,7 +247,7 @@ class Service:
             raise UsageError(
                 f'the service has no camera "{name}"; {suggestion(name, self.cameras)}'
             )
-        self.cameras[name].pretend(label)
+        self.cameras[name].send_test_event(label)
 
 
 def _mark_normal(camera: CameraWorker, event_id: str) -> None:

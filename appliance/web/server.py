@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from appliance.config import Settings
-from appliance.config.web import WebSettings, ip_address
+from appliance.config.settings import WebSettings, ip_address
 from appliance.errors import ApplianceError
 from appliance.web.api import Api
-from appliance.web.guard import add_headers, guard
-from appliance.web.login import Login
+from appliance.web.auth import Login, add_headers, guard
 
 if TYPE_CHECKING:
     from appliance.service.service import Service

@@ -9,7 +9,7 @@ import cv2
 import torch
 
 from appliance.inference import model
-from evaluation.footage import DATA
+from models.footage import DATA
 from models.training.ablations import BASE, ablate
 from models.training.preparing import CORES, prepare
 from models.training.recipe import Recipe
@@ -46,7 +46,7 @@ def main(work: Path, ablations: bool) -> None:
     run = work / "runs" / "shipped"
     _report("shipped", train(recipe, training, validation, run, _WORKERS))
     for file in (model.TFLITE, model.ONNX, model.HEADS, model.SIDE_FILE):
-        shutil.copy(run / file.name, _ROOT / "models" / "shipped")
+        shutil.copy(run / file.name, _ROOT / "appliance" / "model_files")
 
 
 def _keep_freed_memory() -> None:

@@ -39,14 +39,14 @@ def run_of(
     tube: Tube, start_s: float, samples: int, recipe: Recipe, variation: Variation | None = None
 ) -> Run:
     """Past the end of the clip, its last picture is held."""
-    clip, course = tube.clip, tube.course
+    clip, trajectory = tube.clip, tube.trajectory
     haste = variation.haste if variation else 1.0
     pace = variation.pace * haste if variation else 1.0
     last_s = min(clip.times_s[-1], variation.stalls_s if variation else math.inf)
     is_slow = variation and variation.is_slow_video
     lags_s = [lag_s * haste for lag_s in ((0.0, 0.2, 0.2, 0.4) if is_slow else LAGS_S)]
     lumas, pictures = clip.pictures(), dict[int, Picture]()
-    late_s = max(start_s, course.times_s[0] - 0.4) - clip.fell_s
+    late_s = max(start_s, trajectory.times_s[0] - 0.4) - clip.fell_s
     crops, features, labels = [], [], []
     for sample in range(samples):
         time_s = start_s + sample * pace / recipe.sample_hz
@@ -57,8 +57,8 @@ def run_of(
         for index in indices:
             if index not in pictures:
                 pictures[index] = Picture(lumas[index], clip.times_s[index], clip.aspect)
-        window = course.window(now_s)
-        features.append(course.features(now_s, window.side))
+        window = trajectory.window(now_s)
+        features.append(trajectory.features(now_s, window.side))
         features[-1][:2] = np.minimum(features[-1][:2] * haste, 2)
         window = variation.window(window) if variation else window
         cuts = cut_all([pictures[index] for index in indices], window, recipe.crop_px)
@@ -88,7 +88,7 @@ def _label_at(
     tube: Tube, time_s: float, late_s: float, held_s: float, variation: Variation | None
 ) -> Label:
     """The run began `late_s` after a fall, and its picture has been held for `held_s`."""
-    times_s = tube.course.times_s
+    times_s = tube.trajectory.times_s
     if not times_s[0] - 0.25 <= time_s <= times_s[-1] + 0.1:
         return UNKNOWN
     kind, action, posture, activity, stance = known = tube.labels[_nearest(times_s, time_s)]

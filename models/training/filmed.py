@@ -6,7 +6,7 @@ from typing import Any, cast
 import cv2
 import numpy as np
 
-from appliance.capture.video_file import VideoFile
+from appliance.capture.file import VideoFile
 from appliance.frame import Frame, Image
 from appliance.geometry import Box
 from appliance.motion.gate import next_look_s
@@ -15,9 +15,9 @@ from models.training.labels import UNKNOWN
 from models.training.store import Clip
 
 SETS = ("surveillance_fights", "hmdb51", "ut_interaction", "arid", "kth")
-_MOST_HEIGHT_PX = 240
+_MAX_HEIGHT_PX = 240
 # Of the hours of upcam that are for validation.
-_MOST_S = 900.0
+_MAX_S = 900.0
 
 
 def videos(split: splits.Split) -> list[tuple[str, splits.Labelled]]:
@@ -35,7 +35,7 @@ def _looked_at(video: splits.Labelled) -> Iterator[tuple[int, Frame]]:
     due_s = 0.0
     with VideoFile(video.path) as frames:
         for number, frame in enumerate(frames):
-            if frame.time_s > _MOST_S:
+            if frame.time_s > _MAX_S:
                 break
             if frame.time_s >= due_s:
                 due_s = next_look_s(frame.time_s)
@@ -52,7 +52,7 @@ def filmed(source: str, video: splits.Labelled) -> tuple[Clip, Image]:
     foreground, pictures = splits.foreground(video.path), []
     for number, frame in _looked_at(video):
         height, width = frame.luma.shape
-        pictures.append(_at_most(frame.luma, _MOST_HEIGHT_PX))
+        pictures.append(_at_most(frame.luma, _MAX_HEIGHT_PX))
         clip.times_s.append(frame.time_s)
         boxes = [
             (Box(x / width, y / height, w / width, h / height), UNKNOWN)
@@ -64,6 +64,6 @@ def filmed(source: str, video: splits.Labelled) -> tuple[Clip, Image]:
 
 def chroma(source: str, video: splits.Labelled) -> list[tuple[Clip, Image]]:
     """Only the experiment with colour uses these."""
-    small = [_at_most(frame.colour(), _MOST_HEIGHT_PX // 2) for _, frame in _looked_at(video)]
+    small = [_at_most(frame.colour(), _MAX_HEIGHT_PX // 2) for _, frame in _looked_at(video)]
     planes: Any = np.stack([cv2.cvtColor(picture, cv2.COLOR_BGR2YUV) for picture in small])
     return [(Clip(video.path.stem, source, video.label, []), planes[..., n]) for n in (1, 2)]

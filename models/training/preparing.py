@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from models.splits import Split
+from models.synthetic.backdrops import backdrops
+from models.synthetic.puppets import cutouts
+from models.synthetic.scenes import rendered
+from models.synthetic.weather import in_weather
 from models.training import store
 from models.training.filmed import chroma, filmed, videos
-from models.training.rendering.backdrops import backdrops
-from models.training.rendering.puppets import cutouts
-from models.training.rendering.scenes import rendered
-from models.training.rendering.weather import in_weather
 from models.training.tubes import Tube, tubes_of
 
 SCENES_A_SHARD = 125

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from appliance.inference.course import FEATURES
 from appliance.inference.heads import Heads, Matrix
+from appliance.inference.trajectory import FEATURES
 from models.training.labels import GROUPS, STANCE_STEPS
 from models.training.recipe import RECALLED_S, Recipe
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from appliance.inference.ring import SAMPLE_HZ
+from appliance.inference.crops import SAMPLE_HZ
 
 RUN_S = 2.8
 RECALLED_S = 2.0

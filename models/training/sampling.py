@@ -74,7 +74,7 @@ class Sampler:
         tube = self._pick(rng)
         if rng.random() < _BACKWARDS_SHARES.get(tube.clip.label, 0):
             tube = tube.backwards()
-        recipe, clip, times_s = self._recipe, tube.clip, tube.course.times_s
+        recipe, clip, times_s = self._recipe, tube.clip, tube.trajectory.times_s
         earliest_s = max(times_s[0] - 0.4, 0)
         start_s = rng.uniform(earliest_s, max(times_s[-1] - 0.8 * RUN_S, earliest_s))
         falling = [s for s, known in zip(times_s, tube.labels, strict=True) if known[1] == FALL]

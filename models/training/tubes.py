@@ -10,11 +10,11 @@ import numpy as np
 
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.inference.course import Course
 from appliance.inference.following import change_within, follow
-from appliance.inference.huddle_stream import HuddleStream
+from appliance.inference.group_roi import GroupStream
+from appliance.inference.trajectory import Trajectory
+from models.synthetic.lens import noisy
 from models.training.labels import FALL, FIGHT, HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
-from models.training.rendering.lens import noisy
 from models.training.store import Clip, Truth
 
 # Of the busiest track's movement. A clip's label is about its main movers, not bystanders.
@@ -31,7 +31,7 @@ class Tube:
     """One track through one clip."""
 
     clip: Clip
-    course: Course = field(default_factory=Course)
+    trajectory: Trajectory = field(default_factory=Trajectory)
     labels: list[Label] = field(default_factory=list)
     """For each moment of the course."""
     changes: list[float] = field(default_factory=list)
@@ -42,9 +42,9 @@ class Tube:
 
     def backwards(self) -> "Tube":
         """A fight is still one. Whatever else was done, undoing it is harmless."""
-        course, end_s = Course(), self.clip.times_s[-1]
-        course.times_s = [end_s - time_s for time_s in self.course.times_s[::-1]]
-        course.boxes = self.course.boxes[::-1]
+        trajectory, end_s = Trajectory(), self.clip.times_s[-1]
+        trajectory.times_s = [end_s - time_s for time_s in self.trajectory.times_s[::-1]]
+        trajectory.boxes = self.trajectory.boxes[::-1]
         harmless = label(action=HARMLESS)[1]
         labels = [
             (kind, action & ~FALL if action & FIGHT else harmless, posture, *UNKNOWN[3:])
@@ -55,7 +55,7 @@ class Tube:
         clip = replace(
             self.clip, times_s=times_s, fell_s=math.inf, chroma=chroma, is_backwards=True
         )
-        return replace(self, clip=clip, course=course, labels=labels)
+        return replace(self, clip=clip, trajectory=trajectory, labels=labels)
 
 
 def tubes_of(clip: Clip) -> list[Tube]:
@@ -74,16 +74,16 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
     """Huddles are kept under negative numbers."""
     tubes: dict[int, Tube] = defaultdict(lambda: Tube(clip, is_dark=is_dark))
     boxes: dict[int, list[Box]] = defaultdict(list)
-    huddle, huddles, followed = HuddleStream(), 0, None
+    group, huddles, followed = GroupStream(), 0, None
     for frame, motion, tracks in follow(frames):
         seen = {track.id: track.box for track in tracks}
-        huddle.follow(tracks, frame.time_s, frame.aspect)
-        if huddle.track:
-            huddles += huddle.stream is not followed
-            seen[-huddles] = huddle.track.box
-        followed = huddle.stream if huddle.track else None
+        group.follow(tracks, frame.time_s, frame.aspect)
+        if group.track:
+            huddles += group.stream is not followed
+            seen[-huddles] = group.track.box
+        followed = group.stream if group.track else None
         for key, box in seen.items():
-            tubes[key].course.add(frame.time_s, box, frame.aspect)
+            tubes[key].trajectory.add(frame.time_s, box, frame.aspect)
             tubes[key].changes.append(change_within(motion, box))
             boxes[key].append(box)
     busiest = max((sum(tube.changes) for key, tube in tubes.items() if key > 0), default=0)
@@ -91,7 +91,9 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
     for key, tube in tubes.items():
         tube.is_huddle = key < 0
         is_main = sum(tube.changes) >= _MAIN_SHARE * busiest > 0
-        for time_s, box, change in zip(tube.course.times_s, boxes[key], tube.changes, strict=True):
+        for time_s, box, change in zip(
+            tube.trajectory.times_s, boxes[key], tube.changes, strict=True
+        ):
             moves = change > 0.01 * box.area
             if clip.source == "rendered":
                 tube.labels.append(_from_truth(box, truth[time_s] or []))
@@ -107,7 +109,7 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
 
 def _is_scrap(tube: Tube, time_s: float) -> bool:
     """Films frame their subject large. A small track is a piece of it, or of a panning scene."""
-    return tube.course.window(time_s).side < (0.8 if "_cm_" in tube.clip.name else 0.45)
+    return tube.trajectory.window(time_s).side < (0.8 if "_cm_" in tube.clip.name else 0.45)
 
 
 def _from_truth(box: Box, truth: Truth) -> Label:
@@ -136,7 +138,9 @@ def _in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | N
         return NOTHING_THERE
     if kind == "other":
         return NOTHING_THERE
-    travels = tube.course.features(time_s, tube.course.window(time_s).side)[1] > _WALKING_SPEED
+    travels = (
+        tube.trajectory.features(time_s, tube.trajectory.window(time_s).side)[1] > _WALKING_SPEED
+    )
     if kind == "mixed" and travels and moves and box.width * tube.clip.aspect < 0.75 * box.height:
         return label("person", HARMLESS, "upright")
     if kind == "mixed" or not (moves or truth):
@@ -190,7 +194,7 @@ def _ideal(clip: Clip) -> list[Tube]:
         if truth and truth[0][0].area > 0.003:
             together = 2 if clip.label in ("fight", "meet", "mingle") else 1
             box = Box.around([box for box, _ in truth[:together]])
-            tube.course.add(time_s, box, clip.aspect)
+            tube.trajectory.add(time_s, box, clip.aspect)
             tube.labels.append(_from_truth(box, truth[:together]))
         elif tube.labels:
             break
@@ -213,7 +217,7 @@ def _background(clip: Clip, rng: np.random.Generator) -> list[Tube]:
             is_known = truth is not None or (is_unpeopled and clip.label != "vehicle")
             if not is_known or any(near.shared_area(other) for other, _ in truth or ()):
                 break
-            tube.course.add(time_s, box, clip.aspect)
+            tube.trajectory.add(time_s, box, clip.aspect)
             tube.labels.append(NOTHING_THERE)
         tubes += [tube] if len(tube.labels) >= 8 else []
     return tubes

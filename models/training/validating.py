@@ -18,9 +18,9 @@ Array = NDArray[np.float32]
 Reader = Callable[[Run], tuple[Array, Array]]
 """The probabilities of kinds and of actions, for each sample of a run."""
 
-_MOST_S = 5.0
+_MAX_S = 5.0
 _LOSS_RUNS = 400
-_MOST_TUBES = {"scenes": 25, "hmdb51": 2, "rendered": 1}
+_MAX_TUBES = {"scenes": 25, "hmdb51": 2, "rendered": 1}
 
 
 def area_under_curve(positives: Sequence[float], negatives: Sequence[float]) -> float:
@@ -34,7 +34,7 @@ def _busiest(tubes: Sequence[Tube]) -> list[Tube]:
         if (
             tube.is_tracked
             and not (tube.is_dark or tube.is_huddle)
-            and len(kept) < _MOST_TUBES.get(tube.clip.source, 4)
+            and len(kept) < _MAX_TUBES.get(tube.clip.source, 4)
         ):
             kept.append(tube)
     return [tube for kept in by_clip.values() for tube in kept]
@@ -69,9 +69,9 @@ def validate(read: Reader, tubes: Sequence[Tube], recipe: Recipe) -> dict[str, f
     right: dict[str, list[float]] = defaultdict(list)
     peaks: dict[tuple[str, str], dict[str, Array]] = defaultdict(dict)
     for tube in _busiest(tubes):
-        clip, times_s = tube.clip, tube.course.times_s
+        clip, times_s = tube.clip, tube.trajectory.times_s
         start_s = max(times_s[0] - 0.4, 0)
-        samples = int(min(times_s[-1] - start_s, _MOST_S) * recipe.sample_hz) + 1
+        samples = int(min(times_s[-1] - start_s, _MAX_S) * recipe.sample_hz) + 1
         if samples <= WARM_SAMPLES:
             continue
         kinds, actions = read(run_of(tube, start_s, samples, recipe))

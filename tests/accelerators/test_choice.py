@@ -7,14 +7,8 @@ import numpy as np
 import psutil
 import pytest
 
-from appliance.accelerators import (
-    coral,
-    isolated,
-    known_answer,
-    offload,
-    open_accelerator,
-    tensorrt,
-)
+from appliance.accelerators import coral, open_accelerator, supervisor, tensorrt
+from appliance.accelerators import devices as known_answer
 from appliance.errors import ApplianceError
 from appliance.inference import model
 from tests.support import devices
@@ -26,7 +20,7 @@ def children():
         child
         for child in psutil.Process().children()
         if child.status() != psutil.STATUS_ZOMBIE
-        and "appliance.accelerators.child" in child.cmdline()
+        and "appliance.accelerators.supervisor" in child.cmdline()
     ]
 
 
@@ -106,7 +100,7 @@ def test_a_crash_at_the_start_leaves_the_cpu_and_says_so(with_coral, monkeypatch
 
 def test_a_hang_at_the_start_leaves_the_cpu_too(with_coral, monkeypatch, caplog):
     monkeypatch.setenv("FAKE_EDGETPU_FAULT", "hang")
-    monkeypatch.setattr(isolated, "START_TIMEOUT_S", 1.0)
+    monkeypatch.setattr(supervisor, "START_TIMEOUT_S", 1.0)
     with closing(open_accelerator("coral", with_coral)) as accelerator:
         assert accelerator.name == "cpu"
     assert "it hung" in caplog.text
@@ -114,7 +108,7 @@ def test_a_hang_at_the_start_leaves_the_cpu_too(with_coral, monkeypatch, caplog)
 
 @pytest.mark.parametrize("death", [signal.SIGABRT, signal.SIGSTOP])
 def test_a_crash_in_the_middle_of_a_track_changes_no_answer(with_coral, monkeypatch, caplog, death):
-    monkeypatch.setattr(offload, "FIRST_RETRY_S", 0.2)
+    monkeypatch.setattr(supervisor, "FIRST_RETRY_S", 0.2)
     size = model.describe().crop_px
     crops = np.random.default_rng(0).integers(0, 256, (30, size, size, 3), np.uint8)
     cpu, expected_state, state, names = open_accelerator("cpu"), None, None, []
@@ -122,7 +116,7 @@ def test_a_crash_in_the_middle_of_a_track_changes_no_answer(with_coral, monkeypa
         for index, crop in enumerate(crops):
             with monkeypatch.context() as patch:
                 if index == 12:
-                    patch.setattr(isolated, "PASS_TIMEOUT_S", 0.3)
+                    patch.setattr(supervisor, "PASS_TIMEOUT_S", 0.3)
                     children()[0].send_signal(death)
                 if index == 24:
                     eventually(lambda: accelerator.name == "coral", "the Coral to be tried again")
@@ -138,8 +132,8 @@ def test_a_crash_in_the_middle_of_a_track_changes_no_answer(with_coral, monkeypa
 def test_the_back_off_starts_afresh_only_after_a_recovery(
     with_coral, monkeypatch, caplog, recovered_s, is_reset
 ):
-    monkeypatch.setattr(offload, "FIRST_RETRY_S", 0.2)
-    monkeypatch.setattr(offload, "RECOVERED_S", recovered_s)
+    monkeypatch.setattr(supervisor, "FIRST_RETRY_S", 0.2)
+    monkeypatch.setattr(supervisor, "RECOVERED_S", recovered_s)
     crop = np.zeros((model.describe().crop_px,) * 2 + (3,), np.uint8)
     with closing(open_accelerator("coral", with_coral)) as accelerator:
         for _ in range(3):

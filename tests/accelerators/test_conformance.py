@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from appliance.accelerators import known_answer, open_accelerator
-from appliance.accelerators.errors import AcceleratorError
+from appliance.accelerators import devices as known_answer
+from appliance.accelerators import open_accelerator
+from appliance.errors import AcceleratorError
 from appliance.inference import model
 from tests.support import devices
 from tests.support.mosquitto import eventually
@@ -51,7 +52,7 @@ def crops():
 def test_it_gives_the_known_answer(accelerator, crops):
     embedding, _ = run(accelerator, crops)
     assert (embedding.dtype, embedding.shape) == (np.float32, (model.describe().embedding_size,))
-    assert known_answer.error_of(accelerator) <= known_answer.MOST_ERROR
+    assert known_answer.error_of(accelerator) <= known_answer.MAX_ERROR
 
 
 def test_the_past_counts(accelerator, crops):

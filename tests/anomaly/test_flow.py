@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from appliance.anomaly.flow import MOST_POINTS, Flow
+from appliance.anomaly.optical_flow import MAX_POINTS, OpticalFlow
 from appliance.geometry import Box
 from appliance.observation import Track
 
@@ -29,7 +29,7 @@ def picture(*corners):
 
 
 def follow(pictures, fps=10, where=None):
-    flow = Flow(pictures[0], 0)
+    flow = OpticalFlow(pictures[0], 0)
     for number, each in enumerate(pictures[1:], 1):
         places, velocities = flow.update(each, number / fps, where)
     return places, velocities * HEIGHT
@@ -68,7 +68,7 @@ def test_only_the_masked_part_is_followed():
 
 
 def test_body_stays_followed_when_the_mask_loses_it():
-    flow, everywhere = Flow(picture((100, 100)), 0), np.full((120, 160), 255, np.uint8)
+    flow, everywhere = OpticalFlow(picture((100, 100)), 0), np.full((120, 160), 255, np.uint8)
     for n in range(1, 20):
         places, _ = flow.update(picture((100 + 6 * n, 100)), n / 5, everywhere * (n < 4))
     assert places[:, 0].mean() * WIDTH == pytest.approx(100 + 6 * n + 12, abs=6)
@@ -76,7 +76,7 @@ def test_body_stays_followed_when_the_mask_loses_it():
 
 @pytest.mark.parametrize("speed", [60, 150, 300])
 def test_thing_that_leaps_past_its_own_width_is_measured_with_its_track(speed):
-    flow = Flow(picture((10, 100)), 0)
+    flow = OpticalFlow(picture((10, 100)), 0)
     for n in range(1, 5):
         x, mask = 10 + speed * n // 5, np.zeros((HEIGHT, WIDTH), np.uint8)
         mask[100:148, x : x + 24] = 255
@@ -95,4 +95,4 @@ def test_noise_is_not_movement():
 def test_full_picture_costs_no_more_than_the_cap():
     wide = texture(2, (HEIGHT, WIDTH + 40))
     places, _ = follow([wide[:, 3 * n : 3 * n + WIDTH].copy() for n in range(8)])
-    assert MOST_POINTS / 3 < len(places) <= MOST_POINTS
+    assert MAX_POINTS / 3 < len(places) <= MAX_POINTS

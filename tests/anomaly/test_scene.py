@@ -4,14 +4,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from appliance.anomaly import formats
-from appliance.anomaly.cues import SPEED, Scale
-from appliance.anomaly.experience import DAY_S, HALF_LIFE_S, PEAK_BINS, Experience
-from appliance.anomaly.gallery import MOST_LOOKS, Gallery
-from appliance.anomaly.habits import Habits
-from appliance.anomaly.memory import Memory
-from appliance.anomaly.sample import Sample
-from appliance.anomaly.scene import Scene
+from appliance.anomaly import store
+from appliance.anomaly.cues import DAY_S, HALF_LIFE_S, PEAK_BINS, SPEED, Experience, Scale
+from appliance.anomaly.features import Features
+from appliance.anomaly.model import MAX_LOOKS, Gallery, Habits, SceneModel
+from appliance.anomaly.scorer import AnomalyScorer
 
 points = st.tuples(st.floats(0, 1.05), st.floats(0, 1.05), st.floats(-50, 50), st.floats(-50, 50))
 steps = st.tuples(
@@ -28,26 +25,26 @@ def samples(script):
         table = np.array(rows, np.float32).reshape(-1, 4)
         for _ in range(repeats):
             time_s += step_s or 0.1
-            yield Sample(time_s, step_s, hour, table[:, :2], table[:, 2:])
+            yield Features(time_s, step_s, hour, table[:, :2], table[:, 2:])
 
 
 @settings(max_examples=30)
 @given(st.lists(steps, max_size=8), st.lists(steps, max_size=8))
 def test_any_movement_gives_sound_alarms_and_state(taught, shown):
-    memory = Memory()
-    teacher = Scene(memory, 1, all_normal=True)
+    memory = SceneModel()
+    teacher = AnomalyScorer(memory, 1, all_normal=True)
     assert not any(teacher.step(sample) for sample in samples(taught))
     teacher.finish_lesson()
     assert memory.known.habits.experience.progress == 1
 
-    scene = Scene(memory, 1)
+    scene = AnomalyScorer(memory, 1)
     for sample in samples(shown):
         for alarm in scene.step(sample):
             assert alarm.since_s <= sample.time_s
             assert alarm.box.area > 0
             assert "nan" not in alarm.reason
         assert scene.margin < math.inf
-    formats.read_scene(formats.scene_bytes(memory.known))
+    store.read_scene(store.scene_bytes(memory.known))
 
 
 def threshold(peaks, days, alarms_a_day):
@@ -91,6 +88,6 @@ def test_rare_look_outlives_thousands_of_common_ones():
     gallery = sightings(night, 1)
     for _ in range(100):
         gallery = gallery.then(sightings(day, 40))
-        assert len(gallery.looks) <= MOST_LOOKS
+        assert len(gallery.looks) <= MAX_LOOKS
     assert (gallery.looks @ night).max() > 0.9
     assert gallery.weights.sum() == 4001

@@ -12,17 +12,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.anomaly import formats
-from appliance.anomaly.experience import Experience
-from appliance.anomaly.gallery import MOST_LOOKS, Gallery
-from appliance.anomaly.grid import CELLS
-from appliance.anomaly.habits import Habits
-from appliance.anomaly.likeness import BINS, Likeness
-from appliance.anomaly.likeness import MOST_LOOKS as INCIDENT_LOOKS
-from appliance.anomaly.memory import MOST_INCIDENTS, Knowledge, Memory
-from appliance.anomaly.store import SAVE_EVERY_S, Store
+from appliance.anomaly import store as formats
+from appliance.anomaly.cues import CELLS, Experience
+from appliance.anomaly.model import (
+    BINS,
+    MAX_INCIDENTS,
+    MAX_LOOKS,
+    Gallery,
+    Habits,
+    SceneModel,
+    SceneStatistics,
+    Signature,
+)
+from appliance.anomaly.model import MAX_SIGNATURE_EMBEDDINGS as INCIDENT_LOOKS
+from appliance.anomaly.store import SAVE_EVERY_S, SceneStore
 from appliance.errors import ApplianceError
-from evaluation.walkway import Walkway
+from tests.accuracy.walkway import Walkway
 from tests.support.damage import flips_and_cuts
 
 
@@ -50,46 +55,46 @@ def contents(folder):
 
 
 def test_what_is_saved_is_loaded(tmp_path, lesson):
-    learnt(Store(tmp_path, "a"), lesson)
-    loaded = Store(tmp_path, "a").load().known
+    learnt(SceneStore(tmp_path, "a"), lesson)
+    loaded = SceneStore(tmp_path, "a").load().known
     np.testing.assert_allclose(loaded.habits.speeds, lesson.habits.speeds, rtol=1e-6)
     np.testing.assert_allclose(loaded.habits.experience.peaks, lesson.habits.experience.peaks)
     np.testing.assert_allclose(loaded.gallery.looks, lesson.gallery.looks, atol=1e-3)
 
 
 def test_loading_writes_nothing(tmp_path):
-    assert watched_s(Store(tmp_path / "camera", "a").load()) == 0
+    assert watched_s(SceneStore(tmp_path / "camera", "a").load()) == 0
     assert not list(tmp_path.iterdir())
 
 
 def test_new_model_relearns_appearance_alone(tmp_path, lesson):
-    learnt(Store(tmp_path, "a"), lesson)
-    known = Store(tmp_path, "b").load().known
+    learnt(SceneStore(tmp_path, "a"), lesson)
+    known = SceneStore(tmp_path, "b").load().known
     assert known.habits.speeds.any()
     assert len(known.gallery.looks) == known.gallery.experience.progress == 0
 
 
 def test_service_takes_up_what_learn_wrote_and_keeps_its_own(tmp_path, lesson):
-    service = Store(tmp_path, "a")
+    service = SceneStore(tmp_path, "a")
     memory = learnt(service, lesson)
     once_s = watched_s(memory)
     memory.add(lesson)
-    learnt(Store(tmp_path, "a"), lesson, lesson)
+    learnt(SceneStore(tmp_path, "a"), lesson, lesson)
     service.maintain(memory)
     assert watched_s(memory) == pytest.approx(4 * once_s)
-    assert watched_s(Store(tmp_path, "a").load()) == pytest.approx(4 * once_s)
+    assert watched_s(SceneStore(tmp_path, "a").load()) == pytest.approx(4 * once_s)
 
 
 def test_writers_at_the_same_time_lose_nothing(tmp_path, lesson):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: learnt(Store(tmp_path, "a"), lesson), range(12)))
+        list(pool.map(lambda _: learnt(SceneStore(tmp_path, "a"), lesson), range(12)))
     expected_s = 12 * lesson.habits.experience.watched_s
-    assert watched_s(Store(tmp_path, "a").load()) == pytest.approx(expected_s)
+    assert watched_s(SceneStore(tmp_path, "a").load()) == pytest.approx(expected_s)
 
 
 def test_writes_hourly_but_feedback_at_once(tmp_path, lesson):
     now_s = 0.0
-    store = Store(tmp_path, "a", lambda: now_s)
+    store = SceneStore(tmp_path, "a", lambda: now_s)
     memory = learnt(store, lesson)
     before = contents(tmp_path)
     memory.add(lesson)
@@ -99,13 +104,13 @@ def test_writes_hourly_but_feedback_at_once(tmp_path, lesson):
     now_s = SAVE_EVERY_S
     store.maintain(memory)
     assert contents(tmp_path) != before
-    memory.add(Knowledge(incidents={"id": Likeness(pardoned=True)}))
+    memory.add(SceneStatistics(incidents={"id": Signature(pardoned=True)}))
     store.maintain(memory)
     assert store.load().known.incidents["id"].pardoned
 
 
 def test_moved_camera_replaces_what_was_stored(tmp_path, lesson):
-    store = Store(tmp_path, "a")
+    store = SceneStore(tmp_path, "a")
     memory = learnt(store, lesson)
     memory.forget()
     store.maintain(memory)
@@ -114,10 +119,10 @@ def test_moved_camera_replaces_what_was_stored(tmp_path, lesson):
 
 @pytest.mark.parametrize("name", ["scene", "appearance"])
 def test_damaged_file_is_set_aside_and_learning_goes_on(tmp_path, lesson, caplog, name):
-    learnt(Store(tmp_path, "a"), lesson)
+    learnt(SceneStore(tmp_path, "a"), lesson)
     path = tmp_path / "anomaly" / f"{name}.npz"
     path.write_bytes(cut := path.read_bytes()[:500])
-    store = Store(tmp_path, "a")
+    store = SceneStore(tmp_path, "a")
     memory = store.load()
     assert f"{path} is damaged" in caplog.text
     assert path.read_bytes() == cut
@@ -130,7 +135,7 @@ def test_damaged_file_is_set_aside_and_learning_goes_on(tmp_path, lesson, caplog
 
 
 def test_file_damaged_under_a_running_service_is_written_again_from_memory(tmp_path, lesson):
-    store = Store(tmp_path, "a")
+    store = SceneStore(tmp_path, "a")
     memory = learnt(store, lesson)
     (tmp_path / "anomaly" / "scene.npz").write_bytes(b"")
     store.save(memory)
@@ -154,13 +159,13 @@ def test_file_of_a_newer_release_is_never_overwritten(tmp_path, lesson, caplog):
     np.savez(newer, header=np.frombuffer(json.dumps({"version": 2}).encode(), np.uint8))
     (tmp_path / "anomaly" / "scene.npz").write_bytes(newer.getvalue())
     with pytest.raises(ApplianceError, match="newer release"):
-        learnt(Store(tmp_path, "a"), lesson)
+        learnt(SceneStore(tmp_path, "a"), lesson)
     assert contents(tmp_path) == {"scene.npz": newer.getvalue()}
 
 
 def test_disk_that_fails_is_logged_seldom_and_nothing_is_forgotten(tmp_path, lesson, caplog):
     (tmp_path / "camera").write_text("a file where the folder should be")
-    store, memory = Store(tmp_path / "camera", "a"), Memory()
+    store, memory = SceneStore(tmp_path / "camera", "a"), SceneModel()
     memory.add(lesson)
     for _ in range(3):
         store.maintain(memory)
@@ -172,40 +177,40 @@ def test_disk_that_fails_is_logged_seldom_and_nothing_is_forgotten(tmp_path, les
 
 def test_fullest_possible_state_is_under_five_megabytes():
     random = np.random.default_rng(0)
-    looks = random.random((MOST_LOOKS, 256), np.float32)
+    looks = random.random((MAX_LOOKS, 256), np.float32)
 
     def likeness(pardoned):
         marks = {
             label: int.from_bytes(random.bytes(CELLS * bins // 8), "big")
             for label, bins in BINS.items()
         }
-        return Likeness(marks, 1.0, random.random((INCIDENT_LOOKS, 256)), pardoned)
+        return Signature(marks, 1.0, random.random((INCIDENT_LOOKS, 256)), pardoned)
 
     blank = Habits()
-    news = Knowledge(
+    news = SceneStatistics(
         Habits(
             random.random(blank.speeds.shape),
             random.random(blank.headings.shape),
             experience=Experience(random.random(blank.experience.peaks.shape)),
         ),
         Gallery(looks, np.ones(len(looks))),
-        {str(number): likeness(pardoned=number % 2 == 0) for number in range(3 * MOST_INCIDENTS)},
+        {str(number): likeness(pardoned=number % 2 == 0) for number in range(3 * MAX_INCIDENTS)},
     )
-    full = Knowledge().then(news)
-    assert len(full.incidents) == 2 * MOST_INCIDENTS
+    full = SceneStatistics().then(news)
+    assert len(full.incidents) == 2 * MAX_INCIDENTS
     assert len(formats.scene_bytes(full)) + len(formats.appearance_bytes(full, "a")) < 5e6
 
 
 def test_deleted_state_folder_is_written_again_whole_and_told(tmp_path, lesson):
-    store = Store(tmp_path / "hall", "a")
-    learnt(Store(tmp_path / "hall", "a"), lesson)
+    store = SceneStore(tmp_path / "hall", "a")
+    learnt(SceneStore(tmp_path / "hall", "a"), lesson)
     memory = store.load()
     for is_made_again in (False, True):
         shutil.rmtree(tmp_path / "hall")
         if is_made_again:
             (tmp_path / "hall" / "evidence").mkdir(parents=True)
         store.maintain(memory)
-        known = Store(tmp_path / "hall", "a").load().known
+        known = SceneStore(tmp_path / "hall", "a").load().known
         assert known.habits.experience.watched_s == lesson.habits.experience.watched_s
         assert len(known.gallery.looks) == len(lesson.gallery.looks) > 0
         (problem,) = store.take_problems()
@@ -213,7 +218,7 @@ def test_deleted_state_folder_is_written_again_whole_and_told(tmp_path, lesson):
 
 
 def test_deleting_the_anomaly_folder_alone_starts_afresh(tmp_path, lesson):
-    store = Store(tmp_path, "a")
+    store = SceneStore(tmp_path, "a")
     memory = learnt(store, lesson)
     shutil.rmtree(tmp_path / "anomaly")
     store.maintain(memory)
@@ -228,10 +233,10 @@ def test_anything_in_a_files_place_is_told_once_and_replaced(tmp_path, lesson, n
         path.symlink_to("/proc/self/mem")  # Reading its first page gives EIO.
 
     for make in (Path.touch, Path.mkdir, os.mkfifo, Path.mkdir, failing_disk):
-        learnt(Store(tmp_path, "a"), lesson)
+        learnt(SceneStore(tmp_path, "a"), lesson)
         path.unlink()
         make(path)
-        store = Store(tmp_path, "a")
+        store = SceneStore(tmp_path, "a")
         store.maintain(store.load())
         (problem,) = store.take_problems()
         assert f"{path} is damaged" in problem
@@ -242,7 +247,7 @@ def test_anything_in_a_files_place_is_told_once_and_replaced(tmp_path, lesson, n
 def test_lasting_fault_is_told_once(tmp_path, lesson):
     (tmp_path / "anomaly").write_text("a file where the folder should be")
     now_s = 0.0
-    store = Store(tmp_path, "a", lambda: now_s)
+    store = SceneStore(tmp_path, "a", lambda: now_s)
     memory = store.load()
     for _ in range(3):
         store.maintain(memory)
@@ -252,10 +257,10 @@ def test_lasting_fault_is_told_once(tmp_path, lesson):
 
 def test_every_flipped_bit_and_cut_is_refused_or_harmless():
     gallery = Gallery(np.eye(1, 256, dtype=np.float32), np.ones(1))
-    content = formats.appearance_bytes(Knowledge(gallery=gallery), "a")
+    content = formats.appearance_bytes(SceneStatistics(gallery=gallery), "a")
     for damaged in flips_and_cuts(content):
         with suppress(formats.DamagedError):
-            read = formats.with_appearance(Knowledge(), damaged, "a").gallery
+            read = formats.with_appearance(SceneStatistics(), damaged, "a").gallery
             assert (read.looks == gallery.looks).all()
             assert read.weights.tolist() == [1]
 
@@ -276,7 +281,7 @@ def test_every_flipped_bit_and_cut_is_refused_or_harmless():
     ],
 )
 def test_impossible_content_with_good_checksums_is_damage(tmp_path, lesson, name, change):
-    learnt(Store(tmp_path, "a"), lesson)
+    learnt(SceneStore(tmp_path, "a"), lesson)
     path = tmp_path / "anomaly" / f"{name}.npz"
     with np.load(path) as archive:
         arrays = dict(archive)
@@ -284,7 +289,7 @@ def test_impossible_content_with_good_checksums_is_damage(tmp_path, lesson, name
     for key, value in change.items():
         (arrays if key in arrays else header)[key] = value
     np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
-    store = Store(tmp_path, "a")
+    store = SceneStore(tmp_path, "a")
     store.load()
     (problem,) = store.take_problems()
     assert f"{path} is damaged" in problem

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from appliance.capture import camera as camera_module
-from appliance.capture import containers, decoding, sources
+from appliance.capture import camera as sources
+from appliance.capture import decoder, packets
 from appliance.capture.camera import Outage
-from appliance.capture.packets import Coding, Packet
-from appliance.capture.ring import write_mp4
-from appliance.capture.video_file import VideoFile
+from appliance.capture.file import VideoFile
+from appliance.capture.packets import Codec, Packet, write_mp4
 from tests.support.cameras import Reading, camera_of, settings_of
 from tests.support.paced import Clock
 from tests.support.videos import scene, step_in, write_walk
@@ -66,12 +66,12 @@ def test_an_unreadable_file_is_tried_for_ever_ever_less_often(tmp_path, clock):
 
 
 def test_video_that_never_decodes_is_an_outage(tmp_path, clock, monkeypatch):
-    monkeypatch.setattr(decoding.SoftwareDecoder, "_decode", lambda *_: [])
+    monkeypatch.setattr(decoder.SoftwareDecoder, "_decode", lambda *_: [])
     camera = camera_of(write_walk(tmp_path / "a.mp4"), loop=True)
     outages = list(islice(camera.read(clock.stop), 8))
     assert all("no picture in it can be decoded" in outage.reason for outage in outages)
     assert max(np.diff([1000] + [outage.time_s for outage in outages])) < 15
-    assert clock.now_s > 1000 + camera_module.LONGEST_WAIT_FOR_PICTURE_S
+    assert clock.now_s > 1000 + camera_module.MAX_WAIT_FOR_PICTURE_S
 
 
 def test_a_stop_ends_the_reading_with_no_outage(tmp_path):
@@ -88,7 +88,7 @@ def test_a_slow_reader_loses_frames_but_not_time(tmp_path, clock, how):
     times_s = []
     for item in camera.read(clock.stop):
         if not isinstance(item, Outage):
-            assert clock.now_s - item.time_s < decoding.MOST_LATE_S + 0.5
+            assert clock.now_s - item.time_s < decoder.MAX_LATE_S + 0.5
             times_s.append(item.time_s)
             clock.advance(0.2)
     assert camera.dropped_frames == 300 - len(times_s) > 150
@@ -164,9 +164,9 @@ def test_the_retry_after_a_sound_connection_is_prompt(tmp_path, clock):
 @pytest.mark.parametrize("how", [{}, {"codec": "mjpeg", "pixels": "yuvj420p"}])
 def test_a_reader_that_keeps_up_loses_nothing_of_a_backlog(tmp_path, clock, monkeypatch, how, doze):
     def stalling(*_):
-        with containers.open_file(write_walk(tmp_path / "a.mp4", 200, **how)) as container:
-            coding = Coding(stream := containers.video_stream(container))
-            for index, data in enumerate(containers.video_packets(stream)):
+        with packets.open_file(write_walk(tmp_path / "a.mp4", 200, **how)) as container:
+            coding = Codec(stream := packets.video_stream(container))
+            for index, data in enumerate(packets.video_packets(stream)):
                 time_s = 1000 + index / 15
                 arrival_s = 1008 if 1001 < time_s < 1008 else time_s
                 clock.advance(max(arrival_s - clock.now_s, 0))

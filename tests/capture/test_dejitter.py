@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.capture.dejitter import MAX_HOLD_S, dejitter
-from appliance.capture.live_clock import SMALLEST_STEP_S
 from appliance.capture.packets import Packet
+from appliance.capture.timestamps import MAX_HOLD_S, MIN_LIVE_STEP_S, dejitter
 
 
 def arriving(arrivals_s):
@@ -25,7 +24,7 @@ def stalled(true_s, start_s, stall_s, speed=1000):
 def test_every_packet_is_given_at_a_rising_time_no_later_than_its_arrival(gaps_s):
     times_s = dated(np.cumsum(gaps_s))
     assert min(np.diff(times_s)) > 0
-    assert max(times_s - np.cumsum(gaps_s)) <= len(gaps_s) * SMALLEST_STEP_S
+    assert max(times_s - np.cumsum(gaps_s)) <= len(gaps_s) * MIN_LIVE_STEP_S
 
 
 @given(st.sampled_from([5, 15, 30]), st.floats(1, 9), st.floats(0.5, 4), st.floats(2.5, 1000))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from appliance.capture.camera import Outage
-from appliance.capture.key_frame_watch import KeyFrameWatch
+from appliance.capture.doze import KeyFrameWatch
 from appliance.frame import Frame
 from tests.support.cameras import camera_of
 from tests.support.paced import Clock

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from appliance.capture import hardware_decoder, playback, receiver
-from appliance.capture.hardware_decoder import HardwareDecoder, board_elements
+from appliance.capture import camera, file, gstreamer
+from appliance.capture.gstreamer import HardwareDecoder, board_elements
 from tests.support.cameras import camera_of, reading
 from tests.support.gstreamer import require_gstreamer
 from tests.support.mediamtx import RtspCamera
@@ -21,7 +21,7 @@ def _gstreamer():
 
 def decoded(path, elements, monkeypatch):
     Clock(monkeypatch)
-    packets = list(playback.play_file(path, False, threading.Event()))
+    packets = list(file.play_file(path, False, threading.Event()))
     decoder = HardwareDecoder(packets[0].coding, elements)
     pictures = [picture for packet in packets for picture in decoder.decode(packet)]
     pictures += decoder.drain()
@@ -39,7 +39,7 @@ def test_every_picture_comes_back_in_order(tmp_path, monkeypatch, name, coding):
     "elements", ["absent", "identity error-after=3 ! avdec_h264", "valve drop=true ! avdec_h264"]
 )
 def test_software_takes_over_from_a_decoder_that_fails(tmp_path, monkeypatch, caplog, elements):
-    monkeypatch.setattr(hardware_decoder, "MOST_UNANSWERED_PACKETS", 5)
+    monkeypatch.setattr(gstreamer, "MAX_UNANSWERED_PACKETS", 5)
     video = write_walk(tmp_path / "a.mp4", 30, options={"g": "10"})
     steps, has_failed = decoded(video, elements, monkeypatch)
     assert steps[-20:] == list(range(10, 30))
@@ -51,7 +51,7 @@ def test_software_takes_over_from_a_decoder_that_fails(tmp_path, monkeypatch, ca
 def test_an_rtsp_camera_uses_it_unless_told_not_to(tmp_path, monkeypatch, choice, is_used):
     # The size shows which of the two decoders made a frame.
     marked = "avdec_h264 ! videoscale ! video/x-raw,height=100,width=160 ! identity"
-    monkeypatch.setattr(receiver, "board_elements", lambda _: marked)
+    monkeypatch.setattr(camera, "board_elements", lambda _: marked)
     video = write_walk(tmp_path / "a.mp4", 60, rate=30, options={"g": "6", "bf": "0"})
     with (
         RtspCamera(tmp_path, video) as server,
@@ -61,8 +61,8 @@ def test_an_rtsp_camera_uses_it_unless_told_not_to(tmp_path, monkeypatch, choice
 
 
 def test_each_board_is_known_by_its_devices(tmp_path, monkeypatch):
-    monkeypatch.setattr(hardware_decoder, "DEVICES", tmp_path)
-    monkeypatch.setattr(hardware_decoder, "V4L2_DEVICES", tmp_path)
+    monkeypatch.setattr(gstreamer, "DEVICES", tmp_path)
+    monkeypatch.setattr(gstreamer, "V4L2_DEVICES", tmp_path)
 
     def chosen():
         decoder = SimpleNamespace(has_b_frames=False)

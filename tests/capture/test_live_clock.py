@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.capture.live_clock import SMALLEST_STEP_S, LiveClock
+from appliance.capture.timestamps import MIN_LIVE_STEP_S, LiveClock
 
 TRUE_S = 1000 + np.arange(900) / 15
 
@@ -17,7 +17,7 @@ def test_times_rise_and_do_not_run_ahead_of_arrival(packets):
     stamps_s, gaps_s = zip(*packets, strict=True)
     times_s = placed(stamps_s, np.cumsum(gaps_s))
     assert min(np.diff(times_s)) > 0
-    assert max(times_s - np.cumsum(gaps_s)) <= len(packets) * SMALLEST_STEP_S
+    assert max(times_s - np.cumsum(gaps_s)) <= len(packets) * MIN_LIVE_STEP_S
 
 
 def test_jitter_hardly_shows_in_the_spacing():

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from appliance.capture import network, sources
-from appliance.capture.errors import LoginError
+from appliance.capture import camera as sources
+from appliance.capture import network
+from appliance.errors import LoginError
 from tests.support.cameras import Reading, camera_of, reading, refusing_camera, settings_of
 from tests.support.mediamtx import self_signed
 from tests.support.paced import Clock

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 import pytest
 
-from appliance.capture import network, relay
-from appliance.capture.ring import write_mp4
-from appliance.capture.video_file import VideoFile
+from appliance.capture import camera as relay
+from appliance.capture import network
+from appliance.capture.file import VideoFile
+from appliance.capture.packets import write_mp4
 from tests.support.cameras import camera_of, reading
 from tests.support.mediamtx import RtspCamera, self_signed
 from tests.support.videos import scene, step_in, write_walk
@@ -96,7 +97,7 @@ def test_rtsps_refuses_an_unknown_certificate(tmp_path, walk, monkeypatch):
             assert f"must be the one in {other[0]}" in stream.outage().reason
         # FFmpeg's own connection is the one that carries the password, so it must check too.
         monkeypatch.setattr(
-            "appliance.capture.tls._handshake",
+            "appliance.capture.network._handshake",
             lambda *_: {"subject": ((("commonName", "IP Camera"),),)},
         )
         with reading(camera_of(server.url, certificate=other[0])) as stream:

@@ -5,7 +5,7 @@ import itertools
 import cv2
 import pytest
 
-from evaluation.analysis import analyze
+from tests.accuracy.analysis import analyze
 from tests.support.videos import scene, write_video
 
 SIZES = [(160, 120), (120, 200), (2, 2), (2000, 8), (8, 2000), (320, 180)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from appliance.capture.orientation import Orientation
+from appliance.capture.pictures import Orientation
 
 PICTURE = np.arange(12, dtype=np.uint8).reshape(3, 4)
 FLIPS = {"none": lambda picture: picture, "horizontal": np.fliplr, "vertical": np.flipud}

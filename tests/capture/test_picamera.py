@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from appliance.capture import picamera
-from appliance.capture.errors import CaptureError
 from appliance.capture.picamera import full_view_mode
+from appliance.errors import CaptureError
 from tests.support import picamera2 as fake
 from tests.support.cameras import camera_of, reading
 from tests.support.mosquitto import eventually

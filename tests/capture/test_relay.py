@@ -3,13 +3,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from appliance.capture import relay
-from appliance.capture.errors import CaptureError
+from appliance.capture import camera
+from appliance.errors import CaptureError
 from tests.support.mosquitto import eventually
 
 
 def test_a_call_that_hangs_is_an_outage_and_its_thread_ends_when_it_returns(monkeypatch):
-    monkeypatch.setattr(relay, "SILENCE_S", 0.0)
+    monkeypatch.setattr(camera, "SILENCE_S", 0.0)
     release, closed = threading.Event(), threading.Event()
 
     def connection(_):
@@ -21,7 +21,7 @@ def test_a_call_that_hangs_is_an_outage_and_its_thread_ends_when_it_returns(monk
             closed.set()
 
     with pytest.raises(CaptureError, match="no video has come"):
-        next(relay.Relay(connection, print).items(threading.Event()))
+        next(camera.ReaderThread(connection, print).items(threading.Event()))
     release.set()
     assert closed.wait(60)
 
@@ -33,11 +33,11 @@ def test_a_backlog_drops_whole_pictures_but_never_packets(is_dispensable, delive
     def connection(_):
         for index in range(20):
             made.append(index)
-            yield SimpleNamespace(size=relay.MOST_WAITING_BYTES // 4, is_dispensable=is_dispensable)
+            yield SimpleNamespace(size=camera.MAX_WAITING_BYTES // 4, is_dispensable=is_dispensable)
             proceed.wait()
         made.append("all")
 
-    items = relay.Relay(connection, lambda: drops.append(1)).items(threading.Event())
+    items = camera.ReaderThread(connection, lambda: drops.append(1)).items(threading.Event())
     received = [next(items)]
     proceed.set()
     eventually(lambda: len(made) == (21 if is_dispensable else 7))

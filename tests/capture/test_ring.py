@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.capture.ring import PacketRing
+from appliance.capture.packets import PacketRing
 
 CODINGS = [SimpleNamespace(template="h264"), SimpleNamespace(template="hevc")]
 

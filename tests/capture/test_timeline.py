@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.capture.timeline import Timeline
+from appliance.capture.timestamps import Timeline
 
 
 def placed(stamps_s, rate=Fraction(10)):

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 import pytest
 
-from appliance.capture.errors import CaptureError
-from appliance.capture.orientation import Orientation
-from appliance.capture.video_file import Gap, VideoFile
+from appliance.capture.file import Gap, VideoFile
+from appliance.capture.pictures import Orientation
+from appliance.errors import CaptureError
 from tests.support.videos import scene, step_in, write_dav, write_video, write_walk
 
 

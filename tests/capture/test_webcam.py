@@ -2,10 +2,9 @@
 
 import pytest
 
-from appliance.capture import v4l2
-from appliance.capture.errors import CaptureError
-from appliance.capture.v4l2 import Mode
-from appliance.capture.webcam import choose_mode
+from appliance.capture import webcam
+from appliance.capture.webcam import Mode, choose_mode
+from appliance.errors import CaptureError
 from tests.support.cameras import camera_of, reading
 
 USB_2_CAMERA = [
@@ -45,9 +44,9 @@ def test_webcams_are_counted_by_their_sockets_and_not_by_their_numbers(tmp_path,
         (tmp_path / f"video{number}").touch()
     for name, number in {"usb-1-index0": 2, "usb-1-index1": 3, "usb-2-index0": 0}.items():
         (sockets / name).symlink_to(tmp_path / f"video{number}")
-    monkeypatch.setattr(v4l2, "DEVICES", tmp_path)
-    monkeypatch.setattr(v4l2, "is_webcam", lambda path: path.resolve().name[5:] not in ("1", "3"))
-    names = [path.name for path in v4l2.webcams()]
+    monkeypatch.setattr(webcam, "DEVICES", tmp_path)
+    monkeypatch.setattr(webcam, "is_webcam", lambda path: path.resolve().name[5:] not in ("1", "3"))
+    names = [path.name for path in webcam.webcams()]
     assert names == ["usb-1-index0", "usb-2-index0", "video9", "video10"]
 
 

@@ -5,7 +5,7 @@ import av
 import jsonschema
 import pytest
 
-from appliance.capture.video_file import VideoFile
+from appliance.capture.file import VideoFile
 from tests.support.command import DEMO_STORY, appliance, json_lines, story
 from tests.support.videos import write_walk
 

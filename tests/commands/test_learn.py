@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 import pytest
 
-from appliance.anomaly.store import Store
+from appliance.anomaly.store import SceneStore
 from appliance.inference.model import describe
-from evaluation.analysis import analyze
+from tests.accuracy.analysis import analyze
 
 FPS = 10
 WIDTH, HEIGHT = 320, 240
@@ -44,7 +44,7 @@ def learn(*arguments):
 
 
 def habits(state):
-    return Store(state, describe().hash).load().known.habits
+    return SceneStore(state, describe().hash).load().known.habits
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.certificates import Authority
 from tests.support.device import BASE, Process, event_seen, stats_seen, unix_s, write_config
-from tests.support.mosquitto import PATIENCE_S, Mosquitto, Subscriber, eventually, free_port
+from tests.support.mosquitto import TIMEOUT_S, Mosquitto, Subscriber, eventually, free_port
 from tests.support.staged import STAGED, Stage
 
 pytest_plugins = ["tests.support.fixtures"]
@@ -81,7 +81,7 @@ def test_reload_changes_only_what_changed_and_refuses_what_is_wrong(tmp_path, br
 def test_invalid_configuration_exits_78_with_one_line(tmp_path):
     (config := tmp_path / "appliance.yaml").write_text("cameras: {front: {}}")
     command = [sys.executable, "-m", "appliance", "run", config]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
     assert (result.returncode, len(result.stderr.splitlines())) == (78, 1)
 
 

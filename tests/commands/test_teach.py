@@ -11,10 +11,10 @@ from appliance.accelerators.cpu import Cpu
 from appliance.commands.teach import teach
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
-from appliance.figures.routine import Routine
-from appliance.figures.skeleton import pose
-from appliance.inference.taught import TAUGHT_FILE, load_heads
-from evaluation.analysis import analyze, appliance
+from appliance.inference.custom_actions import TAUGHT_FILE, load_heads
+from models.synthetic.figures.routine import Routine
+from models.synthetic.figures.skeleton import pose
+from tests.accuracy.analysis import analyze, appliance
 from tests.support import figures
 from tests.support.videos import write_video
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from appliance.commands.selection import select_camera
 from appliance.config import load
-from appliance.config.environment import parse
+from appliance.config.document import parse
 from appliance.errors import ConfigError
 from tests.support.command import appliance
 

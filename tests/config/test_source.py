@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.config.address import Address
-from appliance.config.loading import load
-from appliance.config.source import Attached, Device
+from appliance.config.camera import Attached, Device
+from appliance.config.loader import load
+from appliance.config.url import Address
 from appliance.errors import ConfigError
 
 

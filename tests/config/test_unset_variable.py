@@ -1,6 +1,6 @@
 import pytest
 
-from appliance.config.loading import ConfigError, load
+from appliance.config.loader import ConfigError, load
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import yaml
 
 from appliance.config import Settings
 from appliance.config.warnings import MAX_WARNINGS, find_warnings
-from appliance.inference import taught
+from appliance.inference import custom_actions
 from appliance.inference.heads import TaughtHead
 from appliance.schedule import unarmed_windows
 from tests.support.command import appliance
@@ -31,7 +31,7 @@ def warnings(state_dir, camera, **device):
 
 def teach(folder):
     head = TaughtHead(("wave",), np.zeros((256, 2), np.float32), np.zeros(2, np.float32))
-    taught.save(folder, head, [])
+    custom_actions.save(folder, head, [])
 
 
 @pytest.mark.parametrize(

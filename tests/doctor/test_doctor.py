@@ -10,10 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from appliance.config.settings import Settings
-from appliance.doctor import capacity, libraries, machine
-from appliance.doctor.accelerators import try_accelerators
+from appliance.doctor import hardware, system
 from appliance.doctor.broker import try_broker
-from appliance.doctor.cameras import try_cameras
+from appliance.doctor.hardware import try_accelerators, try_cameras
 from tests.support import devices
 from tests.support.cameras import refusing_camera
 from tests.support.mosquitto import Mosquitto, Subscriber, free_port
@@ -102,19 +101,19 @@ def test_a_camera_too_slow_for_falls_is_pointed_out(tmp_path):
 
 
 def test_capacity_is_the_least_that_cores_and_the_interpreter_allow(monkeypatch):
-    monkeypatch.setattr(capacity, "usable_cores", lambda: 4)
-    assert "about 6 busy cameras like these, and 20 tracks" in capacity.judge(1, 0.4, 0.1, 100).text
-    assert "and 24 tracks" in capacity.judge(1, 0.4, 0.1, 1000).text
-    assert "about 8 busy" in capacity.judge(8, 0.01, 0.1, 100).text
-    assert [capacity.judge(count, 0.01, 0.1, 100).grade for count in (8, 9)] == ["ok", "warn"]
+    monkeypatch.setattr(hardware, "usable_cores", lambda: 4)
+    assert "about 6 busy cameras like these, and 20 tracks" in hardware.judge(1, 0.4, 0.1, 100).text
+    assert "and 24 tracks" in hardware.judge(1, 0.4, 0.1, 1000).text
+    assert "about 8 busy" in hardware.judge(8, 0.01, 0.1, 100).text
+    assert [hardware.judge(count, 0.01, 0.1, 100).grade for count in (8, 9)] == ["ok", "warn"]
 
 
 def test_a_full_disk_and_an_unset_clock_fail(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
-    monkeypatch.setattr(machine, "time", SimpleNamespace(time=lambda: 60.0))
+    monkeypatch.setattr(system.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    monkeypatch.setattr(system, "time", SimpleNamespace(time=lambda: 60.0))
     settings = settings_of(state_dir=tmp_path / "new", timezone="UTC")
-    assert machine.check_disk(settings).text.endswith("1 MB free; free at least 100 MB")
-    assert machine.check_clock(settings).text.startswith("1970-01-01 00:01 UTC cannot be right")
+    assert system.check_disk(settings).text.endswith("1 MB free; free at least 100 MB")
+    assert system.check_clock(settings).text.startswith("1970-01-01 00:01 UTC cannot be right")
 
 
 def test_a_camera_that_wants_sha_256_is_named_as_such():
@@ -149,9 +148,9 @@ def test_a_pcie_coral_on_a_pi_5_needs_4k_pages_and_the_overlay(
         (tmp_path / name).write_bytes(content)
     (tmp_path / "bus").mkdir()
     (tmp_path / "bus/0001:01:00.0").symlink_to(tmp_path / card)
-    monkeypatch.setattr(machine, "PCI_DEVICES", tmp_path / "bus")
-    monkeypatch.setattr(machine, "BOARD_NAMES", tmp_path / "compatible")
-    monkeypatch.setattr(machine, "mmap", SimpleNamespace(PAGESIZE=page))
+    monkeypatch.setattr(system, "PCI_DEVICES", tmp_path / "bus")
+    monkeypatch.setattr(system, "BOARD_NAMES", tmp_path / "compatible")
+    monkeypatch.setattr(system, "mmap", SimpleNamespace(PAGESIZE=page))
     _, *trials = try_accelerators(settings_of(state_dir=str(tmp_path)))
     for trial, pattern in zip(trials, expected, strict=True):
         assert re.match(pattern, f"{trial.verdict.grade} {trial.verdict.text}")
@@ -159,11 +158,11 @@ def test_a_pcie_coral_on_a_pi_5_needs_4k_pages_and_the_overlay(
 
 def test_a_barred_device_names_the_group_to_join(tmp_path, monkeypatch):
     (tmp_path / "video0").touch()
-    monkeypatch.setattr(machine, "DEVICES", tmp_path)
-    assert [verdict.grade for verdict in machine.check_permissions(settings_of())] == ["ok"]
+    monkeypatch.setattr(system, "DEVICES", tmp_path)
+    assert [verdict.grade for verdict in system.check_permissions(settings_of())] == ["ok"]
     monkeypatch.setattr(os, "access", lambda *_: False)
     monkeypatch.setattr(type(tmp_path), "group", lambda _: "video")
-    [verdict] = machine.check_permissions(settings_of())
+    [verdict] = system.check_permissions(settings_of())
     assert (verdict.grade, "usermod -aG video" in verdict.text) == ("FAIL", True)
 
 
@@ -171,9 +170,9 @@ def test_under_sudo_the_owner_of_the_state_is_who_must_open_the_devices(tmp_path
     if os.geteuid():
         pytest.skip("needs root")
     shutil.chown(tmp_path, "nobody")
-    monkeypatch.setattr(machine, "_needed_nodes", lambda _: [Path(os.devnull), tmp_path / "own"])
+    monkeypatch.setattr(system, "_needed_nodes", lambda _: [Path(os.devnull), tmp_path / "own"])
     (tmp_path / "own").touch(0o600)
-    [verdict] = machine.check_permissions(settings_of(state_dir=tmp_path))
+    [verdict] = system.check_permissions(settings_of(state_dir=tmp_path))
     assert verdict.text.startswith(f"nobody may not open {tmp_path / 'own'};")
 
 
@@ -196,8 +195,8 @@ def test_libraries_that_clash_are_found(tmp_path, monkeypatch, packages, libedge
         (folder := tmp_path / f"{package}.dist-info").mkdir(parents=True)
         (folder / "METADATA").write_text("Name: {}\nVersion: {}\n".format(*package.split("-")))
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(libraries, "SYSTEM_PACKAGES", tmp_path / "system")
-    monkeypatch.setattr(libraries, "libedgetpu_version", lambda: libedgetpu)
-    [verdict] = libraries.check_libraries()
+    monkeypatch.setattr(system, "SYSTEM_PACKAGES", tmp_path / "system")
+    monkeypatch.setattr(system, "libedgetpu_version", lambda: libedgetpu)
+    [verdict] = system.check_libraries()
     assert verdict.grade == ("FAIL" if words else "ok")
     assert (words or "numpy 1.24.2") in verdict.text

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.evidence.pictures import shown
+from appliance.evidence.images import masked_picture
 from appliance.frame import Frame
 
 FRACTIONS = st.floats(0, 1)
@@ -25,12 +25,12 @@ def test_nothing_under_a_mask_shows_at_any_scale(polygons, size, max_side_px):
     for polygon in polygons:
         corners = (np.array(polygon) * size - 0.5) * 256
         cv2.fillPoly(secret, [corners.round().astype(np.int32)], (255, 255, 255), shift=8)
-    assert not shown(frame_of(secret), polygons, max_side_px).any()
+    assert not masked_picture(frame_of(secret), polygons, max_side_px).any()
 
 
 def test_the_rest_of_the_picture_stays():
     left = [(0, 0), (0.5, 0), (0.5, 1), (0, 1)]
-    picture = shown(frame_of(np.full((90, 160, 3), 200, np.uint8)), [left], 1280)
+    picture = masked_picture(frame_of(np.full((90, 160, 3), 200, np.uint8)), [left], 1280)
     assert (picture[:, 84:] == 200).all()
 
 
@@ -40,4 +40,4 @@ def test_the_rest_of_the_picture_stays():
 )
 def test_pictures_have_square_pixels_and_even_sides(size, pixel_aspect, expected):
     frame = frame_of(np.zeros((*size[::-1], 3), np.uint8), pixel_aspect=pixel_aspect)
-    assert shown(frame, [], 1280).shape[1::-1] == expected
+    assert masked_picture(frame, [], 1280).shape[1::-1] == expected

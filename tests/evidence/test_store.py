@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from appliance import clock
-from appliance.config.retention import RetentionSettings
+from appliance.config.settings import RetentionSettings
 from appliance.evidence import store as store_module
 from appliance.evidence.store import RESERVE_BYTES, EvidenceStore, evidence_name
 from tests.support.device import disk_refusing, event

@@ -11,18 +11,18 @@ import numpy as np
 import pytest
 
 from appliance.capture.camera import Camera
-from appliance.capture.ring import PacketRing
+from appliance.capture.packets import PacketRing
 from appliance.config.camera import CameraSettings
-from appliance.config.retention import RetentionSettings
+from appliance.config.settings import RetentionSettings
 from appliance.evidence import clips
-from appliance.evidence import witness as witness_module
+from appliance.evidence import recorder as witness_module
+from appliance.evidence.recorder import PENDING, EvidenceRecorder
 from appliance.evidence.store import EvidenceStore
-from appliance.evidence.witness import PENDING, Witness
 from appliance.frame import Frame
 from tests.support import paced
 from tests.support.browser import chromium
 from tests.support.device import disk_refusing, event
-from tests.support.mosquitto import PATIENCE_S
+from tests.support.mosquitto import TIMEOUT_S
 from tests.support.videos import step_in, write_walk
 
 RATE, SIZE, FILM_S = 10, (640, 64), 30
@@ -63,8 +63,8 @@ def witness_of(tmp_path, monkeypatch):
         settings = CameraSettings.model_validate({"source": str(film), **more})
         camera, store = Camera(settings), EvidenceStore(tmp_path, RetentionSettings())
         # Frames come far faster here than the small pictures can be made.
-        monkeypatch.setattr(clips, "MOST_WAITING_STILLS", 1000)
-        witness, named = Witness("front", settings, camera.packets, store), []
+        monkeypatch.setattr(clips, "MAX_WAITING_STILLS", 1000)
+        witness, named = EvidenceRecorder("front", settings, camera.packets, store), []
         with closing(camera.read(paced.Clock(monkeypatch).stop)) as items:
             frames = (item for item in items if isinstance(item, Frame))
             for step, frame in zip(range(round(RATE * until_s)), frames, strict=False):
@@ -76,7 +76,7 @@ def witness_of(tmp_path, monkeypatch):
                     happening = replace(happening, start_s=frame.time_s - 1, time_s=frame.time_s)
                     named.append(witness.record([happening], frame)().get(happening.id, {}))
         witness.close()
-        store.background.finish(PATIENCE_S)
+        store.background.finish(TIMEOUT_S)
         lost = [names.pop(PENDING).result(0) if PENDING in names else () for names in named]
         return [
             {field: tmp_path / name for field, name in names.items() if field not in gone}
@@ -230,19 +230,19 @@ def test_files_that_are_being_encoded_at_a_reload_are_not_stored(tmp_path, monke
     monkeypatch.setattr(clips, "_encode", held(clips._encode))
     settings = {"source": "webcam", "evidence": "clips"}
     store, fall = EvidenceStore(tmp_path, RetentionSettings()), event()
-    witness = Witness("front", CameraSettings(**settings), PacketRing(), store)
+    witness = EvidenceRecorder("front", CameraSettings(**settings), PacketRing(), store)
     white = np.full((48, 64, 3), 255, np.uint8)
     witness.clips.add(frame := Frame(white[..., 0], fall.time_s, lambda: white))
     names = witness.record([fall], frame)()[fall.id]
     witness.cut_clips()
-    assert all(begun.acquire(timeout=PATIENCE_S) for _ in range(2))
+    assert all(begun.acquire(timeout=TIMEOUT_S) for _ in range(2))
     if change:
         witness.configure(CameraSettings(**(settings | change)))
     else:
         store.set_cameras({})
     go_on.set()
-    assert names[PENDING].result(PATIENCE_S) == ("snapshot",)
-    store.background.finish(PATIENCE_S)
+    assert names[PENDING].result(TIMEOUT_S) == ("snapshot",)
+    store.background.finish(TIMEOUT_S)
     assert not list(tmp_path.rglob("*.*"))
 
 

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from appliance.events import Event
-from appliance.fleet.fleet import Fleet
-from appliance.fleet.lines import PlainLines, json_line, printable
-from appliance.fleet.screen import screen
+from appliance.fleet.display import PlainLines, json_line, printable, screen
+from appliance.fleet.state import Fleet
 
 FALL = Event("1", "start", "action", "fall", 0, 1, 0.9, "went down").message("a", "front", 1.8e9)
 STATS = {"cpu_percent": 5, "temperature_c": 40, "outbox": 0, "cameras": {"front": {"fps": 15}}}

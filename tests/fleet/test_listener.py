@@ -5,7 +5,7 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
-from appliance.config.mqtt import MqttSettings
+from appliance.config.settings import MqttSettings
 from appliance.errors import ApplianceError
 from appliance.fleet.listener import Listener, caveat
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.geometry import Box
-from appliance.inference.huddle import huddle
+from appliance.inference.group_roi import group
 from appliance.observation import Track
 
 
@@ -17,25 +17,25 @@ def ids(knot):
 
 def test_it_holds_the_largest_mover_and_those_near_but_not_the_far_or_still():
     tracks = [track(1, 0.1), track(2, 0.25, 0.15), track(3, 0.85), track(4, 0.4, moved_s=2)]
-    assert ids(huddle(tracks, 10, 1.0, None)) == [2, 1]
-    assert huddle(tracks[3:], 10, 1.0, None) is None
+    assert ids(group(tracks, 10, 1.0, None)) == [2, 1]
+    assert group(tracks[3:], 10, 1.0, None) is None
 
 
 def test_it_stays_with_its_people_when_someone_a_little_larger_passes():
-    first = huddle([track(1, 0.1)], 10, 1.0, None)
-    second = huddle([track(1, 0.11), track(2, 0.8, 0.15)], 10, 1.0, first)
+    first = group([track(1, 0.1)], 10, 1.0, None)
+    second = group([track(1, 0.11), track(2, 0.8, 0.15)], 10, 1.0, first)
     assert (ids(second), second.is_new) == ([1], False)
-    assert huddle([track(2, 0.8)], 10, 1.0, second).is_new
+    assert group([track(2, 0.8)], 10, 1.0, second).is_new
 
 
 def test_people_who_fly_apart_go_nowhere_together():
     pair = track(1, 0.3, velocity=(-0.5, 0)), track(2, 0.45, velocity=(0.5, 0))
-    assert huddle(pair, 10, 1.0, None).as_track().velocity == (0, 0)
+    assert group(pair, 10, 1.0, None).as_track().velocity == (0, 0)
 
 
 @given(st.lists(st.floats(0, 0.9), min_size=1, max_size=30))
 def test_its_box_is_around_its_members_and_never_a_whole_wide_picture(lefts):
-    knot = huddle([track(*each) for each in enumerate(lefts)], 10, 2.0, None)
+    knot = group([track(*each) for each in enumerate(lefts)], 10, 2.0, None)
     assert all(m.box.shared_area(knot.box) > 0.999 * m.box.area for m in knot.members)
     assert len(set(ids(knot))) == len(knot.members)
     assert knot.box.width <= 0.6

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.inference.identity import Identity
+from appliance.inference.stream import ClassSmoother
 
 PERSON, VEHICLE = [0.9, 0.05, 0.05], [0.1, 0.85, 0.05]
 
@@ -13,24 +13,24 @@ def seen_as(identity, kinds, width, height, samples=15, x=0.8):
 
 
 def test_a_few_near_looks_outweigh_many_far_ones():
-    identity = Identity()
+    identity = ClassSmoother()
     assert seen_as(identity, PERSON, 0.05, 0.08, samples=40) == "person"
     assert seen_as(identity, VEHICLE, 0.3, 0.25, samples=4) == "vehicle"
 
 
 def test_a_speck_is_a_person_only_if_upright_and_wholly_in_view():
-    assert seen_as(Identity(), PERSON, 0.04, 0.1) == "person"
-    assert seen_as(Identity(), PERSON, 0.1, 0.06) == "other"
-    assert seen_as(Identity(), PERSON, 0.04, 0.1, x=0.02) == "other"
+    assert seen_as(ClassSmoother(), PERSON, 0.04, 0.1) == "person"
+    assert seen_as(ClassSmoother(), PERSON, 0.1, 0.06) == "other"
+    assert seen_as(ClassSmoother(), PERSON, 0.04, 0.1, x=0.02) == "other"
 
 
 def test_someone_near_is_a_person_lying_or_half_out_of_the_picture():
-    assert seen_as(Identity(), PERSON, 0.5, 0.2, x=0.25) == "person"
+    assert seen_as(ClassSmoother(), PERSON, 0.5, 0.2, x=0.25) == "person"
 
 
 @given(st.lists(st.tuples(st.floats(0.001, 1), st.floats(0.001, 1), st.booleans()), min_size=1))
 def test_the_score_stays_a_probability(looks):
-    identity = Identity()
+    identity = ClassSmoother()
     for width, height, is_person in looks:
         seen_as(identity, PERSON if is_person else VEHICLE, width, height, samples=1)
         assert 0 <= identity.score <= 1

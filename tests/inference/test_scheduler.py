@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.inference.course import FEATURES
+from appliance.inference.crops import MAX_REPLAYED, SAMPLE_HZ
 from appliance.inference.heads import ACTIONS, Heads
-from appliance.inference.ring import MOST_REPLAYED, SAMPLE_HZ
-from appliance.inference.scheduler import BUDGET_HZ, MOST_SAVED, Scheduler
+from appliance.inference.scheduler import BUDGET_HZ, MAX_SAVED, STILL_RECHECK_S, Scheduler
 from appliance.inference.stream import WARM_SAMPLES
-from appliance.inference.triage import STILL_RECHECK_S
+from appliance.inference.trajectory import FEATURES
 from appliance.observation import Hints, Motion, Track
 
 PICTURE = np.zeros((36, 64), np.uint8)
@@ -111,7 +110,7 @@ def test_a_crowd_is_seen_in_turns_within_the_budget():
     planner, turns = scheduler(), Counter()
     for time_s, seen in play(planner, 30, lambda s: [mover(key, s) for key in range(50)]):
         turns.update(key for key, one in seen.items() if one.time_s == time_s)
-    assert planner.inferences <= MOST_SAVED + 30 * BUDGET_HZ
+    assert planner.inferences <= MAX_SAVED + 30 * BUDGET_HZ
     assert len(turns) == 50
 
 
@@ -137,7 +136,7 @@ def test_a_walker_who_stops_dead_is_replayed_from_well_before(count):
     first = next(
         seen[2] for _, seen in play(scheduler(), 10, tracks) if 2 in seen and seen[2].time_s > 9.1
     )
-    assert first.embedding[0] >= MOST_REPLAYED - 1
+    assert first.embedding[0] >= MAX_REPLAYED - 1
     assert first.replayed[0].time_s < 8.6
 
 
@@ -145,14 +144,14 @@ def test_a_walker_who_stops_dead_is_replayed_from_well_before(count):
 def test_a_huddle_is_sampled_only_when_several_may_be_fighting(action, count):
     planner = scheduler(action=ACTIONS.index(action))
     spent(planner, 3, lambda s: [mover(key, s) for key in range(count)])
-    assert bool(planner.huddle) == ((action, count) == ("fight", 2))
+    assert bool(planner.group) == ((action, count) == ("fight", 2))
 
 
 def test_a_huddle_that_the_budget_passes_over_is_not_given_out_stale():
     planner = scheduler(action=ACTIONS.index("fight"))
     for time_s, _ in play(planner, 20, lambda s: [mover(key, s) for key in range(20)]):
-        assert not planner.huddle or time_s - planner.huddle[1].time_s < 1
-    assert planner.inferences > 2 * MOST_SAVED
+        assert not planner.group or time_s - planner.group[1].time_s < 1
+    assert planner.inferences > 2 * MAX_SAVED
 
 
 @given(st.integers(0, 4), st.integers(1, 12))

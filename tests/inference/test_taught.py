@@ -9,8 +9,8 @@ import pytest
 
 from appliance.accelerators import open_accelerator
 from appliance.errors import ApplianceError
-from appliance.inference import taught
-from appliance.inference.examples import Example
+from appliance.inference import custom_actions
+from appliance.inference.custom_actions import Example
 from appliance.inference.heads import TaughtHead
 from tests.support.damage import flips_and_cuts
 
@@ -19,8 +19,8 @@ HEAD = TaughtHead(("wave",), np.ones((256, 2), np.float32), np.zeros(2, np.float
 
 @pytest.fixture
 def path(tmp_path):
-    taught.save(tmp_path, HEAD, [Example("wave", 1.0, [0.0], [b"no JPEG"])])
-    return tmp_path / taught.TAUGHT_FILE
+    custom_actions.save(tmp_path, HEAD, [Example("wave", 1.0, [0.0], [b"no JPEG"])])
+    return tmp_path / custom_actions.TAUGHT_FILE
 
 
 def test_every_flipped_bit_and_cut_is_refused_or_harmless(path):
@@ -30,10 +30,10 @@ def test_every_flipped_bit_and_cut_is_refused_or_harmless(path):
     for damaged in flips_and_cuts(content, places):
         path.write_bytes(damaged)
         with suppress(ApplianceError):
-            head = taught.load_heads(path.parent, None).taught
+            head = custom_actions.load_heads(path.parent, None).taught
             assert head.labels == HEAD.labels
             assert (head.weights == HEAD.weights).all()
-        taught.refuse_newer(path)
+        custom_actions.refuse_newer(path)
 
 
 @pytest.mark.parametrize(
@@ -62,11 +62,11 @@ def test_impossible_content_with_good_checksums_is_refused(path, change):
         archive.writestr("index.json", json.dumps(index | change))
         archive.writestr("0/0.jpg", b"no JPEG")
     with pytest.raises(ApplianceError, match="run appliance teach again"):
-        taught.load_heads(path.parent, open_accelerator("cpu"))
+        custom_actions.load_heads(path.parent, open_accelerator("cpu"))
 
 
 @pytest.mark.parametrize("make", [Path.mkdir, os.mkfifo, lambda path: path.symlink_to(path)])
 def test_anything_else_in_its_place_is_refused(tmp_path, make):
-    make(tmp_path / taught.TAUGHT_FILE)
+    make(tmp_path / custom_actions.TAUGHT_FILE)
     with pytest.raises(ApplianceError, match="not a file"):
-        taught.load_heads(tmp_path, None)
+        custom_actions.load_heads(tmp_path, None)

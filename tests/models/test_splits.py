@@ -1,7 +1,7 @@
 import csv
 
-from evaluation.footage import ACTIONS
 from models import splits
+from models.footage import ACTIONS
 
 SPLITS = ("train", "validation", "test")
 

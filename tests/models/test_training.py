@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from appliance.accelerators.cpu import Cpu, runtime
-from appliance.accelerators.tflite import TfliteGraph
-from appliance.figures.skeleton import joints
+from appliance.accelerators.cpu import Cpu, TfliteGraph, runtime
 from appliance.inference import model
+from models.synthetic.figures.skeleton import joints
 from tests.support import figures
 
 torch = pytest.importorskip("torch", reason="needs PyTorch; install the train extra")
 onnx = pytest.importorskip("onnx", reason="needs onnx; install the train extra")
 
+from models.synthetic.puppets import Puppet  # noqa: E402
+from models.synthetic.scenes import rendered  # noqa: E402
 from models.training import fitting, store  # noqa: E402
 from models.training.cutting import Run, run_of  # noqa: E402
 from models.training.exporting import export  # noqa: E402
@@ -22,8 +23,6 @@ from models.training.labels import FALL, UNKNOWN, label  # noqa: E402
 from models.training.network import Layer, Network  # noqa: E402
 from models.training.recalling import Recall  # noqa: E402
 from models.training.recipe import Recipe  # noqa: E402
-from models.training.rendering.puppets import Puppet  # noqa: E402
-from models.training.rendering.scenes import rendered  # noqa: E402
 from models.training.sampling import Sampler  # noqa: E402
 from models.training.tubes import tubes_of  # noqa: E402
 from models.training.validating import calibration_error  # noqa: E402

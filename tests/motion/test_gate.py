@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.capture.video_file import VideoFile
+from appliance.capture.file import VideoFile
 from appliance.motion.gate import next_look_s
-from evaluation.nuisances import FROM_THE_START, NUISANCES
-from evaluation.nuisances.clips import ONSET_S, RATE, Clip, empty_scene, write_video
-from evaluation.nuisances.walker import Walker
+from models.synthetic.nuisances import FROM_THE_START, NUISANCES
+from models.synthetic.nuisances.clips import ONSET_S, RATE, Clip, empty_scene, write_video
+from models.synthetic.nuisances.walker import Walker
 from tests.support import figures
 from tests.support.scenery import Watch, block, room, standing, walking
 

@@ -1,7 +1,7 @@
 import pytest
 
 from appliance.geometry import Box
-from evaluation.nuisances.walker import Walker
+from models.synthetic.nuisances.walker import Walker
 from tests.support.scenery import Watch, block, leaning, light, standing, walking
 
 HERE = (0.4, 0.9)

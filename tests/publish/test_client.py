@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt import client as paho
 
-from appliance.config.mqtt import MqttSettings
+from appliance.backoff import Backoff
+from appliance.config.settings import MqttSettings
 from appliance.errors import ApplianceError
-from appliance.publish.backoff import Backoff
 from appliance.publish.client import TOO_LARGE, Client, Connected, PubAck, Will, packet_bytes
 from tests.support.certificates import Authority, as_mosquitto_tls_says
 from tests.support.device import BASE, Publishing, event, event_seen

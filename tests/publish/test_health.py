@@ -56,7 +56,7 @@ def with_backlog(path, events):
 def test_health_is_in_the_state_until_it_ends(tmp_path, broker, seen, camera, leaf):
     with Publishing(tmp_path, broker) as device:
         slow = device.send(event("slow", "health"), camera)
-        device.courier.ask(lambda publisher: publisher.journal.end_open_events(camera, "offline"))
+        device.courier.ask(lambda publisher: publisher.event_log.end_open_events(camera, "offline"))
         state = seen.wait_for(f"{BASE}/{leaf}", lambda sent: sent.json["open"]).json
         assert [(each["id"], each["camera"]) for each in state["open"]] == [(slow.id, camera)]
         device.send(end_of(slow), camera)

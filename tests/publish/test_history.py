@@ -1,5 +1,5 @@
 from appliance.config import CameraSettings
-from appliance.publish.history import MOST_RECENT, History
+from appliance.publish.event_log import MAX_RECENT, History
 from appliance.publish.outbox import Outbox
 from tests.support.device import end_of, event
 
@@ -26,13 +26,13 @@ def test_state_is_the_same_after_a_restart(tmp_path):
     device = Device(tmp_path)
     device.send(end_of(device.send(event()), "lost"))
     fight = device.send(event("fight"))
-    for _ in range(MOST_RECENT + 50):
+    for _ in range(MAX_RECENT + 50):
         device.send(event("gate", "crossing", "once", direction="in"))
     state = device.state()
     assert [message["id"] for message in state["open"]] == [fight.id]
     assert state["last"]["action"]["fall"]["ended"] == "lost"
-    assert state["lines"] == {"gate": {"in": MOST_RECENT + 50, "out": 0}}
-    assert len(device.history.recent) <= MOST_RECENT + 3
+    assert state["lines"] == {"gate": {"in": MAX_RECENT + 50, "out": 0}}
+    assert len(device.history.recent) <= MAX_RECENT + 3
     device.outbox.close()
     assert Device(tmp_path).state() == state
 
@@ -61,6 +61,6 @@ def test_test_events_change_neither_the_last_fall_nor_a_total(tmp_path):
 def test_passers_by_do_not_push_a_fall_off_the_list(tmp_path):
     device = Device(tmp_path)
     falls = [device.send(end_of(device.send(event()))) for _ in range(2)]
-    for _ in range(2 * MOST_RECENT):
+    for _ in range(2 * MAX_RECENT):
         device.send(end_of(device.send(event("person", "presence"))))
     assert {fall.id for fall in falls} <= device.history.recent.keys()

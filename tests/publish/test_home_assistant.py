@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 
 from appliance.config import Settings
 from appliance.events import Event
-from appliance.publish.home_assistant import STATUS_TOPIC, Discovery
-from appliance.publish.home_assistant.entities import identifier
-from appliance.publish.noticeboard import CameraStatus
+from appliance.publish.home_assistant import STATUS_TOPIC, Discovery, identifier
+from appliance.publish.state import CameraStatus
 from tests.support import device as real
 from tests.support.home_assistant import HomeAssistant
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually

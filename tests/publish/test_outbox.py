@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from appliance import clock
-from appliance.publish import lines
+from appliance.publish import outbox_file
 from appliance.publish.outbox import Outbox
 from tests.support.device import disk_refusing, end_of, event, unix_s
 
@@ -183,7 +183,7 @@ def test_newer_file_is_left_as_it_is(path):
 
 @given(st.dictionaries(st.text(), st.text()), st.binary(), st.binary())
 def test_line_is_found_whatever_surrounds_it(value, before, after):
-    assert list(lines.find_all(before + lines.encode(value) + after)) == [value]
+    assert list(outbox_file.find_all(before + outbox_file.encode(value) + after)) == [value]
 
 
 def test_queued_events_get_their_time_once_it_is_known(path, set_clock):

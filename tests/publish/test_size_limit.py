@@ -75,14 +75,14 @@ def test_state_that_is_too_large_still_shows_the_fall(tmp_path):
 def test_state_tells_of_a_new_fall_ahead_of_the_backlog(tmp_path, broker, seen):
     def cross(publisher):
         for _ in range(600):
-            publisher.journal.add("front", event("gate", "crossing", "once", direction="in"), {})
+            publisher.event_log.add("front", event("gate", "crossing", "once", direction="in"), {})
 
     with Publishing(tmp_path, SimpleNamespace(host="127.0.0.1", port=free_port())) as device:
         device.courier.ask(cross)
     with Publishing(tmp_path, broker) as device:
         fall, accepted = event(), []
         device.courier.ask(
-            lambda p: (p.journal.add("front", fall, {}), accepted.append(device.outbox.accepted))
+            lambda p: (p.event_log.add("front", fall, {}), accepted.append(device.outbox.accepted))
         )
         wait_for_events(seen, 601)
     told = next(sent for sent in seen.messages if fall.id in sent.text)

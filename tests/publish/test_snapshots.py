@@ -9,17 +9,17 @@ import cv2
 import numpy as np
 import pytest
 
-from appliance.capture.ring import PacketRing
+from appliance.capture.packets import PacketRing
 from appliance.config import CameraSettings
-from appliance.config.retention import RetentionSettings
-from appliance.evidence import witness as witness_module
+from appliance.config.settings import RetentionSettings
+from appliance.evidence import recorder as witness_module
+from appliance.evidence.recorder import EvidenceRecorder
 from appliance.evidence.store import EvidenceStore
-from appliance.evidence.witness import Witness
 from appliance.frame import Frame
-from appliance.publish import journal, snapshots
+from appliance.publish import event_log, sender
 from tests.publish.test_publisher import wait_for_events
 from tests.support.device import BASE, Publishing, disk_refusing, end_of, event
-from tests.support.mosquitto import PATIENCE_S, eventually, free_port
+from tests.support.mosquitto import TIMEOUT_S, eventually, free_port
 
 pytest_plugins = ["tests.support.fixtures"]
 
@@ -31,19 +31,19 @@ WHITE = np.full((48, 64, 3), 255, np.uint8)
 @pytest.fixture
 def patient(monkeypatch):
     """A loaded machine must not cost these tests their pictures."""
-    for module in (journal, snapshots):
-        monkeypatch.setattr(module, "MAX_WAIT_S", PATIENCE_S)
+    for module in (event_log, sender):
+        monkeypatch.setattr(module, "MAX_WAIT_S", TIMEOUT_S)
 
 
 def witness_of(device):
     store = EvidenceStore(device.settings.state_dir, RetentionSettings())
-    return Witness("front", device.settings.cameras["front"], PacketRing(), store)
+    return EvidenceRecorder("front", device.settings.cameras["front"], PacketRing(), store)
 
 
 def fall_before(witness, device):
     fall, frame = event(), Frame(WHITE[..., 0], time.monotonic(), lambda: WHITE)
     get_names = witness.record([fall], frame)
-    device.courier.ask(lambda p: p.journal.add("front", fall, get_names()[fall.id]))
+    device.courier.ask(lambda p: p.event_log.add("front", fall, get_names()[fall.id]))
     return fall
 
 
@@ -89,7 +89,7 @@ def test_event_names_no_file_that_could_not_be_written(tmp_path, broker, seen, p
     with Publishing(tmp_path, SimpleNamespace(host="127.0.0.1", port=free_port())) as device:
         (tmp_path / "state/front").touch()
         fall = fall_before(witness_of(device), device)
-        eventually(lambda: not device.publisher.journal.held)
+        eventually(lambda: not device.publisher.event_log.held)
         device.send(end_of(fall))
     with Publishing(tmp_path, broker) as device:
         with disk_refusing():
@@ -127,7 +127,7 @@ def test_waiting_snapshot_obeys_the_present_settings(
         # The sender gets no further than this one while the broker refuses.
         device.send(event("gate", "crossing", "once", direction="in"))
         fall_before(witness_of(device), device)
-        eventually(lambda: not device.publisher.journal.held)
+        eventually(lambda: not device.publisher.event_log.held)
         if not by_restart:
             new = {name: CameraSettings(source="webcam", **more) for name, more in cameras.items()}
             settings = device.settings.model_copy(update={"cameras": new})

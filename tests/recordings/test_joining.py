@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import pytest
 
-from appliance.anomaly.store import Store
-from appliance.capture.video_file import VideoFile
+from appliance.anomaly.store import SceneStore
+from appliance.capture.file import VideoFile
 from appliance.inference.model import describe
 from tests.support.command import DEMO_STORY, appliance, json_lines, story
 from tests.support.videos import write_segments, write_video
@@ -131,7 +131,7 @@ def test_learning_from_a_folder_is_the_same_on_any_number_of_cores(pictures, tmp
         env = os.environ | {"APPLIANCE_JOBS": jobs}
         done = appliance("learn", tmp_path / "day", "--state", tmp_path / jobs, *START, env=env)
         assert "Learnt from 0:01:09" in done.stderr or "Learnt from 0:01:10" in done.stderr
-        habits.append(Store(tmp_path / jobs, describe().hash).load().known.habits)
+        habits.append(SceneStore(tmp_path / jobs, describe().hash).load().known.habits)
     assert habits[0].speeds.any()
     assert np.array_equal(habits[0].speeds, habits[1].speeds)
 

@@ -9,14 +9,14 @@ import cv2
 import numpy as np
 import pytest
 
-from appliance.anomaly.store import Store
-from appliance.capture.orientation import Orientation
-from appliance.capture.video_file import VideoFile
+from appliance.anomaly.store import SceneStore
+from appliance.capture.file import VideoFile
+from appliance.capture.pictures import Orientation
 from appliance.commands.learn import learn
 from appliance.commands.teach import teach
 from appliance.config import CameraSettings
 from appliance.evidence import clips
-from appliance.evidence.pictures import jpeg
+from appliance.evidence.images import jpeg
 from appliance.inference.model import describe
 from tests.support.command import DEMO_STORY, appliance, json_lines, story
 from tests.support.videos import scene, step_in, write_video, write_walk
@@ -61,7 +61,7 @@ def test_learn_and_teach_see_the_upright_picture(films, tmp_path):
     upright, learnt, taught = CameraSettings.defaults(), [], []
     for name, film, settings in zip("ab", films, (upright, TURNED), strict=True):
         learn([film], tmp_path / name, settings, None, None)
-        learnt.append(Store(tmp_path / name, describe().hash).load().known.habits.speeds)
+        learnt.append(SceneStore(tmp_path / name, describe().hash).load().known.habits.speeds)
         teach(film.parents[1], tmp_path / name, settings)
         with zipfile.ZipFile(tmp_path / name / "taught.zip") as archive:
             taught.append(archive.read("0/0.jpg"))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from appliance.capture.orientation import UPRIGHT
+from appliance.capture.pictures import UPRIGHT
 from appliance.events import Event
 from appliance.recordings.analysis import EndOfStream, FileEvent, Splice, Splicer
 from appliance.recordings.batch import Batch

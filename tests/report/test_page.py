@@ -10,9 +10,8 @@ from appliance.config import CameraSettings
 from appliance.events import Event
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.report.collector import Collector, FileReport
+from appliance.report.collector import Collector, FileReport, Thumbnails
 from appliance.report.page import FIRST_PAGE, render
-from appliance.report.thumbnail import Thumbnails
 from tests.support.browser import PHONE, chromium, fits_its_screen, tab
 
 MARKUP = '</script><img src=x onerror="alert(1)">{{ 7*7 }}'

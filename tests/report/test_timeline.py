@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from appliance.report.timeline import MAX_BINS, Timeline
+from appliance.report.collector import MAX_BINS, Timeline
 
 FRAMES = st.tuples(st.floats(0, 100_000), st.booleans(), st.none() | st.floats(0, 50))
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.service.budget import SAVED_S, Budget
+from appliance.service.load import SAVED_S, Budget
 
 SECONDS, FPS = 60, 15
 

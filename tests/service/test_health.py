@@ -23,7 +23,7 @@ def stage(tmp_path, monkeypatch):
 
 
 def test_camera_without_pictures_is_offline_until_it_is_back(tmp_path, broker, seen, monkeypatch):
-    monkeypatch.setattr("appliance.service.camera.OFFLINE_S", 1.0)
+    monkeypatch.setattr("appliance.service.worker.OFFLINE_S", 1.0)
     with mjpeg_camera([scene(0)], drops=[(0, 1e9)]) as camera:
         config = write_config(tmp_path, broker, {"front": {"source": camera.url}})
         with serving(config):

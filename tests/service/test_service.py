@@ -100,7 +100,7 @@ def test_disarming_ends_a_fight_but_not_a_fall_and_outlasts_a_restart(
 
 def test_feedback_reaches_the_anomaly_detector(tmp_path, broker, seen, stage, monkeypatch, caplog):
     monkeypatch.setattr(
-        "appliance.detectors.anomaly.AnomalyDetector.mark_normal", lambda _, key: key == "known"
+        "appliance.rules.anomaly.AnomalyRule.mark_normal", lambda _, key: key == "known"
     )
     caplog.set_level("INFO")
     cameras = {"front": stage.camera(events=["anomaly"])}
@@ -152,7 +152,7 @@ def test_watchdog_is_fed_only_while_the_pipeline_makes_progress(
             return systemd.recv(100) == b"WATCHDOG=1"
         return False
 
-    monkeypatch.setattr("appliance.service.condition.STALLED_S", 1.0)
+    monkeypatch.setattr("appliance.service.health.STALLED_S", 1.0)
     name = uuid.uuid4()
     monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
     config = write_config(tmp_path, broker, {"front": stage.camera()})

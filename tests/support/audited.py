@@ -10,7 +10,7 @@ import time
 
 from appliance.cli import main
 from appliance.publish.outbox import Outbox
-from appliance.service.camera import CameraWorker
+from appliance.service.worker import CameraWorker
 from tests.support.staged import add_cued_detector
 
 AUDIT = os.open(f"{sys.argv[-1]}.audit", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

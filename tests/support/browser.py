@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.mosquitto import PATIENCE_S
+from tests.support.mosquitto import TIMEOUT_S
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 
-expect.set_options(timeout=PATIENCE_S * 1000)
+expect.set_options(timeout=TIMEOUT_S * 1000)
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def tab(browser, url, **options):
     """Fails on a script error or a policy violation. `page.asked` lists every URL requested."""
     with browser.new_context(**options) as context:
         page = context.new_page()
-        page.set_default_timeout(PATIENCE_S * 1000)
+        page.set_default_timeout(TIMEOUT_S * 1000)
         page.asked, errors = [], []
         page.on("request", lambda request: page.asked.append(request.url))
         page.on("pageerror", errors.append)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from appliance.capture.camera import Camera, Outage
 from appliance.config.camera import CameraSettings
 from appliance.frame import Frame
-from tests.support.mosquitto import PATIENCE_S
+from tests.support.mosquitto import TIMEOUT_S
 
 
 def settings_of(source, **settings):
@@ -34,7 +34,7 @@ class Reading:
         return self._next(Outage)
 
     def _next(self, kind):
-        deadline_s = time.monotonic() + PATIENCE_S
+        deadline_s = time.monotonic() + TIMEOUT_S
         for item in self.items:
             self.seen.append(item)
             if isinstance(item, kind):

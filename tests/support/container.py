@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.device import ROOT
 from tests.support.mediamtx import program
-from tests.support.mosquitto import PATIENCE_S, eventually
+from tests.support.mosquitto import TIMEOUT_S, eventually
 
 PRISTINE = ROOT / ".cache/drills/debian"
 PACKAGES = "systemd,dbus,udev,procps,python3-venv,python3-numpy,mosquitto,mosquitto-clients"
@@ -58,7 +58,7 @@ class Container:
     def power_off(self):
         if self._process:
             self._process.send_signal(signal.SIGTERM)
-            self._process.wait(2 * PATIENCE_S)
+            self._process.wait(2 * TIMEOUT_S)
         self._process = None
 
     def attempt(self, script):
@@ -73,7 +73,7 @@ class Container:
         return result.stdout.strip()
 
     def wait_for(self, script):
-        loop = f"until {script}; do (( SECONDS < {4 * PATIENCE_S} )); sleep 0.5; done"
+        loop = f"until {script}; do (( SECONDS < {4 * TIMEOUT_S} )); sleep 0.5; done"
         return self.run(loop)
 
     def _find_init(self):

@@ -16,11 +16,10 @@ from pathlib import Path
 
 from appliance.config import load
 from appliance.events import Event
-from appliance.publish.courier import Courier
-from appliance.publish.noticeboard import CameraStatus
 from appliance.publish.outbox import Outbox
-from appliance.publish.publisher import Publisher
-from tests.support.mosquitto import PATIENCE_S, eventually
+from appliance.publish.publisher import Publisher, PublisherThread
+from appliance.publish.state import CameraStatus
+from tests.support.mosquitto import TIMEOUT_S, eventually
 
 BASE = "appliance/porch"
 ROOT = Path(__file__).parents[2]
@@ -88,7 +87,7 @@ class Publishing:
         self.publisher = Publisher(
             self.settings, self.outbox, self.commands.append, lambda: {"disk_error": None}
         )
-        self.courier = Courier(self.publisher)
+        self.courier = PublisherThread(self.publisher)
 
     def __enter__(self):
         self.courier.start()
@@ -102,7 +101,7 @@ class Publishing:
             self.courier.stop()
 
     def send(self, happening, camera="front", **extra):
-        self.courier.ask(lambda publisher: publisher.journal.add(camera, happening, extra))
+        self.courier.ask(lambda publisher: publisher.event_log.add(camera, happening, extra))
         return happening
 
     def status(self, camera="front", **changes):
@@ -129,7 +128,7 @@ def serving(config):
         yield service
     finally:
         stop.set()
-        thread.join(PATIENCE_S)
+        thread.join(TIMEOUT_S)
         assert not thread.is_alive()
 
 
@@ -177,7 +176,7 @@ class Process:
 
     def stop(self, number=signal.SIGTERM):
         self._process.send_signal(number)
-        return self._process.wait(PATIENCE_S)
+        return self._process.wait(TIMEOUT_S)
 
     def kill(self):
         self._process.kill()

@@ -47,7 +47,7 @@ TENSORRT = """
 import json, os, sys, time
 from pathlib import Path
 
-if "appliance.accelerators.child" in sys.orig_argv:
+if "appliance.accelerators.supervisor" in sys.orig_argv:
     import onnxruntime
 
     class Session(onnxruntime.InferenceSession):

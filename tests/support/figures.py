@@ -6,19 +6,19 @@ import cv2
 import numpy as np
 
 from appliance.accelerators.cpu import Cpu
-from appliance.assembly import Assembly
+from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings
-from appliance.figures import falls
-from appliance.figures.body import person
-from appliance.figures.painting import paint
-from appliance.figures.routine import Routine
-from appliance.figures.view import View
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.inference.course import FEATURES, Course
 from appliance.inference.crops import Picture, compose, cut_all, lagged
 from appliance.inference.heads import Heads
 from appliance.inference.model import describe
+from appliance.inference.trajectory import FEATURES, Trajectory
+from models.synthetic.figures import falls
+from models.synthetic.figures.body import person
+from models.synthetic.figures.painting import paint
+from models.synthetic.figures.routine import Routine
+from models.synthetic.figures.view import View
 
 FPS = 10
 VIEW = View(256, 192, distance_m=5.0, tilt=20.0, span_m=3.6)
@@ -53,12 +53,14 @@ def frames(pictures, start_s=0.0, fps=FPS):
 
 def crops(pictures):
     """The network's input for the middle of the picture, five a second."""
-    course, shots = Course(), [Picture.of(frame) for frame in frames(pictures)]
-    course.add(0, Box(0.3, 0.2, 0.4, 0.6), shots[0].aspect)
+    trajectory, shots = Trajectory(), [Picture.of(frame) for frame in frames(pictures)]
+    trajectory.add(0, Box(0.3, 0.2, 0.4, 0.6), shots[0].aspect)
     times_s, size_px = [shot.time_s for shot in shots], describe().crop_px
     return np.stack(
         [
-            compose(cut_all([shots[n] for n in lagged(times_s, now)], course.window(0), size_px))
+            compose(
+                cut_all([shots[n] for n in lagged(times_s, now)], trajectory.window(0), size_px)
+            )
             for now in range(0, len(shots), 2)
         ]
     )
@@ -79,7 +81,7 @@ def actions(embeddings):
 
 def pipeline(**settings):
     camera = CameraSettings(source="webcam", events=["action"], **settings)
-    return Assembly(camera, Cpu(), timezone.utc, None).pipeline
+    return CameraPipeline(camera, Cpu(), timezone.utc, None).pipeline
 
 
 def watch(watcher, clip):

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from appliance.capture import gstreamer
-from appliance.capture.errors import CaptureError
+from appliance.errors import CaptureError
 
 SYSTEM_PACKAGES = "/usr/lib/python3/dist-packages"
 

@@ -8,7 +8,7 @@ import time
 # It keeps the real clock, by which the broker judges it.
 import paho.mqtt.client  # noqa: F401
 
-from appliance.capture import playback
+from appliance.capture import file
 from appliance.cli import main
 from appliance.service.service import Service
 
@@ -28,7 +28,7 @@ def skip_until(due_s, stop):
 
 time.time, time.monotonic = hurry(time.time), hurry(time.monotonic)
 time.clock_gettime = hurry(time.clock_gettime)
-playback._wait_until = skip_until
+file._wait_until = skip_until
 tick = Service.tick
 Service.tick = lambda self: min(max(tick(self), 0), TICK_S)
 main()

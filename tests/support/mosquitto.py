@@ -21,11 +21,11 @@ import pytest
 from paho.mqtt.client import Client, MQTTv5, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion
 
-PATIENCE_S = 60
+TIMEOUT_S = 60
 """Long, because a passing test never waits it out and the machine may be loaded."""
 
 
-def eventually(check, what="the condition", timeout_s=PATIENCE_S):
+def eventually(check, what="the condition", timeout_s=TIMEOUT_S):
     """Polls until `check` returns something true, and returns that."""
     deadline = time.monotonic() + timeout_s
     while not (result := check()):
@@ -158,7 +158,7 @@ class Subscriber:
     def __enter__(self):
         self.client.connect(self._broker.host, self._broker.port)
         self.client.loop_start()
-        assert self.subscribed.wait(PATIENCE_S), "the broker did not confirm the subscription"
+        assert self.subscribed.wait(TIMEOUT_S), "the broker did not confirm the subscription"
         return self
 
     def __exit__(self, *_):
@@ -166,7 +166,7 @@ class Subscriber:
         self.client.loop_stop()
 
     def publish(self, topic, payload, retain=False):
-        self.client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(PATIENCE_S)
+        self.client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(TIMEOUT_S)
 
     def on(self, topic):
         """The messages so far whose topic matches a filter."""
@@ -175,7 +175,7 @@ class Subscriber:
     def events(self):
         return [sent.json for sent in self.on("+/+/events")]
 
-    def wait_for(self, topic, wanted=None, timeout_s=PATIENCE_S):
+    def wait_for(self, topic, wanted=None, timeout_s=TIMEOUT_S):
         """The first match. `wanted` is the payload's text, or a test of the `Message`."""
 
         def first():

@@ -3,11 +3,11 @@
 import numpy as np
 
 from appliance.config import CameraSettings
-from appliance.detectors.ledger import Ledger
 from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.heads import ACTIONS, POSTURES
-from appliance.observation import Hints, Motion, Observation, Recognition, Track
+from appliance.observation import Hints, Motion, Observation, Prediction, Track
+from appliance.rules.lifecycle import EventLifecycle
 
 MIDDLE = Box(0.4, 0.4, 0.2, 0.3)
 
@@ -22,7 +22,7 @@ def mover(action, posture="upright", sure=0.95, *, key=1, box=MIDDLE, kind="pers
         actions, postures = _spread(ACTIONS, action, sure), _spread(POSTURES, posture, 0.95)
         known = {"born_s": 0.0, "moved_s": time_s, "settled_s": time_s, "origin": box}
         known |= {"velocity": (0, 0)} | track
-        seen = Recognition(time_s, kind, 0.9, actions, np.zeros(1, np.float32), postures)
+        seen = Prediction(time_s, kind, 0.9, actions, np.zeros(1, np.float32), postures)
         return Track(key, box, **known), seen
 
     return at
@@ -31,7 +31,7 @@ def mover(action, posture="upright", sure=0.95, *, key=1, box=MIDDLE, kind="pers
 class Stage:
     def __init__(self, detector, **settings):
         self._detector = detector
-        self._ledger = Ledger(CameraSettings(source="webcam", **settings))
+        self._lifecycle = EventLifecycle(CameraSettings(source="webcam", **settings))
         self.time_s = 0.0
 
     def play(
@@ -41,7 +41,7 @@ class Stage:
         brightness=150,
         step_s=0.2,
         new_view=False,
-        huddle=None,
+        group=None,
         is_astir=True,
     ):
         """The events that these seconds bring."""
@@ -56,8 +56,8 @@ class Stage:
                 {track.id: seen for track, seen in now},
                 None,
                 Hints(new_view=new_view),
-                huddle and huddle(self.time_s),
+                group and group(self.time_s),
             )
             findings = self._detector.observe(observation).findings
-            events += self._ledger.update(findings, self.time_s, None)
+            events += self._lifecycle.update(findings, self.time_s, None)
         return events

@@ -6,11 +6,11 @@ from datetime import datetime
 import numpy as np
 
 from appliance.config import CameraSettings
-from appliance.detectors.ledger import Ledger
-from appliance.detectors.roster import Roster
 from appliance.frame import Frame
 from appliance.geometry import Box, Point
-from appliance.observation import Hints, Motion, Observation, Recognition, Track
+from appliance.observation import Hints, Motion, Observation, Prediction, Track
+from appliance.rules.lifecycle import EventLifecycle
+from appliance.rules.registry import RuleRegistry
 
 RIGHT_HALF = [[0.5, 0], [1, 0], [1, 1], [0.5, 1]]
 INSIDE, OUTSIDE = (0.75, 0.8), (0.25, 0.8)
@@ -33,9 +33,9 @@ class Actor:
 class Rules:
     def __init__(self, step_s=0.1, clock=None, **camera):
         settings = CameraSettings.model_validate({"source": "webcam", "events": [], **camera})
-        roster = Roster()
-        self.visits, self._detectors = roster.visits, roster.configure(settings)
-        self._ledger = Ledger(settings)
+        registry = RuleRegistry()
+        self.visits, self._rules = registry.visits, registry.configure(settings)
+        self._lifecycle = EventLifecycle(settings)
         self._tracks = {}
         self._step_s, self._clock = step_s, clock
         self.time_s, self.hints, self.events = 0.0, Hints(), []
@@ -51,7 +51,7 @@ class Rules:
             self.time_s += self._step_s
             self._tracks = {actor.id: self._track(actor, (index + 1) / count) for actor in actors}
             seen = {
-                actor.id: Recognition(self.time_s, actor.kind, 0.9, {}, np.zeros(1, np.float32))
+                actor.id: Prediction(self.time_s, actor.kind, 0.9, {}, np.zeros(1, np.float32))
                 for actor in actors
                 if actor.kind
             }
@@ -63,10 +63,10 @@ class Rules:
                 self._local_time(),
             )
             findings, self.hints = [], Hints()
-            for report in (detector.observe(observation) for detector in self._detectors):
+            for report in (detector.observe(observation) for detector in self._rules):
                 findings += report.findings
                 self.hints |= report.hints or Hints()
-            events += self._ledger.update(findings, self.time_s, observation.local_time)
+            events += self._lifecycle.update(findings, self.time_s, observation.local_time)
         self.events += events
         return events
 

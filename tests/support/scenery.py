@@ -11,8 +11,8 @@ from appliance.motion.gate import Gate
 from appliance.motion.ignored import IgnoredArea
 from appliance.motion.tracker import Tracker
 from appliance.observation import Hints
-from evaluation.nuisances.effect import blotches
-from evaluation.nuisances.walker import Walker
+from models.synthetic.nuisances.effect import blotches
+from models.synthetic.nuisances.walker import Walker
 
 SHAPE = 180, 240
 WALKER = Walker(height=0.4)

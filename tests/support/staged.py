@@ -36,7 +36,7 @@ class Stage:
         draft.replace(self.video.with_suffix(".cue"))
 
 
-class CuedDetector:
+class CuedRule:
     def __init__(self, video):
         self._cue = Path(video).with_suffix(".cue")
         self._keys = count()
@@ -44,7 +44,7 @@ class CuedDetector:
         self._owed = 0.0
 
     def observe(self, observation):
-        from appliance.detectors.finding import Finding, Report
+        from appliance.rules.base import Finding, RuleResult
 
         while (words := self._cue.read_text().split()) == ["hang"]:
             time.sleep(0.05)
@@ -58,7 +58,7 @@ class CuedDetector:
             new, self._owed = divmod(self._owed + float(words[1]), 1)
             self._churning.append([(next(self._keys), "fall") for _ in range(int(new))])
             going_on = [each for of_frame in self._churning for each in of_frame]
-        return Report(
+        return RuleResult(
             [
                 Finding("action", ("cued", key), label, observation.time_s, 0.9, "on cue")
                 for key, label in going_on
@@ -67,13 +67,13 @@ class CuedDetector:
 
 
 def add_cued_detector(set_attribute=setattr):
-    from appliance.detectors.roster import Roster
+    from appliance.rules.registry import RuleRegistry
 
-    real = Roster.configure
+    real = RuleRegistry.configure
     set_attribute(
-        Roster,
+        RuleRegistry,
         "configure",
-        lambda self, settings: [*real(self, settings), CuedDetector(settings.source)],
+        lambda self, settings: [*real(self, settings), CuedRule(settings.source)],
     )
 
 

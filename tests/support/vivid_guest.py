@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from appliance.capture import v4l2, webcam
+from appliance.capture import webcam
+from appliance.capture import webcam as v4l2
 from appliance.capture.camera import Outage
 from appliance.capture.pictures import FrameMaker
-from appliance.config.source import Device
+from appliance.config.camera import Device
 from tests.support.cameras import camera_of, reading
 
 DEVICE = Path("/dev/video0")

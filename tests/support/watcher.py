@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 
-from tests.support.mosquitto import PATIENCE_S, eventually
+from tests.support.mosquitto import TIMEOUT_S, eventually
 
 
 class Watcher:
@@ -38,7 +38,7 @@ class Watcher:
     def __exit__(self, *_):
         self.process.terminate()
         try:
-            self.errors = self.process.communicate(timeout=PATIENCE_S)[1].decode()
+            self.errors = self.process.communicate(timeout=TIMEOUT_S)[1].decode()
         finally:
             self.process.kill()
         self._reading.join()

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from appliance.web.sessions import GUESSES_PER_ADDRESS
+from appliance.web.auth import GUESSES_PER_ADDRESS
 from tests.support.browser import PHONE, fits_its_screen, tab
 from tests.support.mosquitto import eventually
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.web.sessions import (
+from appliance.web.auth import (
     GUESSES_IN_ALL,
     GUESSES_PER_ADDRESS,
     LIFETIME_S,

@@ -1,0 +1,259 @@
+"""The process that `AcceleratorProcess` starts: it opens one accelerator and answers passes.
+
+Uses a device whenever it works, and the CPU while it is starting or after it has crashed.
+
+An accelerator in a process of its own.
+
+libedgetpu aborts on a USB error and crashes beside the wrong interpreter, and TensorRT builds
+for minutes in one call. None of that can be caught in the process where it happens.
+"""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from appliance.accelerators import devices
+from appliance.accelerators.cpu import Cpu
+from appliance.accelerators.devices import DEVICES
+from appliance.backoff import Backoff
+from appliance.child_process import ChildProcess, connect_to_parent
+from appliance.errors import AcceleratorCrashError, AcceleratorError
+from appliance.frame import Image
+from appliance.inference import model
+from appliance.inference.model import Embedding, State
+
+# Within the 90 s that systemd allows for a start.
+START_TIMEOUT_S = 40.0
+BUILD_TIMEOUT_S = 1800.0
+# A pass takes milliseconds, but the first one also sends the weights over USB.
+PASS_TIMEOUT_S = 5.0
+
+
+class AcceleratorProcess:
+    """Any thread may call it. After an error it is of no more use."""
+
+    def __init__(self, name: str, folder: Path | None) -> None:
+        self.name = name
+        self._lock = threading.Lock()
+        self._is_prepared = False
+        place = str(folder.absolute() if folder else "")
+        self._child = ChildProcess("appliance.accelerators.supervisor", name, place)
+
+    def wait_until_prepared(self) -> None:
+        if not self._is_prepared:
+            self._ask(None, START_TIMEOUT_S)
+            self._is_prepared = True
+
+    def wait_until_started(self) -> None:
+        self.wait_until_prepared()
+        self._ask(None, BUILD_TIMEOUT_S if DEVICES[self.name].BUILDS_SLOWLY else START_TIMEOUT_S)
+
+    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+        embedding, state = self._ask((crop, state), PASS_TIMEOUT_S)
+        return embedding, state
+
+    def close(self) -> None:
+        """An idle child is let go, so that it releases the device; a busy one is killed."""
+        if self._lock.acquire(blocking=False):
+            self._child.close()
+            self._lock.release()
+        else:
+            self._child.kill()
+
+    def _ask(self, question: object, timeout_s: float) -> Any:
+        with self._lock:
+            try:
+                if question is not None:
+                    self._child.pipe.send(question)
+                if not self._child.pipe.poll(timeout_s):
+                    # Its late answer would otherwise be taken for the next caller's.
+                    self._child.close(timeout_s=0)
+                    raise AcceleratorCrashError(f"it hung for {timeout_s:.0f} s")
+                answer = self._child.pipe.recv()
+            except (EOFError, OSError):
+                raise AcceleratorCrashError(f"it crashed ({self._child.exit_reason()})") from None
+        if isinstance(answer, AcceleratorError):
+            raise answer
+        return answer
+
+
+log = logging.getLogger(__name__)
+
+# A loose USB plug heals; a mismatched library does not, and is tried ever more rarely.
+FIRST_RETRY_S = 60.0
+MAX_RETRY_S = 6 * 3600.0
+# A device that has served this long has recovered. One that crashes under load has not.
+RECOVERED_S = 600.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Run:
+    made_by: Cpu | AcceleratorProcess
+    state: State
+    crops: tuple[Image, ...]
+    """The last few. The network remembers no more, so they rebuild the state anywhere."""
+
+
+class Supervisor:
+    def __init__(self, cpu: Cpu, folder: Path | None) -> None:
+        self._cpu = cpu
+        self._folder = folder
+        self._current: Cpu | AcceleratorProcess = cpu
+        self._children: set[AcceleratorProcess] = set()
+        self._backoff = Backoff(FIRST_RETRY_S, MAX_RETRY_S)
+        self._serving_since_s = math.inf
+        self._closed = threading.Event()
+        self._lock = threading.Lock()
+
+    @property
+    def name(self) -> str:
+        return self._current.name
+
+    def require(self, name: str) -> None:
+        """Raises if it cannot start. A crash is no such case: restarting would only repeat it."""
+        child = self._spawn(name)
+        try:
+            child.wait_until_prepared()
+            if DEVICES[name].BUILDS_SLOWLY and self._folder:
+                log.info("%s is building or loading its engine; the CPU serves meanwhile", name)
+                _in_background(self._try, child)
+            else:
+                self._use(self._started(child))
+        except AcceleratorCrashError as error:
+            self._fall_back(child, error)
+        except AcceleratorError as error:
+            self._discard(child)
+            raise AcceleratorError(f"accelerator {name} cannot start: {error}") from None
+
+    def find_fastest(self, names: Sequence[str]) -> threading.Thread:
+        return _in_background(self._race, names)
+
+    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+        current = self._current
+        try:
+            return _continue(current, crop, state)
+        except AcceleratorError as error:
+            if not isinstance(current, AcceleratorProcess):
+                raise
+            self._fall_back(current, error)
+            return _continue(self._cpu, crop, state)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._current = self._cpu
+        for child in list(self._children):
+            self._discard(child)
+
+    def _race(self, names: Sequence[str]) -> None:
+        for name in names:
+            child = self._spawn(name)
+            try:
+                time_s = devices.pass_time_s(self._started(child))
+                best_s = devices.pass_time_s(self._current)
+            except AcceleratorError as error:
+                if self._discard(child):
+                    log.warning("%s is not used, so %s serves: %s", name, self.name, error)
+                continue
+            if time_s < best_s:
+                self._use(child)
+            else:
+                log.info("%s is not used: %s is faster here", name, self.name)
+                self._discard(child)
+
+    def _try(self, child: AcceleratorProcess) -> None:
+        try:
+            self._use(self._started(child))
+        except AcceleratorError as error:
+            self._fall_back(child, error)
+
+    def _started(self, child: AcceleratorProcess) -> AcceleratorProcess:
+        child.wait_until_started()
+        devices.check(child)
+        return child
+
+    def _use(self, child: AcceleratorProcess) -> None:
+        replaced, self._current = self._current, child
+        self._serving_since_s = time.monotonic()
+        log.info("the model now runs on %s", child.name)
+        if isinstance(replaced, AcceleratorProcess):
+            self._discard(replaced)
+
+    def _fall_back(self, child: AcceleratorProcess, error: AcceleratorError) -> None:
+        if self._current is child:
+            self._current = self._cpu
+        if self._discard(child):
+            if time.monotonic() - self._serving_since_s >= RECOVERED_S:
+                self._backoff.reset()
+            self._serving_since_s = math.inf
+            self._backoff.fail()
+            wait_s = self._backoff.wait_s
+            message = "%s failed, so the model runs on the CPU; it is tried again in %.0f s: %s"
+            log.error(message, child.name, wait_s, error)
+            _in_background(self._retry, child.name, wait_s)
+
+    def _retry(self, name: str, wait_s: float) -> None:
+        if not self._closed.wait(wait_s):
+            self._try(self._spawn(name))
+
+    def _spawn(self, name: str) -> AcceleratorProcess:
+        child = AcceleratorProcess(name, self._folder)
+        self._children.add(child)
+        if self._closed.is_set():
+            self._discard(child)
+        return child
+
+    def _discard(self, child: AcceleratorProcess) -> bool:
+        """True for only the first of the threads that find it dead."""
+        with self._lock:
+            if child not in self._children:
+                return False
+            self._children.remove(child)
+        child.close()
+        return True
+
+
+def _continue(
+    accelerator: Cpu | AcceleratorProcess, crop: Image, run: Run | None
+) -> tuple[Embedding, Run]:
+    crops = run.crops if run else ()
+    state = None
+    if run and run.made_by is accelerator:
+        state = run.state
+    else:
+        for earlier in crops:
+            _, state = accelerator.infer(earlier, state)
+    embedding, state = accelerator.infer(crop, state)
+    remembered = len(model.describe().states)
+    return embedding, Run(accelerator, state, (*crops, crop.copy())[-remembered:])
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, name="accelerator", daemon=True)
+    thread.start()
+    return thread
+
+
+def serve(parent: Connection, name: str, folder: Path | None) -> None:
+    """Answers once when prepared, once when started, then once for each pass."""
+    try:
+        DEVICES[name].prepare(folder)
+        parent.send(None)
+        accelerator = DEVICES[name].start(folder)
+        parent.send(None)
+        while True:
+            parent.send(accelerator.infer(*parent.recv()))
+    except Exception as error:
+        with suppress(OSError):
+            parent.send(AcceleratorError(" ".join(str(error).split())))
+
+
+if __name__ == "__main__":
+    pipe, [device, place] = connect_to_parent()
+    serve(pipe, device, Path(place) if place else None)

@@ -1,0 +1,124 @@
+"""Boils observations down to the few numbers that are learnt and judged."""
+
+import math
+from dataclasses import dataclass
+from typing import cast
+
+import cv2
+import numpy as np
+
+from appliance.anomaly.cues import Floats
+from appliance.anomaly.optical_flow import NO_POINTS, OpticalFlow
+from appliance.frame import Image
+from appliance.geometry import Box
+from appliance.motion.gate import CROWD, next_look_s
+from appliance.observation import Observation
+
+# Samples a second. Twice as many cost twice as much, and found no more.
+BUSY_HZ = 5
+IDLE_HZ = 1
+# A longer wait between frames is time that nobody watched.
+MAX_STEP_S = 10.0
+# The gate needs a moment with a new stream before it can say what is real.
+SETTLING_S = 1.0
+# A source with up to this many times the gate's pixels is used as it is.
+UNSCALED_PIXELS = 5
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TrackEmbedding:
+    track: int
+    box: Box
+    embedding: Floats
+    """Of unit length."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Features:
+    time_s: float
+    step_s: float
+    """The time watched since the sample before; 0 for the first of a stream."""
+    hour: int | None
+    places: Floats
+    velocities: Floats
+    looks: tuple[TrackEmbedding, ...] = ()
+    trusted: bool = True
+    """If not, it is given a score, but is not learnt and starts no alarm."""
+    new_view: bool = False
+
+
+class FeatureExtractor:
+    def __init__(self) -> None:
+        self._flow: OpticalFlow | None = None
+        self._time_s = self._began_s = -math.inf
+
+    def sample(self, observation: Observation) -> Features | None:
+        """None when it is too soon for another."""
+        time_s, hints, motion = observation.time_s, observation.hints, observation.motion
+        since_s, step_s = self._time_s, time_s - self._time_s
+        if observation.break_s is not None or hints.new_view or step_s > MAX_STEP_S:
+            self._flow, self._began_s, step_s = None, time_s, 0.0
+        settling = time_s - self._began_s < SETTLING_S
+        busy = (motion.is_open or settling) and not hints.stop_learning
+        waking = busy and not self._flow
+        due_s = next_look_s(since_s, BUSY_HZ if self._flow else IDLE_HZ) if step_s else time_s
+        if time_s < due_s and not waking:
+            return None
+        self._time_s = time_s
+
+        places = velocities = NO_POINTS
+        if not busy:
+            self._flow = None
+        elif self._flow is None:
+            self._flow = OpticalFlow(_picture(observation), time_s)
+        else:
+            where = None if settling else _peopled(observation)
+            picture, tracks = _picture(observation), observation.tracks
+            places, velocities = self._flow.update(picture, time_s, where, tracks)
+        return Features(
+            time_s,
+            step_s,
+            observation.local_time.hour if observation.local_time else None,
+            places,
+            velocities,
+            _looks(observation, since_s) if busy else (),
+            trusted=not (settling or hints.stop_learning),
+            new_view=hints.new_view,
+        )
+
+
+def _picture(observation: Observation) -> Image:
+    """Twice the gate's width and height, where the source has that much detail."""
+    luma, small = observation.frame.luma, observation.motion.picture
+    if luma.size <= small.size:
+        return small.copy()
+    if luma.size <= UNSCALED_PIXELS * small.size and observation.frame.pixel_aspect == 1:
+        return luma.copy()
+    height, width = small.shape
+    return cast(Image, cv2.resize(luma, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR))
+
+
+def _peopled(observation: Observation) -> Image:
+    """The gate loses people in a crowd, so there every row that the crowd fills counts."""
+    foreground, tracks = observation.motion.foreground, observation.tracks
+    if len(tracks) < CROWD:
+        return foreground
+    height = len(foreground)
+    top = round(height * min(track.box.top for track in tracks))
+    bottom = round(height * max(track.box.bottom for track in tracks))
+    where = foreground.copy()
+    where[max(top, 0) : bottom] = 255
+    return where
+
+
+def _looks(observation: Observation, since_s: float) -> tuple[TrackEmbedding, ...]:
+    """Of moving tracks that the model has just seen, for long enough to know their action."""
+    return tuple(
+        TrackEmbedding(
+            track.id, track.box, seen.embedding / (np.linalg.norm(seen.embedding) + 1e-6)
+        )
+        for track in observation.tracks
+        if (seen := observation.predictions.get(track.id))
+        and seen.actions
+        and min(seen.time_s, track.moved_s) > since_s
+    )

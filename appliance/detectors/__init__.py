@@ -1,1 +1,0 @@
-"""One file for each type of event. `roster.py` lists them."""

@@ -1,0 +1,180 @@
+"""Estimates how many cameras and tracks this board can carry, by running the real pipeline.
+
+Takes pictures from each camera, and measures what reading it costs.
+
+Runs the known-answer check on each accelerator that the service would try, and times it.
+"""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import cv2
+import numpy as np
+import psutil
+
+from appliance.accelerators import devices
+from appliance.accelerators.cpu import Cpu
+from appliance.accelerators.devices import DEVICES
+from appliance.accelerators.select import OpenAccelerator, device_folder
+from appliance.accelerators.supervisor import AcceleratorProcess
+from appliance.camera_pipeline import CameraPipeline
+from appliance.capture.camera import Camera, Outage
+from appliance.config.camera import CameraSettings
+from appliance.config.settings import Settings
+from appliance.doctor.system import CheckResult, check_pcie_coral
+from appliance.errors import AcceleratorCrashError, ApplianceError
+from appliance.frame import Frame
+from appliance.inference.crops import SAMPLE_HZ
+from appliance.service.load import TimedAccelerator, usable_cores
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    verdict: CheckResult
+    passes_hz: float = 0.0
+    """How many the service would allow it."""
+
+
+def try_accelerators(settings: Settings) -> Iterator[Trial]:
+    folder = device_folder(settings.state_dir)
+    is_auto = settings.accelerator == "auto"
+    names = [
+        name
+        for name, device in DEVICES.items()
+        if name == settings.accelerator or (is_auto and device.is_present(folder))
+    ]
+    cores = min(usable_cores(), len(settings.cameras))
+    for name in ("cpu", *names):
+        subject = f"accelerator {name}"
+        try:
+            accelerator: OpenAccelerator = (
+                Cpu() if name == "cpu" else AcceleratorProcess(name, folder)
+            )
+            with closing(accelerator):
+                if isinstance(accelerator, AcceleratorProcess):
+                    accelerator.wait_until_started()
+                devices.check(accelerator)
+                timed = TimedAccelerator(accelerator, cores)
+                pass_ms = 1000 * devices.pass_time_s(timed)
+        except AcceleratorCrashError as error:
+            fix = f"its library may not match its interpreter; see {DEVICES[name].GUIDE}"
+            yield Trial(CheckResult("FAIL", subject, f"{error}; {fix}"))
+        except ApplianceError as error:
+            yield Trial(CheckResult("FAIL", subject, str(error)))
+        else:
+            verdict = CheckResult(
+                "ok", subject, f"gives the known answer, in {pass_ms:.2f} ms a pass"
+            )
+            yield Trial(verdict, timed.affordable_hz())
+    yield from map(Trial, check_pcie_coral(settings))
+
+
+# A whole interval between key frames, which cost more than the rest.
+WATCH_S = 2.0
+AT_ONCE = 8
+# The model samples a track five times a second.
+MIN_FPS = 4.5
+# Beyond full HD, decoding costs far more than everything else and finds no more.
+MAX_USEFUL_PIXELS = 1920 * 1088
+
+
+@dataclass(frozen=True, slots=True)
+class CameraTrial:
+    verdict: CheckResult
+    frame: Frame | None = None
+    core_share: float = 0.0
+    """Of one core, to receive and decode it."""
+
+
+def try_cameras(cameras: Mapping[str, CameraSettings]) -> Iterator[CameraTrial]:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        yield from pool.map(_try_camera, cameras, cameras.values())
+
+
+def _try_camera(name: str, settings: CameraSettings) -> CameraTrial:
+    subject, count = f"camera {name}", 0
+    first = last = None
+    camera = Camera(settings.model_copy(update={"doze": False, "loop": False}))
+    with closing(camera.read(threading.Event())) as items:
+        for item in items:
+            if isinstance(item, Outage):
+                if last and item.is_final:
+                    break
+                return CameraTrial(CheckResult("FAIL", subject, item.reason))
+            if first is None:
+                first, began_cpu_s = item, time.thread_time()
+            last, count = item, count + 1
+            if last.time_s - first.time_s >= WATCH_S:
+                break
+    assert first
+    assert last
+    span_s = max(last.time_s - first.time_s, 1e-3)
+    core_share = (time.thread_time() - began_cpu_s) / span_s
+    height, width = last.luma.shape
+    fps = (count - 1) / span_s
+    text = f"{settings.source}: {width}x{height} at {fps:.1f} fps, {core_share:.0%} of a core"
+    if advice := _advice(last, fps):
+        return CameraTrial(CheckResult("warn", subject, f"{text}; {advice}"), last, core_share)
+    return CameraTrial(CheckResult("ok", subject, text), last, core_share)
+
+
+def _advice(frame: Frame, fps: float) -> str | None:
+    if fps < MIN_FPS:
+        return "falls and fights need 5 fps or more, so raise its rate"
+    if frame.luma.size > MAX_USEFUL_PIXELS:
+        return "a smaller stream finds the same events for less, so use the camera's substream"
+    return None
+
+
+FPS = 15
+SCENE_S = 6
+MOVERS = 3
+# The rest is for the system, and for the bursts when somebody arrives.
+USABLE_SHARE = 0.8
+FIRST_CAMERA_BYTES = 150 * 2**20
+FURTHER_CAMERA_BYTES = 25 * 2**20
+
+
+def busy_core_share(settings: CameraSettings, frame: Frame, timezone: tzinfo) -> float:
+    """Of one core, to analyse this camera's scene while a few things move through it."""
+    pipeline = CameraPipeline(settings, Cpu(), timezone, None).pipeline
+    spent_s = 0.0
+    for each in _with_movers(frame):
+        began_s = time.thread_time()
+        pipeline.step(each)
+        spent_s += time.thread_time() - began_s
+    return spent_s / SCENE_S
+
+
+def judge(cameras: int, reading_share: float, busy_share: float, passes_hz: float) -> CheckResult:
+    by_cores = USABLE_SHARE * usable_cores() / (reading_share + busy_share)
+    # Decoding spreads over the cores, but much of the analysis holds Python's one lock.
+    by_lock = USABLE_SHARE / busy_share
+    spare_bytes = USABLE_SHARE * psutil.virtual_memory().total - FIRST_CAMERA_BYTES
+    most = int(min(by_cores, by_lock, 1 + spare_bytes / FURTHER_CAMERA_BYTES))
+    # A track costs more than its passes: it is also followed, cropped and judged.
+    tracks = int(min(passes_hz / SAMPLE_HZ, MOVERS * by_lock))
+    text = f"about {most} busy cameras like these, and {tracks} tracks at once at the full rate"
+    if cameras > most:
+        fix = f"{cameras} are configured, so use smaller or slower streams, or another board"
+        return CheckResult("warn", "capacity", f"{text}; {fix}")
+    return CheckResult("ok", "capacity", text)
+
+
+def _with_movers(frame: Frame) -> Iterator[Frame]:
+    height, width = frame.luma.shape
+    for tick in range(FPS * SCENE_S):
+        luma = np.array(frame.luma)
+        for mover in range(MOVERS):
+            left = width * ((tick - FPS) / FPS / 8 - mover / 6)
+            top = height * (0.1 + 0.28 * mover)
+            for stripe in range(4):
+                corner = (int(left), int(top + stripe * height / 16))
+                size = (width // 16, height // 16 + 1)
+                cv2.rectangle(luma, (*corner, *size), 30 + 200 * (stripe % 2), cv2.FILLED)
+        yield Frame(luma, tick / FPS, frame.colour, pixel_aspect=frame.pixel_aspect)

@@ -1,0 +1,97 @@
+"""Whether a picture that was made under earlier settings may still be stored or sent.
+
+It may if every mask of the present settings was applied to it. A JPEG lists its masks in a comment
+segment, so that this can be judged after a restart. One with no such comment counts as unmasked.
+
+Pictures for people to see. Every one that is stored, shown or sent is made here.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import cast
+
+import cv2
+import numpy as np
+
+from appliance.config import CameraSettings
+from appliance.frame import Frame, Image
+from appliance.geometry import Polygon
+
+JPEG_QUALITY = 80
+_SUBPIXEL_BITS = 4
+
+
+def black_out(image: Image, polygons: Sequence[Polygon]) -> Image:
+    """A copy, in which every pixel that a polygon touches is black."""
+    masked = np.array(image, order="C")
+    height, width = masked.shape[:2]
+    for polygon in polygons:
+        corners = (np.array(polygon) * (width, height) - 0.5) * 2**_SUBPIXEL_BITS
+        points = [corners.round().astype(np.int32)]
+        # One at a time: filled together, polygons leave a hole where they overlap.
+        cv2.fillPoly(masked, points, (0, 0, 0), shift=_SUBPIXEL_BITS)
+        # Scaling smears what is hidden into the next pixel, so the rim goes too.
+        cv2.polylines(masked, points, True, (0, 0, 0), 3, shift=_SUBPIXEL_BITS)
+    return masked
+
+
+def masked_picture(frame: Frame, privacy: Sequence[Polygon], max_side_px: int) -> Image:
+    """In BGR, with square pixels, even sides and the privacy masks applied."""
+    picture = frame.colour()
+    height = picture.shape[0]
+    width = height * frame.aspect
+    scale = min(max_side_px / max(width, height), 1.0)
+    size = (max(round(width * scale / 2), 1) * 2, max(round(height * scale / 2), 1) * 2)
+    # Halving has a fast path; any other factor by area costs ten times as much.
+    while picture.shape[1] >= 2 * size[0] and picture.shape[0] >= 2 * size[1]:
+        half = picture.shape[1] // 2, picture.shape[0] // 2
+        picture = cast(Image, cv2.resize(picture, half, interpolation=cv2.INTER_LINEAR))
+    if size != picture.shape[1::-1]:
+        picture = cast(Image, cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR))
+    return black_out(picture, privacy) if privacy else picture
+
+
+def jpeg(picture: Image) -> bytes:
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+
+
+Masks = frozenset[str]
+"""A digest of each polygon, with the orientation that decides what it covers."""
+
+_START_OF_IMAGE, _COMMENT = b"\xff\xd8", b"\xff\xfe"
+_HEADING = b"appliance masks 1:"
+# A comment holds 65,533 bytes. Masks past these count as not applied.
+_MAX_LISTED = 3000
+
+
+def masks_of(settings: CameraSettings) -> Masks:
+    texts = (json.dumps([settings.rotate, settings.flip, polygon]) for polygon in settings.privacy)
+    return frozenset(hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts)
+
+
+def allows(settings: CameraSettings | None, applied: Masks) -> bool:
+    """`settings` is None for a camera that has been removed."""
+    return settings is not None and settings.evidence != "none" and masks_of(settings) <= applied
+
+
+def with_masks_listed(jpeg: bytes, masks: Masks) -> bytes:
+    if not masks:
+        return jpeg
+    text = _HEADING + " ".join(sorted(masks)[:_MAX_LISTED]).encode()
+    at = _after_first_segment(jpeg)
+    return jpeg[:at] + _COMMENT + (len(text) + 2).to_bytes(2, "big") + text + jpeg[at:]
+
+
+def masks_listed_in(jpeg: bytes) -> Masks:
+    at = _after_first_segment(jpeg)
+    text = jpeg[at + 4 : at + 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")]
+    if not (jpeg.startswith(_COMMENT, at) and text.startswith(_HEADING)):
+        return frozenset()
+    return frozenset(text.removeprefix(_HEADING).decode(errors="replace").split())
+
+
+def _after_first_segment(jpeg: bytes) -> int:
+    """JFIF's own segment must come first."""
+    length_at = len(_START_OF_IMAGE) + 2
+    return length_at + int.from_bytes(jpeg[length_at : length_at + 2], "big")

@@ -1,0 +1,100 @@
+"""Gathers one camera's evidence without making its thread, or the publishing thread, wait."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from appliance.capture.packets import PacketRing
+from appliance.config import CameraSettings
+from appliance.events import Event
+from appliance.evidence import images
+from appliance.evidence.clips import ClipRecorder
+from appliance.evidence.images import jpeg, masked_picture
+from appliance.evidence.store import EvidenceStore, WorkQueue, evidence_name
+from appliance.frame import Frame
+
+log = logging.getLogger(__name__)
+
+SNAPSHOT_SIDE_PX = 1280
+# Each holds a whole frame. When the disk is that far behind, events go without.
+MAX_WAITING_FRAMES = 4
+CLOSE_TIMEOUT_S = 3.0
+
+Names = dict[str, dict[str, Any]]
+"""By event id, the fields that name its files, and `PENDING`."""
+PENDING = "pending_snapshot"
+"""Not a field of the event: the `Outcome` of its snapshot, which `EventLog.add` takes out."""
+Outcome = Future[tuple[str, ...]]
+"""Done when the snapshot has been written or has failed: the fields that name no file after all."""
+
+_WITHOUT_EVIDENCE = ("presence", "health")
+
+
+class EvidenceRecorder:
+    def __init__(
+        self, camera: str, settings: CameraSettings, ring: PacketRing, store: EvidenceStore
+    ) -> None:
+        self.clips: ClipRecorder | None = None
+        self._camera, self._ring, self._store = camera, ring, store
+        self._writer = WorkQueue(f"snapshots {camera}", MAX_WAITING_FRAMES)
+        self.configure(settings)
+
+    def configure(self, settings: CameraSettings) -> None:
+        """For the camera's thread. `images` and `evidence` also apply to unfinished files."""
+        self._settings = settings
+        self._store.set_camera(self._camera, settings)
+        if settings.evidence != "clips":
+            if self.clips:
+                self.clips.discard()
+            self.clips = None
+        elif self.clips:
+            self.clips.configure(settings)
+        else:
+            self.clips = ClipRecorder(self._camera, settings, self._ring, self._store)
+
+    def record(
+        self, events: Sequence[Event], frame: Frame | None, with_clip: bool = True
+    ) -> Callable[[], Names]:
+        """Begins the files. Neither this nor what it returns waits for them.
+
+        Only the camera's own thread may ask for clips.
+        """
+        events = [e for e in events if e.phase != "end" and e.type not in _WITHOUT_EVIDENCE]
+        if not events or frame is None or self._settings.evidence == "none":
+            return dict
+        names: Names = {event.id: {} for event in events}
+        outcomes = {evidence_name(self._camera, event, ".jpg"): Outcome() for event in events}
+        if self._writer.offer(partial(self._write_snapshots, frame, outcomes)):
+            for event, (name, outcome) in zip(events, outcomes.items(), strict=True):
+                names[event.id] |= {"snapshot": name, PENDING: outcome}
+        for event in events:
+            if with_clip and self.clips and (clip := self.clips.begin(event)):
+                names[event.id]["clip"] = clip
+        return lambda: names
+
+    def cut_clips(self) -> None:
+        """No more frames are coming for now."""
+        if self.clips:
+            self.clips.cut()
+
+    def close(self) -> None:
+        if self.clips:
+            self.clips.close()
+        self._writer.finish(CLOSE_TIMEOUT_S)
+
+    def _write_snapshots(self, frame: Frame, outcomes: dict[str, Outcome]) -> None:
+        settings = self._settings
+        masks = images.masks_of(settings)
+        try:
+            picture = masked_picture(frame, settings.privacy, SNAPSHOT_SIDE_PX)
+            content = images.with_masks_listed(jpeg(picture), masks)
+        except Exception:
+            log.exception("%s: no snapshot could be made; the event goes without", self._camera)
+            content = None
+        for name, outcome in outcomes.items():
+            if content and self._store.save(name, content, masks):
+                outcome.set_result(())
+            else:
+                outcome.set_result(("snapshot", "clip") if self._store.error else ("snapshot",))

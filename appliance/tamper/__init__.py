@@ -1,1 +1,0 @@
-"""Whether the camera still shows what it did, whatever the light."""

@@ -1,3 +1,0 @@
-from evaluation.running import command_for
-
-command_for("evaluation")()

@@ -1,1 +1,0 @@
-"""The shipped model, installed as `appliance.model_files`."""

@@ -1,0 +1,27 @@
+"""What rendered people do: falls, fights, and everything that could be taken for one."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from models.synthetic.plots import everyday, floor, together
+from models.synthetic.plots.plot import Plot
+
+PLOTS: dict[Callable[[np.random.Generator], Plot], float] = {
+    floor.fall: 28,
+    floor.lie_on_floor: 5,
+    floor.lie_on_bed: 4,
+    floor.get_up: 4,
+    everyday.sit: 6,
+    everyday.flop: 5,
+    everyday.stay_seated: 7,
+    everyday.stoop: 9,
+    everyday.gesture: 4,
+    everyday.improvise: 6,
+    together.travel: 14,
+    together.company: 4,
+    together.meet: 3,
+    together.mingle: 4,
+    together.fight: 10,
+}
+"""With how often each is rendered."""

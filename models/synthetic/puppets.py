@@ -1,0 +1,121 @@
+"""Filmed people, cut out and jointed, so that falls are not told by a drawn look."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import cast
+
+import cv2
+import numpy as np
+
+from appliance.frame import Image
+from appliance.geometry import Box
+from appliance.motion.picture import steepness, trim
+from models.synthetic.backdrops import empty, is_fixed
+from models.synthetic.figures.routine import RATE_HZ
+from models.synthetic.figures.skeleton import OTHER_SIDE, Array, Joint
+from models.synthetic.figures.view import View
+from models.training.store import Clip
+
+_HEIGHT_PX = 96
+_STATURE_M = 1.75
+# Where the soles, knees, pelvis, neck and crown are, as shares of a cut-out's height from its top.
+_CUTS = (1.0, 0.73, 0.52, 0.16, 0.0)
+# Pieces overlap by this share of the height, so that a bent joint shows no gap.
+_OVERLAP = 0.04
+# Seen end on, a piece is still as long as a body is deep.
+_MIN_LENGTH_M = 0.2
+_CHANGE = 14
+_MAX_CHANGED = 0.15
+# A ghost or a shadow has an outline no steeper than the background's.
+_OUTLINED = 2.2
+_MIN_HEIGHT_PX = 66
+_MAX_A_CLIP = {"scenes": 30}
+
+
+def cutouts(clips: Iterable[Clip]) -> list[Image]:
+    """Upright people who are whole and alone, as grey and opacity."""
+    found: list[Image] = []
+    for clip in clips:
+        if is_fixed(clip) and clip.label in ("person", "walk", "run", "no_fight"):
+            ground, pictures = empty(clip), clip.pictures()
+            every = 1 + len(pictures) // 150
+            own = [figure for picture in pictures[::every] for figure in _figures(picture, ground)]
+            found += own[:: 1 + len(own) // _MAX_A_CLIP.get(clip.source, 5)]
+    return found
+
+
+def _figures(picture: Image, ground: Image) -> Iterator[Image]:
+    change = cv2.inRange(cv2.blur(cv2.absdiff(picture, ground), (3, 3)), (_CHANGE,), (255,))
+    mask = cv2.morphologyEx(change, cv2.MORPH_CLOSE, np.ones((5, 3), np.uint8))
+    if cv2.countNonZero(mask) > _MAX_CHANGED * mask.size:
+        return
+    for outline in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, height = cv2.boundingRect(outline)
+        is_whole = min(left, top, mask.shape[1] - left - width, len(mask) - top - height) > 0
+        if not (is_whole and height >= _MIN_HEIGHT_PX and 0.22 < width / height < 0.45):
+            continue
+        shape = np.zeros((height, width), np.uint8)
+        cv2.drawContours(shape, [outline], 0, (255,), cv2.FILLED, offset=(-left, -top))
+        head, trunk = shape[: height // 8].mean(), shape[height // 5 : height // 2].mean()
+        place = np.s_[top : top + height, left : left + width]
+        rim = cv2.subtract(shape, trim(shape, 2))
+        now, before = (
+            cv2.mean(steepness(each[place].astype(np.float32)), rim)[0]
+            for each in (picture, ground)
+        )
+        if trunk > 160 and head < 0.75 * trunk and now > _OUTLINED * before:
+            both = np.dstack([picture[place], _soft(shape)])
+            size = round(width * _HEIGHT_PX / height), _HEIGHT_PX
+            yield cast(Image, cv2.resize(both, size, interpolation=cv2.INTER_AREA))
+
+
+def _soft(shape: Image) -> Image:
+    """Without the rim, which is the old background."""
+    return cast(Image, cv2.blur(cv2.erode(shape, np.ones((2, 2), np.uint8)), (2, 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class Puppet:
+    cutout: Image
+    spine: Array
+    """Of shape (moments, cuts, 3): where each of the cuts is."""
+
+    @classmethod
+    def of(cls, rng: np.random.Generator, cutout: Image, joints: Array) -> "Puppet":
+        soles, knees = (
+            (joints[:, joint] + joints[:, joint + OTHER_SIDE]) / 2
+            for joint in (Joint.ANKLE, Joint.KNEE)
+        )
+        neck = joints[:, Joint.NECK]
+        crown = neck + 1.4 * (joints[:, Joint.HAIR] - neck)
+        spine = np.stack([soles, knees, joints[:, Joint.PELVIS], neck, crown], axis=1)
+        varied = cutout[:, :: rng.choice((-1, 1))].copy()
+        varied[..., 0] = 255 * (varied[..., 0] / 255) ** np.exp(rng.normal(-0.15, 0.35))
+        return cls(varied, spine)
+
+    def paint(self, canvas: Image, view: View, time_s: float) -> Box | None:
+        moment = min(round(time_s * RATE_HZ), len(self.spine) - 1)
+        points, depths = view.project(self.spine[moment])
+        lengthwise, size = points[0] - points[-1], (view.width_px, view.height_px)
+        covered = np.zeros(canvas.shape, np.uint8)
+        pieces = zip(pairwise(_CUTS), pairwise(points), pairwise(depths), strict=True)
+        for (low, high), (foot, head), ends_m in sorted(pieces, key=lambda piece: -sum(piece[2])):
+            px_per_m = 2 * view.focal_px / sum(ends_m)
+            along = foot - head + 0.05 * lengthwise + 1e-6
+            length_px = max(float(np.hypot(*(foot - head))), _MIN_LENGTH_M * px_per_m)
+            along /= np.hypot(*along)
+            across = np.array([along[1], -along[0]]) * px_per_m * _STATURE_M / _HEIGHT_PX
+            turn = np.column_stack([across, along * length_px / ((low - high) * _HEIGHT_PX)])
+            first, last = (round(s * _HEIGHT_PX) for s in (max(high - _OVERLAP, 0), low + _OVERLAP))
+            middle = self.cutout.shape[1] / 2, (low + high) / 2 * _HEIGHT_PX - first
+            placing = np.column_stack([turn, (foot + head) / 2 - turn @ middle])
+            grey, opacity = (
+                cv2.warpAffine(self.cutout[first:last, :, plane], placing, size, borderMode=border)
+                for plane, border in enumerate((cv2.BORDER_REPLICATE, cv2.BORDER_CONSTANT))
+            )
+            share = opacity.astype(np.float32) / 255
+            canvas[:] = cv2.blendLinear(grey, canvas, share, 1 - share)
+            covered |= opacity > 127
+        left, top, width, height = np.divide(cv2.boundingRect(covered), size * 2).tolist()
+        return Box(left, top, width, height) if width else None

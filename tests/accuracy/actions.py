@@ -1,0 +1,124 @@
+"""Judges the action events of labelled clips. Each function gives right or wrong for each clip."""
+
+import csv
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from models import splits
+from models.footage import ACTIONS
+from tests.accuracy.analysis import Analysis, analyze
+from tests.accuracy.copies import UNCHANGED, Change, copy_of
+
+Analyser = Callable[[Sequence[Path], Mapping[str, Any] | None], dict[Path, Analysis]]
+Marks = dict[str, list[bool]]
+
+HELD_S = 3.0
+FOUND_WITHIN_S = 3.0
+_GAITS = {"run": "run", "running": "run", "jogging": "run", "walk": "walk", "walking": "walk"}
+
+
+def percent(marks: Sequence[bool]) -> float:
+    return 100 * fmean(marks)
+
+
+def count(marks: Sequence[bool]) -> str:
+    return f"{sum(marks)} of {len(marks)}"
+
+
+def spans(analysis: Analysis, event_type: str, label: str) -> list[tuple[float, float]]:
+    return [
+        (event["start_offset"], event["offset"])
+        for event in analysis.events
+        if (event["phase"], event["type"], event["label"]) == ("end", event_type, label)
+    ]
+
+
+@dataclass(frozen=True)
+class Trial:
+    every: int = 1
+    """A quick trial takes one clip in so many."""
+    change: Change = UNCHANGED
+    analyser: Analyser = analyze
+    split: splits.Split = "test"
+
+    def falls(self) -> Marks:
+        return _once(Trial._falls, self)
+
+    def fights(self) -> Marks:
+        return _once(Trial._fights, self)
+
+    def gaits(self) -> Marks:
+        return _once(Trial._gaits, self)
+
+    def marks(self) -> list[bool]:
+        tasks = self.falls(), self.fights(), self.gaits()
+        return [mark for task in tasks for group in task.values() for mark in group]
+
+    def _falls(self) -> Marks:
+        marks: Marks = {"cam0": [], "cam1": [], "everyday": []}
+        held = replace(self, change=replace(self.change, held_s=HELD_S))
+        for clip, analysis in held._analyses(splits.actions("urfd", "test")):
+            alarms_s = [event["offset"] for event in analysis.begun("action", "fall")]
+            if clip.start_s is None or clip.end_s is None:
+                marks["everyday"].append(not alarms_s)
+            else:
+                first_s, last_s = clip.start_s, clip.end_s + FOUND_WITHIN_S
+                marks[clip.path.stem[-4:]].append(any(first_s <= s <= last_s for s in alarms_s))
+        return marks
+
+    def _fights(self) -> Marks:
+        marks: Marks = {"fight": [], "no_fight": []}
+        for clip, analysis in self._analyses(splits.actions("surveillance_fights", self.split)):
+            alarmed = bool(analysis.begun("action", "fight"))
+            marks[clip.label].append(alarmed == (clip.label == "fight"))
+        return marks
+
+    def _gaits(self) -> Marks:
+        """A pass is right if its own label's events cover more of it than the other's do."""
+        films = [c for c in splits.actions("hmdb51", self.split) if "_nm_" in c.path.name]
+        clips = [c for c in splits.actions("kth", self.split) + films if c.label in _GAITS]
+        marks: Marks = {"kth": [], "hmdb51": []}
+        for clip, analysis in self._analyses(clips, {"actions": ["run", "walk"]}):
+            for first_s, last_s in _passes(clip):
+                covered_s = {
+                    gait: sum(
+                        max(min(end_s, last_s) - max(start_s, first_s), 0)
+                        for start_s, end_s in spans(analysis, "action", gait)
+                    )
+                    for gait in ("run", "walk")
+                }
+                own_s = covered_s.pop(_GAITS[clip.label])
+                marks[clip.path.parent.name].append(own_s > max(covered_s.values()))
+        return marks
+
+    def balanced(self) -> dict[str, float]:
+        """For each task, the mean of its groups' percentages."""
+        tasks = {"falls": self.falls(), "fights": self.fights(), "run or walk": self.gaits()}
+        falls = tasks["falls"]
+        tasks["falls"] = {"found": falls["cam0"] + falls["cam1"], "everyday": falls["everyday"]}
+        tasks["run or walk"] = {"all": [m for ms in tasks["run or walk"].values() for m in ms]}
+        return {task: fmean(map(percent, marks.values())) for task, marks in tasks.items()}
+
+    def _analyses(
+        self, clips: Sequence[splits.Labelled], camera: Mapping[str, Any] | None = None
+    ) -> list[tuple[splits.Labelled, Analysis]]:
+        copies = {copy_of(clip.path, self.change): clip for clip in clips[:: self.every]}
+        return [(copies[path], one) for path, one in self.analyser([*copies], camera).items()]
+
+
+@cache
+def _once(task: Callable[[Trial], Marks], trial: Trial) -> Marks:
+    """Several suites compare with the same clean trial."""
+    return task(trial)
+
+
+def _passes(clip: splits.Labelled) -> list[tuple[float, float]]:
+    if clip.start_s is None:
+        return [(0.0, float("inf"))]
+    with (ACTIONS / "kth" / "labels.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["file"] == clip.path.name]
+    return [(float(row["start_s"]), float(row["end_s"])) for row in rows]

@@ -1,0 +1,72 @@
+"""A month of a simulated walkway: nothing may grow, and false alarms keep to their rate."""
+
+import pickle
+import statistics
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from appliance.anomaly.store import SceneStore
+from tests.accuracy.figure import Figure
+from tests.accuracy.walkway import Walkway
+
+
+@dataclass(frozen=True)
+class _Day:
+    cpu_per_sample_s: float
+    held_mb: float
+    resident_mb: float
+    stored_mb: float
+    alarms: int
+
+
+def measure(quick: bool) -> list[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        walkway, store = Walkway(), SceneStore(Path(folder), "simulated")
+        days = [_live(walkway, store, Path(folder)) for _ in range(5 if quick else 30)]
+    walkway.live(12)
+    found = len(walkway.cross(haste=3))
+    # The first two days fill the gallery of looks.
+    third = (len(days) - 2) // 3
+    early, late = days[2 : 2 + third], days[-third:]
+    cpu_early, cpu_late = (
+        statistics.median(day.cpu_per_sample_s for day in part) for part in (early, late)
+    )
+    span = f"{len(days)} simulated days"
+    return [
+        Figure(f"{span}: largest state, MB", max(day.stored_mb for day in days), at_most=5),
+        Figure(
+            f"{span}: most held by the detector, MB", max(day.held_mb for day in days), at_most=2
+        ),
+        Figure(
+            f"{span}: resident growth, MB", days[-1].resident_mb - days[2].resident_mb, at_most=3
+        ),
+        Figure(
+            f"{span}: CPU a sample, last days over first",
+            cpu_late / cpu_early,
+            at_most=None if quick else 1.25,
+        ),
+        Figure(
+            f"{span}: false alarms a day",
+            statistics.mean(day.alarms for day in days[1:]),
+            at_most=1,
+        ),
+        Figure(f"{span}: events for a runner afterwards", found, at_least=1, at_most=1),
+    ]
+
+
+def _live(walkway: Walkway, store: SceneStore, folder: Path) -> _Day:
+    samples, began_s = walkway.samples, time.process_time()
+    alarms = len(walkway.live(24))
+    cpu_s = time.process_time() - began_s
+    store.save(walkway.memory)
+    return _Day(
+        cpu_s / (walkway.samples - samples),
+        len(pickle.dumps(walkway.detector)) / 1e6,
+        psutil.Process().memory_info().rss / 1e6,
+        sum(path.stat().st_size for path in folder.rglob("*.npz")) / 1e6,
+        alarms,
+    )

@@ -1,0 +1,3 @@
+from tests.accuracy.running import command_for
+
+command_for("tests.performance")()

@@ -1,0 +1,140 @@
+"""Starts the product and its peers side by side, and reads what each one costs."""
+
+import json
+import os
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import click
+import psutil
+
+from appliance.config.settings import MqttSettings
+from appliance.embedded_broker import HOST, embedded_broker, free_port
+from appliance.fleet.listener import Listener
+
+APPLIANCE = [sys.executable, "-m", "appliance"]
+_WARM_UP_S = 8.0
+_WINDOW_S = 20.0
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Cost:
+    core_share: float
+    resident_mb: float
+
+    def __str__(self) -> str:
+        return f"{self.core_share:.2%} of a core"
+
+
+class Arena:
+    def __init__(self, folder: Path, port: int) -> None:
+        self._folder, self._port = folder, port
+
+    def listener(self) -> Listener:
+        return Listener(MqttSettings(host=HOST, port=self._port))
+
+    def config(self, videos: Sequence[Path], **camera: Any) -> Path:
+        """Every default is on. Each configuration is a device of its own, with no state yet."""
+        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        settings = {
+            "device": folder.name,
+            "state_dir": folder,
+            "mqtt": {"host": HOST, "port": self._port},
+            "cameras": {
+                f"c{number}": {"source": video, "loop": True, **camera}
+                for number, video in enumerate(videos)
+            },
+        }
+        (path := folder / "appliance.yaml").write_text(json.dumps(settings, default=str))
+        return path
+
+    def service(self, *videos: Path, **camera: Any) -> Command:
+        return [*APPLIANCE, "run", self.config(videos, **camera)]
+
+    def motion(self, video: Path) -> Command:
+        """On its defaults, with the camera's size and rate, and with recording off."""
+        if not shutil.which("motion"):
+            raise click.ClickException("this suite needs Motion; install Debian's package motion")
+        with av.open(video) as container:
+            stream = container.streams.video[0]
+            size = f"width {stream.width}\nheight {stream.height}\nframerate {stream.average_rate}"
+        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        (path := folder / "motion.conf").write_text(
+            f"netcam_url file://{video}\n{size}\nmovie_output off\ntarget_dir {folder}\n"
+        )
+        return ["motion", "-n", "-c", path]
+
+
+def floor(*videos: Path, mode: str = "live") -> Command:
+    return [sys.executable, "-m", "tests.performance.floor", mode, *videos]
+
+
+def baseline(video: Path) -> Command:
+    return [sys.executable, "-m", "tests.performance.baseline", video]
+
+
+@contextmanager
+def opened() -> Iterator[Arena]:
+    port = free_port(0)
+    with tempfile.TemporaryDirectory() as folder, embedded_broker(port):
+        yield Arena(Path(folder), port)
+
+
+@contextmanager
+def running(command: Command) -> Iterator[psutil.Process]:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as process:
+        try:
+            yield psutil.Process(process.pid)
+        finally:
+            if process.poll() is not None:
+                raise RuntimeError(f"{command} stopped by itself with {process.returncode}")
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def race(entrants: Callable[[], Mapping[str, Command]], runs: int) -> dict[str, Cost]:
+    """All run at once, so that they share the machine's mood. The median of the runs counts."""
+    rounds = [_one_race(entrants()) for _ in range(runs)]
+    return {
+        name: Cost(
+            statistics.median(costs[name].core_share for costs in rounds),
+            statistics.median(costs[name].resident_mb for costs in rounds),
+        )
+        for name in rounds[0]
+    }
+
+
+def _one_race(entrants: Mapping[str, Command]) -> dict[str, Cost]:
+    with ExitStack() as stack:
+        roots = {name: stack.enter_context(running(command)) for name, command in entrants.items()}
+        time.sleep(_WARM_UP_S)
+        trees = {name: [root, *root.children(recursive=True)] for name, root in roots.items()}
+        before_s = {name: cpu_s(tree) for name, tree in trees.items()}
+        time.sleep(_WINDOW_S)
+        return {
+            name: Cost(
+                (cpu_s(tree) - before_s[name]) / _WINDOW_S,
+                sum(process.memory_info().rss for process in tree) / 1e6,
+            )
+            for name, tree in trees.items()
+        }
+
+
+def cpu_s(processes: Sequence[psutil.Process]) -> float:
+    """From each one's CPU clock, since /proc counts in ticks that are too coarse for this."""
+    return sum(time.clock_gettime(~process.pid << 3 | 2) for process in processes)

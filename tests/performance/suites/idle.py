@@ -1,0 +1,33 @@
+"""One 720p15 camera on an empty scene, against Motion, the baseline and the floor."""
+
+from tests.accuracy.figure import Figure
+from tests.performance import clips
+from tests.performance.arena import baseline, floor, opened, race
+
+
+def measure(quick: bool) -> list[Figure]:
+    raw, coded = clips.idle_720p(raw=True), clips.idle_720p()
+    with opened() as arena:
+        costs = race(
+            lambda: {
+                "raw": arena.service(raw),
+                "raw floor": floor(raw),
+                "raw Motion": arena.motion(raw),
+                "H.264": arena.service(coded),
+                "dozing": arena.service(coded, doze=True),
+                "floor": floor(coded),
+                "Motion": arena.motion(coded),
+                "baseline": baseline(coded),
+            },
+            runs=1 if quick else 5,
+        )
+    cpu = {name: cost.core_share for name, cost in costs.items()}
+    above_floor = (cpu["raw"] - cpu["raw floor"]) / (cpu["raw Motion"] - cpu["raw floor"])
+    return [
+        *(Figure(f"{name}, % of a core", 100 * share) for name, share in cpu.items()),
+        Figure("raw, cost above the floor over Motion's", above_floor, at_most=0.5),
+        Figure("H.264 over the floor", cpu["H.264"] / cpu["floor"], at_most=1.15),
+        Figure("H.264 over Motion", cpu["H.264"] / cpu["Motion"], at_most=1),
+        Figure("H.264 over the baseline", cpu["H.264"] / cpu["baseline"], at_most=1),
+        Figure("dozing over Motion", cpu["dozing"] / cpu["Motion"], at_most=1 / 8),
+    ]

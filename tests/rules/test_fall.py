@@ -1,0 +1,201 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from appliance.geometry import Box
+from appliance.inference.heads import ACTIONS, POSTURES
+from appliance.rules.fall import EMPTY_S, LOST_S, FallRule
+from models.synthetic.figures import falls
+from models.synthetic.figures.routine import Routine
+from models.synthetic.figures.skeleton import pose
+from models.synthetic.figures.view import View
+from tests.support import figures
+from tests.support.recognised import Stage, mover
+
+FALLING, LYING, WALKING = mover("fall", "down"), mover("other", "down"), mover("walk")
+BED = {"bed": {"polygon": [[0.3, 0.3], [0.7, 0.3], [0.7, 0.75], [0.3, 0.75]], "exclude": ["fall"]}}
+BESIDE_BED = Box(0.4, 0.55, 0.2, 0.3)
+
+
+def outline(events):
+    return [(event.phase, event.ended) for event in events]
+
+
+@pytest.fixture
+def down():
+    stage = Stage(FallRule())
+    events = stage.play(2, WALKING) + stage.play(0.6, FALLING) + stage.play(3, LYING)
+    assert outline(events) == [("start", None)]
+    assert 1.5 < events[0].start_s <= 2.0 < events[0].time_s < 4
+    return stage
+
+
+def test_a_stumble_is_no_fall():
+    stage = Stage(FallRule())
+    assert stage.play(0.4, mover("fall", "low")) + stage.play(5, WALKING) == []
+
+
+def test_lying_down_without_falling_is_no_fall():
+    assert Stage(FallRule()).play(20, LYING) == []
+
+
+def test_a_vehicle_does_not_fall():
+    assert Stage(FallRule()).play(3, mover("fall", "down", kind="vehicle")) == []
+
+
+@pytest.mark.parametrize(("left", "count"), [(0.61, 1), (0.9, 2)])
+def test_a_body_in_two_pieces_is_one_fall_but_two_people_apart_are_two(left, count):
+    stage, box = Stage(FallRule()), Box(left, 0.5, 0.1, 0.1)
+    stage.play(1, mover("walk", key=2, box=box, origin=Box(left, 0.2, 0.1, 0.1)))
+    events = stage.play(0.6, FALLING, mover("fall", "down", key=2, box=box))
+    assert len(events + stage.play(5, LYING, mover("other", "down", key=2, box=box))) == count
+
+
+def test_only_standing_up_resolves_it(down):
+    assert down.play(20, mover("other", "low")) + down.play(0.6, WALKING) == []
+    assert down.play(1, FALLING) + down.play(5, LYING) == []
+    assert outline(down.play(2, WALKING)) == [("end", "resolved")]
+
+
+def test_a_helper_who_stands_over_them_does_not_resolve_it(down):
+    helper = mover("walk", key=2, origin=Box(0, 0, 0.1, 0.3), touching=(1,))
+    assert down.play(10, mover("other", "upright", touching=(2,)), helper) == []
+
+
+def test_a_new_track_in_its_place_carries_it_on(down):
+    assert down.play(2 * LOST_S, mover("other", "down", key=2)) == []
+    assert outline(down.play(2, mover("walk", key=2))) == [("end", "resolved")]
+
+
+def test_a_fall_that_passed_to_a_scrap_of_the_body_ends_when_the_body_gets_up(down):
+    scrap = mover("other", "low", key=2, box=Box(0.45, 0.5, 0.04, 0.04), kind="other")
+    assert down.play(2, mover("other", "down", hidden=True), scrap) == []
+    assert down.play(2, LYING, scrap) == []
+    assert outline(down.play(2, WALKING, scrap)) == [("end", "resolved")]
+
+
+def test_losing_the_track_is_not_getting_up(down):
+    assert outline(down.play(LOST_S + 1)) == [("end", "lost")]
+
+
+def test_an_empty_floor_ends_it_in_the_light_but_not_in_the_dark(down):
+    nobody = mover("other", "low", hidden=True, moved_s=0)
+    assert down.play(7200, nobody, brightness=10, step_s=10) == []
+    assert outline(down.play(EMPTY_S + 20, nobody, step_s=10)) == [("end", "lost")]
+
+
+def test_a_drop_onto_an_excluded_bed_is_no_fall_even_on_sitting_up():
+    stage = Stage(FallRule(), zones=BED)
+    assert stage.play(0.6, FALLING) + stage.play(60, LYING) == []
+    assert stage.play(10, mover("other", "low", box=BESIDE_BED)) == []
+
+
+def test_a_fall_out_of_an_excluded_bed_is_reported_from_when_it_happened():
+    stage = Stage(FallRule(), zones=BED)
+    assert stage.play(0.6, FALLING) + stage.play(60, LYING) == []
+    events = stage.play(0.6, mover("fall", "down", box=BESIDE_BED))
+    events += stage.play(3, mover("other", "down", box=BESIDE_BED))
+    assert outline(events) == [("start", None)]
+    assert events[0].start_s > 59
+
+
+@given(st.lists(st.tuples(*map(st.sampled_from, ((0.2, 1, 3), ACTIONS, POSTURES))), max_size=12))
+def test_one_person_has_one_fall_open_at_a_time(script):
+    stage = Stage(FallRule())
+    events = [event for seconds, *doing in script for event in stage.play(seconds, mover(*doing))]
+    events += stage.play(3, WALKING)
+    assert [event.phase for event in events] == ["start", "end"] * (len(events) // 2)
+    assert not events or any(action == "fall" for _, action, _ in script)
+
+
+def seen(routine, view=figures.VIEW, hide=None, **settings):
+    pictures = figures.film(routine, view=view)
+    for picture in pictures if hide else ():
+        picture[hide] = 110
+    return outline(figures.watch(figures.pipeline(**settings), figures.frames(pictures)))
+
+
+def standing(heading):
+    return Routine(np.random.default_rng(5), heading=heading).rest(0.4, 4)
+
+
+def off_a_chair():
+    seated = figures.enter(2).move("sit", 1.5, pose(pitch=-10, hip=80, knee=85)).rest(1.5, 5)
+    return falls.fall(seated, "slump").rest(3, 0)
+
+
+@pytest.mark.parametrize(
+    ("routine", "how"),
+    [
+        (figures.fallen(1, "backward"), {}),
+        (figures.fallen(1), {"view": View(256, 192, distance_m=2.2, tilt=25, span_m=2.0)}),
+        (figures.fallen(1), {"view": View(256, 192, distance_m=3, tilt=85, span_m=3.0)}),
+        (falls.fall(standing(180).walk(1, 0.7)).rest(3, 0), {}),
+        (off_a_chair(), {}),
+        (figures.fallen(1), {"hide": np.s_[105:160, 155:]}),
+        (falls.fall(standing(90)).rest(3, 0), {}),
+    ],
+    ids=["backward", "close", "ceiling", "toward", "off a chair", "behind a sofa", "at once"],
+)
+def test_the_model_finds_a_fall(routine, how):
+    assert seen(routine, **how) == [("start", None)]
+
+
+def test_the_model_lets_someone_bend_and_lie_down_slowly():
+    bends = figures.enter().move("bend", 1, pose(pitch=70, bend=30, hip=88, arm=85)).rest(1)
+    assert seen(falls.lie_down(bends.move("rise", 1, pose()), 4.5).rest(3)) == []
+
+
+def test_a_zone_excludes_the_models_fall():
+    floor = {"polygon": [[0, 0.3], [1, 0.3], [1, 1], [0, 1]], "exclude": ["fall"]}
+    assert seen(figures.fallen(1, "backward"), zones={"floor": floor}) == []
+
+
+def test_a_fall_stays_open_for_two_hours_and_through_the_dark_until_they_get_up():
+    routine = figures.fallen()
+    lying = round(routine.duration_s * figures.FPS) - 1
+    pictures = figures.film(falls.get_up(routine).walk(2.5))
+    watcher, floor = figures.pipeline(), pictures[lying]
+    assert outline(figures.watch(watcher, figures.frames(pictures[:lying]))) == [("start", None)]
+    time_s = lying / figures.FPS
+    for picture, seconds in ((floor, 3600), (floor // 16, 3000), (floor, 600)):
+        # Every frame while the light changes, and then few, to keep the test short.
+        change = figures.frames([picture] * 25, time_s, fps=5)
+        wait = figures.frames([picture] * (seconds // 20 + 1), time_s + 5, fps=0.05)
+        assert figures.watch(watcher, change + wait) == []
+        time_s = wait[-1].time_s + 0.2
+    events = figures.watch(watcher, figures.frames(pictures[lying:], time_s))
+    assert outline(events) == [("end", "resolved")]
+
+
+def test_a_fall_that_was_replayed_late_is_found_with_its_true_start():
+    def after_replay(time_s):
+        track, seen = LYING(time_s)
+        earlier = [
+            at(time_s - 0.2 * (7 - n))[1] for n, at in enumerate([FALLING] * 3 + [LYING] * 4)
+        ]
+        return track, replace(seen, replayed=tuple(earlier))
+
+    stage = Stage(FallRule())
+    (event,) = stage.play(4, WALKING) + stage.play(0.2, after_replay) + stage.play(1, LYING)
+    assert event.start_s == pytest.approx(2.3)
+
+
+@pytest.mark.parametrize(("walker_height", "count"), [(None, 0), (0.7, 0), (0.12, 1)])
+def test_something_small_that_drops_is_a_fall_only_where_people_are_small(walker_height, count):
+    stage, small = Stage(FallRule()), Box(0.45, 0.5, 0.06, 0.05)
+    if walker_height:
+        box = Box(0.45, 0.55 - walker_height / 2, 0.05, walker_height)
+        stage.play(1, mover("walk", key=2, box=box, origin=replace(box, left=0.1)))
+    events = stage.play(0.6, mover("fall", "down", box=small))
+    assert len(events + stage.play(3, mover("other", "down", box=small))) == count
+
+
+def test_statures_are_forgotten_when_the_camera_is_moved():
+    stage, giant = Stage(FallRule()), Box(0.3, 0.0, 0.4, 1.0)
+    stage.play(1, mover("walk", key=2, box=giant, origin=replace(giant, left=-0.2)))
+    stage.play(0.2, new_view=True)
+    assert outline(stage.play(0.6, FALLING) + stage.play(3, LYING)) == [("start", None)]

@@ -11,10 +11,10 @@ from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
 from appliance.geometry import Box
-from appliance.observation import Kind
 
 SCHEMA_VERSION = 1
 
+Kind = Literal["person", "vehicle", "other"]
 Phase = Literal["start", "end", "once"]
 Ending = Literal["resolved", "lost", "offline", "disarmed", "shutdown", "eof"]
 EventType = Literal[
@@ -30,6 +30,10 @@ EventType = Literal[
     "crossing",
     "health",
 ]
+ZONE_RULES: tuple[EventType, ...] = ("intrusion", "loitering", "inactivity", "left_object", "crowd")
+"""Each is also a key of a zone's settings."""
+EXCLUDABLE_RULES = tuple(rule for rule in ZONE_RULES if rule != "crowd")
+"""What a zone's `exclude` may name besides actions. A crowd has no one place."""
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 

@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from appliance.events import Kind
 from appliance.frame import Frame, Image
 from appliance.geometry import Box, Point
-
-Kind = Literal["person", "vehicle", "other"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

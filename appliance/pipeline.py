@@ -1,7 +1,7 @@
 """Frames in, events out. No thread, clock, file or socket: the frames decide everything."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
 from appliance.config.camera import CameraSettings
@@ -18,6 +18,16 @@ from appliance.rules.base import Finding, Rule
 from appliance.rules.fall import FallRule
 from appliance.rules.lifecycle import EventLifecycle
 from appliance.stream_clock import LONG_BREAK_S, OFFLINE_S, StreamClock
+
+
+@dataclass(frozen=True, slots=True)
+class StepResult:
+    events: Sequence[Event] = ()
+    observation: Observation | None = None
+    """None if the frame was not analysed. Its times are on the stream clock."""
+
+
+_SKIPPED = StepResult()
 
 
 class Pipeline:
@@ -51,9 +61,9 @@ class Pipeline:
 
     def step(
         self, frame: Frame, unix_s: float | None = None, allowance: int | None = None
-    ) -> list[Event]:
+    ) -> StepResult:
         """Takes the next frame, its wall time if known, and a cap on passes of the model."""
-        given, events, break_s, is_new_view = frame, [], None, False
+        frame_s, events, break_s, is_new_view = frame.time_s, [], None, False
         if self.observation and (frame.after_break or self._is_interrupted):
             is_new_view = not is_same_view(self.observation.motion.picture, shrink(frame))
             break_s = frame.time_s - self._clock.last_frame_s
@@ -67,7 +77,7 @@ class Pipeline:
         if time_s != frame.time_s or is_new_view != frame.after_break:
             frame = replace(frame, time_s=time_s, after_break=is_new_view)
         if break_s is None and not self._gate.is_due(frame):
-            return []
+            return _SKIPPED
 
         earlier_tracks = self.observation.tracks if self.observation else ()
         motion = self._gate.update(frame, earlier_tracks, self._hints)
@@ -78,7 +88,7 @@ class Pipeline:
         observation = Observation(
             frame, motion, tracks, predictions, local_time, self._hints, group, break_s
         )
-        self.observation = observation if frame is given else replace(observation, frame=given)
+        self.observation = observation
 
         findings: list[Finding] = []
         self._hints = Hints()
@@ -90,8 +100,8 @@ class Pipeline:
         if found := self.lifecycle.update(findings, time_s, local_time):
             if self._on_events:
                 self._on_events(found)
-            events += self._dated(found, given.time_s)
-        return events
+            events += self._dated(found, frame_s)
+        return StepResult(events, observation)
 
     def configure(
         self, settings: CameraSettings, rules: Sequence[Rule], timezone: tzinfo

@@ -40,7 +40,7 @@ class Player:
             luma = self.pictures[min(self._number, len(self.pictures) - 1)]
             luma = luma if picture is None else picture
             frame = Frame(luma, self._number / RATE_HZ, luma.copy, self._is_broken)
-            self.events += self.assembly.pipeline.step(frame)
+            self.events += self.assembly.pipeline.step(frame).events
             self._number, self._is_broken = self._number + 1, False
         return self
 

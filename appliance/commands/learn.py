@@ -76,9 +76,8 @@ class _Sampling:
         self._is_trusted = False
 
     def step(self, frame: Frame, place: Place) -> Iterator[Features | _Splice]:
-        self._pipeline.step(frame, place.unix_s)
-        seen = self._pipeline.observation
-        if seen and seen.frame is frame and (sample := self._sampler.sample(seen)):
+        seen = self._pipeline.step(frame, place.unix_s).observation
+        if seen and (sample := self._sampler.sample(seen)):
             self._is_trusted = sample.trusted
             yield sample
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.errors import ApplianceError
+from appliance.events import Kind
 from appliance.inference import model
 from appliance.inference.model import Embedding
-from appliance.observation import Kind
 
 KINDS: tuple[Kind, ...] = ("person", "vehicle", "other")
 ACTIONS = ("walk", "run", "fall", "fight", "other")

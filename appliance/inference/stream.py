@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from appliance.events import Kind
 from appliance.inference.crops import FrameBuffer, Tick, compose, cut_all
 from appliance.inference.heads import ACTIONS, KINDS, POSTURES, Heads, Matrix, blend
 from appliance.inference.model import Accelerator, Embedding, State, describe
 from appliance.inference.trajectory import Trajectory
-from appliance.observation import Kind, Prediction
+from appliance.observation import Prediction
 
 _MAX_SAMPLES = 25
 # A track is "other" until it is this surely something else, and surer while it is new.

@@ -97,7 +97,8 @@ class Analysis:
         self._time_s = frame.time_s
         while self._recent and frame.time_s - self._recent[0].time_s > _AGREEMENT_S:
             self._recent.popleft()
-        for event in self.pipeline.step(frame, place.unix_s):
+        result = self.pipeline.step(frame, place.unix_s)
+        for event in result.events:
             self._recent.append(event)
             if event.phase == "start":
                 self._open[event.id] = event
@@ -105,11 +106,10 @@ class Analysis:
                 del self._open[event.id]
             shows = self._reports and event.phase != "end"
             yield self._located(event, self._thumbnails.of(event, frame) if shows else None)
-        observation = self.pipeline.observation
-        if observation and observation.frame is frame:
+        if observation := result.observation:
             self._highest_track = max([self._highest_track, *(t.id for t in observation.tracks)])
             self._tracks = _traced(observation) if self._traces else []
-        if observation and (self._traces or self._reports):
+        if (observation := self.pipeline.observation) and (self._traces or self._reports):
             motion, anomaly = observation.motion.is_open, self._assembly.anomaly_score
             yield FrameSummary(*place.position, place.offset_s, motion, anomaly, self._tracks)
 

@@ -6,9 +6,10 @@ How the model's answers, sample after sample, add up to an action.
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 
+from appliance.events import Kind
 from appliance.inference.crops import SAMPLE_HZ
 from appliance.inference.heads import ACTIONS
-from appliance.observation import Kind, Observation, Prediction, Track
+from appliance.observation import Observation, Prediction, Track
 from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
 
 # A sample speaks for one step of the grid, or for a few if it ends a burst.

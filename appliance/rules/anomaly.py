@@ -10,9 +10,9 @@ from appliance.anomaly.features import FeatureExtractor, Features
 from appliance.anomaly.model import SceneModel, SceneStatistics, Signature
 from appliance.anomaly.scorer import Alarm, AnomalyScorer
 from appliance.anomaly.thresholds import Overlay, overlay
-from appliance.events import Event
+from appliance.events import Event, Kind
 from appliance.geometry import Box
-from appliance.observation import Kind, Observation, Prediction, Track
+from appliance.observation import Observation, Prediction, Track
 from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
 
 # A track is what alarmed if it holds most of the alarm's box and is not a crowd around it.

@@ -10,9 +10,9 @@ from typing import Literal, Protocol
 import cv2
 import numpy as np
 
-from appliance.events import EventType
+from appliance.events import EventType, Kind
 from appliance.geometry import Box, Point, Polygon
-from appliance.observation import Hints, Kind, Observation
+from appliance.observation import Hints, Observation
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """A person or a vehicle is in view."""
 
-from appliance.observation import Hints, Kind, Observation, Track
+from appliance.events import Kind
+from appliance.observation import Hints, Observation, Track
 from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
 
 PARKED_S = 30.0

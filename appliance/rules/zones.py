@@ -15,9 +15,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from appliance.config.camera import ZoneSettings
-from appliance.events import EventType
+from appliance.events import EventType, Kind
 from appliance.geometry import Box, distance
-from appliance.observation import Hints, Kind, Observation, Track
+from appliance.observation import Hints, Observation, Track
 from appliance.rules.base import NO_FINDINGS, Area, Finding, RuleResult, jitter_margin
 from appliance.rules.presence import is_parked
 

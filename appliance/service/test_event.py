@@ -10,9 +10,8 @@ from appliance.config import CameraSettings
 from appliance.config.camera import Action
 from appliance.config.fields import suggestion
 from appliance.errors import ApplianceError, UsageError
-from appliance.events import Event, EventType
+from appliance.events import Event, EventType, Kind
 from appliance.geometry import Box
-from appliance.observation import Kind
 from appliance.publish.publisher import PublisherThread
 
 # Long enough to see a sensor turn on.

@@ -251,7 +251,7 @@ class CameraWorker:
         self._load.update(frame.time_s, now_s, is_dozing)
         pipeline.scheduler.is_shedding = self._load.is_behind
         with self._lock:
-            events = pipeline.step(frame, unix_s if clock.is_set(unix_s) else None, allowance)
+            result = pipeline.step(frame, unix_s if clock.is_set(unix_s) else None, allowance)
         self._picture_s = now_s
         if passes := pipeline.scheduler.inferences - passes:
             budget.spend(self.name, passes)
@@ -259,12 +259,12 @@ class CameraWorker:
         is_open = bool(observation and observation.motion.is_open)
         self._camera.busy = is_open or bool(observation and observation.tracks)
         self._condition.count_frame(is_gated=not is_open)
-        if observation and observation.frame is frame:
+        if result.observation:
             self.observation = observation
             self._update_status(assembly, is_open, frame.time_s)
         if self._recorder.clips:
             self._recorder.clips.add(frame)
-        self._publish(events, frame)
+        self._publish(result.events, frame)
 
     def _update_status(self, assembly: CameraPipeline, has_motion: bool, time_s: float) -> None:
         condition, is_armed = self._condition, assembly.pipeline.lifecycle.is_armed

@@ -85,4 +85,4 @@ def pipeline(**settings):
 
 
 def watch(watcher, clip):
-    return [event for frame in clip for event in watcher.step(frame)]
+    return [event for frame in clip for event in watcher.step(frame).events]

@@ -167,7 +167,7 @@ def _view(path: Path, doze: bool) -> Viewing:
         coding, step_s = Codec(stream), 1 / float(stream.average_rate or 1)
         for index, data in enumerate(packets.video_packets(stream)):
             for frame in receiver.frames(Packet(data, coding, index * step_s, math.inf)):
-                begun = [event for event in pipeline.step(frame) if event.phase != "end"]
+                begun = [event for event in pipeline.step(frame).events if event.phase != "end"]
                 assert pipeline.observation
                 is_open = pipeline.observation.motion.is_open
                 is_busy = is_open or bool(pipeline.observation.tracks)

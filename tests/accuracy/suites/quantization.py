@@ -12,6 +12,7 @@ from appliance.accelerators.tensorrt import OnnxGraph
 from appliance.camera_pipeline import CameraPipeline
 from appliance.capture.file import VideoFile
 from appliance.config import CameraSettings
+from appliance.events import Event
 from tests.accuracy.actions import Trial, percent
 from tests.accuracy.analysis import Analysis
 from tests.accuracy.figure import Figure
@@ -21,10 +22,11 @@ def _in_float(videos: Sequence[Path], camera: Mapping[str, Any] | None) -> dict[
     settings = CameraSettings.model_validate({"source": "webcam", **(camera or {})})
     graph, analyses = OnnxGraph(["CPUExecutionProvider"]), {}
     for video in videos:
-        pipeline, events = CameraPipeline(settings, graph, timezone.utc, None).pipeline, []
+        pipeline = CameraPipeline(settings, graph, timezone.utc, None).pipeline
+        events: list[Event] = []
         with VideoFile(video) as frames:
             for frame in frames:
-                events += pipeline.step(frame)
+                events += pipeline.step(frame).events
         analyses[video] = Analysis(
             [
                 event.message("", "", 0) | {"start_offset": event.start_s, "offset": event.time_s}

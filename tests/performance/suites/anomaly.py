@@ -79,10 +79,10 @@ def _costs_s(frames: Sequence[Frame], state: Path) -> tuple[float, float]:
     whole_s = own_s = 0.0
     for frame in frames:
         began_s = time.process_time()
-        pipeline.step(frame)
+        observation = pipeline.step(frame).observation
         stepped_s = time.process_time()
-        if pipeline.observation and pipeline.observation.frame is frame:
-            twin.observe(pipeline.observation)
+        if observation:
+            twin.observe(observation)
         own_s += time.process_time() - stepped_s
         whole_s += stepped_s - began_s
     return whole_s, own_s

@@ -2,20 +2,23 @@
 
 import logging
 import math
+from collections.abc import Callable
 from datetime import tzinfo
 from pathlib import Path
 
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
+from appliance.anomaly.thresholds import Overlay
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
-from appliance.events import Event
-from appliance.inference.custom_actions import TAUGHT_FILE, load_heads
+from appliance.events import Ending, Event
+from appliance.frame import Frame
+from appliance.inference.custom_actions import OTHER, TAUGHT_FILE, load_heads
 from appliance.inference.heads import Heads
 from appliance.inference.model import Accelerator, describe
 from appliance.inference.scheduler import Scheduler
 from appliance.observation import Observation
-from appliance.pipeline import Pipeline
+from appliance.pipeline import Pipeline, StepResult
 from appliance.rules.anomaly import AnomalyRule
 from appliance.rules.base import NO_FINDINGS, Rule, RuleResult
 from appliance.rules.registry import RuleRegistry
@@ -24,6 +27,42 @@ log = logging.getLogger(__name__)
 
 # After a fault, anomaly detection rests this long, so that one which recurs floods nobody.
 ANOMALY_RETRY_S = 3600.0
+
+
+class AnomalyGuard:
+    """Runs the anomaly rule unless load is being shed, and keeps its faults from other rules."""
+
+    def __init__(
+        self,
+        new_rule: Callable[[], AnomalyRule],
+        is_shedding: Callable[[], bool],
+        report_problem: Callable[[str], None],
+    ) -> None:
+        self.rule: AnomalyRule | None = None
+        """None while anomaly detection is switched off."""
+        self._new_rule = new_rule
+        self._is_shedding = is_shedding
+        self._report_problem = report_problem
+        self._retry_s = -math.inf
+
+    def observe(self, observation: Observation) -> RuleResult:
+        if not self.rule or self._is_shedding() or observation.time_s < self._retry_s:
+            return NO_FINDINGS
+        try:
+            return self.rule.observe(observation)
+        except Exception as error:
+            log.exception("a fault in anomaly detection")
+            self._report_problem(
+                f"anomaly detection has failed ({type(error).__name__}) and rests for an hour; "
+                "if this recurs, the learnt scene may be damaged"
+            )
+            self._retry_s = observation.time_s + ANOMALY_RETRY_S
+            self.rule = self._new_rule()
+            return NO_FINDINGS
+
+    def note_events(self, events: list[Event]) -> None:
+        if self.rule:
+            self.rule.note(events)
 
 
 class CameraPipeline:
@@ -39,12 +78,62 @@ class CameraPipeline:
         self._settings, self._timezone, self._folder = settings, timezone, state_folder
         self._store = SceneStore(state_folder, describe().hash) if state_folder else None
         self._memory: SceneModel | None = None
-        self.anomaly: AnomalyRule | None = None
         self._problems: list[str] = []
-        self._anomaly_retry_s = -math.inf
+        self._guard = AnomalyGuard(
+            self._new_anomaly_rule, lambda: self.is_shedding, self._problems.append
+        )
         self._taught_stamp: tuple[int, int] | None = None
         self._start(Scheduler(accelerator, Heads.shipped()))
         self._take_up_teaching()
+
+    @property
+    def armed_by_command(self) -> bool:
+        return self.pipeline.lifecycle.armed_by_command
+
+    @armed_by_command.setter
+    def armed_by_command(self, value: bool) -> None:
+        self.pipeline.lifecycle.armed_by_command = value
+
+    @property
+    def is_armed(self) -> bool:
+        """By both the command and the schedule."""
+        return self.pipeline.lifecycle.is_armed
+
+    @property
+    def is_shedding(self) -> bool:
+        """While set, anomaly detection pauses and only possible falls and fights are sampled."""
+        return self.pipeline.scheduler.is_shedding
+
+    @is_shedding.setter
+    def is_shedding(self, value: bool) -> None:
+        self.pipeline.scheduler.is_shedding = value
+
+    @property
+    def observation(self) -> Observation | None:
+        """Of the last frame that was analysed."""
+        return self.pipeline.observation
+
+    @property
+    def suspected_fall_s(self) -> float | None:
+        """When a fall that is not yet confirmed was first suspected."""
+        return self.pipeline.suspected_fall_s
+
+    @property
+    def taught_labels(self) -> tuple[str, ...]:
+        labels = self.pipeline.scheduler.heads.taught_labels
+        return tuple(label for label in labels if label != OTHER)
+
+    @property
+    def inferences(self) -> int:
+        return self.pipeline.scheduler.inferences
+
+    @property
+    def shed_inferences(self) -> int:
+        return self.pipeline.scheduler.shed
+
+    @property
+    def anomaly(self) -> AnomalyRule | None:
+        return self._guard.rule
 
     @property
     def learning_progress(self) -> float | None:
@@ -53,6 +142,28 @@ class CameraPipeline:
     @property
     def anomaly_score(self) -> float | None:
         return self.anomaly.score if self.anomaly else None
+
+    def step(
+        self, frame: Frame, unix_s: float | None = None, allowance: int | None = None
+    ) -> StepResult:
+        """Takes the next frame, its wall time if known, and a cap on inferences."""
+        return self.pipeline.step(frame, unix_s, allowance)
+
+    def wait(self, time_s: float) -> list[Event]:
+        """No frame has come by this time. Ends open events once the break is a long one."""
+        return self.pipeline.wait(time_s)
+
+    def finish(self, ending: Ending, time_s: float) -> list[Event]:
+        """Ends every open event."""
+        return self.pipeline.finish(ending, time_s)
+
+    def use(self, accelerator: Accelerator) -> None:
+        self.pipeline.scheduler.use(accelerator)
+
+    def learnt_overlay(self) -> Overlay | None:
+        """Safe from any thread."""
+        rule = self._guard.rule
+        return rule.overlay() if rule else None
 
     def occupancy(self) -> dict[str, dict[str, int]]:
         return self._registry.visits.occupancy()
@@ -63,14 +174,15 @@ class CameraPipeline:
     def configure(self, settings: CameraSettings, timezone: tzinfo) -> list[Event]:
         """Changes the rules under the running pipeline. Returns the events that this ends."""
         if settings.false_alarms_per_day != self._settings.false_alarms_per_day:
-            self.anomaly = None
+            self._guard.rule = None
         self._settings, self._timezone = settings, timezone
         return self.pipeline.configure(settings, self._rules(), timezone)
 
     def restart(self) -> None:
         """After a fault: a new pipeline, with all that was learnt and taught."""
-        old = self.pipeline.scheduler
+        old, armed_by_command = self.pipeline.scheduler, self.armed_by_command
         self._start(Scheduler(old.accelerator, old.heads))
+        self.armed_by_command = armed_by_command
 
     def maintain(self) -> None:
         """Picks up what `learn` and `teach` wrote, and saves what is learnt when it is time."""
@@ -84,45 +196,25 @@ class CameraPipeline:
 
     def take_problems(self) -> list[str]:
         """What was found damaged or lost since the last call."""
-        problems, self._problems = self._problems, []
+        problems = self._problems.copy()
+        self._problems.clear()
         return problems + (self._store.take_problems() if self._store else [])
-
-    def observe(self, observation: Observation) -> RuleResult:
-        """Anomaly detection, which is shed first under load, and whose faults stop nothing else."""
-        is_shed = self.pipeline.scheduler.is_shedding
-        if not self.anomaly or is_shed or observation.time_s < self._anomaly_retry_s:
-            return NO_FINDINGS
-        try:
-            return self.anomaly.observe(observation)
-        except Exception as error:
-            log.exception("a fault in anomaly detection")
-            self._problems.append(
-                f"anomaly detection has failed ({type(error).__name__}) and rests for an hour; "
-                "if this recurs, the learnt scene may be damaged"
-            )
-            self._anomaly_retry_s = observation.time_s + ANOMALY_RETRY_S
-            self.anomaly = self._new_anomaly_detector()
-            return NO_FINDINGS
 
     def _start(self, scheduler: Scheduler) -> None:
         self._registry = RuleRegistry()
-        self.anomaly = None
+        self._guard.rule = None
         self.pipeline = Pipeline(
-            self._settings, scheduler, self._rules(), self._timezone, self._note_events
+            self._settings, scheduler, self._rules(), self._timezone, self._guard.note_events
         )
 
     def _rules(self) -> list[Rule]:
         is_wanted = "anomaly" in self._settings.events
-        self.anomaly = (self.anomaly or self._new_anomaly_detector()) if is_wanted else None
-        return [*self._registry.configure(self._settings), self]
+        self._guard.rule = (self.anomaly or self._new_anomaly_rule()) if is_wanted else None
+        return [*self._registry.configure(self._settings), self._guard]
 
-    def _new_anomaly_detector(self) -> AnomalyRule:
+    def _new_anomaly_rule(self) -> AnomalyRule:
         self._memory = self._memory or (self._store.load() if self._store else SceneModel())
         return AnomalyRule(self._memory, self._settings.false_alarms_per_day)
-
-    def _note_events(self, events: list[Event]) -> None:
-        if self.anomaly:
-            self.anomaly.note(events)
 
     def _take_up_teaching(self) -> None:
         if self._folder is None or (stamp := _stamp(self._folder)) == self._taught_stamp:

@@ -1,3 +1,4 @@
-from tests.accuracy.running import command_for
+from tests.accuracy import floors
+from tests.accuracy.runner import command_for
 
-command_for("tests.accuracy")()
+command_for("tests.accuracy", floors.measure)()

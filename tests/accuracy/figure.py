@@ -1,14 +1,17 @@
-"""One measured number, with the bounds that CI holds it to."""
+"""One measured number, with the bounds that fail a run and the target that does not."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 
 @dataclass(frozen=True)
 class Figure:
     name: str
     value: float
+    _: KW_ONLY
     at_least: float | None = None
     at_most: float | None = None
+    target: float | None = None
+    """A minimum if `at_least` is given, and otherwise a maximum."""
     detail: str = ""
 
     @property
@@ -17,9 +20,17 @@ class Figure:
             self.at_most is None or self.value <= self.at_most
         )
 
+    @property
+    def meets_target(self) -> bool:
+        if self.target is None:
+            return True
+        return self.value <= self.target if self.at_least is None else self.value >= self.target
+
     def __str__(self) -> str:
         bounds = {"at least": self.at_least, "at most": self.at_most}
-        notes = [f"{word} {bound:g}" for word, bound in bounds.items() if bound is not None]
+        notes = [f"{words} {bound:.4g}" for words, bound in bounds.items() if bound is not None]
+        if self.target is not None:
+            notes.append(f"target {self.target:.4g} {'met' if self.meets_target else 'MISSED'}")
         remarks = "; ".join(filter(None, [*notes, self.detail]))
-        line = f"{'ok  ' if self.holds else 'MISS'} {self.name}: {self.value:.4g}"
+        line = f"{'ok  ' if self.holds else 'FAIL'} {self.name}: {self.value:.4g}"
         return f"{line} ({remarks})" if remarks else line

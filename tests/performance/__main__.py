@@ -1,3 +1,3 @@
-from tests.accuracy.running import command_for
+from tests.accuracy.runner import command_for
 
 command_for("tests.performance")()

@@ -35,27 +35,16 @@ def measure(quick: bool) -> list[Figure]:
     cpu_early, cpu_late = (
         statistics.median(day.cpu_per_sample_s for day in part) for part in (early, late)
     )
-    span = f"{len(days)} simulated days"
-    return [
-        Figure(f"{span}: largest state, MB", max(day.stored_mb for day in days), at_most=5),
-        Figure(
-            f"{span}: most held by the detector, MB", max(day.held_mb for day in days), at_most=2
-        ),
-        Figure(
-            f"{span}: resident growth, MB", days[-1].resident_mb - days[2].resident_mb, at_most=3
-        ),
-        Figure(
-            f"{span}: CPU a sample, last days over first",
-            cpu_late / cpu_early,
-            at_most=None if quick else 1.25,
-        ),
-        Figure(
-            f"{span}: false alarms a day",
-            statistics.mean(day.alarms for day in days[1:]),
-            at_most=1,
-        ),
-        Figure(f"{span}: events for a runner afterwards", found, at_least=1, at_most=1),
+    figures = [
+        Figure("largest state, MB", max(day.stored_mb for day in days), detail=f"{len(days)} days"),
+        Figure("most held by the rule, MB", max(day.held_mb for day in days)),
+        Figure("resident growth, MB", days[-1].resident_mb - days[2].resident_mb),
+        Figure("false alarms a day", statistics.mean(day.alarms for day in days[1:])),
+        Figure("missing or extra events for a runner afterwards", abs(found - 1)),
     ]
+    # One day against another is mostly timing noise.
+    growth = [] if quick else [Figure("CPU a sample, last days over first", cpu_late / cpu_early)]
+    return figures + growth
 
 
 def _live(walkway: Walkway, store: SceneStore, folder: Path) -> _Day:

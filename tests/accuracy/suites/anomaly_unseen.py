@@ -30,22 +30,14 @@ def measure(quick: bool) -> list[Figure]:
     false = [f"{name} {label}" for name, each in scenes.items() for label in each["ordinary"]]
     missed = [name for name, each in scenes.items() if "speed" not in each["fast"]]
     return [
+        Figure("unseen scenes, false alarms", len(false), detail=", ".join(false)),
         Figure(
-            "unseen scenes, false alarms",
-            len(false),
-            at_most=2 if quick else 8,
-            detail=", ".join(false),
-        ),
-        Figure(
-            f"unseen scenes missed at {HASTE} times the speed, of {len(scenes)}",
+            f"unseen scenes missed at {HASTE} times the speed",
             len(missed),
-            at_most=0 if quick else 2,
-            detail=", ".join(missed),
+            detail=", ".join([f"of {len(scenes)}", *missed]),
         ),
         Figure(
-            "highway backwards, direction events",
-            scenes[ONE_WAY]["backwards"].count("direction"),
-            at_least=1,
+            "highway backwards, direction events", scenes[ONE_WAY]["backwards"].count("direction")
         ),
     ]
 

@@ -35,9 +35,7 @@ def _false_alarms(results: dict[Path, Analysis]) -> Figure:
     alarms = [event["label"] for each in results.values() for event in each.begun("anomaly")]
     hours = sum(each.trace[-1]["offset"] for each in results.values()) / 3600
     detail = f"{len(alarms)} in {hours:.0f} h {' '.join(alarms)}"
-    return Figure(
-        "upcam false alarms in 8 hours", 8 * len(alarms) / hours, at_most=1, detail=detail
-    )
+    return Figure("upcam false alarms in 8 hours", 8 * len(alarms) / hours, detail=detail)
 
 
 def _staged(analysis: Analysis) -> list[Figure]:
@@ -54,8 +52,6 @@ def _staged(analysis: Analysis) -> list[Figure]:
             Figure(
                 f"upcam {name}, peak score (1 alarms)",
                 float(values[first + CARRY_OVER : last].max()),
-                at_least=1 if name == "climbing" else None,
-                detail="target 1",
             )
             for name, (first, last) in NAMED.items()
         ),

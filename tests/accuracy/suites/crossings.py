@@ -29,8 +29,8 @@ def measure(quick: bool) -> list[Figure]:
     reported = [Crossing(e["label"], e["direction"], e["start_offset"]) for e in events]
     true = true_crossings(VIDEO.with_suffix(".csv"), SIZE_PX, RATE_HZ, LINES)
     matches = count_matches(reported, true)
-    detail = f"{matches} matched of {len(reported)} reported and {len(true)} true; target 0.85"
+    detail = f"{matches} matched of {len(reported)} reported and {len(true)} true"
     return [
-        Figure("crossing precision", matches / max(len(reported), 1), 0.82, detail=detail),
-        Figure("crossing recall", matches / len(true), 0.82, detail=detail),
+        Figure("crossing precision", matches / max(len(reported), 1), detail=detail),
+        Figure("crossing recall", matches / len(true), detail=detail),
     ]

@@ -9,15 +9,12 @@ def measure(quick: bool) -> list[Figure]:
     if quick:
         marks = Trial(every=7, change=DARK_AND_NOISY).falls()
         right = [mark for group in marks.values() for mark in group]
-        return [
-            Figure("URFD clips right, dark and noisy, %", percent(right), 60, None, count(right))
-        ]
+        return [Figure("URFD clips right, dark and noisy, %", percent(right), detail=count(right))]
     clean = Trial().balanced()
     return [
         Figure(
             f"{task}, {name}, points lost",
             clean[task] - score,
-            at_most=5,
             detail=f"{score:.1f}% against {clean[task]:.1f}%",
         )
         for name, change in (("grey, dark and noisy", DARK_AND_NOISY), ("10 fps", TEN_A_SECOND))

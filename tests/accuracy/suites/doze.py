@@ -86,14 +86,10 @@ def _events(clips: list[Path], path: Path) -> list[Figure]:
         f"{kept} of {awake_events} in {len(clips)} clips; missed: {', '.join(missed) or 'none'}"
     )
     return [
-        Figure("doze: events kept", kept / awake_events, at_least=0.8, detail=detail),
+        Figure("doze: events kept", kept / awake_events, detail=detail),
         Figure("doze: events added", dozing_events - kept),
-        Figure(
-            "doze: median shift of an event's start, s", statistics.median(shifts_s), at_most=0.3
-        ),
-        Figure(
-            "doze: median delay of an alert, s", statistics.median(delays_s), at_most=KEY_INTERVAL_S
-        ),
+        Figure("doze: median shift of an event's start, s", statistics.median(shifts_s)),
+        Figure("doze: median delay of an alert, s", statistics.median(delays_s)),
         Figure("doze: longest delay of an alert, s", max(delays_s)),
     ]
 
@@ -118,7 +114,6 @@ def _brief_visits(visit_s: float, trials: int, path: Path, fps: int = 10) -> Fig
     return Figure(
         f"doze: visits of {visit_s:g} s seen",
         seen[True] / trials,
-        at_least=1.0 if visit_s > KEY_INTERVAL_S else None,
         detail=f"{seen[True]} of {trials}; awake, {seen[False]}",
     )
 

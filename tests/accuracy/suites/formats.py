@@ -45,8 +45,8 @@ def measure(quick: bool) -> list[Figure]:
             )
             total += len(ours) + len(theirs)
             odd += [f"{other.stem} {event['type']}" for event in _unmatched(ours, theirs)]
-    detail = "; ".join([f"of {total}; target 1", *odd])
-    return [Figure("events alike across formats", 1 - len(odd) / total, 0.8, detail=detail)]
+    detail = "; ".join([f"of {total}", *odd])
+    return [Figure("events alike across formats", 1 - len(odd) / total, detail=detail)]
 
 
 def _convert(clip: str, rate: int, lines: int, folder: Path) -> Path:

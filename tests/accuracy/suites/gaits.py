@@ -8,11 +8,6 @@ def measure(quick: bool) -> list[Figure]:
     marks = Trial(every=3 if quick else 1).gaits()
     kth, films = marks["kth"], marks["hmdb51"]
     return [
-        Figure("run or walk, KTH passes, %", percent(kth), 85 if quick else 95, detail=count(kth)),
-        Figure(
-            "run or walk, HMDB51 still shots, %",
-            percent(films),
-            65 if quick else 95,
-            detail=count(films),
-        ),
+        Figure("run or walk, KTH passes, %", percent(kth), detail=count(kth)),
+        Figure("run or walk, HMDB51 still shots, %", percent(films), detail=count(films)),
     ]

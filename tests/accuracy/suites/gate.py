@@ -46,14 +46,13 @@ def measure(quick: bool) -> list[Figure]:
             elif boxes is not None and line["offset"] - object_s >= AFTER_LAST_OBJECT_S:
                 empty.setdefault(name, []).append(line["motion"])
     return [
-        _pooled("gate open on frames with an object", opened, 0.96 if quick else 0.98, "0.98"),
-        _pooled("a box on the object", boxed, 0.92 if quick else 0.95, "0.95"),
+        _pooled("gate open on frames with an object", opened),
+        _pooled("a box on the object", boxed),
         *(
             Figure(
                 f"gate open on empty frames, {Path(name).name}",
                 fmean(frames),
-                at_most=0.05,
-                detail=f"{len(frames)} frames; target at most 0.1",
+                detail=f"{len(frames)} frames",
             )
             for name, frames in empty.items()
         ),
@@ -86,12 +85,7 @@ def _is_on_any(line: dict[str, Any], objects: list[Box]) -> bool:
     )
 
 
-def _pooled(name: str, by_clip: dict[str, list[bool]], floor: float, target: str) -> Figure:
+def _pooled(name: str, by_clip: dict[str, list[bool]]) -> Figure:
     frames = [frame for clip in by_clip.values() for frame in clip]
     each = ", ".join(f"{Path(clip).name} {fmean(own):.3f}" for clip, own in by_clip.items())
-    return Figure(
-        name,
-        fmean(frames),
-        floor,
-        detail=f"{len(frames)} frames; {each}; target {target} over all six",
-    )
+    return Figure(name, fmean(frames), detail=f"{len(frames)} frames; {each}")

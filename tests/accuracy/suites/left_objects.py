@@ -26,6 +26,6 @@ def measure(quick: bool) -> list[Figure]:
             else:
                 others.append(f"{video.stem} at {event['offset']:.0f} s")
     return [
-        Figure("left bags found", len(found), len(BAGS), detail=f"of {len(BAGS)}"),
-        Figure("other left_object events", len(others), at_most=0, detail="; ".join(others)),
+        Figure("left bags found", len(found), detail=f"of {len(BAGS)}"),
+        Figure("other left_object events", len(others), detail="; ".join(others)),
     ]

@@ -57,25 +57,22 @@ def measure(quick: bool) -> list[Figure]:
         results = analyze(videos, trace=True)
     outcomes = [_judge(clip, results[video]) for video, clip in zip(videos, clips, strict=True)]
 
-    def count(name: str, failed: list[str], most: int | None) -> Figure:
-        detail = f"of {len(clips)}; target 0" + "".join(f"; {clip}" for clip in failed)
-        return Figure(f"nuisance clips {name}", len(failed), at_most=most, detail=detail)
+    def count(name: str, failed: list[str]) -> Figure:
+        detail = f"of {len(clips)}" + "".join(f"; {clip}" for clip in failed)
+        return Figure(f"nuisance clips {name}", len(failed), detail=detail)
 
-    spare = 0 if quick else 3
     return [
-        count("with a false event", [o.name for o in outcomes if o.events], spare),
+        count("with a false event", [o.name for o in outcomes if o.events]),
         count(
             "with the gate open over 10% of the time",
             [f"{o.name} {o.open_share:.2f}" for o in outcomes if o.open_share > MAX_OPEN],
-            spare,
         ),
-        count("whose walker got no track", [o.name for o in outcomes if not o.is_followed], spare),
+        count("whose walker got no track", [o.name for o in outcomes if not o.is_followed]),
         count(
             "whose walker made no presence event",
             [o.name for o in outcomes if not o.is_announced],
-            None,
         ),
-        Figure("gate open under nuisances", fmean(o.open_share for o in outcomes), at_most=0.02),
+        Figure("gate open under nuisances", fmean(o.open_share for o in outcomes)),
     ]
 
 

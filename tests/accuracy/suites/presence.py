@@ -44,12 +44,6 @@ def measure(quick: bool) -> list[Figure]:
     each = ", ".join(f"{name} {percent(own):.0f}" for name, (own, _) in judged.items() if own)
     false = sum(events for _, events in judged.values())
     return [
-        Figure(
-            "presence, right kind, % of time",
-            percent(marks),
-            90 if quick else 95,
-            None,
-            f"{count(marks)}; {each}",
-        ),
-        Figure("presence events in empty scenes", false, at_most=0),
+        Figure("presence, right kind, % of time", percent(marks), detail=f"{count(marks)}; {each}"),
+        Figure("presence events in empty scenes", false),
     ]

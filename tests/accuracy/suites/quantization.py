@@ -42,4 +42,4 @@ def measure(quick: bool) -> list[Figure]:
     differ = sum(one != other for one, other in zip(int8, floats, strict=True))
     detail = f"{percent(int8):.1f}% against {percent(floats):.1f}%; {differ} of {len(int8)} differ"
     lost = percent(floats) - percent(int8)
-    return [Figure("int8 against float, points lost", lost, None, 16 if quick else 1, detail)]
+    return [Figure("int8 against float, points lost", lost, detail=detail)]

@@ -40,9 +40,9 @@ def measure(quick: bool) -> list[Figure]:
         delays_s = [_delay_s(results[video], kind) for video in videos[kind]]
         found_s = [delay_s for delay_s in delays_s if 0 <= delay_s <= within_s]
         detail = f"of {len(scenes)}; the slowest took {max(found_s, default=0):.1f} s"
-        figures.append(Figure(f"{kind} found", len(found_s), len(scenes), detail=detail))
+        figures.append(Figure(f"{kind} found", len(found_s), detail=detail))
     alarms = sum(len(results[v].begun("tamper")) for kind in DARKENING for v in videos[kind])
-    figures.append(Figure("alarms when the light goes", alarms, at_most=0))
+    figures.append(Figure("alarms when the light goes", alarms))
     return figures if quick else [*figures, _untouched()]
 
 
@@ -66,5 +66,5 @@ def _untouched() -> Figure:
         for video, result in analyze(videos).items()
         for event in result.begun("tamper")
     ]
-    name = f"alarms in {len(videos)} untouched clips"
-    return Figure(name, len(alarms), at_most=0, detail=", ".join(alarms))
+    detail = ", ".join([f"{len(videos)} clips", *alarms])
+    return Figure("alarms in untouched clips", len(alarms), detail=detail)

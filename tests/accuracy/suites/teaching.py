@@ -41,11 +41,9 @@ def measure(quick: bool) -> list[Figure]:
     takes = splits.manifest()["actions"]["ut_interaction"]["test"]
     halves = [takes[:5]] if quick else [takes[:5], takes[5:]]
     figures = []
-    for labels, floor in [(_GESTURES, 65)] if quick else [(_GESTURES, 85), (_ALL, 85)]:
+    for labels in [_GESTURES] if quick else [_GESTURES, _ALL]:
         trials = [_trial(labels, half) for half in halves]
         marks = [mark for own, _ in trials for mark in own]
         detail = f"{count(marks)}; teaching took {max(took_s for _, took_s in trials):.0f} s"
-        figures.append(
-            Figure(f"{len(labels)} taught actions, %", percent(marks), floor, None, detail)
-        )
+        figures.append(Figure(f"{len(labels)} taught actions, %", percent(marks), detail=detail))
     return figures

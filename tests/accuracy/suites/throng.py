@@ -57,12 +57,6 @@ def measure(quick: bool) -> list[Figure]:
     ]
     others = sum(map(len, alarms)) - sum(found)
     return [
-        Figure(
-            "falls found among 50 rendered walkers, %",
-            percent(found),
-            None if quick else 90,
-            None,
-            count(found),
-        ),
-        Figure("false falls and fights among 50 rendered walkers", others, at_most=1),
+        Figure("falls found among 50 rendered walkers, %", percent(found), detail=count(found)),
+        Figure("false falls and fights among 50 rendered walkers", others),
     ]

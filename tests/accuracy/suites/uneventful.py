@@ -29,13 +29,13 @@ def measure(quick: bool) -> list[Figure]:
         for event in analysis.begun("action")
     ]
     detail = "; ".join([f"{len(videos)} files", *alarms])
-    figures = [Figure("falls and fights in uneventful scenes", len(alarms), None, 1, detail)]
+    figures = [Figure("falls and fights in uneventful scenes", len(alarms), detail=detail)]
     tampered = [video.stem for video, one in analyses.items() for _ in one.begun("tamper")]
     name = "tamper alarms in the same scenes"
-    figures.append(Figure(name, len(tampered), at_most=0, detail=", ".join(tampered)))
+    figures.append(Figure(name, len(tampered), detail=", ".join(tampered)))
     if not quick:
         marks = Trial(change=LIKE_UPCAM).falls()
         found = marks["cam0"] + marks["cam1"]
         name = "URFD falls found at 128x64 and 5 fps, %"
-        figures.append(Figure(name, percent(found), at_least=50, detail=count(found)))
+        figures.append(Figure(name, percent(found), detail=count(found)))
     return figures

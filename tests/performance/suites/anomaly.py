@@ -60,12 +60,14 @@ def _frame_costs(videos: Sequence[Path], state: Path) -> list[Figure]:
     still = [Frame(frames[0].luma, n / 5, frames[0].colour) for n in range(IDLE_FRAMES)]
     _, idle_s = _costs_s(still, state)
 
-    def figure(name: str, cost_s: float, target: str = "") -> Figure:
-        detail = f"{1e3 * cost_s:.3f} ms against {1e3 * pass_s:.2f} ms{target}"
-        return Figure(f"{name}, in MobileNetV2 passes", cost_s / pass_s, detail=detail)
+    def figure(name: str, cost_s: float, target: float | None = None) -> Figure:
+        detail = f"{1e3 * cost_s:.3f} ms against {1e3 * pass_s:.2f} ms"
+        return Figure(
+            f"{name}, in MobileNetV2 passes", cost_s / pass_s, target=target, detail=detail
+        )
 
     return [
-        figure("Ped2 frame, whole pipeline", whole_s / count, "; target at most 1"),
+        figure("Ped2 frame, whole pipeline", whole_s / count, target=1),
         figure("Ped2 frame, anomaly detector alone", own_s / count),
         figure("still frame, anomaly detector alone", idle_s / IDLE_FRAMES),
     ]

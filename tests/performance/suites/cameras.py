@@ -36,7 +36,12 @@ def measure(quick: bool) -> list[Figure]:
     return [
         *figures,
         Figure("cameras carried", carried, at_least=16),
-        Figure("cameras over the baseline's", carried / rival, None if quick else 2, None, detail),
+        Figure(
+            "cameras over the baseline's",
+            carried / rival,
+            at_least=None if quick else 2,
+            detail=detail,
+        ),
     ]
 
 

@@ -35,8 +35,10 @@ def measure(quick: bool) -> list[Figure]:
         figures += [
             Figure(f"{verb}, time for ten times the video", tenfold.cpu_s / one.cpu_s, at_most=11),
             Figure(f"{verb}, memory for it", tenfold.peak_mb / one.peak_mb, at_most=1.1),
-            Figure(f"{verb}, cores used on four files", several.cpu_s / several.wall_s, 1.6),
-            Figure(f"{verb}, cores used on one stream", joined.cpu_s / joined.wall_s, 1.6),
+            Figure(
+                f"{verb}, cores used on four files", several.cpu_s / several.wall_s, at_least=1.6
+            ),
+            Figure(f"{verb}, cores used on one stream", joined.cpu_s / joined.wall_s, at_least=1.6),
             Figure(f"{verb}, its segments over one file", joined.cpu_s / tenfold.cpu_s),
         ]
     return figures

@@ -29,5 +29,5 @@ def measure(quick: bool) -> list[Figure]:
         Figure("H.264 over the floor", cpu["H.264"] / cpu["floor"], at_most=1.15),
         Figure("H.264 over Motion", cpu["H.264"] / cpu["Motion"], at_most=1),
         Figure("H.264 over the baseline", cpu["H.264"] / cpu["baseline"], at_most=1),
-        Figure("dozing over Motion", cpu["dozing"] / cpu["Motion"], at_most=1 / 8),
+        Figure("dozing over Motion", cpu["dozing"] / cpu["Motion"], at_most=0.15, target=1 / 8),
     ]

@@ -1,8 +1,13 @@
-"""Finds the suites in a package, runs them and prints their figures."""
+"""The command line of the accuracy suites and the benchmarks.
+
+A suite is a module in a package's `suites` folder, with `measure(quick) -> list[Figure]`.
+"""
 
 import importlib
 import pkgutil
 import sys
+from collections.abc import Callable
+from functools import partial
 
 import click
 
@@ -15,12 +20,16 @@ def suites_in(package: str) -> list[str]:
     return [module.name for module in pkgutil.iter_modules(folders)]
 
 
-def measure(package: str, suite: str, quick: bool) -> list[Figure]:
+def run_suite(package: str, suite: str, quick: bool) -> list[Figure]:
     return list(importlib.import_module(f"{package}.suites.{suite}").measure(quick))
 
 
-def command_for(package: str) -> click.Command:
+def command_for(
+    package: str, measure: Callable[[str, bool], list[Figure]] | None = None
+) -> click.Command:
+    """It exits 1 if a figure is out of bounds. A missed target is only printed."""
     known = suites_in(package)
+    run = measure or partial(run_suite, package)
 
     @click.command(help=f"Prints the figures of some suites, or of all: {', '.join(known)}.")
     @click.argument("suites", metavar="[SUITE]...", type=click.Choice(known), nargs=-1)
@@ -31,7 +40,7 @@ def command_for(package: str) -> click.Command:
         all_hold = True
         for suite in suites or known:
             click.secho(suite, bold=True)
-            for figure in measure(package, suite, quick):
+            for figure in run(suite, quick):
                 click.echo(f"  {figure}")
                 all_hold &= figure.holds
         sys.exit(not all_hold)

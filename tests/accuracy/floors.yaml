@@ -1,0 +1,119 @@
+# For each figure: which way is better, its target if it has one, and for the quick and the full
+# run [the shipped figure, a tolerance]. A run fails if a figure is worse than the shipped one by
+# more than the tolerance. A missed target is printed, and does not fail.
+#
+# Results shift a little between processors, so the tolerance is
+#   - one clip, pass or event, in the figure's own unit;
+#   - one point for a share of frames, and 2% for a share of hundreds of events;
+#   - nothing for a perfect result that the product promises, or that one clip would wipe out;
+#   - the usual spread between runs for a time, a size or a score.
+# It is less where that keeps a bound which has always held. When a figure improves, put it here.
+# A row marked provisional has a bound, but its shipped figure is not on record.
+anomaly_month:
+  largest state, MB: {better: lower, target: 5, quick: [0.2, 0.1], full: [0.2, 0.1]}
+  most held by the rule, MB: {better: lower, quick: [1.25, 0.25], full: [1.3, 0.25]}
+  resident growth, MB: {better: lower, quick: [0.7, 2.3], full: [0.1, 2.9]}
+  false alarms a day: {better: lower, target: 1, quick: [0, 0.25], full: [0, 0.035]}
+  missing or extra events for a runner afterwards: {better: lower, quick: [0, 0], full: [0, 0]}
+  CPU a sample, last days over first: {better: lower, full: [0.99, 0.26]}
+anomaly_ped2:
+  Ped2 frame AUC, %: {better: higher, target: 98, quick: [97.5, 1], full: [97.6, 1]}
+  Ped2 clips found, of 12: {better: higher, target: 11, quick: [11, 1], full: [11, 1]}
+  Ped2 normal frames inside events, %: {better: lower, target: 10, quick: [5.5, 1], full: [5.5, 1]}
+anomaly_umn:
+  UMN panics reported within 2 s, of 6: {better: higher, target: 6, quick: [6, 0], full: [6, 0]}
+  UMN alarms before the running: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  UMN events in all: {better: lower, quick: [6, 1], full: [6, 1]}
+anomaly_unseen:
+  unseen scenes, false alarms: {better: lower, quick: [1, 1], full: [6, 1]}
+  unseen scenes missed at 3 times the speed: {better: lower, quick: [0, 0], full: [2, 0]}
+  highway backwards, direction events: {better: higher, quick: [1, 0], full: [1, 0]}
+anomaly_upcam:
+  upcam false alarms in 8 hours: {better: lower, target: 1, quick: [0, 0], full: [0, 1]}
+  upcam staged hour, frame AUC, %: {better: higher, full: [73, 1]}
+  upcam staged episodes found: {better: higher, full: [1, 0]}
+  upcam staged hour, events begun on normal frames: {better: lower, full: [0, 1]} # provisional
+  upcam climbing, peak score (1 alarms): {better: higher, target: 1, full: [1, 0]} # provisional
+  upcam running, peak score (1 alarms): {better: higher, target: 1, full: [0.75, 0.05]}
+  upcam climbing in the dark, peak score (1 alarms):
+    {better: higher, target: 1, full: [0.5, 0.05]} # provisional
+crossings:
+  crossing precision: {better: higher, target: 0.85, quick: [0.9, 0.02], full: [0.9, 0.02]}
+  crossing recall: {better: higher, target: 0.85, quick: [0.88, 0.02], full: [0.88, 0.02]}
+degraded:
+  URFD clips right, dark and noisy, %: {better: higher, quick: [93.3, 6.7]}
+  # One clip, and half a point because the shipped figures are rounded.
+  falls, grey, dark and noisy, points lost: {better: lower, target: 5, full: [0, 1.8]}
+  fights, grey, dark and noisy, points lost: {better: lower, target: 5, full: [16, 2.5]}
+  run or walk, grey, dark and noisy, points lost: {better: lower, target: 5, full: [7, 2]}
+  falls, 10 fps, points lost: {better: lower, target: 5, full: [1, 1.8]}
+  fights, 10 fps, points lost: {better: lower, target: 5, full: [2, 2.5]}
+  run or walk, 10 fps, points lost: {better: lower, target: 5, full: [0, 2]}
+doze:
+  "doze: events kept": {better: higher, target: 1, quick: [1, 0.17], full: [1, 0.014]}
+  "doze: events added": {better: lower, quick: [0, 1], full: [2, 1]}
+  "doze: median shift of an event's start, s": {better: lower, quick: [0, 0.3], full: [0, 0.3]}
+  "doze: median delay of an alert, s": {better: lower, target: 2, quick: [0, 0.5], full: [0, 0.5]}
+  "doze: longest delay of an alert, s": {better: lower, quick: [0.88, 0.5], full: [1.2, 0.5]}
+  "doze: visits of 0.5 s seen": {better: higher, full: [0.25, 0.05]}
+  "doze: visits of 1 s seen": {better: higher, quick: [0.5, 0.25], full: [0.5, 0.05]}
+  "doze: visits of 1.5 s seen": {better: higher, full: [0.75, 0.05]}
+  "doze: visits of 2 s seen": {better: higher, full: [1, 0.05]}
+  "doze: visits of 3 s seen": {better: higher, target: 1, quick: [1, 0], full: [1, 0]}
+falls:
+  URFD falls found, side camera, %: {better: higher, target: 90, quick: [100, 10], full: [100, 3.4]}
+  URFD falls found, ceiling camera, %: {better: higher, target: 90, quick: [60, 10], full: [60, 3.4]}
+  URFD everyday clips that alarm, %: {better: lower, target: 10, quick: [7.1, 7.2], full: [2.5, 2.5]}
+fights:
+  fights, balanced accuracy, %: {better: higher, target: 85, quick: [86.3, 3.9], full: [87.1, 2]}
+formats:
+  # One event that differs leaves two unmatched.
+  events alike across formats: {better: higher, target: 1, quick: [1, 0.072], full: [0.98, 0.02]}
+gaits:
+  run or walk, KTH passes, %: {better: higher, target: 95, quick: [87.5, 2.5], full: [95.8, 4.2]}
+  run or walk, HMDB51 still shots, %:
+    {better: higher, target: 95, quick: [81.25, 6.25], full: [68.1, 2.2]}
+gate:
+  gate open on frames with an object:
+    {better: higher, target: 0.98, quick: [0.976, 0.01], full: [0.988, 0.008]}
+  a box on the object: {better: higher, target: 0.95, quick: [0.941, 0.01], full: [0.965, 0.01]}
+  # One frame of traffic's 52 is two points.
+  gate open on empty frames, WavingTrees: &empty
+    {better: lower, target: 0.1, quick: [0, 0.02], full: [0, 0.02]}
+  gate open on empty frames, canoe: *empty
+  gate open on empty frames, traffic: *empty
+left_objects:
+  left bags found: {better: higher, target: 2, quick: [2, 0], full: [2, 0]}
+  other left_object events: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+nuisances:
+  nuisance clips with a false event: {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
+  nuisance clips with the gate open over 10% of the time:
+    {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
+  nuisance clips whose walker got no track: {better: lower, target: 0, quick: [0, 0], full: [2, 1]}
+  nuisance clips whose walker made no presence event:
+    {better: lower, target: 0, quick: [0, 1], full: [2, 1]} # full is provisional
+  gate open under nuisances: {better: lower, quick: [0, 0.01], full: [0.01, 0.01]} # full is provisional
+presence:
+  presence, right kind, % of time: {better: higher, target: 95, quick: [100, 1], full: [99.8, 1]}
+  presence events in empty scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+quantization:
+  int8 against float, points lost: {better: lower, target: 1, quick: [7.7, 7.7], full: [0.41, 0.42]}
+tamper:
+  covered found: &found {better: higher, target: 10, quick: [1, 0], full: [10, 0]}
+  blurred found: *found
+  moved found: *found
+  frozen found: *found
+  alarms when the light goes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  alarms in untouched clips: {better: lower, target: 0, full: [0, 0]}
+teaching:
+  3 taught actions, %: {better: higher, target: 85, quick: [93.3, 6.7], full: [90, 3.4]}
+  6 taught actions, %: {better: higher, target: 85, full: [63.3, 1.7]}
+throng:
+  falls found among 50 rendered walkers, %:
+    {better: higher, target: 90, quick: [100, 0], full: [70, 10]}
+  false falls and fights among 50 rendered walkers:
+    {better: lower, quick: [0, 1], full: [0, 1]} # full is provisional
+uneventful:
+  falls and fights in uneventful scenes: {better: lower, target: 1, quick: [0, 1], full: [4, 1]}
+  tamper alarms in the same scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  URFD falls found at 128x64 and 5 fps, %: {better: higher, target: 50, full: [75, 1.7]}

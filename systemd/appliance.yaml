@@ -2,6 +2,7 @@
 # A value behind # is the default, unless it is marked as an example.
 
 # device: porch-pi                # example; the host name by default, and unique on a broker
+# timezone: Europe/Berlin         # example; the system's by default
 # accelerator: auto               # auto, coral, tensorrt or cpu
 
 mqtt:
@@ -10,6 +11,7 @@ mqtt:
   # username: porch-pi            # example
   # password_file: mqtt-password  # example; beside this file, readable by the group "appliance"
   # tls: false                    # true, or {ca: ca.pem, cert: device.pem, key: device.key}
+  # client_id: porch-pi           # example; only if the broker's policy names it
   # home_assistant: true          # announce the sensors to Home Assistant
   # snapshots: false              # true lets pictures leave this device
   # commands: false               # true lets the broker arm, disarm and give feedback

@@ -3,10 +3,13 @@
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
+from tests.accuracy.analysis import analyze
+from tests.support.command import DEMO_STORY, story
 from tests.support.device import write_config
 from tests.support.mosquitto import Mosquitto, Subscriber
 
@@ -19,13 +22,33 @@ def uv(*arguments):
     subprocess.run(["uv", "--quiet", *map(str, arguments)], check=True)
 
 
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    uv("build", "--out-dir", folder := tmp_path_factory.mktemp("dist"), ROOT)
+    (path,) = folder.glob("*.whl")
+    return path
+
+
+def test_wheel_holds_the_model_and_the_demo_clip_and_no_other_package(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    model = {f"model_files/{name}" for name in ("heads.npz", "tsm.json", "tsm.onnx", "tsm.tflite")}
+    assert {f"appliance/{name}" for name in {"demo.mp4", *model}} <= set(names)
+    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"appliance"}
+
+
+def test_demo_clip_gives_the_events_of_a_fresh_rendering(simulated):
+    results = analyze([ROOT / "appliance/demo.mp4", simulated])
+    shipped, fresh = (result.events for result in results.values())
+    assert story(shipped) == story(fresh) == DEMO_STORY
+    for key in ("start_offset", "offset"):
+        assert [e[key] for e in shipped] == pytest.approx([e[key] for e in fresh], abs=0.5)
+
+
 @pytest.mark.parametrize("how", ["wheel", "git"])
-def test_installed_service_publishes_a_real_clip(how, footage, tmp_path):
+def test_installed_service_publishes_a_real_clip(how, wheel, footage, tmp_path):
     uv("venv", "--python", sys.executable, venv := tmp_path / "venv")
-    package = f"git+file://{ROOT}"
-    if how == "wheel":
-        uv("build", "--out-dir", tmp_path, ROOT)
-        (package,) = tmp_path.glob("*.whl")
+    package = wheel if how == "wheel" else f"git+file://{ROOT}"
     uv("pip", "install", "--python", venv, "--constraint", ROOT / "requirements.lock", package)
     assert not [
         *venv.glob("lib/*/site-packages/torch"),

@@ -1,5 +1,9 @@
-"""A simulated room in which someone walks in, falls, gets up and leaves."""
+"""A rendered room in which someone walks in, falls, gets up and leaves.
 
+To remake the demo's clip: `python -m models.synthetic.demo_scene appliance/demo.mp4`.
+"""
+
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,13 +22,16 @@ FPS = 15
 _VIEW = View(640, 360, distance_m=6.0, tilt=20.0, span_m=3.8, spot=(0.0, 0.9, 0.0))
 _WALL_Z = 2.2
 _SEED = 4
+_FAST = {"preset": "ultrafast", "crf": "20", "g": "30"}
+# No B-frames, as a camera encodes.
+_SMALL = {"preset": "veryslow", "crf": "28", "g": "30", "bf": "0", "threads": "1"}
 
 _Colour = Sequence[float]
 
 
-def write_scene(path: Path) -> None:
+def write_scene(path: Path, small: bool = False) -> None:
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("h264", FPS, {"preset": "ultrafast", "crf": "20", "g": "30"})
+        stream = container.add_stream("h264", FPS, _SMALL if small else _FAST)
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height = _VIEW.width_px, _VIEW.height_px
         for picture in _pictures():
@@ -79,3 +86,7 @@ def _room() -> Image:
     upright((112, 90, 66), (1.2, 3.4), (0.03, 0.45), _WALL_Z - 0.9)
     cv2.putText(room, "SIMULATED", (10, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (70, 70, 70), 1, 16)
     return room
+
+
+if __name__ == "__main__":
+    write_scene(Path(sys.argv[1]), small=True)

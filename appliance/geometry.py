@@ -1,4 +1,4 @@
-"""Places in a picture, as fractions of its width and height from the top left."""
+"""Points and boxes, in fractions of the picture's width and height from the top left."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -78,6 +78,11 @@ class Box:
     def iou(self, other: "Box") -> float:
         shared = self.shared_area(other)
         return shared / (self.area + other.area - shared) if shared else 0.0
+
+    def gap(self, other: "Box", aspect: float) -> float:
+        """The larger of the horizontal and vertical gaps, in picture heights; negative if none."""
+        horizontal = max(self.left - other.right, other.left - self.right) * aspect
+        return max(horizontal, self.top - other.bottom, other.top - self.bottom)
 
     def as_list(self) -> list[float]:
         """Left, top, width and height as published: inside the picture, and rounded."""

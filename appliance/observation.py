@@ -14,24 +14,31 @@ from appliance.geometry import Box, Point
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Motion:
-    """The gate's view of a frame. Its images share one small size and never change."""
+    """The gate's output for a frame. Its images share one small size and never change."""
 
     is_open: bool
     regions: tuple[Box, ...]
-    """Where something real differs from the background."""
+    """The boxes of the validated foreground blobs."""
     picture: Image
     """The frame's luma, scaled down."""
     foreground: Image
-    """255 where something real differs from the background, else 0."""
+    """The foreground mask: 255 in validated blobs, else 0."""
     history: Image
     """The motion history image: 255 where a pixel has just changed, fading to 0."""
     is_unchanged: bool = False
-    """Nothing differs from the look before, so that later stages may keep what they have."""
+    """Nothing differs from the last analysed frame, so later stages may keep what they have."""
+
+    def changed_share(self, box: Box) -> float:
+        """The share of the whole picture that has just changed inside a box."""
+        height, width = self.history.shape
+        rows = slice(max(int(box.top * height), 0), int(box.bottom * height) + 1)
+        columns = slice(max(int(box.left * width), 0), int(box.right * width) + 1)
+        return np.count_nonzero(self.history[rows, columns] == 255) / self.history.size
 
 
 @dataclass(frozen=True, slots=True)
 class Track:
-    """One thing, followed from frame to frame whether it moves or stands."""
+    """One object, followed from frame to frame whether it moves or stands."""
 
     id: int
     box: Box
@@ -57,12 +64,12 @@ class Track:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Prediction:
-    """What the model last made of a track."""
+    """The model's latest output for a track."""
 
     time_s: float
     """When the track was last sampled."""
     kind: Kind
-    """Settled over the track's life, so it seldom changes."""
+    """Smoothed over the track's life, so it seldom changes."""
     kind_score: float
     actions: Mapping[str, float]
     """Probabilities by label; empty until the model has seen enough frames in a row."""
@@ -71,11 +78,13 @@ class Prediction:
     """Probabilities of `upright`, `low` and `down`; empty while `actions` is."""
     replayed: tuple["Prediction", ...] = ()
     """Earlier samples that were taken late, on this same frame; oldest first."""
+    pooled_embedding: NDArray[np.float32] | None = None
+    """The last second's mean, the input for taught actions; None while `actions` is empty."""
 
 
 @dataclass(frozen=True, slots=True)
 class Hints:
-    """What detectors ask of earlier stages. It applies to the next frame only."""
+    """What rules ask of earlier stages. It applies to the next frame only."""
 
     hold: frozenset[int] = frozenset()
     """Tracks to keep however long they are still, until they are seen to have left."""
@@ -103,7 +112,7 @@ class Hints:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Observation:
-    """Everything that detectors may know of one analysed frame."""
+    """Everything that rules may know of one analysed frame."""
 
     frame: Frame
     motion: Motion
@@ -113,9 +122,9 @@ class Observation:
     local_time: datetime | None
     """The wall clock in the device's time zone, where it is known."""
     hints: Hints = field(default_factory=Hints)
-    """What all the detectors asked for on the frame before."""
+    """What all the rules asked for on the frame before."""
     group: tuple[Track, Prediction] | None = None
-    """Movers who are close together, taken as one: the largest, `touching` the rest."""
+    """The group ROI, as a track: its largest member, `touching` the rest."""
     break_s: float | None = None
     """How long the stream was broken just before this frame. `time_s` leaves breaks out."""
 

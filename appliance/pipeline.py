@@ -1,7 +1,10 @@
-"""Frames in, events out. No thread, clock, file or socket: the frames decide everything."""
+"""Frames in, events out: gate, tracker, TSM-MobileNet, rules, event life cycle.
+
+It has no thread, clock, file or socket. Time is the frames' timestamps.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 from appliance.config.camera import CameraSettings
@@ -49,59 +52,39 @@ class Pipeline:
         self._on_events = on_events
         self._clock = StreamClock()
         self._hints = Hints()
-        self._is_interrupted = False
         self.observation: Observation | None = None
         """Of the last frame that was analysed."""
 
     @property
     def suspected_fall_s(self) -> float | None:
         """When a fall that is not yet confirmed was first suspected."""
-        time_s = next((d.suspected_s for d in self._rules if isinstance(d, FallRule)), None)
+        time_s = next((r.suspected_s for r in self._rules if isinstance(r, FallRule)), None)
         return None if time_s is None else self._clock.frame_time_s(time_s)
 
     def step(
         self, frame: Frame, unix_s: float | None = None, allowance: int | None = None
     ) -> StepResult:
         """Takes the next frame, its wall time if known, and a cap on passes of the model."""
-        frame_s, events, break_s, is_new_view = frame.time_s, [], None, False
-        if self.observation and (frame.after_break or self._is_interrupted):
-            is_new_view = not is_same_view(self.observation.motion.picture, shrink(frame))
-            break_s = frame.time_s - self._clock.last_frame_s
-            if is_new_view or break_s >= LONG_BREAK_S:
-                events = self.finish("offline", self._clock.last_frame_s)
-            if break_s < OFFLINE_S:
-                self._gate.resume()
-            self.scheduler.resume(break_s)
-        self._is_interrupted = False
-        time_s = self._clock.advance(frame.time_s, after_break=break_s is not None)
-        if time_s != frame.time_s or is_new_view != frame.after_break:
-            frame = replace(frame, time_s=time_s, after_break=is_new_view)
-        if break_s is None and not self._gate.is_due(frame):
+        break_s = self._clock.break_before(frame)
+        ended, is_new_view = ([], False) if break_s is None else self._resume(frame, break_s)
+        timed = self._clock.retime(frame, is_new_view)
+        if break_s is None and not self._gate.is_due(timed):
             return _SKIPPED
-
-        earlier_tracks = self.observation.tracks if self.observation else ()
-        motion = self._gate.update(frame, earlier_tracks, self._hints)
-        tracks = self._tracker.update(frame, motion, self._hints)
-        predictions = self.scheduler.update(frame, motion, tracks, self._hints, allowance)
         local_time = None if unix_s is None else datetime.fromtimestamp(unix_s, self._timezone)
-        group = self.scheduler.group
-        observation = Observation(
-            frame, motion, tracks, predictions, local_time, self._hints, group, break_s
-        )
-        self.observation = observation
+        hints, earlier_tracks = self._hints, self.observation.tracks if self.observation else ()
 
-        findings: list[Finding] = []
-        self._hints = Hints()
-        for detector in self._rules:
-            report = detector.observe(observation)
-            findings += report.findings
-            if report.hints:
-                self._hints |= report.hints
-        if found := self.lifecycle.update(findings, time_s, local_time):
-            if self._on_events:
-                self._on_events(found)
-            events += self._dated(found, frame_s)
-        return StepResult(events, observation)
+        motion = self._gate.update(timed, earlier_tracks, hints)
+        tracks = self._tracker.update(timed, motion, hints)
+        predictions = self.scheduler.update(timed, motion, tracks, hints, allowance)
+        self.observation = observation = Observation(
+            timed, motion, tracks, predictions, local_time, hints, self.scheduler.group, break_s
+        )
+        findings, self._hints = self._apply_rules(observation)
+        events = self.lifecycle.update(findings, timed.time_s, local_time)
+
+        if events and self._on_events:
+            self._on_events(events)
+        return StepResult(ended + self._clock.dated(events, frame.time_s), observation)
 
     def configure(
         self, settings: CameraSettings, rules: Sequence[Rule], timezone: tzinfo
@@ -110,7 +93,7 @@ class Pipeline:
         self._ignored.configure(settings.ignore)
         self._rules, self._timezone = rules, timezone
         ended = self.lifecycle.configure(settings, self._clock.time_s)
-        return self._dated(ended, self._clock.last_frame_s)
+        return self._clock.dated(ended, self._clock.last_frame_s)
 
     def wait(self, time_s: float) -> list[Event]:
         """No frame has come by this time. Ends open events once the break is a long one."""
@@ -119,10 +102,26 @@ class Pipeline:
 
     def finish(self, ending: Ending, time_s: float) -> list[Event]:
         """Ends every open event. If more frames follow, what still goes on starts again."""
-        self._is_interrupted = True
-        return self._dated(self.lifecycle.interrupt(ending, self._clock.time_s), time_s)
+        self._clock.pause()
+        return self._clock.dated(self.lifecycle.interrupt(ending, self._clock.time_s), time_s)
 
-    def _dated(self, events: list[Event], time_s: float) -> list[Event]:
-        """From the stream clock back to the frames' own."""
-        to_frame_time = self._clock.frame_time_s
-        return [replace(e, start_s=to_frame_time(e.start_s), time_s=time_s) for e in events]
+    def _apply_rules(self, observation: Observation) -> tuple[list[Finding], Hints]:
+        findings: list[Finding] = []
+        hints = Hints()
+        for rule in self._rules:
+            result = rule.observe(observation)
+            findings += result.findings
+            if result.hints:
+                hints |= result.hints
+        return findings, hints
+
+    def _resume(self, frame: Frame, break_s: float) -> tuple[list[Event], bool]:
+        """Returns the events that a break ends, and whether the view changed during it."""
+        before = self.observation
+        is_new_view = not (before and is_same_view(before.motion.picture, shrink(frame)))
+        is_over = is_new_view or break_s >= LONG_BREAK_S
+        ended = self.finish("offline", self._clock.last_frame_s) if is_over else []
+        if break_s < OFFLINE_S:
+            self._gate.resume()
+        self.scheduler.resume(break_s)
+        return ended, is_new_view

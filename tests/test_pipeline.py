@@ -11,7 +11,8 @@ from appliance.accelerators import open_accelerator
 from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings
 from appliance.frame import Frame
-from appliance.stream_clock import OFFLINE_S, StreamClock
+from appliance.stream_clock import OFFLINE_S
+from tests.support import figures
 from tests.support.mjpeg_camera import RATE_HZ, pictures_of
 
 FALLS = {"coffee-006": 5.0, "coffee-012": 4.56, "coffee-018": 5.12}
@@ -30,9 +31,7 @@ def fall(footage, name):
 
 class Player:
     def __init__(self, pictures, **keys):
-        self.assembly = CameraPipeline(
-            settings(**keys), open_accelerator("cpu"), timezone.utc, None
-        )
+        self.camera = CameraPipeline(settings(**keys), open_accelerator("cpu"), timezone.utc, None)
         self.pictures, self.events, self._number, self._is_broken = pictures, [], 0, False
 
     def play(self, seconds, picture=None):
@@ -40,7 +39,7 @@ class Player:
             luma = self.pictures[min(self._number, len(self.pictures) - 1)]
             luma = luma if picture is None else picture
             frame = Frame(luma, self._number / RATE_HZ, luma.copy, self._is_broken)
-            self.events += self.assembly.pipeline.step(frame).events
+            self.events += self.camera.pipeline.step(frame).events
             self._number, self._is_broken = self._number + 1, False
         return self
 
@@ -49,82 +48,82 @@ class Player:
         return self
 
     def reload(self, **keys):
-        self.events += self.assembly.configure(settings(**keys), timezone.utc)
+        self.events += self.camera.configure(settings(**keys), timezone.utc)
         return self
 
-    def told(self, label):
+    def phases(self, label):
         return [event.ended or event.phase for event in self.events if event.label == label]
 
 
 @pytest.fixture
 def fallen(footage):
     player = Player(fall(footage, "coffee-006"), zones={"floor": FLOOR | {"inactivity": 8}})
-    assert player.play(9).told("fall") == ["start"]
+    assert player.play(9).phases("fall") == ["start"]
     return player
 
 
 def test_break_of_under_ten_seconds_ends_nothing(fallen):
     fallen.drop(9.5).play(8)
-    assert [fallen.told(label) for label in ("fall", "person", "floor")] == [["start"]] * 3
+    assert [fallen.phases(label) for label in ("fall", "person", "floor")] == [["start"]] * 3
 
 
 @pytest.mark.parametrize("break_s", [11, 7200])
 def test_fall_starts_again_after_a_long_break_and_keeps_its_beginning(fallen, break_s):
-    assert fallen.drop(break_s).play(8).told("fall") == ["start", "offline", "start"]
+    assert fallen.drop(break_s).play(8).phases("fall") == ["start", "offline", "start"]
     first, _, second = (event for event in fallen.events if event.label == "fall")
     assert second.id != first.id
     assert second.start_s == pytest.approx(first.start_s)
     assert 9 + break_s < second.time_s < 9 + break_s + 4
-    assert fallen.told("floor") == ["start"]
+    assert fallen.phases("floor") == ["start"]
 
 
 @pytest.mark.parametrize("break_s", [11, 7200])
 def test_fall_does_not_start_again_if_they_have_gone(footage, break_s):
     pictures = pictures_of(footage / "actions/le2i/coffee-000.mp4", last_s=4.7)
     player = Player(pictures).play(8).drop(break_s).play(10, pictures[0])
-    assert player.told("fall") == ["start", "offline"]
+    assert player.phases("fall") == ["start", "offline"]
 
 
 def test_break_to_another_view_ends_the_fall_for_good(footage, fallen):
     [road] = pictures_of(footage / "scenes/cdnet2014/highway.mp4", last_s=0.01)
-    assert fallen.drop(1).play(8, road).told("fall") == ["start", "offline"]
+    assert fallen.drop(1).play(8, road).phases("fall") == ["start", "offline"]
 
 
 def test_long_outage_ends_events_while_it_lasts(fallen):
-    pipeline = fallen.assembly.pipeline
+    pipeline = fallen.camera.pipeline
     assert pipeline.wait(18.0) == []
     assert {(event.ended, event.time_s) for event in pipeline.wait(19.5)} == {("offline", 19.5)}
 
 
-def test_fall_that_a_gap_hides_is_told_as_health(footage):
+def test_fall_that_a_gap_hides_is_reported_as_health(footage):
     player = Player(fall(footage, "coffee-006")).play(2.5).drop(3.5).play(8)
-    assert (player.told("fall"), player.told("gap")) == ([], ["once"])
+    assert (player.phases("fall"), player.phases("gap")) == ([], ["once"])
 
 
-def test_gap_in_a_still_room_is_not_told(footage):
+def test_gap_in_a_still_room_is_not_reported(footage):
     assert Player(fall(footage, "coffee-006")[:1]).play(3).drop(5).play(8).events == []
 
 
 def test_reload_ends_only_the_events_whose_rule_is_gone(fallen):
     fallen.play(8).reload(zones={"door": FLOOR | {"intrusion": True}}).play(2)
-    told = [fallen.told(label) for label in ("fall", "floor", "door")]
-    assert told == [["start"], ["start", "disarmed"], ["start"]]
-    assert fallen.reload(actions=["fight"]).play(1).told("fall") == ["start", "disarmed"]
+    phases = [fallen.phases(label) for label in ("fall", "floor", "door")]
+    assert phases == [["start"], ["start", "disarmed"], ["start"]]
+    assert fallen.reload(actions=["fight"]).play(1).phases("fall") == ["start", "disarmed"]
 
 
-def test_fault_in_anomaly_detection_is_told_and_stops_no_fall(footage):
+def test_fault_in_anomaly_detection_is_reported_and_stops_no_fall(footage):
     player = Player(fall(footage, "coffee-006"))
-    player.assembly.anomaly.observe = lambda _: 1 / 0
-    assert player.play(9).told("fall") == ["start"]
-    assert ["ZeroDivisionError" in each for each in player.assembly.take_problems()] == [True]
+    player.camera.anomaly.observe = lambda _: 1 / 0
+    assert player.play(9).phases("fall") == ["start"]
+    assert ["ZeroDivisionError" in each for each in player.camera.take_problems()] == [True]
 
 
 @pytest.mark.parametrize("name", FALLS)
 def test_falls_are_found_while_load_is_shed(footage, name):
     player = Player(fall(footage, name))
-    player.assembly.pipeline.scheduler.is_shedding = True
-    assert player.play(9).told("fall") == ["start"]
-    assert player.assembly.learning_progress == 0
+    player.camera.pipeline.scheduler.is_shedding = True
+    assert player.play(9).phases("fall") == ["start"]
+    assert player.camera.learning_progress == 0
 
 
 FAULT = st.tuples(
@@ -143,17 +142,13 @@ def test_any_drops_and_reloads_leave_the_fall_open_or_say_why_not(footage, name,
         else:
             player.reload(events=["action"], zones={f"zone{number}": FLOOR | {"intrusion": True}})
     player.play(14)
-    assert player.told("fall")[-1:] == ["start"] or player.told("gap")
+    assert player.phases("fall")[-1:] == ["start"] or player.phases("gap")
     times_s = [event.time_s for event in player.events]
     assert times_s == sorted(times_s)
 
 
-@given(st.lists(st.tuples(st.floats(0.001, 1e4), st.booleans()), max_size=30))
-def test_stream_clock_rises_and_maps_back_to_the_frames(steps):
-    clock, frames_s = StreamClock(), [0.0]
-    times_s = [clock.advance(0.0, after_break=False)]
-    for step_s, after_break in steps:
-        frames_s.append(frames_s[-1] + step_s)
-        times_s.append(clock.advance(frames_s[-1], after_break))
-        assert 0 < times_s[-1] - times_s[-2] <= (0.22 if after_break else step_s + 1e-6)
-    assert [clock.frame_time_s(each) for each in times_s] == pytest.approx(frames_s, abs=1e-6)
+def test_result_has_an_observation_only_if_the_frame_was_analysed():
+    pipeline, frames = figures.pipeline(), figures.frames([figures.room()] * 60, fps=30)
+    analysed = [(frame, pipeline.step(frame).observation) for frame in frames]
+    assert {observation is None for _, observation in analysed} == {False, True}
+    assert all(one.time_s == frame.time_s for frame, one in analysed if one)

@@ -1,7 +1,4 @@
-"""The int8 model on the CPU, through LiteRT or its predecessor tflite-runtime.
-
-The int8 graph on any TensorFlow Lite interpreter, with its tensors bound by name.
-"""
+"""The int8 model on the CPU, through LiteRT or its predecessor tflite-runtime."""
 
 import importlib
 import importlib.util
@@ -21,9 +18,12 @@ from appliance.frame import Image
 from appliance.inference import model
 from appliance.inference.model import Embedding, State
 
+# LiteRT first, since tflite-runtime is many times slower on x86.
+RUNTIMES = ("ai_edge_litert", "tflite_runtime")
+
 
 class TfliteGraph:
-    """Serves one thread at a time."""
+    """The graph on any TensorFlow Lite interpreter, bound by tensor name. Not thread-safe."""
 
     def __init__(self, interpreter: Any, name: str) -> None:
         self.name = name
@@ -36,27 +36,23 @@ class TfliteGraph:
         self._crop = inputs[model.CROP]["index"]
         self._states_in = [inputs[name]["index"] for name in states]
         self._states_out = [outputs[name]["index"] for name in states.values()]
-        self._fresh = [
+        self._initial_state = [
             np.full(inputs[name]["shape"], inputs[name]["quantization"][1], np.int8)
             for name in states
         ]
         self._embedding = outputs[model.EMBEDDING]["index"]
         scale, zero = outputs[model.EMBEDDING]["quantization"]
-        self._scale, self._zero = np.float32(scale), np.float32(zero)
+        self._scale, self._zero_point = np.float32(scale), np.float32(zero)
 
     def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
         interpreter = self._interpreter
         interpreter.set_tensor(self._crop, (crop ^ np.uint8(128)).view(np.int8)[np.newaxis])
-        for index, tensor in zip(self._states_in, state or self._fresh, strict=True):
+        for index, tensor in zip(self._states_in, state or self._initial_state, strict=True):
             interpreter.set_tensor(index, tensor)
         interpreter.invoke()
-        levels = interpreter.get_tensor(self._embedding).ravel().astype(np.float32)
+        quantised = interpreter.get_tensor(self._embedding).ravel().astype(np.float32)
         state = [interpreter.get_tensor(index) for index in self._states_out]
-        return (levels - self._zero) * self._scale, state
-
-
-# LiteRT first, since tflite-runtime is many times slower on x86.
-RUNTIMES = ("ai_edge_litert", "tflite_runtime")
+        return (quantised - self._zero_point) * self._scale, state
 
 
 def runtime(packages: Sequence[str] = RUNTIMES) -> ModuleType:
@@ -82,13 +78,13 @@ class Cpu:
         self._runtime = runtime()
         self._idle: queue.SimpleQueue[TfliteGraph] = queue.SimpleQueue()
         # Each interpreter costs megabytes, so more are made only when threads collide.
-        self._unmade = threading.Semaphore(parallel - 1)
+        self._spare_slots = threading.Semaphore(parallel - 1)
         with _native_notices_hidden():
-            self._idle.put(self._make())
+            self._idle.put(self._new_graph())
 
     def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        is_short = self._idle.empty() and self._unmade.acquire(blocking=False)
-        graph = self._make() if is_short else self._idle.get()
+        needs_another = self._idle.empty() and self._spare_slots.acquire(blocking=False)
+        graph = self._new_graph() if needs_another else self._idle.get()
         try:
             return graph.infer(crop, state)
         finally:
@@ -97,7 +93,7 @@ class Cpu:
     def close(self) -> None:
         """It holds nothing but memory."""
 
-    def _make(self) -> TfliteGraph:
+    def _new_graph(self) -> TfliteGraph:
         try:
             interpreter = self._runtime.Interpreter(model_path=str(model.TFLITE), num_threads=1)
             return TfliteGraph(interpreter, self.name)

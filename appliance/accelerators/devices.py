@@ -1,6 +1,6 @@
-"""Checks that an accelerator computes the shipped model, and times it.
+"""The accelerators other than the CPU, and the known-answer test and timing of any of them.
 
-The accelerators other than the CPU. Each is a module with the same few names.
+To add one, write a module with the names in `Device`, and list it in `DEVICES`.
 """
 
 import statistics
@@ -32,7 +32,6 @@ class Device(Protocol):
 
 
 DEVICES: dict[str, Device] = {"coral": coral, "tensorrt": tensorrt}
-
 
 # Room for another runtime's rounding, and for floats against int8. A lost state is far beyond it.
 MAX_ERROR = 0.25

@@ -9,7 +9,7 @@ from appliance.accelerators.devices import DEVICES
 from appliance.inference.model import Accelerator
 
 # Long enough for a Coral to start, so that the first `stats` name it.
-RACE_WAIT_S = 5.0
+SELECTION_WAIT_S = 5.0
 
 
 class OpenAccelerator(Accelerator, Protocol):
@@ -33,18 +33,18 @@ def open_accelerator(
     cpu = Cpu(parallel)
     devices.check(cpu)
     folder = device_folder(state_dir)
-    contenders = []
+    candidates = []
     if name == "auto" and folder:
-        contenders = [each for each, device in DEVICES.items() if device.is_present(folder)]
-    if name not in DEVICES and not contenders:
+        candidates = [each for each, device in DEVICES.items() if device.is_present(folder)]
+    if name not in DEVICES and not candidates:
         return cpu
 
     from appliance.accelerators.supervisor import Supervisor
 
-    offload = Supervisor(cpu, folder)
-    if contenders:
-        race = offload.find_fastest(contenders)
-        race.join(0 if DEVICES[contenders[0]].BUILDS_SLOWLY else RACE_WAIT_S)
+    supervisor = Supervisor(cpu, folder)
+    if candidates:
+        selection = supervisor.find_fastest(candidates)
+        selection.join(0 if DEVICES[candidates[0]].BUILDS_SLOWLY else SELECTION_WAIT_S)
     else:
-        offload.require(name)
-    return offload
+        supervisor.require(name)
+    return supervisor

@@ -1,11 +1,8 @@
-"""The process that `AcceleratorProcess` starts: it opens one accelerator and answers passes.
-
-Uses a device whenever it works, and the CPU while it is starting or after it has crashed.
-
-An accelerator in a process of its own.
+"""Runs a device in a child process, and falls back to the CPU while it starts or is down.
 
 libedgetpu aborts on a USB error and crashes beside the wrong interpreter, and TensorRT builds
-for minutes in one call. None of that can be caught in the process where it happens.
+for minutes in one call. None of that can be caught in the process where it happens. Run as a
+program, this module is the child.
 """
 
 import logging
@@ -29,11 +26,18 @@ from appliance.frame import Image
 from appliance.inference import model
 from appliance.inference.model import Embedding, State
 
+log = logging.getLogger(__name__)
+
 # Within the 90 s that systemd allows for a start.
 START_TIMEOUT_S = 40.0
 BUILD_TIMEOUT_S = 1800.0
 # A pass takes milliseconds, but the first one also sends the weights over USB.
 PASS_TIMEOUT_S = 5.0
+# Exponential back-off: a loose USB plug may recover, but a mismatched library does not.
+FIRST_RETRY_S = 60.0
+MAX_RETRY_S = 6 * 3600.0
+# A device that has served this long has recovered. One that crashes under load has not.
+RECOVERED_S = 600.0
 
 
 class AcceleratorProcess:
@@ -48,15 +52,17 @@ class AcceleratorProcess:
 
     def wait_until_prepared(self) -> None:
         if not self._is_prepared:
-            self._ask(None, START_TIMEOUT_S)
+            self._request(None, START_TIMEOUT_S)
             self._is_prepared = True
 
     def wait_until_started(self) -> None:
         self.wait_until_prepared()
-        self._ask(None, BUILD_TIMEOUT_S if DEVICES[self.name].BUILDS_SLOWLY else START_TIMEOUT_S)
+        self._request(
+            None, BUILD_TIMEOUT_S if DEVICES[self.name].BUILDS_SLOWLY else START_TIMEOUT_S
+        )
 
     def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        embedding, state = self._ask((crop, state), PASS_TIMEOUT_S)
+        embedding, state = self._request((crop, state), PASS_TIMEOUT_S)
         return embedding, state
 
     def close(self) -> None:
@@ -67,34 +73,27 @@ class AcceleratorProcess:
         else:
             self._child.kill()
 
-    def _ask(self, question: object, timeout_s: float) -> Any:
+    def _request(self, request: object, timeout_s: float) -> Any:
         with self._lock:
             try:
-                if question is not None:
-                    self._child.pipe.send(question)
+                if request is not None:
+                    self._child.pipe.send(request)
                 if not self._child.pipe.poll(timeout_s):
-                    # Its late answer would otherwise be taken for the next caller's.
+                    # Its late reply would otherwise be taken for the next caller's.
                     self._child.close(timeout_s=0)
                     raise AcceleratorCrashError(f"it hung for {timeout_s:.0f} s")
-                answer = self._child.pipe.recv()
+                reply = self._child.pipe.recv()
             except (EOFError, OSError):
                 raise AcceleratorCrashError(f"it crashed ({self._child.exit_reason()})") from None
-        if isinstance(answer, AcceleratorError):
-            raise answer
-        return answer
-
-
-log = logging.getLogger(__name__)
-
-# A loose USB plug heals; a mismatched library does not, and is tried ever more rarely.
-FIRST_RETRY_S = 60.0
-MAX_RETRY_S = 6 * 3600.0
-# A device that has served this long has recovered. One that crashes under load has not.
-RECOVERED_S = 600.0
+        if isinstance(reply, AcceleratorError):
+            raise reply
+        return reply
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Run:
+class PortableState:
+    """A track's state, in a form that survives a change of accelerator."""
+
     made_by: Cpu | AcceleratorProcess
     state: State
     crops: tuple[Image, ...]
@@ -123,7 +122,7 @@ class Supervisor:
             child.wait_until_prepared()
             if DEVICES[name].BUILDS_SLOWLY and self._folder:
                 log.info("%s is building or loading its engine; the CPU serves meanwhile", name)
-                _in_background(self._try, child)
+                _in_background(self._start_or_fall_back, child)
             else:
                 self._use(self._started(child))
         except AcceleratorCrashError as error:
@@ -133,17 +132,17 @@ class Supervisor:
             raise AcceleratorError(f"accelerator {name} cannot start: {error}") from None
 
     def find_fastest(self, names: Sequence[str]) -> threading.Thread:
-        return _in_background(self._race, names)
+        return _in_background(self._use_fastest, names)
 
     def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
         current = self._current
         try:
-            return _continue(current, crop, state)
+            return _infer_on(current, crop, state)
         except AcceleratorError as error:
             if not isinstance(current, AcceleratorProcess):
                 raise
             self._fall_back(current, error)
-            return _continue(self._cpu, crop, state)
+            return _infer_on(self._cpu, crop, state)
 
     def close(self) -> None:
         self._closed.set()
@@ -151,7 +150,7 @@ class Supervisor:
         for child in list(self._children):
             self._discard(child)
 
-    def _race(self, names: Sequence[str]) -> None:
+    def _use_fastest(self, names: Sequence[str]) -> None:
         for name in names:
             child = self._spawn(name)
             try:
@@ -167,7 +166,7 @@ class Supervisor:
                 log.info("%s is not used: %s is faster here", name, self.name)
                 self._discard(child)
 
-    def _try(self, child: AcceleratorProcess) -> None:
+    def _start_or_fall_back(self, child: AcceleratorProcess) -> None:
         try:
             self._use(self._started(child))
         except AcceleratorError as error:
@@ -200,7 +199,7 @@ class Supervisor:
 
     def _retry(self, name: str, wait_s: float) -> None:
         if not self._closed.wait(wait_s):
-            self._try(self._spawn(name))
+            self._start_or_fall_back(self._spawn(name))
 
     def _spawn(self, name: str) -> AcceleratorProcess:
         child = AcceleratorProcess(name, self._folder)
@@ -219,19 +218,19 @@ class Supervisor:
         return True
 
 
-def _continue(
-    accelerator: Cpu | AcceleratorProcess, crop: Image, run: Run | None
-) -> tuple[Embedding, Run]:
-    crops = run.crops if run else ()
+def _infer_on(
+    accelerator: Cpu | AcceleratorProcess, crop: Image, portable: PortableState | None
+) -> tuple[Embedding, PortableState]:
+    crops = portable.crops if portable else ()
     state = None
-    if run and run.made_by is accelerator:
-        state = run.state
+    if portable and portable.made_by is accelerator:
+        state = portable.state
     else:
         for earlier in crops:
             _, state = accelerator.infer(earlier, state)
     embedding, state = accelerator.infer(crop, state)
     remembered = len(model.describe().states)
-    return embedding, Run(accelerator, state, (*crops, crop.copy())[-remembered:])
+    return embedding, PortableState(accelerator, state, (*crops, crop.copy())[-remembered:])
 
 
 def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
@@ -241,7 +240,7 @@ def _in_background(work: Callable[..., None], *arguments: object) -> threading.T
 
 
 def serve(parent: Connection, name: str, folder: Path | None) -> None:
-    """Answers once when prepared, once when started, then once for each pass."""
+    """Replies once when prepared, once when started, then once for each pass."""
     try:
         DEVICES[name].prepare(folder)
         parent.send(None)

@@ -35,11 +35,11 @@ class OnnxGraph:
         self._session = _session(str(model.ONNX), providers)
         self._states = model.describe().states
         shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
-        self._fresh = [np.zeros(shapes[name], np.float32) for name in self._states]
+        self._initial_state = [np.zeros(shapes[name], np.float32) for name in self._states]
         self._outputs = [model.EMBEDDING, *self._states.values()]
 
     def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        inputs = dict(zip(self._states, state or self._fresh, strict=True))
+        inputs = dict(zip(self._states, state or self._initial_state, strict=True))
         inputs[model.CROP] = crop.astype(np.float32, order="C")[np.newaxis]
         embedding, *state = self._session.run(self._outputs, inputs)
         return embedding.ravel(), state
@@ -69,38 +69,38 @@ def prepare(folder: Path | None) -> None:
 def start(folder: Path | None) -> OnnxGraph:
     options: dict[str, Any] = {"trt_fp16_enable": True, "trt_max_workspace_size": WORKSPACE_BYTES}
     if folder is None:
-        return _built(options)
+        return _build_engine(options)
     cache = engine_cache(folder)
     options |= {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(cache)}
     was_cached = any(cache.iterdir())
     try:
-        return _built(options)
+        return _build_engine(options)
     except Exception:
         # A power cut can leave half an engine, which would fail at every start.
         shutil.rmtree(cache)
         if not was_cached:
             raise
     make_private_folder(cache)
-    return _built(options)
+    return _build_engine(options)
 
 
 def engine_cache(folder: Path) -> Path:
     """ONNX Runtime would load a stale engine, so the name changes with all that it depends on."""
     import onnxruntime
 
-    facts = [model.ONNX.read_bytes(), f"{onnxruntime.__version__} {platform.machine()}".encode()]
-    facts += [path.name.encode() for path in sorted(SYSTEM_LIBRARIES.glob("*/libnvinfer.so.*"))]
+    inputs = [model.ONNX.read_bytes(), f"{onnxruntime.__version__} {platform.machine()}".encode()]
+    inputs += [path.name.encode() for path in sorted(SYSTEM_LIBRARIES.glob("*/libnvinfer.so.*"))]
     for path in BOARD_FILES:
         with suppress(OSError):
-            facts.append(path.read_bytes())
-    cache = folder / "tensorrt" / hashlib.sha256(b"\0".join(facts)).hexdigest()[:16]
+            inputs.append(path.read_bytes())
+    cache = folder / "tensorrt" / hashlib.sha256(b"\0".join(inputs)).hexdigest()[:16]
     make_private_folder(cache)
     for stale in set(cache.parent.iterdir()) - {cache}:
         shutil.rmtree(stale, ignore_errors=True)
     return cache
 
 
-def _built(options: dict[str, Any]) -> OnnxGraph:
+def _build_engine(options: dict[str, Any]) -> OnnxGraph:
     graph = OnnxGraph([(PROVIDER, options), ("CUDAExecutionProvider", {})])
     # Some releases put the build off until the first pass.
     graph.infer(model.known_crops(model.describe().crop_px)[0], None)

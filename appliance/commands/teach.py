@@ -25,9 +25,9 @@ from appliance.inference.custom_actions import (
     ExampleSet,
     cross_validate,
     fit,
-    summarise,
 )
 from appliance.inference.heads import ACTIONS, Heads
+from appliance.teaching import embed
 
 MAX_LABELS = 20
 MAX_CLIPS = 200
@@ -37,46 +37,48 @@ MAX_TOTAL_S = 1200.0
 _ADVISED_CLIPS = 5
 _CONFUSED_SHARE = 0.25
 _NOT_CLIPS = {"thumbs.db", "desktop.ini"}
-_KEPT = "nothing was changed"
+_UNCHANGED = "nothing was changed"
 
 
 def teach(folder: Path, state_folder: Path, settings: CameraSettings) -> None:
     custom_actions.refuse_newer(state_folder / custom_actions.TAUGHT_FILE)
-    clips, faults = _find_clips(folder)
-    _stop_on(faults)
+    clips, problems = _find_clips(folder)
+    _raise_if_any(problems)
     accelerator, everyday = open_accelerator("cpu"), Heads.shipped().everyday
-    mounting = Orientation.from_settings(settings.rotate, settings.flip)
+    orientation = Orientation.from_settings(settings.rotate, settings.flip)
     examples: list[Example] = []
-    lessons: list[ExampleSet] = []
+    example_sets: list[ExampleSet] = []
     for label, path in track(clips, "Teaching", console=Console(stderr=True)):
         try:
-            examples.append(Example.record(label, _frames(path, mounting)))
+            examples.append(Example.record(label, _frames(path, orientation)))
         except CaptureError as error:
-            faults.append(str(error))
+            problems.append(str(error))
             continue
         if sum(example.times_s[-1] for example in examples) > MAX_TOTAL_S:
-            _stop_on([*faults, f"the clips last over {MAX_TOTAL_S / 60:.0f} minutes; use fewer"])
-        lessons.append(summarise(examples[-1], accelerator))
-        if not len(lessons[-1].summaries) and label != OTHER:
-            faults.append(f"{path}: nothing in it moves for long enough; replace or remove it")
-    _stop_on(faults)
-    lessons = [lesson for lesson in lessons if len(lesson.summaries)]
-    head = fit(lessons, everyday)
+            _raise_if_any(
+                [*problems, f"the clips last over {MAX_TOTAL_S / 60:.0f} minutes; use fewer"]
+            )
+        example_sets.append(embed(examples[-1], accelerator))
+        if not len(example_sets[-1].embeddings) and label != OTHER:
+            problems.append(f"{path}: nothing in it moves for long enough; replace or remove it")
+    _raise_if_any(problems)
+    example_sets = [example_set for example_set in example_sets if len(example_set.embeddings)]
+    head = fit(example_sets, everyday)
     custom_actions.save(state_folder, head, examples)
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    verdicts = cross_validate(lessons, everyday)
-    console.print(_table((*head.labels, OTHER), verdicts))
-    for advice in _advice(Counter(lesson.label for lesson in lessons), verdicts):
+    confusion = cross_validate(example_sets, everyday)
+    console.print(_confusion_table((*head.labels, OTHER), confusion))
+    for advice in _advice(Counter(example_set.label for example_set in example_sets), confusion):
         console.print(advice)
     console.print(f"Taught {', '.join(head.labels)}; saved in {state_folder}.")
     if "action" not in settings.events:
         console.print('This camera reports no actions: add "action" to its events.')
 
 
-def _stop_on(faults: Sequence[str]) -> None:
-    if faults:
-        raise ApplianceError("\n".join([*faults, _KEPT]))
+def _raise_if_any(problems: Sequence[str]) -> None:
+    if problems:
+        raise ApplianceError("\n".join([*problems, _UNCHANGED]))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -88,30 +90,30 @@ def _entries(folder: Path) -> list[Path]:
             if not path.name.startswith(".") and path.name.lower() not in _NOT_CLIPS
         )
     except OSError as error:
-        raise ApplianceError(f"cannot read {folder}: {error.strerror}; {_KEPT}") from None
+        raise ApplianceError(f"cannot read {folder}: {error.strerror}; {_UNCHANGED}") from None
 
 
 def _find_clips(folder: Path) -> tuple[list[tuple[str, Path]], list[str]]:
-    clips, faults = [], []
+    clips, problems = [], []
     for entry in _entries(folder):
         label = OTHER if entry.name.lower() == OTHER else entry.name
         if not entry.is_dir():
-            faults.append(f"{entry}: put each clip in a folder named for its action")
-        elif fault := _label_fault(label):
-            faults.append(f"{entry}: {fault}")
+            problems.append(f"{entry}: put each clip in a folder named for its action")
+        elif problem := _label_problem(label):
+            problems.append(f"{entry}: {problem}")
         elif paths := _entries(entry):
             clips += [(label, path) for path in paths]
         else:
-            faults.append(f"{entry}: this folder is empty; add clips or remove it")
+            problems.append(f"{entry}: this folder is empty; add clips or remove it")
     labels = {label for label, _ in clips} - {OTHER}
-    if not labels and not faults:
-        faults.append(f"{folder}: no actions to teach; put clips in {folder / 'LABEL'}")
+    if not labels and not problems:
+        problems.append(f"{folder}: no actions to teach; put clips in {folder / 'LABEL'}")
     if len(labels) > MAX_LABELS or len(clips) > MAX_CLIPS:
-        faults.append(f"{folder}: teach at most {MAX_LABELS} actions from {MAX_CLIPS} clips")
-    return clips, faults
+        problems.append(f"{folder}: teach at most {MAX_LABELS} actions from {MAX_CLIPS} clips")
+    return clips, problems
 
 
-def _label_fault(label: str) -> str | None:
+def _label_problem(label: str) -> str | None:
     if label != OTHER and label.lower() in ACTIONS:
         return f'"{label.lower()}" is built in; give this action another name'
     try:
@@ -121,8 +123,8 @@ def _label_fault(label: str) -> str | None:
     return None
 
 
-def _frames(path: Path, mounting: Orientation) -> Iterator[Frame]:
-    with VideoFile(path, mounting) as video:
+def _frames(path: Path, orientation: Orientation) -> Iterator[Frame]:
+    with VideoFile(path, orientation) as video:
         for frame in video:
             if frame.time_s > MAX_CLIP_S:
                 raise CaptureError(f"{path}: over {MAX_CLIP_S:.0f} s; cut it down to the action")
@@ -131,21 +133,21 @@ def _frames(path: Path, mounting: Orientation) -> Iterator[Frame]:
         raise CaptureError(f"{path}: {video.damage}")
 
 
-def _table(labels: Sequence[str], verdicts: Counter[tuple[str, str]]) -> Table:
+def _confusion_table(labels: Sequence[str], confusion: Counter[tuple[str, str]]) -> Table:
     table = Table(caption="Each clip is judged by what the other clips teach.")
     table.add_column("clips of", overflow="fold")
     for label in labels:
         table.add_column(Text(f"taken for {label}"), justify="right", overflow="fold")
     for label in labels:
-        if any(row := [verdicts[label, verdict] for verdict in labels]):
+        if any(row := [confusion[label, predicted] for predicted in labels]):
             table.add_row(Text(label), *map(str, row))
     return table
 
 
-def _advice(clips: Counter[str], verdicts: Counter[tuple[str, str]]) -> Iterator[str]:
+def _advice(clips: Counter[str], confusion: Counter[tuple[str, str]]) -> Iterator[str]:
     for first, second in combinations(sorted({*clips, OTHER}), 2):
         mixed, both = (
-            verdicts[first, second] + verdicts[second, first],
+            confusion[first, second] + confusion[second, first],
             clips[first] + clips[second],
         )
         if mixed >= _CONFUSED_SHARE * both:

@@ -1,6 +1,7 @@
-"""The last moments of video, from which a track's samples can be taken late.
+"""The network's input, and the ring buffer of recent pictures that it is cut from.
 
-The network's input: a square around a track, showing its look and its recent motion.
+A crop is a square around a track, in three channels: luma, signed frame difference and motion
+history. The buffer lets a track's missed samples be replayed later.
 """
 
 import math
@@ -15,15 +16,20 @@ from numpy.typing import NDArray
 
 from appliance.frame import Frame, Image
 
+SAMPLE_HZ = 5.0
+"""Divides the usual frame rates, and the slowest cameras deliver it."""
+MAX_REPLAYED = 10
+"""Samples; they span a fall and the moment that it takes to see that someone has stopped."""
 LAGS_S = (0.0, 0.1, 0.2, 0.4)
 """A crop is made of the pictures nearest to these ages."""
 MAX_PIXELS = 640 * 360
 """Enough for a person a sixth of the picture high to fill a crop."""
 
-# Every crop is brought to one contrast, so that a dark room looks like a lit one. The floor
+# Every crop is normalised to one contrast, so that a dark room looks like a lit one. The floor
 # keeps a blank wall's noise from being raised without limit.
 _CONTRAST = 52.0
 _CONTRAST_FLOOR = 4.0
+# The weight in the motion history of each frame difference, newest first.
 _HISTORY_FADE = (2.0, 1.2, 0.6)
 # Interpolation alone skips pixels when it shrinks by more than this.
 _MAX_SHRINK = 1.6
@@ -38,7 +44,7 @@ class Window(NamedTuple):
 
 
 class Picture:
-    """One moment's luma, with halved copies made as they are needed."""
+    """One frame's luma, as an image pyramid whose levels are made when needed."""
 
     def __init__(self, luma: Image, time_s: float, aspect: float) -> None:
         self.luma, self.time_s, self.aspect = luma, time_s, aspect
@@ -57,30 +63,30 @@ class Picture:
         """`outside` is the grey shown where the window leaves the picture."""
         luma = self._level(size_px / window.side * _MAX_SHRINK)
         height, width = luma.shape
-        across, down, step = width / self.aspect, height, window.side / size_px
+        x_scale, y_scale, step = width / self.aspect, height, window.side / size_px
         corner = (step - window.side) / 2
         to_source = np.array(
             [
-                [step * across, 0, (window.x + corner) * across - 0.5],
-                [0, step * down, (window.y + corner) * down - 0.5],
+                [step * x_scale, 0, (window.x + corner) * x_scale - 0.5],
+                [0, step * y_scale, (window.y + corner) * y_scale - 0.5],
             ]
         )
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         size = size_px, size_px
         return cast(Image, cv2.warpAffine(luma, to_source, size, None, flags, 0, (outside,)))
 
-    def grey_near(self, window: Window) -> float:
+    def mean_grey(self, window: Window) -> float:
         height, width = self.luma.shape
         row = min(max(int(window.y * height), 0), height - 1)
         column = min(max(int(window.x / self.aspect * width), 0), width - 1)
-        reach = max(int(window.side * height / 2), 1)
-        rows = slice(max(row - reach, 0), row + reach, 1 + reach // 4)
-        columns = slice(max(column - reach, 0), column + reach, 1 + reach // 4)
+        radius_px = max(int(window.side * height / 2), 1)
+        rows = slice(max(row - radius_px, 0), row + radius_px, 1 + radius_px // 4)
+        columns = slice(max(column - radius_px, 0), column + radius_px, 1 + radius_px // 4)
         return cv2.mean(self.luma[rows, columns])[0]
 
-    def _level(self, most_height_px: float) -> Image:
+    def _level(self, max_height_px: float) -> Image:
         index = 0
-        while (luma := self._levels[index]).shape[0] > most_height_px and min(luma.shape) > 1:
+        while (luma := self._levels[index]).shape[0] > max_height_px and min(luma.shape) > 1:
             index += 1
             if index == len(self._levels):
                 size = luma.shape[1] // 2, luma.shape[0] // 2
@@ -100,7 +106,8 @@ def lagged(times_s: Sequence[float], index: int, lags_s: Sequence[float] = LAGS_
 
 
 def cut_all(pictures: Sequence[Picture], window: Window, size_px: int) -> list[Image]:
-    outside = pictures[0].grey_near(window)
+    """The same window of each picture, all padded with one grey."""
+    outside = pictures[0].mean_grey(window)
     return [picture.cut(window, size_px, outside) for picture in pictures]
 
 
@@ -118,12 +125,6 @@ def compose(cuts: Sequence[NDArray[np.uint8]]) -> Image:
     for change in older:
         history = cv2.max(history, change)
     return cast(Image, cv2.merge([luma, difference, history]))
-
-
-SAMPLE_HZ = 5.0
-"""Divides the usual frame rates, and the slowest cameras deliver it."""
-MAX_REPLAYED = 10
-"""Samples; they span a fall and the moment that it takes to see that someone has stopped."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

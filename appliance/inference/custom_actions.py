@@ -1,21 +1,16 @@
-"""Actions that a user has taught, kept in one file with the clips that taught them.
+"""Custom actions: the clips that teach them, their head, and the contents of `taught.zip`.
 
-The head is only valid for the model whose hash it carries. After an upgrade it is fitted again
-from the clips.
-
-Fits the head for taught actions: a softmax regression on a few hundred rows.
-
-A clip that teaches an action, and what the network makes of it.
+The head is a softmax regression on a few hundred pooled embeddings, with every class weighted
+alike, fitted by Nesterov's gradient descent with weight decay.
 """
 
 import io
 import json
-import os
 import zipfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,24 +20,29 @@ import numpy as np
 from appliance.errors import ApplianceError
 from appliance.frame import Frame, Image
 from appliance.inference import taught_file
-from appliance.inference.crops import FrameBuffer, Picture
-from appliance.inference.following import change_within, follow
-from appliance.inference.group_roi import GroupStream
+from appliance.inference.crops import Picture
 from appliance.inference.heads import ACTIONS, Heads, Matrix, TaughtHead
-from appliance.inference.model import Accelerator, Embedding, describe
-from appliance.inference.stream import WARM_SAMPLES, Stream
+from appliance.inference.model import Accelerator, describe
 from appliance.inference.taught_file import INDEX, VERSION
 from appliance.motion.gate import next_look_s
 from appliance.storage import write_atomically
 
-# Tracks with less of the movement than this share of the busiest one's are bystanders.
-_MAIN_SHARE = 0.5
-_MAX_TRACKS = 4
+TAUGHT_FILE = taught_file.NAME
+OTHER = "other"
 _JPEG_QUALITY = 90
+_WEIGHT_DECAY = 0.005
+_STEPS = 200
+_MOMENTUM = 0.9
+# Rows of one clip are much alike, so a long clip is thinned to this many.
+_MAX_ROWS = 60
+# Far above any fitted weight, and low enough that logits stay finite in float32.
+_MAX_WEIGHT = 1e12
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """One labelled clip."""
+
     label: str
     aspect: float
     times_s: list[float]
@@ -50,7 +50,7 @@ class Example:
 
     @classmethod
     def record(cls, label: str, frames: Iterable[Frame]) -> "Example":
-        """Keeps what the pipeline could use: grey, small, and no faster than the gate looks."""
+        """Keeps what the pipeline could use: grey, small, and no faster than the gate runs."""
         aspect, times_s, jpegs = 1.0, cast(list[float], []), []
         for frame in frames:
             if not times_s or frame.time_s >= next_look_s(times_s[-1]):
@@ -71,155 +71,96 @@ class Example:
 @dataclass(frozen=True, eq=False)
 class ExampleSet:
     label: str
-    summaries: Matrix
-    """A row for each sample of the clip's main movers, as filmed and mirrored. It may be empty."""
+    embeddings: Matrix
+    """A row for each sample of one clip's main movers, as filmed and mirrored. It may be empty."""
 
 
-def summarise(example: Example, accelerator: Accelerator) -> ExampleSet:
-    rows = [row for flip in (False, True) for row in _main_movers(example, flip, accelerator)]
-    return ExampleSet(example.label, np.array(rows, np.float32))
-
-
-def _main_movers(example: Example, mirrored: bool, accelerator: Accelerator) -> list[Embedding]:
-    ring, heads, group = FrameBuffer(), Heads.shipped(), GroupStream()
-    together: list[Embedding] = []
-    streams: dict[int, Stream] = defaultdict(Stream)
-    summaries: dict[int, list[Embedding]] = defaultdict(list)
-    movement: dict[int, float] = defaultdict(float)
-    for frame, motion, tracks in follow(example.frames(mirrored)):
-        is_tick = ring.add(frame, motion.is_unchanged)
-        for track in tracks:
-            streams[track.id].trajectory.add(frame.time_s, track.box, frame.aspect)
-            movement[track.id] += change_within(motion, track.box)
-        if not is_tick:
-            continue
-        busiest = sorted(tracks, key=lambda track: -movement[track.id])[:_MAX_TRACKS]
-        sampled = [(track, streams[track.id], summaries[track.id]) for track in busiest]
-        group.follow(tracks, frame.time_s, frame.aspect)
-        sampled += [(group.track, group.stream, together)] if group.track else []
-        for track, stream, rows in sampled:
-            for tick in stream.unseen(ring, WARM_SAMPLES):
-                stream.sample(tick, accelerator, heads, moving=True)
-            if stream.is_warm and not track.hidden and frame.time_s - track.moved_s < 1.0:
-                rows.append(stream.summary)
-    most = max((movement[key] for key, rows in summaries.items() if rows), default=0.0)
-    return together + [
-        row
-        for key, rows in summaries.items()
-        if movement[key] >= _MAIN_SHARE * most
-        for row in rows
-    ]
-
-
-OTHER = "other"
-_DECAY = 0.005
-_STEPS = 200
-_MOMENTUM = 0.9
-# Rows of one clip are much alike, so a long clip is thinned to this many.
-_MAX_ROWS = 60
-
-
-def fit(lessons: Sequence[ExampleSet], everyday: Matrix) -> TaughtHead:
-    labels = tuple(sorted({lesson.label for lesson in lessons} - {OTHER}))
-    lessons = [*(lesson for lesson in lessons if len(lesson.summaries))]
-    clips = Counter(lesson.label for lesson in lessons)
+def fit(example_sets: Sequence[ExampleSet], everyday: Matrix) -> TaughtHead:
+    """`everyday` holds negatives. Standardisation is folded into the weights."""
+    labels = tuple(sorted({example_set.label for example_set in example_sets} - {OTHER}))
+    example_sets = [example_set for example_set in example_sets if len(example_set.embeddings)]
+    clips = Counter(example_set.label for example_set in example_sets)
     rows, classes = [everyday], [np.full(len(everyday), len(labels))]
-    shares = [np.full(len(everyday), 1 / len(everyday))]
-    for lesson in lessons:
-        kept = lesson.summaries[:: -(-len(lesson.summaries) // _MAX_ROWS)]
+    weights_by_clip = [np.full(len(everyday), 1 / len(everyday))]
+    for example_set in example_sets:
+        kept = example_set.embeddings[:: -(-len(example_set.embeddings) // _MAX_ROWS)]
         rows.append(kept)
-        classes.append(np.full(len(kept), (*labels, OTHER).index(lesson.label)))
-        shares.append(np.full(len(kept), 1 / len(kept) / clips[lesson.label]))
-    inputs, share = np.concatenate(rows), np.concatenate(shares).astype(np.float32)
-    share /= share.sum()
-    mean = share @ inputs
-    spread = np.sqrt(share @ (inputs - mean) ** 2)
-    spread += spread.mean()
-    scaled = np.column_stack([(inputs - mean) / spread, np.ones(len(inputs), np.float32)])
+        classes.append(np.full(len(kept), (*labels, OTHER).index(example_set.label)))
+        weights_by_clip.append(np.full(len(kept), 1 / len(kept) / clips[example_set.label]))
+    inputs, row_weights = np.concatenate(rows), np.concatenate(weights_by_clip).astype(np.float32)
+    row_weights /= row_weights.sum()
+    mean = row_weights @ inputs
+    deviation = np.sqrt(row_weights @ (inputs - mean) ** 2)
+    deviation += deviation.mean()
+    scaled = np.column_stack([(inputs - mean) / deviation, np.ones(len(inputs), np.float32)])
     targets = np.eye(len(labels) + 1, dtype=np.float32)[np.concatenate(classes)]
-    weights = _descend(scaled, targets, share)
-    unscaled = weights[:-1] / spread[:, None]
+    weights = _gradient_descent(scaled, targets, row_weights)
+    unscaled = weights[:-1] / deviation[:, None]
     return TaughtHead(labels, unscaled, weights[-1] - mean @ unscaled)
 
 
-def _descend(inputs: Matrix, targets: Matrix, share: Matrix) -> Matrix:
-    weighted = inputs.T * share
-    rate = 1 / float(np.linalg.eigvalsh(weighted @ inputs)[-1] / 2 + _DECAY)
+def _gradient_descent(inputs: Matrix, targets: Matrix, row_weights: Matrix) -> Matrix:
+    weighted = inputs.T * row_weights
+    rate = 1 / float(np.linalg.eigvalsh(weighted @ inputs)[-1] / 2 + _WEIGHT_DECAY)
     weights = np.zeros((inputs.shape[1], targets.shape[1]), np.float32)
     velocity = np.zeros_like(weights)
     for _ in range(_STEPS):
         ahead = weights + _MOMENTUM * velocity
-        gradient = weighted @ (_probabilities(inputs @ ahead) - targets) + _DECAY * ahead
+        gradient = weighted @ (_softmax(inputs @ ahead) - targets) + _WEIGHT_DECAY * ahead
         velocity = _MOMENTUM * velocity - rate * gradient
         weights = weights + velocity
     return weights
 
 
-def _probabilities(logits: Matrix) -> Matrix:
+def _softmax(logits: Matrix) -> Matrix:
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def verdict(head: TaughtHead, lesson: ExampleSet) -> str:
+def _classify(head: TaughtHead, example_set: ExampleSet) -> str:
     """The label that a whole clip is most like."""
-    mean = _probabilities(lesson.summaries @ head.weights + head.bias).mean(axis=0)
+    mean = _softmax(example_set.embeddings @ head.weights + head.bias).mean(axis=0)
     return (*head.labels, OTHER)[int(mean.argmax())]
 
 
 def cross_validate(
-    lessons: Sequence[ExampleSet], everyday: Matrix, folds: int = 5
+    example_sets: Sequence[ExampleSet], everyday: Matrix, folds: int = 5
 ) -> Counter[tuple[str, str]]:
-    """Counts clips by their label and by the verdict of a head that was fitted without them."""
-    ordered = sorted(lessons, key=lambda lesson: lesson.label)
+    """Counts clips by their label and by the prediction of a head that was fitted without them."""
+    ordered = sorted(example_sets, key=lambda example_set: example_set.label)
     table: Counter[tuple[str, str]] = Counter()
     for fold in range(min(folds, len(ordered))):
         head = fit([one for n, one in enumerate(ordered) if n % folds != fold], everyday)
-        table.update((one.label, verdict(head, one)) for one in ordered[fold::folds])
+        table.update((one.label, _classify(head, one)) for one in ordered[fold::folds])
     return table
 
 
-TAUGHT_FILE = taught_file.NAME
-# Far above any fitted weight, and low enough that logits stay finite in float32.
-_MAX_WEIGHT = 1e12
-
-
 def load_heads(state_folder: Path | None, accelerator: Accelerator) -> Heads:
-    """The shipped heads, with whatever this camera was taught. It writes nothing.
+    from appliance import teaching
 
-    Whatever is wrong with the file, only ApplianceError is raised.
-    """
-    shipped = Heads.shipped()
-    if state_folder is None or not os.path.lexists(path := state_folder / TAUGHT_FILE):
-        return shipped
-    model = describe()
-    with taught_file.opened(path) as (index, archive):
-        if index["model"] == model.hash:
-            return replace(shipped, taught=_head(index, model.embedding_size))
-        examples = [_example(archive, number, clip) for number, clip in enumerate(index["clips"])]
-        lessons = [summarise(example, accelerator) for example in examples]
-        return replace(shipped, taught=_checked(fit(lessons, shipped.everyday)))
+    return teaching.load_heads(state_folder, accelerator)
 
 
-def _head(index: dict[str, Any], embedding_size: int) -> TaughtHead:
-    labels = taught_file.labels_in(index)
+def stored_head(index: dict[str, Any]) -> TaughtHead:
+    labels, embedding_size = taught_file.labels_in(index), describe().embedding_size
     weights, bias = (np.array(index[name], np.float32) for name in ("weights", "bias"))
     if weights.shape != (embedding_size, len(labels) + 1) or bias.shape != (len(labels) + 1,):
         raise ValueError("its weights have the wrong shape")
-    return _checked(TaughtHead(labels, weights, bias))
+    return TaughtHead(labels, weights, bias)
 
 
-def _checked(head: TaughtHead) -> TaughtHead:
+def check_head(head: TaughtHead) -> None:
     """A label that is built in would replace that action's probability, even a fall's."""
     if not head.labels or set(head.labels) & set(ACTIONS):
         raise ValueError("it has no labels of its own")
     if not all((np.abs(array) <= _MAX_WEIGHT).all() for array in (head.weights, head.bias)):
         raise ValueError("it holds impossible weights")
-    return head
 
 
-def _example(archive: zipfile.ZipFile, number: int, clip: dict[str, Any]) -> Example:
-    jpegs = [archive.read(f"{number}/{n}.jpg") for n in range(len(clip["times_s"]))]
-    return Example(clip["label"], clip["aspect"], clip["times_s"], jpegs)
+def stored_examples(index: dict[str, Any], archive: zipfile.ZipFile) -> Iterator[Example]:
+    for number, clip in enumerate(index["clips"]):
+        jpegs = [archive.read(f"{number}/{n}.jpg") for n in range(len(clip["times_s"]))]
+        yield Example(clip["label"], clip["aspect"], clip["times_s"], jpegs)
 
 
 def refuse_newer(path: Path) -> None:

@@ -1,8 +1,6 @@
-"""Runs the gate and the tracker over a clip, for teaching and training."""
+"""The gate and the tracker alone, for the benchmark."""
 
 from collections.abc import Iterable, Iterator
-
-import numpy as np
 
 from appliance.frame import Frame
 from appliance.geometry import Box
@@ -23,8 +21,4 @@ def follow(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Motion, tuple[Track
 
 
 def change_within(motion: Motion, box: Box) -> float:
-    """The share of the picture that has just changed inside a box."""
-    height, width = motion.history.shape
-    rows = slice(max(int(box.top * height), 0), int(box.bottom * height) + 1)
-    columns = slice(max(int(box.left * width), 0), int(box.right * width) + 1)
-    return np.count_nonzero(motion.history[rows, columns] == 255) / motion.history.size
+    return motion.changed_share(box)

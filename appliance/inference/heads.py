@@ -1,4 +1,8 @@
-"""Small matrix products that read an embedding. They run on the CPU whatever the accelerator."""
+"""The classification heads: small dense layers on the embedding, always run on the CPU.
+
+Each sample is projected to a short vector. A temporal layer reads the last two seconds of those,
+and a classifier gives the probabilities of kinds, actions and postures.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +22,7 @@ KINDS: tuple[Kind, ...] = ("person", "vehicle", "other")
 ACTIONS = ("walk", "run", "fall", "fight", "other")
 POSTURES = ("upright", "low", "down")
 STORED = ("note", "recall", "answer", "everyday")
+"""The names in heads.npz of the fields of `Heads`, in order."""
 
 Matrix = NDArray[np.float32]
 
@@ -30,7 +35,7 @@ def softmax(logits: Sequence[float]) -> list[float]:
     return [weight / total for weight in weights]
 
 
-def blend(old: Sequence[float], new: Sequence[float], share: float) -> list[float]:
+def moving_average(old: Sequence[float], new: Sequence[float], share: float) -> list[float]:
     return [before + share * (now - before) for before, now in zip(old, new, strict=True)]
 
 
@@ -41,9 +46,9 @@ class TaughtHead:
     """A column for each label, and a last one for anything else."""
     bias: Matrix
 
-    def read(self, summary: Embedding) -> dict[str, float]:
+    def predict(self, pooled: Embedding) -> dict[str, float]:
         """Each label against its best rival, so that one threshold suits any number of labels."""
-        logits = (summary @ self.weights + self.bias).tolist()
+        logits = (pooled @ self.weights + self.bias).tolist()
         second, first = sorted(logits)[-2:]
         return {
             label: softmax((logit, second if logit == first else first))[0]
@@ -51,15 +56,15 @@ class TaughtHead:
         }
 
 
-class Reading(NamedTuple):
+class HeadOutput(NamedTuple):
     kinds: list[float]
     actions: list[float]
     postures: list[float]
-    notes: Matrix
-    """What the heads keep of the run's last two seconds, for its next sample."""
+    history: Matrix
+    """The projections of the run's last two seconds, for its next sample."""
 
 
-def _through(layer: Matrix, inputs: Matrix) -> Matrix:
+def _dense(layer: Matrix, inputs: Matrix) -> Matrix:
     return np.asarray(inputs @ layer[:-1] + layer[-1])
 
 
@@ -67,14 +72,14 @@ def _through(layer: Matrix, inputs: Matrix) -> Matrix:
 class Heads:
     """Each layer's last row is its bias."""
 
-    note: Matrix
-    """From an embedding and a course's features to a short note."""
-    recall: Matrix
-    """From the latest notes, oldest first, to what has been happening."""
-    answer: Matrix
-    """From the inputs of `note` and the outputs of `recall` to kinds, actions and postures."""
+    projection: Matrix
+    """From an embedding and a trajectory's features to a short vector."""
+    temporal: Matrix
+    """From the latest projections, oldest first, to temporal features."""
+    classifier: Matrix
+    """From the inputs of `projection` and the outputs of `temporal` to the logits."""
     everyday: Matrix
-    """Summaries of ordinary footage: the counter-examples that every teaching starts with."""
+    """Pooled embeddings of ordinary footage: the negatives that all teaching starts with."""
     taught: TaughtHead | None = None
 
     @staticmethod
@@ -82,29 +87,33 @@ class Heads:
     def shipped() -> "Heads":
         try:
             with np.load(model.HEADS) as arrays:
-                note, recall, answer, everyday = (arrays[n].astype(np.float32) for n in STORED)
+                return Heads(*(arrays[name].astype(np.float32) for name in STORED))
         except OSError as error:
             raise ApplianceError(f"cannot read the model: {error}; install it again") from None
-        return Heads(note, recall, answer, everyday)
+
+    # Under their stored names, for the export in training.
+    note = property(lambda self: self.projection)
+    recall = property(lambda self: self.temporal)
+    answer = property(lambda self: self.classifier)
 
     @property
     def taught_labels(self) -> tuple[str, ...]:
         return self.taught.labels if self.taught else ()
 
-    def read(self, embedding: Embedding, features: Matrix, notes: Matrix | None) -> Reading:
-        """No notes means that a run starts here."""
+    def predict(self, embedding: Embedding, features: Matrix, history: Matrix | None) -> HeadOutput:
+        """No history means that a run starts here."""
         inputs = np.concatenate((embedding, features))
-        note = np.maximum(_through(self.note, inputs), 0)
-        notes = np.zeros(len(self.recall) - 1, np.float32) if notes is None else notes
-        notes = np.concatenate((notes[len(note) :], note))
-        recalled = np.maximum(_through(self.recall, notes), 0)
-        logits = _through(self.answer, np.concatenate((inputs, recalled))).tolist()
+        projected = np.maximum(_dense(self.projection, inputs), 0)
+        history = np.zeros(len(self.temporal) - 1, np.float32) if history is None else history
+        history = np.concatenate((history[len(projected) :], projected))
+        temporal = np.maximum(_dense(self.temporal, history), 0)
+        logits = _dense(self.classifier, np.concatenate((inputs, temporal))).tolist()
         first, last = len(KINDS), -len(POSTURES)
         kinds, actions, postures = map(softmax, (logits[:first], logits[first:last], logits[last:]))
-        return Reading(kinds, actions, postures, notes)
+        return HeadOutput(kinds, actions, postures, history)
 
-    def read_run(self, embeddings: Iterable[Embedding], features: Matrix) -> Iterator[Reading]:
-        notes = None
-        for embedding, trajectory in zip(embeddings, features, strict=True):
-            yield (reading := self.read(embedding, trajectory, notes))
-            notes = reading.notes
+    def read_run(self, embeddings: Iterable[Embedding], features: Matrix) -> Iterator[HeadOutput]:
+        history = None
+        for embedding, row in zip(embeddings, features, strict=True):
+            yield (output := self.predict(embedding, row, history))
+            history = output.history

@@ -1,11 +1,9 @@
-"""The shipped model's files, and the side file that describes its graph.
+"""The shipped model's files, the side file that describes its graph, and what runs it.
 
 Both graphs take `crop` and every `state_in_N`, and give `embedding` and every `state_out_N`.
 In the .tflite file all are int8, the crop is its pixels less 128, and a state starts at its zero
 point. In the .onnx file all are float32, the crop is its pixels as they are, and a state starts
 at 0. The crop is (1, size, size, 3) in both.
-
-What runs the network.
 """
 
 import json
@@ -24,7 +22,17 @@ from appliance.frame import Image
 
 Embedding = NDArray[np.float32]
 State = Any
-"""What the network remembers of one track. Only the accelerator that made it can read it."""
+"""The temporal shift buffers of one track. Only the accelerator that made it can read it."""
+
+FOLDER = Path(os.environ.get("APPLIANCE_MODEL") or Path(__file__).parents[1] / "model_files")
+TFLITE = FOLDER / "tsm.tflite"
+ONNX = FOLDER / "tsm.onnx"
+HEADS = FOLDER / "heads.npz"
+SIDE_FILE = FOLDER / "tsm.json"
+
+CROP = "crop"
+EMBEDDING = "embedding"
+SIDE_FILE_VERSION = 1
 
 
 class Accelerator(Protocol):
@@ -38,19 +46,8 @@ class Accelerator(Protocol):
         """
 
 
-FOLDER = Path(os.environ.get("APPLIANCE_MODEL") or Path(__file__).parents[1] / "model_files")
-TFLITE = FOLDER / "tsm.tflite"
-ONNX = FOLDER / "tsm.onnx"
-HEADS = FOLDER / "heads.npz"
-SIDE_FILE = FOLDER / "tsm.json"
-
-CROP = "crop"
-EMBEDDING = "embedding"
-SIDE_FILE_VERSION = 1
-
-
 @dataclass(frozen=True, eq=False)
-class Description:
+class ModelDescription:
     hash: str
     """Of the .tflite file. Whatever is derived from embeddings is stamped with it."""
     crop_px: int
@@ -62,7 +59,7 @@ class Description:
 
 
 @cache
-def describe() -> Description:
+def describe() -> ModelDescription:
     try:
         side = json.loads(SIDE_FILE.read_bytes())
     except (OSError, ValueError) as error:
@@ -70,7 +67,7 @@ def describe() -> Description:
     if side["version"] != SIDE_FILE_VERSION:
         raise ApplianceError(f"{SIDE_FILE} belongs to another release; install appliance again")
     answer = np.array(side["known_answer"], np.float32)
-    return Description(side["hash"], side["crop_px"], len(answer), side["states"], answer)
+    return ModelDescription(side["hash"], side["crop_px"], len(answer), side["states"], answer)
 
 
 def known_crops(crop_px: int) -> list[Image]:

@@ -1,6 +1,7 @@
-"""One track's samples through the network, and what they add up to.
+"""Streaming inference for one track: its temporal state, and its smoothed predictions.
 
-Settles what kind of thing a track is, from all the samples of its life.
+A run is a sequence of samples without a gap. Actions and postures are exponential moving averages
+over the run, and the class is a weighted mean over the track's life.
 """
 
 from dataclasses import replace
@@ -8,31 +9,42 @@ from dataclasses import replace
 import numpy as np
 
 from appliance.events import Kind
+from appliance.geometry import Box
 from appliance.inference.crops import FrameBuffer, Tick, compose, cut_all
-from appliance.inference.heads import ACTIONS, KINDS, POSTURES, Heads, Matrix, blend
+from appliance.inference.heads import ACTIONS, KINDS, POSTURES, Heads, Matrix, moving_average
 from appliance.inference.model import Accelerator, Embedding, State, describe
 from appliance.inference.trajectory import Trajectory
 from appliance.observation import Prediction
 
-_MAX_SAMPLES = 25
-# A track is "other" until it is this surely something else, and surer while it is new.
-_SURE_KINDS = (0.45, 0.4, 0.7)
-_EARLY_DOUBT = 0.6
-_PERSON, _UNSURE = KINDS.index("person"), KINDS.index("other")
+WARM_SAMPLES = 3
+"""In a row, before actions are given out. Training judges actions from the same point."""
+SUMMARY_SAMPLES = 6
+"""The length of the moving average that pools embeddings."""
+# The newest sample's weight in the averages of actions and postures.
+_NEWEST_SHARE = 0.6
+
+# Class smoothing. Beyond this many samples' weight, older ones fade.
+_MAX_EVIDENCE = 25
+# The score that each kind needs, and the extra that it needs while the track is new.
+_KIND_THRESHOLDS = (0.45, 0.4, 0.7)
+_EARLY_MARGIN = 0.6
+_PERSON, _OTHER = KINDS.index("person"), KINDS.index("other")
 # Below this a kind is withdrawn, even if no other is sure.
-_MIN_KIND = 0.3
+_MIN_SCORE = 0.3
 # The first samples of a track show a piece of it, at the edge of the picture.
-_ARRIVING_SAMPLES = 5
+_ENTRY_SAMPLES = 5
 # A settled kind changes only when another leads it by this much.
-_MARGIN = 0.15
+_HYSTERESIS = 0.15
 # Someone who keeps still looks much like furniture, so such samples count for little.
 _STILL_WEIGHT = 0.1
-# In picture heights. Up to the first, a nearer look outweighs a farther one. Under the second
+# In picture heights. Up to the first, a nearer sample outweighs a farther one. Under the second
 # the network has little to go on, and people are told by being upright and wholly in view.
-_PLAIN_SIZE = 0.3
+_FULL_WEIGHT_SIZE = 0.3
 _SMALL_SIZE = 0.14
-_WIDEST_PERSON = 0.95
-_UNLIKELY = 0.3
+# Width over height.
+_MAX_PERSON_ASPECT = 0.95
+# The share of its person score that a small box keeps if it is not upright and in view.
+_PERSON_DISCOUNT = 0.3
 _BORDER = 0.005
 
 
@@ -42,7 +54,7 @@ class ClassSmoother:
         """How many samples' worth it rests on."""
         self._samples = 0
         self._largest = 0.0
-        self._index = _UNSURE
+        self._index = _OTHER
         self._scores = [0.0] * len(KINDS)
 
     @property
@@ -57,46 +69,36 @@ class ClassSmoother:
     def person_score(self) -> float:
         return self._scores[_PERSON]
 
-    def add(
-        self, kinds: list[float], box: tuple[float, ...], aspect: float, warmth: float, moving: bool
-    ) -> None:
-        """`box` is as a course keeps it."""
+    def add(self, kinds: list[float], box: Box, aspect: float, warmth: float, moving: bool) -> None:
+        """`warmth` rises to 1 over a run's first samples, which count for less."""
         self._samples += 1
         weight = warmth * (1.0 if moving else _STILL_WEIGHT)
-        weight *= min(self._samples / _ARRIVING_SAMPLES, 1) ** 2
-        if (size := min(max(box[2:]), _PLAIN_SIZE)) > self._largest:
+        weight *= min(self._samples / _ENTRY_SAMPLES, 1) ** 2
+        if (size := min(max(box.longest_side(aspect), 1e-3), _FULL_WEIGHT_SIZE)) > self._largest:
             self.evidence *= (self._largest / size) ** 2
             self._largest = size
         if size < _SMALL_SIZE and not _is_upright_and_whole(box, aspect):
             kinds = kinds.copy()
-            kinds[_UNSURE] += (1 - _UNLIKELY) * kinds[_PERSON]
-            kinds[_PERSON] *= _UNLIKELY
+            kinds[_OTHER] += (1 - _PERSON_DISCOUNT) * kinds[_PERSON]
+            kinds[_PERSON] *= _PERSON_DISCOUNT
         weight *= size / self._largest
-        self.evidence = min(self.evidence + weight, _MAX_SAMPLES)
-        self._scores = blend(self._scores, kinds, weight / self.evidence)
+        self.evidence = min(self.evidence + weight, _MAX_EVIDENCE)
+        self._scores = moving_average(self._scores, kinds, weight / self.evidence)
         self._choose()
 
     def _choose(self) -> None:
         best = max(self._scores)
         leader = self._scores.index(best)
-        needed = _SURE_KINDS[leader] + _EARLY_DOUBT / (1 + self.evidence)
-        if best >= needed and best > self.score + _MARGIN:
+        needed = _KIND_THRESHOLDS[leader] + _EARLY_MARGIN / (1 + self.evidence)
+        if best >= needed and best > self.score + _HYSTERESIS:
             self._index = leader
-        elif self.score < _MIN_KIND:
-            self._index = _UNSURE
+        elif self.score < _MIN_SCORE:
+            self._index = _OTHER
 
 
-def _is_upright_and_whole(box: tuple[float, ...], aspect: float) -> bool:
-    x, y, width, height = box
-    gap = min(min(x, aspect - x) - width / 2, min(y, 1 - y) - height / 2)
-    return width <= _WIDEST_PERSON * height and gap > _BORDER
-
-
-WARM_SAMPLES = 3
-"""In a row, before actions are given out. Training judges actions from the same point."""
-
-_NEWEST_SHARE = 0.6
-SUMMARY_SAMPLES = 6
+def _is_upright_and_whole(box: Box, aspect: float) -> bool:
+    gap = min(min(box.left, 1 - box.right) * aspect, box.top, 1 - box.bottom)
+    return box.width * aspect <= _MAX_PERSON_ASPECT * box.height and gap > _BORDER
 
 
 class Stream:
@@ -104,60 +106,59 @@ class Stream:
         self.trajectory = Trajectory()
         self._last_tick: int | None = None
         self.prediction: Prediction | None = None
-        self.summary: Embedding = np.zeros(0, np.float32)
-        """The embeddings of the last second or so, averaged; taught actions are read from it."""
-        self.identity = ClassSmoother()
+        self.classes = ClassSmoother()
         self.is_stale = False
-        """Its recognition is from before a break."""
-        self._fresh: list[Prediction] = []
+        """Its prediction is from before a break."""
+        self._untaken: list[Prediction] = []
         self._state: State | None = None
-        self._notes: Matrix | None = None
-        self._run = 0
+        self._history: Matrix | None = None
+        self._pooled: Embedding = np.zeros(0, np.float32)
+        self._run_length = 0
         self._actions = [0.0] * len(ACTIONS)
         self._postures = [0.0] * len(POSTURES)
 
     @property
     def is_warm(self) -> bool:
-        return self._run >= WARM_SAMPLES
+        return self._run_length >= WARM_SAMPLES
 
     def restart(self) -> None:
         self.trajectory, self._last_tick = Trajectory(), None
 
-    def unseen(self, ring: FrameBuffer, most: int) -> list[Tick]:
-        """The latest ticks that it has missed. If it has missed more, a fresh run begins."""
-        recent = list(ring.ticks)[-most:]
+    def missed_ticks(self, buffer: FrameBuffer, max_ticks: int) -> list[Tick]:
+        """The latest ticks that it has missed. If it has missed more, a new run begins."""
+        recent = list(buffer.ticks)[-max_ticks:]
         return [tick for tick in recent if self._last_tick is None or tick.number > self._last_tick]
 
     def sample(self, tick: Tick, accelerator: Accelerator, heads: Heads, moving: bool) -> None:
         if self._last_tick != tick.number - 1:
-            self._state, self._notes, self._run = None, None, 0
+            self._state, self._history, self._run_length = None, None, 0
         self._last_tick = tick.number
-        self._run += 1
+        self._run_length += 1
         window = self.trajectory.window(tick.time_s)
         crop = compose(cut_all(tick.pictures, window, describe().crop_px))
         embedding, self._state = accelerator.infer(crop, self._state)
         features = self.trajectory.features(tick.time_s, window.side)
-        kinds, actions, postures, self._notes = heads.read(embedding, features, self._notes)
+        kinds, actions, postures, self._history = heads.predict(embedding, features, self._history)
 
         box, aspect = self.trajectory.box(tick.time_s), tick.pictures[0].aspect
-        self.identity.add(kinds, box, aspect, min(self._run / WARM_SAMPLES, 1), moving)
-        share = _NEWEST_SHARE if self._run > WARM_SAMPLES else 1.0
-        self._actions = blend(self._actions, actions, share)
-        self._postures = blend(self._postures, postures, share)
-        if self._run > WARM_SAMPLES:
-            samples = min(self._run - WARM_SAMPLES + 1, SUMMARY_SAMPLES)
-            self.summary = self.summary + (embedding - self.summary) / np.float32(samples)
+        self.classes.add(kinds, box, aspect, min(self._run_length / WARM_SAMPLES, 1), moving)
+        share = _NEWEST_SHARE if self._run_length > WARM_SAMPLES else 1.0
+        self._actions = moving_average(self._actions, actions, share)
+        self._postures = moving_average(self._postures, postures, share)
+        if self._run_length > WARM_SAMPLES:
+            samples = min(self._run_length - WARM_SAMPLES + 1, SUMMARY_SAMPLES)
+            self._pooled = self._pooled + (embedding - self._pooled) / np.float32(samples)
         else:
-            self.summary = embedding
-        if self._run > 1 or self.prediction:
+            self._pooled = embedding
+        if self._run_length > 1 or self.prediction:
             self.prediction = self._prediction(tick.time_s, embedding, heads)
-            self._fresh.append(self.prediction)
+            self._untaken.append(self.prediction)
         self.is_stale &= not self.is_warm
 
-    def hand_over(self) -> Prediction | None:
-        """The latest recognition, with any others that were made since the last call."""
-        fresh, self._fresh = self._fresh, []
-        return replace(fresh[-1], replayed=(*fresh[:-1],)) if fresh[1:] else self.prediction
+    def take_prediction(self) -> Prediction | None:
+        """The latest prediction, with any others that were made since the last call."""
+        untaken, self._untaken = self._untaken, []
+        return replace(untaken[-1], replayed=(*untaken[:-1],)) if untaken[1:] else self.prediction
 
     def _prediction(self, time_s: float, embedding: Embedding, heads: Heads) -> Prediction:
         actions: dict[str, float] = {}
@@ -166,6 +167,7 @@ class Stream:
             actions = dict(zip(ACTIONS, self._actions, strict=True))
             postures = dict(zip(POSTURES, self._postures, strict=True))
             if heads.taught:
-                actions |= heads.taught.read(self.summary)
-        kind, score = self.identity.kind, self.identity.score
-        return Prediction(time_s, kind, score, actions, embedding, postures)
+                actions |= heads.taught.predict(self._pooled)
+        kind, score = self.classes.kind, self.classes.score
+        pooled = self._pooled if self.is_warm else None
+        return Prediction(time_s, kind, score, actions, embedding, postures, (), pooled)

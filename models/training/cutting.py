@@ -18,9 +18,10 @@ from models.training.variation import Variation
 
 WALK, _RUN, _CALM = (label(action=names)[1] for names in ("walk", "run", HARMLESS))
 _PERSON, _, _UPRIGHT = label("person", posture="upright")[:3]
-# A run that starts so long after a body lands may, or does, show only someone who stirs in bed.
+# A run that starts this long after the landing may show, or surely shows, no fall: only lying.
 _LATE_S, _TOO_LATE_S = 0.0, 0.5
-_LINGERS_S = 0.7
+# An action keeps its label for this long after the picture freezes.
+_MAX_HELD_S = 0.7
 _COLOUR_GAIN = 3
 
 
@@ -66,7 +67,7 @@ def run_of(
         if recipe.channels != "motion":
             crops[-1][..., 1:] = 128
         if recipe.channels == "colour":
-            _colour(crops[-1], clip, indices[0], window, variation)
+            _add_chroma(crops[-1], clip, indices[0], window, variation)
         held_s = time_s - last_s if is_held else 0.0
         labels.append(_label_at(tube, now_s, late_s, held_s, variation))
     run = Run(np.stack(crops), np.stack(features), np.array(labels))
@@ -75,7 +76,7 @@ def run_of(
     return run
 
 
-def _colour(
+def _add_chroma(
     crop: Image, clip: Clip, index: int, window: Window, variation: Variation | None
 ) -> None:
     for channel, plane in enumerate(clip.chroma, 1):
@@ -93,11 +94,11 @@ def _label_at(
         return UNKNOWN
     kind, action, posture, activity, stance = known = tube.labels[_nearest(times_s, time_s)]
     if variation and variation.is_overturned:
-        return _overturned(known)
+        return _overturned_label(known)
     if late_s > _LATE_S and action & FALL:
         action = _CALM | FALL * (late_s <= _TOO_LATE_S)
     if held_s:
-        if held_s >= _LINGERS_S:
+        if held_s >= _MAX_HELD_S:
             action = _CALM | action & FALL
         elif action != FALL:
             action |= _CALM
@@ -107,7 +108,7 @@ def _label_at(
     return kind, action, posture, activity, stance
 
 
-def _overturned(known: Label) -> Label:
+def _overturned_label(known: Label) -> Label:
     if known[2] == _UPRIGHT and known[0] == _PERSON:
         return label("person", "fall other", "down")
     return known if known == NOTHING_THERE else (known[0], *UNKNOWN[1:])

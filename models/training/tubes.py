@@ -1,4 +1,4 @@
-"""Runs the product's gate and tracker over a clip, and labels the tracks that they give."""
+"""Action tubes: the tracks that the product's pipeline finds in a clip, labelled per frame."""
 
 import math
 import zlib
@@ -8,11 +8,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from appliance.accelerators.cpu import Cpu
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.inference.following import change_within, follow
 from appliance.inference.group_roi import GroupStream
+from appliance.inference.heads import Heads
+from appliance.inference.scheduler import Scheduler
 from appliance.inference.trajectory import Trajectory
+from appliance.teaching import observe_clip
 from models.synthetic.lens import noisy
 from models.training.labels import FALL, FIGHT, HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
 from models.training.store import Clip, Truth
@@ -33,18 +36,17 @@ class Tube:
     clip: Clip
     trajectory: Trajectory = field(default_factory=Trajectory)
     labels: list[Label] = field(default_factory=list)
-    """For each moment of the course."""
+    """For each moment of the trajectory."""
     changes: list[float] = field(default_factory=list)
+    """For each moment, the share of the picture that changed inside the box."""
     is_tracked: bool = True
     is_dark: bool = False
     """It was tracked on a dark, noisy copy of the clip."""
     is_huddle: bool = False
 
     def backwards(self) -> "Tube":
-        """A fight is still one. Whatever else was done, undoing it is harmless."""
-        trajectory, end_s = Trajectory(), self.clip.times_s[-1]
-        trajectory.times_s = [end_s - time_s for time_s in self.trajectory.times_s[::-1]]
-        trajectory.boxes = self.trajectory.boxes[::-1]
+        """Reversed in time, a fight is still a fight, and any other action is harmless."""
+        end_s = self.clip.times_s[-1]
         harmless = label(action=HARMLESS)[1]
         labels = [
             (kind, action & ~FALL if action & FIGHT else harmless, posture, *UNKNOWN[3:])
@@ -55,13 +57,13 @@ class Tube:
         clip = replace(
             self.clip, times_s=times_s, fell_s=math.inf, chroma=chroma, is_backwards=True
         )
-        return replace(self, clip=clip, trajectory=trajectory, labels=labels)
+        return replace(self, clip=clip, trajectory=self.trajectory.reversed(end_s), labels=labels)
 
 
 def tubes_of(clip: Clip) -> list[Tube]:
     rng = np.random.default_rng(zlib.crc32(clip.name.encode()))
     gain, noise, chance = rng.uniform((0.2, 1.5, 0), (0.5, 4, 1))
-    is_filmed, tubes = clip.source != "rendered", _ideal(clip) + _background(clip, rng)
+    is_filmed, tubes = clip.source != "rendered", _ground_truth(clip) + _background(clip, rng)
     if is_filmed or _DARK_SHARE <= chance < _TRACKED_SHARE or clip.label in ("weather", "lights"):
         tubes += _tracked(clip, clip.frames(), is_dark=False)
     if chance < _DARK_SHARE or (is_filmed and clip.source != "arid"):
@@ -71,20 +73,19 @@ def tubes_of(clip: Clip) -> list[Tube]:
 
 
 def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
-    """Huddles are kept under negative numbers."""
+    """Group ROIs are kept under negative numbers. The hints come from the shipped model."""
     tubes: dict[int, Tube] = defaultdict(lambda: Tube(clip, is_dark=is_dark))
     boxes: dict[int, list[Box]] = defaultdict(list)
-    group, huddles, followed = GroupStream(), 0, None
-    for frame, motion, tracks in follow(frames):
-        seen = {track.id: track.box for track in tracks}
-        group.follow(tracks, frame.time_s, frame.aspect)
+    group = GroupStream()
+    for observation in observe_clip(frames, Scheduler(Cpu(), Heads.shipped())):
+        frame = observation.frame
+        seen = {track.id: track.box for track in observation.tracks}
+        group.update(observation.tracks, frame.time_s, frame.aspect)
         if group.track:
-            huddles += group.stream is not followed
-            seen[-huddles] = group.track.box
-        followed = group.stream if group.track else None
+            seen[-group.number] = group.track.box
         for key, box in seen.items():
             tubes[key].trajectory.add(frame.time_s, box, frame.aspect)
-            tubes[key].changes.append(change_within(motion, box))
+            tubes[key].changes.append(observation.motion.changed_share(box))
             boxes[key].append(box)
     busiest = max((sum(tube.changes) for key, tube in tubes.items() if key > 0), default=0)
     truth = dict(zip(clip.times_s, clip.truth, strict=True))
@@ -96,23 +97,25 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
         ):
             moves = change > 0.01 * box.area
             if clip.source == "rendered":
-                tube.labels.append(_from_truth(box, truth[time_s] or []))
+                tube.labels.append(_label_from_truth(box, truth[time_s] or []))
             elif clip.source == "scenes" and tube.is_huddle:
                 tube.labels.append(label(action=HARMLESS))
             elif clip.source == "scenes":
-                tube.labels.append(_in_scene(tube, time_s, box, moves, truth[time_s]))
+                tube.labels.append(_label_in_scene(tube, time_s, box, moves, truth[time_s]))
             else:
-                is_scrap = clip.source == "hmdb51" and _is_scrap(tube, time_s)
-                tube.labels.append(_in_action(clip, time_s, is_main and not is_scrap, moves))
+                is_fragment = clip.source == "hmdb51" and _is_fragment(tube, time_s)
+                tube.labels.append(
+                    _label_in_action(clip, time_s, is_main and not is_fragment, moves)
+                )
     return [tube for tube in tubes.values() if len(tube.labels) >= 3]
 
 
-def _is_scrap(tube: Tube, time_s: float) -> bool:
+def _is_fragment(tube: Tube, time_s: float) -> bool:
     """Films frame their subject large. A small track is a piece of it, or of a panning scene."""
     return tube.trajectory.window(time_s).side < (0.8 if "_cm_" in tube.clip.name else 0.45)
 
 
-def _from_truth(box: Box, truth: Truth) -> Label:
+def _label_from_truth(box: Box, truth: Truth) -> Label:
     shared = [(box.shared_area(whole), whole, known) for whole, known in truth]
     area, whole, known = max(shared, key=lambda entry: entry[0], default=(0.0, box, UNKNOWN))
     if not area:
@@ -132,7 +135,7 @@ def _from_truth(box: Box, truth: Truth) -> Label:
     return known[0], actions, known[2], known[3], stance if area > 0.5 * whole.area else 0
 
 
-def _in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | None) -> Label:
+def _label_in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | None) -> Label:
     kind = tube.clip.label
     if truth is not None and not any(box.shared_area(other) for other, _ in truth):
         return NOTHING_THERE
@@ -152,7 +155,7 @@ def _in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Truth | N
     return label(kind, "walk", "upright") if travels else label(kind, "walk other", _ON_FOOT)
 
 
-def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
+def _label_in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
     part = time_s / clip.times_s[-1]
     is_eventful = clip.label in _FIGHTS or clip.label == "fall_floor"
     # Or a panning camera, which films of runners have more of, would be learnt as running.
@@ -185,7 +188,7 @@ def _in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:
     return label(kind, action if moves else calm, posture)
 
 
-def _ideal(clip: Clip) -> list[Tube]:
+def _ground_truth(clip: Clip) -> list[Tube]:
     """A perfect tracker's view of the first figure, so that the network is not tied to ours."""
     if clip.source != "rendered":
         return []
@@ -195,7 +198,7 @@ def _ideal(clip: Clip) -> list[Tube]:
             together = 2 if clip.label in ("fight", "meet", "mingle") else 1
             box = Box.around([box for box, _ in truth[:together]])
             tube.trajectory.add(time_s, box, clip.aspect)
-            tube.labels.append(_from_truth(box, truth[:together]))
+            tube.labels.append(_label_from_truth(box, truth[:together]))
         elif tube.labels:
             break
     return [tube] if len(tube.labels) >= 8 else []
@@ -203,7 +206,7 @@ def _ideal(clip: Clip) -> list[Tube]:
 
 def _background(clip: Clip, rng: np.random.Generator) -> list[Tube]:
     """Places where nobody is, which a tracker may still be left holding."""
-    is_unpeopled = clip.label in ("other", "vehicle") or clip.name in ("trees", "canoe")
+    has_no_people = clip.label in ("other", "vehicle") or clip.name in ("trees", "canoe")
     tries = (
         60 if clip.source == "scenes" else int(clip.source == "rendered" and rng.random() < 0.15)
     )
@@ -214,7 +217,7 @@ def _background(clip: Clip, rng: np.random.Generator) -> list[Tube]:
         near = Box(box.left - 0.1, box.top - 0.1, width + 0.2, height + 0.2)
         tube = Tube(clip, is_tracked=False)
         for time_s, truth in zip(clip.times_s[first:][:24], clip.truth[first:], strict=False):
-            is_known = truth is not None or (is_unpeopled and clip.label != "vehicle")
+            is_known = truth is not None or (has_no_people and clip.label != "vehicle")
             if not is_known or any(near.shared_area(other) for other, _ in truth or ()):
                 break
             tube.trajectory.add(time_s, box, clip.aspect)

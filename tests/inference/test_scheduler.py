@@ -10,7 +10,7 @@ from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.crops import MAX_REPLAYED, SAMPLE_HZ
 from appliance.inference.heads import ACTIONS, Heads
-from appliance.inference.scheduler import BUDGET_HZ, MAX_SAVED, STILL_RECHECK_S, Scheduler
+from appliance.inference.scheduler import BUDGET_HZ, MAX_BURST, STILL_RECHECK_S, Scheduler
 from appliance.inference.stream import WARM_SAMPLES
 from appliance.inference.trajectory import FEATURES
 from appliance.observation import Hints, Motion, Track
@@ -29,11 +29,14 @@ class Counting:
         return np.array([run], np.float32), run
 
 
-def scheduler(kind=0, action=0):
+def scheduler(kind=0, action=0, is_teaching=False):
     inputs = 1 + len(FEATURES)
-    note, recall, answer = np.zeros((inputs + 1, 1)), np.zeros((2, 1)), np.zeros((inputs + 2, 11))
-    answer[-1, [kind, 3 + action, 8]] = 9
-    return Scheduler(Counting(), Heads(note, recall, answer, everyday=None))
+    projection, temporal = np.zeros((inputs + 1, 1)), np.zeros((2, 1))
+    classifier = np.zeros((inputs + 2, 11))
+    classifier[-1, [kind, 3 + action, 8]] = 9
+    return Scheduler(
+        Counting(), Heads(projection, temporal, classifier, everyday=None), is_teaching
+    )
 
 
 def mover(key, time_s, height=0.2, moved_s=None):
@@ -49,7 +52,7 @@ def walker(key, time_s, stops_s=1e9):
 
 
 def play(planner, seconds, tracks_at, fps=10, allowance=None, start_s=0):
-    """Yields each frame's time and recognitions."""
+    """Yields each frame's time and predictions."""
     for number in range(round(seconds * fps)):
         frame = Frame(PICTURE, time_s := start_s + number / fps, PICTURE.copy)
         yield time_s, planner.update(frame, MOTION, tracks_at(time_s), Hints(), allowance)
@@ -101,7 +104,7 @@ def test_still_tracks_and_vehicles_are_rechecked_slowly():
 
 def test_a_kind_is_withdrawn_even_when_no_other_is_sure():
     *_, (_, first) = play(planner := scheduler(), 1, lambda s: [mover(1, s)])
-    planner.heads.answer[-1, :3] = np.log([0.2, 0.3, 0.5])
+    planner.heads.classifier[-1, :3] = np.log([0.2, 0.3, 0.5])
     *_, (_, last) = play(planner, 20, lambda s: [mover(1, s)], start_s=1)
     assert (first[1].kind, last[1].kind) == ("person", "other")
 
@@ -110,7 +113,7 @@ def test_a_crowd_is_seen_in_turns_within_the_budget():
     planner, turns = scheduler(), Counter()
     for time_s, seen in play(planner, 30, lambda s: [mover(key, s) for key in range(50)]):
         turns.update(key for key, one in seen.items() if one.time_s == time_s)
-    assert planner.inferences <= MAX_SAVED + 30 * BUDGET_HZ
+    assert planner.inferences <= MAX_BURST + 30 * BUDGET_HZ
     assert len(turns) == 50
 
 
@@ -123,7 +126,7 @@ def test_someone_who_goes_down_in_a_crowd_is_seen_at_once():
     assert last[37].embedding[0] > WARM_SAMPLES
 
 
-def test_plain_walkers_are_only_rechecked_unless_they_are_few():
+def test_ordinary_walkers_are_only_rechecked_unless_they_are_few():
     assert spent(scheduler(), 10, lambda s: [walker(1, s), walker(2, s)]) == 2 * 10 * SAMPLE_HZ
     assert spent(scheduler(), 10, lambda s: [walker(key, s) for key in range(3)]) < 10 * SAMPLE_HZ
 
@@ -141,17 +144,17 @@ def test_a_walker_who_stops_dead_is_replayed_from_well_before(count):
 
 
 @pytest.mark.parametrize(("action", "count"), [("fight", 2), ("fight", 1), ("walk", 2)])
-def test_a_huddle_is_sampled_only_when_several_may_be_fighting(action, count):
+def test_a_group_roi_is_sampled_only_when_several_may_be_fighting(action, count):
     planner = scheduler(action=ACTIONS.index(action))
     spent(planner, 3, lambda s: [mover(key, s) for key in range(count)])
     assert bool(planner.group) == ((action, count) == ("fight", 2))
 
 
-def test_a_huddle_that_the_budget_passes_over_is_not_given_out_stale():
+def test_a_group_roi_that_the_budget_passes_over_is_not_given_out_stale():
     planner = scheduler(action=ACTIONS.index("fight"))
     for time_s, _ in play(planner, 20, lambda s: [mover(key, s) for key in range(20)]):
         assert not planner.group or time_s - planner.group[1].time_s < 1
-    assert planner.inferences > 2 * MAX_SAVED
+    assert planner.inferences > 2 * MAX_BURST
 
 
 @given(st.integers(0, 4), st.integers(1, 12))
@@ -164,3 +167,10 @@ def test_the_allowance_is_never_exceeded_and_what_is_left_out_is_counted(allowan
         assert planner.inferences - before <= allowance
         before = planner.inferences
     assert bool(planner.shed) == (count > 2 * allowance)
+
+
+def test_teaching_samples_every_walker_and_the_group_roi():
+    planner = scheduler(is_teaching=True)
+    *_, (_, last) = play(planner, 4, lambda s: [walker(key, s) for key in range(3)])
+    assert [one.embedding[0] for one in last.values()] == [4 * SAMPLE_HZ] * 3
+    assert planner.group

@@ -53,15 +53,15 @@ def frames(pictures, start_s=0.0, fps=FPS):
 
 def crops(pictures):
     """The network's input for the middle of the picture, five a second."""
-    trajectory, shots = Trajectory(), [Picture.of(frame) for frame in frames(pictures)]
-    trajectory.add(0, Box(0.3, 0.2, 0.4, 0.6), shots[0].aspect)
-    times_s, size_px = [shot.time_s for shot in shots], describe().crop_px
+    trajectory, buffered = Trajectory(), [Picture.of(frame) for frame in frames(pictures)]
+    trajectory.add(0, Box(0.3, 0.2, 0.4, 0.6), buffered[0].aspect)
+    times_s, size_px = [picture.time_s for picture in buffered], describe().crop_px
     return np.stack(
         [
             compose(
-                cut_all([shots[n] for n in lagged(times_s, now)], trajectory.window(0), size_px)
+                cut_all([buffered[n] for n in lagged(times_s, now)], trajectory.window(0), size_px)
             )
-            for now in range(0, len(shots), 2)
+            for now in range(0, len(buffered), 2)
         ]
     )
 
@@ -75,8 +75,8 @@ def streamed(accelerator, clip):
 
 
 def actions(embeddings):
-    no_course = np.zeros((len(embeddings), len(FEATURES)), np.float32)
-    return np.array([one.actions for one in Heads.shipped().read_run(embeddings, no_course)])
+    no_features = np.zeros((len(embeddings), len(FEATURES)), np.float32)
+    return np.array([one.actions for one in Heads.shipped().read_run(embeddings, no_features)])
 
 
 def pipeline(**settings):
@@ -84,5 +84,5 @@ def pipeline(**settings):
     return CameraPipeline(camera, Cpu(), timezone.utc, None).pipeline
 
 
-def watch(watcher, clip):
-    return [event for frame in clip for event in watcher.step(frame).events]
+def watch(pipeline, clip):
+    return [event for frame in clip for event in pipeline.step(frame).events]

@@ -12,6 +12,7 @@ from appliance.errors import ApplianceError
 from appliance.inference import custom_actions
 from appliance.inference.custom_actions import Example
 from appliance.inference.heads import TaughtHead
+from appliance.teaching import load_heads
 from tests.support.damage import flips_and_cuts
 
 HEAD = TaughtHead(("wave",), np.ones((256, 2), np.float32), np.zeros(2, np.float32))
@@ -30,7 +31,7 @@ def test_every_flipped_bit_and_cut_is_refused_or_harmless(path):
     for damaged in flips_and_cuts(content, places):
         path.write_bytes(damaged)
         with suppress(ApplianceError):
-            head = custom_actions.load_heads(path.parent, None).taught
+            head = load_heads(path.parent, None).taught
             assert head.labels == HEAD.labels
             assert (head.weights == HEAD.weights).all()
         custom_actions.refuse_newer(path)
@@ -62,11 +63,11 @@ def test_impossible_content_with_good_checksums_is_refused(path, change):
         archive.writestr("index.json", json.dumps(index | change))
         archive.writestr("0/0.jpg", b"no JPEG")
     with pytest.raises(ApplianceError, match="run appliance teach again"):
-        custom_actions.load_heads(path.parent, open_accelerator("cpu"))
+        load_heads(path.parent, open_accelerator("cpu"))
 
 
 @pytest.mark.parametrize("make", [Path.mkdir, os.mkfifo, lambda path: path.symlink_to(path)])
 def test_anything_else_in_its_place_is_refused(tmp_path, make):
     make(tmp_path / custom_actions.TAUGHT_FILE)
     with pytest.raises(ApplianceError, match="not a file"):
-        custom_actions.load_heads(tmp_path, None)
+        load_heads(tmp_path, None)

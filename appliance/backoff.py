@@ -8,9 +8,9 @@ MIN_JITTER_FACTOR = 0.6
 
 
 class Backoff:
-    def __init__(self, first_s: float, longest_s: float, factor: float = 2.0) -> None:
+    def __init__(self, first_s: float, max_s: float, factor: float = 2.0) -> None:
         self._first_s = first_s
-        self._longest_s = longest_s
+        self._max_s = max_s
         self._factor = factor
         self._delay_s, self._due_s = first_s, 0.0
 
@@ -21,7 +21,7 @@ class Backoff:
 
     def fail(self) -> None:
         self._due_s = time.monotonic() + self._delay_s * random.uniform(MIN_JITTER_FACTOR, 1.0)
-        self._delay_s = min(self._factor * self._delay_s, self._longest_s)
+        self._delay_s = min(self._factor * self._delay_s, self._max_s)
 
     def reset(self) -> None:
         """Call it on recovery: the next failure then waits the first delay again."""

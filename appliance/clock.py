@@ -6,7 +6,7 @@ from pathlib import Path
 
 # Boards start at 1970, 2000 or the day their firmware was built; no release is older than this.
 EARLIEST_TRUE_TIME_S = 1_767_225_600.0  # 2026-01-01
-# NTP slews the steady clocks along with the wall clock, so only a step moves them apart.
+# NTP slews the monotonic clocks along with the wall clock, so only a step moves them apart.
 MIN_JUMP_S = 0.1
 
 # Unlike the frames' clock this one counts through a suspend, which is therefore not a jump.

@@ -25,16 +25,16 @@ def give_to_folder_owner(path: Path) -> None:
 def write_atomically(path: Path, content: bytes) -> None:
     """The file is readable by its owner alone."""
     make_private_folder(path.parent)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        give_to_folder_owner(Path(draft))
-        Path(draft).replace(path)
+        give_to_folder_owner(Path(temporary))
+        Path(temporary).replace(path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)

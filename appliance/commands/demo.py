@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from appliance.commands.run import open_page
 from appliance.config import CameraSettings, Settings, load
 from appliance.embedded_broker import HOST, embedded_broker, free_port
 from appliance.errors import UsageError
@@ -28,7 +29,7 @@ _PAGE_PORT = 8080
 
 def demo(source: str | None, config: Path | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    systemd.set_up()
+    systemd.set_up_logging()
     with suppress(KeyboardInterrupt), ExitStack() as parts:
         folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="appliance-demo-")))
         broker_port = free_port(_BROKER_PORT)
@@ -38,8 +39,11 @@ def demo(source: str | None, config: Path | None) -> None:
         listener = parts.enter_context(Listener(settings.mqtt))
         parts.callback(_print_arrivals, listener, settings, 0.5)
         service = parts.enter_context(Service(settings))
-        page = f" The page is at {service.page_url}" if service.page_url else ""
-        _say(f"The broker is at {settings.mqtt.host}:{settings.mqtt.port}.{page}\nCtrl-C stops.")
+        page_url = open_page(service, parts)
+        page = f" The page is at {page_url}" if page_url else ""
+        _print_status(
+            f"The broker is at {settings.mqtt.host}:{settings.mqtt.port}.{page}\nCtrl-C stops."
+        )
         while True:
             _print_arrivals(listener, settings, service.tick())
 
@@ -53,7 +57,7 @@ def _settings(source: str | None, config: Path | None, folder: Path, broker_port
         own = cameras.get(NAME) or {}
         if (source or NAME in cameras) and isinstance(own, dict):
             if source:
-                own = own | {"source": _checked(source)}
+                own = own | {"source": _parse_source(source)}
             elif "source" not in own:
                 own = _simulated(folder) | own
             cameras = cameras | {NAME: own}
@@ -68,7 +72,7 @@ def _settings(source: str | None, config: Path | None, folder: Path, broker_port
     return load(config, complete=complete) if config else Settings.model_validate(complete(None))
 
 
-def _checked(source: str) -> str | Path:
+def _parse_source(source: str) -> str | Path:
     """A file is found from here, and not from the configuration's folder."""
     try:
         parsed = CameraSettings.model_validate({"source": source}).source
@@ -79,7 +83,7 @@ def _checked(source: str) -> str | Path:
 
 
 def _simulated(folder: Path) -> dict[str, Any]:
-    _say("Playing a simulated scene: someone walks in, falls, gets up and leaves.")
+    _print_status("Playing a simulated scene: someone walks in, falls, gets up and leaves.")
     write_scene(path := folder / "simulated.mp4")
     return {"source": path, "loop": True}
 
@@ -94,5 +98,5 @@ def _print_arrivals(listener: Listener, settings: Settings, seconds: float) -> N
                 print(f"{settings.mqtt.prefix}/{topic} {text}", flush=True)
 
 
-def _say(text: str) -> None:
+def _print_status(text: str) -> None:
     print(text, file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""`appliance run`: the service, its signals, and what it tells systemd."""
+"""`appliance run`: wires the service to its page, to signals and to systemd."""
 
 import gc
 import importlib
@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from appliance.errors import ApplianceError
 from appliance.service import systemd
-from appliance.service import systemd as logs
 
 if TYPE_CHECKING:
     from appliance.config import Settings
@@ -22,15 +21,16 @@ log = logging.getLogger(__name__)
 
 
 def run(config_path: Path) -> None:
-    # Before the slow imports, so that an early signal is obeyed and not fatal.
+    # Before the slow imports, so that an early signal is handled and not fatal.
     signals: queue.SimpleQueue[int] = queue.SimpleQueue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _: signals.put(received))
     os.umask(0o077)
-    logs.set_up()
+    systemd.set_up_logging()
 
-    with ExitStack() as running:
-        service = _start(_load_everything(config_path), running)
+    with ExitStack() as running, ExitStack() as page:
+        service = _start(_load_settings_and_modules(config_path), running)
+        open_page(service, page)
         systemd.notify("READY=1")
         while True:
             try:
@@ -39,13 +39,27 @@ def run(config_path: Path) -> None:
             except queue.Empty:
                 continue
             systemd.notify("RELOADING=1")
-            service, outcome = _reload(config_path, service, running)
+            service, outcome = _reload(config_path, service, running, page)
             systemd.notify("READY=1", f"STATUS={outcome}")
         systemd.notify("STOPPING=1")
 
 
-def _load_everything(config_path: Path) -> "Settings":
-    """Modules are never garbage, and searching them for some would hold up a frame now and then."""
+def open_page(service: "Service", stack: ExitStack) -> str | None:
+    """Serves the set-up page, if one is configured, until `stack` closes. Returns its URL."""
+    if not service.settings.web:
+        return None
+    # aiohttp is imported only on a device that has the page.
+    from appliance.web.server import Page
+
+    try:
+        return stack.enter_context(Page(service.settings.web, service)).url
+    except ApplianceError as error:
+        log.error("%s; the cameras run without the page", error)
+        return None
+
+
+def _load_settings_and_modules(config_path: Path) -> "Settings":
+    """Freezes the imported modules, so that no garbage collection scans them during a frame."""
     gc.disable()
     from appliance.config import load
 
@@ -62,7 +76,10 @@ def _start(settings: "Settings", running: ExitStack, earlier: "Service | None" =
     return running.enter_context(Service(settings, earlier))
 
 
-def _reload(config_path: Path, service: "Service", running: ExitStack) -> tuple["Service", str]:
+def _reload(
+    config_path: Path, service: "Service", running: ExitStack, page: ExitStack
+) -> tuple["Service", str]:
+    """Returns the service that runs now, and a status for systemd."""
     from appliance.config import load
 
     try:
@@ -70,6 +87,9 @@ def _reload(config_path: Path, service: "Service", running: ExitStack) -> tuple[
     except ApplianceError as error:
         return service, _refuse(service, error)
     service.apply_masks(settings)
+    if is_changed := settings != service.settings:
+        page.close()
+    refusal = None
     if service.can_adopt(settings):
         service.adopt(settings)
     else:
@@ -78,8 +98,11 @@ def _reload(config_path: Path, service: "Service", running: ExitStack) -> tuple[
         try:
             service = _start(settings, running, service)
         except ApplianceError as error:
-            service = _start(service.settings, running, service)
-            return service, _refuse(service, error)
+            service, refusal = _start(service.settings, running, service), error
+    if is_changed:
+        open_page(service, page)
+    if refusal:
+        return service, _refuse(service, refusal)
     service.report_reload(None)
     log.info("reloaded %s", config_path)
     return service, "configuration reloaded"

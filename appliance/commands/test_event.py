@@ -1,4 +1,4 @@
-"""`appliance test-event`: a pretend event, to try an alert."""
+"""`appliance test-event`: sends a test event, through the service or straight to the broker."""
 
 import time
 from contextlib import closing
@@ -11,9 +11,8 @@ from appliance.commands.selection import camera_named
 from appliance.config import Settings, load
 from appliance.errors import ApplianceError
 from appliance.events import Event
-from appliance.publish.client import Connected, PubAck, side_client_id
+from appliance.publish.client import Client, Connected, PubAck, side_client_id
 from appliance.publish.identity import base_topic
-from appliance.publish.link import Link
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import Entry
 from appliance.publish.sender import Sender
@@ -28,7 +27,7 @@ def send_test_event(config_path: Path, label: str, camera: str | None) -> None:
     if control.request(settings.state_dir / DEVICE_FOLDER, camera, label, 3 * test_event.TIMEOUT_S):
         click.echo(f'The service sent a test "{label}", and the broker accepted it on {topic}.')
         return
-    _send_directly(settings, camera, test_event.first_message(label, settings.cameras[camera]))
+    _send_directly(settings, camera, test_event.create(label, settings.cameras[camera]))
     click.echo(
         f'The broker accepted a test "{label}" on {topic}. It was sent directly, as no service '
         f"is running in {settings.state_dir}, so it has no snapshot and changes no sensor."
@@ -41,33 +40,33 @@ def _send_directly(settings: Settings, camera: str, event: Event) -> None:
     client_id = settings.mqtt.client_id or side_client_id(settings.mqtt, "test")
     with (
         closing(Outbox(None)) as outbox,
-        closing(Link(settings.mqtt, client_id, will_topic=None)) as link,
+        closing(Client(settings.mqtt, client_id)) as client,
     ):
-        sender = Sender(outbox, link, base_topic(settings))
+        sender = Sender(outbox, client, base_topic(settings))
 
         def deliver(event: Event, start: Entry | None) -> Entry:
-            message = event.message(settings.device, camera, 0.0) | test_event.MARK
+            message = event.message(settings.device, camera, 0.0) | test_event.TEST_FIELDS
             shift_s = clock.suspended_s()
             entry = outbox.add(message, event.start_s + shift_s, event.time_s + shift_s, start)
-            _drain(outbox, link, sender)
+            _drain(outbox, client, sender)
             return entry
 
         start = deliver(event, None)
         if event.phase == "start":
-            time.sleep(test_event.LASTS_S)
-            deliver(test_event.ending(event), start)
+            time.sleep(test_event.DURATION_S)
+            deliver(test_event.end_of(event), start)
 
 
-def _drain(outbox: Outbox, link: Link, sender: Sender) -> None:
+def _drain(outbox: Outbox, client: Client, sender: Sender) -> None:
     deadline_s = time.monotonic() + test_event.TIMEOUT_S
     while outbox.depth:
-        trouble = sender.refusal or link.failure
-        if trouble or time.monotonic() > deadline_s:
-            raise ApplianceError(trouble or test_event.NO_ANSWER)
-        if link.is_connected:
+        problem = sender.refusal or client.failure
+        if problem or time.monotonic() > deadline_s:
+            raise ApplianceError(problem or test_event.NO_PUBACK)
+        if client.is_connected:
             sender.send()
-        for news in link.wait(1.0):
-            if isinstance(news, Connected):
+        for incoming in client.wait(1.0):
+            if isinstance(incoming, Connected):
                 sender.restart()
-            elif isinstance(news, PubAck):
-                sender.note(news)
+            elif isinstance(incoming, PubAck):
+                sender.on_puback(incoming)

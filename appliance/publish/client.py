@@ -43,6 +43,8 @@ MAX_INCOMING_PACKET_BYTES = 4 * 2**20
 MAX_INBOX_BYTES = 64 * 2**20
 # A lost connection is never blamed on a smaller packet, so that no guess can hold back an event.
 MIN_INFERRED_PACKET_BYTES = 1024
+# paho's loop uses select(), which takes no descriptor from FD_SETSIZE up.
+FD_SETSIZE = 1024
 TOO_LARGE = "Packet too large"
 
 _BAD_PROTOCOL_VERSION, _BAD_CLIENT_ID, _BAD_LOGIN, _NOT_AUTHORIZED = 0x84, 0x85, 0x86, 0x87
@@ -74,10 +76,6 @@ class Connected:
 class PubAck:
     message: Message
     refusal: str | None
-
-    @property
-    def letter(self) -> Message:
-        return self.message
 
 
 Incoming = Connected | PubAck | paho.MQTTMessage
@@ -403,6 +401,11 @@ class _Connection(paho.Client):
             properties=self._properties(PacketTypes.CONNECT, **limits),
         )
         if isinstance(connection := self.socket(), socket.socket):
+            if connection.fileno() >= FD_SETSIZE:
+                raise ApplianceError(
+                    f"{_broker(settings)}: this process has over {FD_SETSIZE - 1} open files, "
+                    "too many for its MQTT client; divide the cameras between two services"
+                )
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _properties(self, packet_type: int, **values: int) -> Properties | None:

@@ -1,4 +1,4 @@
-"""Reads what the broker asks of a camera."""
+"""Parses the commands that arrive on a camera's `/set` topics."""
 
 import json
 import logging
@@ -28,8 +28,8 @@ class MarkNormal:
 Command = Arm | MarkNormal
 
 
-def read(message: MQTTMessage, cameras: Container[str]) -> Command | None:
-    """What cannot be obeyed is logged."""
+def parse_command(message: MQTTMessage, cameras: Container[str]) -> Command | None:
+    """None for an invalid one, which is logged."""
     try:
         return _parse(message, cameras)
     except ValueError as error:

@@ -1,8 +1,7 @@
-"""Tells Home Assistant which entities to make of the topics that the device publishes anyway.
+"""Home Assistant's MQTT discovery: entities made from the topics that the device publishes anyway.
 
-The retained messages that make Home Assistant's entities match the configuration.
-
-The entities of the device and of each camera. Their templates run in Home Assistant.
+`Discovery` makes the retained messages that keep the entities in step with the configuration. The
+rest defines the entities, whose Jinja templates run in Home Assistant.
 """
 
 import hashlib
@@ -17,19 +16,27 @@ from typing import Any, get_args
 from appliance.config import CameraSettings, Settings
 from appliance.config.camera import LineSettings, ZoneSettings
 from appliance.config.settings import MqttSettings
-from appliance.events import EventType
+from appliance.events import ZONE_RULES, EventType
+from appliance.geometry import USUAL_ASPECT, crossing_directions
+from appliance.publish.identity import base_topic
 from appliance.storage import write_atomically
+
+log = logging.getLogger(__name__)
+
+STATUS_TOPIC = "homeassistant/status"
+FORMAT_VERSION = 1
 
 Entity = dict[str, Any]
 Entities = Iterator[tuple[str, Entity]]
+Announcements = dict[str, dict[str, Any]]
+"""Payloads by topic: one for the device, and one for each camera."""
 
-_ZONE_RULES = ("intrusion", "loitering", "inactivity", "left_object", "crowd")
 _MEASURED = {"state_class": "measurement"}
 _PERCENT = {**_MEASURED, "unit_of_measurement": "%", "suggested_display_precision": 0}
 _SIZE = {**_MEASURED, "device_class": "data_size", "unit_of_measurement": "MB"}
-_RISING = {"state_class": "total_increasing", "enabled_by_default": False}
+_COUNTER = {"state_class": "total_increasing", "enabled_by_default": False}
 
-_DEVICE_HEALTH: dict[str, tuple[str, Entity]] = {
+_DEVICE_DIAGNOSTICS: dict[str, tuple[str, Entity]] = {
     "cpu_percent": ("CPU", {**_PERCENT, "icon": "mdi:cpu-64-bit"}),
     "memory_mb": ("Memory", _SIZE),
     "disk_free_mb": ("Free disk", _SIZE),
@@ -41,10 +48,10 @@ _DEVICE_HEALTH: dict[str, tuple[str, Entity]] = {
     "inference_ms": ("Inference time", {**_MEASURED, "unit_of_measurement": "ms"}),
     "outbox": ("Outbox", {**_MEASURED, "icon": "mdi:tray-full"}),
 }
-_CAMERA_HEALTH: dict[str, tuple[str, Entity]] = {
+_CAMERA_DIAGNOSTICS: dict[str, tuple[str, Entity]] = {
     "fps": ("Frame rate", {**_MEASURED, "unit_of_measurement": "fps"}),
-    "dropped_frames": ("Dropped frames", _RISING),
-    "shed_inferences": ("Shed inferences", _RISING),
+    "dropped_frames": ("Dropped frames", _COUNTER),
+    "shed_inferences": ("Shed inferences", _COUNTER),
 }
 
 # Only `resolved` says that someone got up. After any other ending nobody knows, until a person
@@ -56,6 +63,100 @@ _AFTER_A_FALL = (
     " and visit.start > fall.time %}"
     "{% set quiet = 'OFF' if not fall or fall.get('ended') == 'resolved' or visited else 'None' %}"
 )
+
+
+class Discovery:
+    """Remembers on disk what it has announced, so that a later configuration can take it back."""
+
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self._settings = settings
+        self._path = folder / "home_assistant.json"
+        self._may_write = True
+        self._announced: Announcements = {}
+        self._taught: dict[str, Sequence[str]] = {}
+        self._load()
+
+    def messages(
+        self, taught: Mapping[str, Sequence[str]], *, restarted: bool = False
+    ) -> list[tuple[str, bytes]]:
+        """To publish in order, retained. `restarted`: Home Assistant has just said `online`.
+
+        A camera that is missing from `taught` is still starting, and keeps the labels it had.
+        """
+        taught = {
+            name: list(taught.get(name, self._taught.get(name, ())))
+            for name in self._settings.cameras
+        }
+        wanted = self._wanted(taught) if self._settings.mqtt.home_assistant else {}
+        everything = dict(wanted)
+        for topic, old in self._announced.items():
+            new = wanted.get(topic, {"components": {}})
+            everything[topic] = old | new | {"components": old["components"] | new["components"]}
+        messages = [
+            (topic, json.dumps(payload, separators=(",", ":")).encode() if payload else b"")
+            for topic in everything
+            for payload in _steps(everything[topic], wanted.get(topic), restarted)
+        ]
+        self._save(wanted if restarted else everything, taught)
+        return messages
+
+    def _wanted(self, taught: Mapping[str, Sequence[str]]) -> Announcements:
+        settings = self._settings
+        root = base_topic(settings)
+        hub = {"name": settings.device, "model": "Smart camera appliance"}
+        wanted = self._announcement(root, hub, device_entities(root))
+        for name, camera in settings.cameras.items():
+            device = {
+                "name": f"{settings.device} {name}",
+                "model": "Camera",
+                "via_device": _unique_id(root),
+            }
+            entities = camera_entities(root, name, camera, settings.mqtt, taught[name])
+            wanted |= self._announcement(f"{root}/{name}", device, entities)
+        return wanted
+
+    def _announcement(
+        self, owner: str, device: dict[str, str], entities: Entities
+    ) -> Announcements:
+        own_id, release = _unique_id(owner), version("appliance")
+        # The device's name is a level of its own, so an access list can confine it there.
+        topic = f"homeassistant/device/{identifier(self._settings.device)}/{own_id}/config"
+        components = {key: {**entity, "unique_id": f"{own_id}_{key}"} for key, entity in entities}
+        return {
+            topic: {
+                "device": {"identifiers": [own_id], "sw_version": release, **device},
+                "origin": {"name": "appliance", "sw_version": release},
+                "components": components,
+            }
+        }
+
+    def _load(self) -> None:
+        try:
+            stored = json.loads(self._path.read_bytes())
+            if stored["version"] <= FORMAT_VERSION:
+                self._taught = dict(stored["taught"])
+                self._announced = {
+                    topic: {**payload, "components": dict(payload["components"])}
+                    for topic, payload in stored["announced"].items()
+                }
+                return
+            self._may_write = False
+            problem = "a newer release wrote it"
+        except FileNotFoundError:
+            return
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            problem = "it cannot be read"
+        log.warning("%s: %s; delete old entities in Home Assistant by hand", self._path, problem)
+
+    def _save(self, announced: Announcements, taught: Mapping[str, Sequence[str]]) -> None:
+        if announced == self._announced or not self._may_write:
+            return
+        self._announced, self._taught = announced, dict(taught)
+        stored = {"version": FORMAT_VERSION, "announced": announced, "taught": taught}
+        try:
+            write_atomically(self._path, json.dumps(stored).encode())
+        except OSError as error:
+            log.warning("cannot write %s: %s", self._path, error.strerror)
 
 
 def identifier(name: str) -> str:
@@ -70,8 +171,8 @@ def device_entities(root: str) -> Entities:
     yield "online", _connectivity(root)
     yield "event", {**_event(root, "", [], ["health"]), **_while_online(root)}
     yield from _problems(root, root)
-    for key, (name, look) in _DEVICE_HEALTH.items():
-        yield key, _health(root, name, f"value_json.get('{key}')", look)
+    for key, (name, options) in _DEVICE_DIAGNOSTICS.items():
+        yield key, _diagnostic(root, name, f"value_json.get('{key}')", options)
 
 
 def camera_entities(
@@ -94,7 +195,7 @@ def camera_entities(
         switch = {"platform": "switch", "name": "Armed", "icon": "mdi:shield-home", "qos": 1}
         topics = {"state_topic": f"{own}/armed/state", "command_topic": f"{own}/armed/set"}
         yield "armed", {**switch, **topics, **_while_online(root)}
-    yield from _camera_health(root, name, camera)
+    yield from _camera_diagnostics(root, name, camera)
 
 
 def _literal(text: str) -> str:
@@ -119,28 +220,28 @@ def _connectivity(owner: str) -> Entity:
     }
 
 
-def _health(root: str, name: str, value: str, look: Entity) -> Entity:
+def _diagnostic(root: str, name: str, value: str, options: Entity) -> Entity:
     return {
         "platform": "sensor",
         "name": name,
         "entity_category": "diagnostic",
         "state_topic": f"{root}/stats",
         "value_template": "{{ " + value + " }}",
-        **look,
+        **options,
         **_while_online(root),
     }
 
 
-def _camera_health(root: str, name: str, camera: CameraSettings) -> Entities:
+def _camera_diagnostics(root: str, name: str, camera: CameraSettings) -> Entities:
     stats = f"value_json.get('cameras', {{}}).get({_literal(name)}, {{}})"
-    for key, (title, look) in _CAMERA_HEALTH.items():
-        yield key, _health(root, title, f"{stats}.get('{key}')", look)
+    for key, (title, options) in _CAMERA_DIAGNOSTICS.items():
+        yield key, _diagnostic(root, title, f"{stats}.get('{key}')", options)
     # A state holds 255 characters.
     error = f"({stats}.get('last_error') or 'None')[:255]"
-    yield "last_error", _health(root, "Last error", error, {"icon": "mdi:alert-circle-outline"})
+    yield "last_error", _diagnostic(root, "Last error", error, {"icon": "mdi:alert-circle-outline"})
     if "anomaly" in camera.events:
-        learnt = f"(({stats}.get('learning') or 0) * 100) | round"
-        yield "learning", _health(root, "Learning", learnt, {**_PERCENT, "icon": "mdi:school"})
+        percent = f"(({stats}.get('learning') or 0) * 100) | round"
+        yield "learning", _diagnostic(root, "Learning", percent, {**_PERCENT, "icon": "mdi:school"})
 
 
 def _sensors(own: str, camera: CameraSettings, actions: Sequence[str]) -> Entities:
@@ -194,7 +295,7 @@ def _zone(name: str, zone: ZoneSettings) -> Entities:
         count = {"platform": "sensor", "name": f"{name} {kind} count", **_MEASURED}
         value = f"{{{{ {counts}.get('{kind}', 0) }}}}"
         yield f"zone_{kind}_{key}", {**count, "icon": "mdi:counter", "value_template": value}
-    for rule in _ZONE_RULES:
+    for rule in ZONE_RULES:
         if getattr(zone, rule):
             title = f"{name} {rule.replace('_', ' ')}"
             yield f"zone_{rule}_{key}", _while_open(title, "problem", rule, name)
@@ -204,9 +305,9 @@ def _line(name: str, line: LineSettings) -> Entities:
     """Whether a slanted line is crossed "right" or "down" depends on the picture's shape, which
     is not known yet. So each side's sensor counts both, and has the likelier for its name."""
     (x0, y0), (x1, y1) = line.start, line.end
-    falls = (x1 > x0) == (y1 > y0)
-    sides = [("right", "up"), ("left", "down")] if falls else [("right", "down"), ("left", "up")]
-    is_upright = abs(y1 - y0) > abs(x1 - x0) * 16 / 9
+    descends = (x1 > x0) == (y1 > y0)
+    sides = [("right", "up"), ("left", "down")] if descends else [("right", "down"), ("left", "up")]
+    is_upright = "left" in crossing_directions(line.start, line.end, USUAL_ASPECT)
     if line.names:
         is_upright = "left" in line.names or "right" in line.names
     renamed = {str(seen): given for seen, given in line.names.items()}
@@ -280,109 +381,6 @@ def _last(own: str, name: str, event_type: str, label: str, icon: str) -> Entity
     }
 
 
-STATUS_TOPIC = "homeassistant/status"
-FORMAT_VERSION = 1
-
-Announcements = dict[str, dict[str, Any]]
-"""Payloads by topic: one for the device, and one for each camera."""
-
-_log = logging.getLogger(__name__)
-
-
-class Discovery:
-    """Remembers on disk what it has announced, so that a later configuration can take it back."""
-
-    def __init__(self, settings: Settings, folder: Path) -> None:
-        self._settings = settings
-        self._path = folder / "home_assistant.json"
-        self._may_write = True
-        self._announced: Announcements = {}
-        self._taught: dict[str, Sequence[str]] = {}
-        self._load()
-
-    def messages(
-        self, taught: Mapping[str, Sequence[str]], *, restarted: bool = False
-    ) -> list[tuple[str, bytes]]:
-        """To publish in order, retained. `restarted`: Home Assistant has just said `online`.
-
-        A camera that is missing from `taught` is still starting, and keeps the labels it had.
-        """
-        taught = {
-            name: list(taught.get(name, self._taught.get(name, ())))
-            for name in self._settings.cameras
-        }
-        wanted = self._wanted(taught) if self._settings.mqtt.home_assistant else {}
-        everything = dict(wanted)
-        for topic, old in self._announced.items():
-            new = wanted.get(topic, {"components": {}})
-            everything[topic] = old | new | {"components": old["components"] | new["components"]}
-        messages = [
-            (topic, json.dumps(payload, separators=(",", ":")).encode() if payload else b"")
-            for topic in everything
-            for payload in _steps(everything[topic], wanted.get(topic), restarted)
-        ]
-        self._remember(wanted if restarted else everything, taught)
-        return messages
-
-    def _wanted(self, taught: Mapping[str, Sequence[str]]) -> Announcements:
-        settings = self._settings
-        root = f"{settings.mqtt.prefix}/{settings.device}"
-        hub = {"name": settings.device, "model": "Smart camera appliance"}
-        wanted = self._announcement(root, hub, device_entities(root))
-        for name, camera in settings.cameras.items():
-            device = {
-                "name": f"{settings.device} {name}",
-                "model": "Camera",
-                "via_device": _unique_id(root),
-            }
-            entities = camera_entities(root, name, camera, settings.mqtt, taught[name])
-            wanted |= self._announcement(f"{root}/{name}", device, entities)
-        return wanted
-
-    def _announcement(
-        self, owner: str, device: dict[str, str], entities: Entities
-    ) -> Announcements:
-        own_id, release = _unique_id(owner), version("appliance")
-        # The device's name is a level of its own, so an access list can confine it there.
-        topic = f"homeassistant/device/{identifier(self._settings.device)}/{own_id}/config"
-        components = {key: {**entity, "unique_id": f"{own_id}_{key}"} for key, entity in entities}
-        return {
-            topic: {
-                "device": {"identifiers": [own_id], "sw_version": release, **device},
-                "origin": {"name": "appliance", "sw_version": release},
-                "components": components,
-            }
-        }
-
-    def _load(self) -> None:
-        try:
-            stored = json.loads(self._path.read_bytes())
-            if stored["version"] <= FORMAT_VERSION:
-                self._taught = dict(stored["taught"])
-                self._announced = {
-                    topic: {**payload, "components": dict(payload["components"])}
-                    for topic, payload in stored["announced"].items()
-                }
-                return
-            self._may_write = False
-            problem = "a newer release wrote it"
-        except FileNotFoundError:
-            return
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
-            problem = "it cannot be read"
-        _log.warning("%s: %s; delete old entities in Home Assistant by hand", self._path, problem)
-
-    def _remember(self, announced: Announcements, taught: Mapping[str, Sequence[str]]) -> None:
-        if announced == self._announced or not self._may_write:
-            return
-        self._announced, self._taught = announced, dict(taught)
-        stored = {"version": FORMAT_VERSION, "announced": announced, "taught": taught}
-        try:
-            write_atomically(self._path, json.dumps(stored).encode())
-        except OSError as error:
-            _log.warning("cannot write %s: %s", self._path, error.strerror)
-
-
 def _unique_id(owner: str) -> str:
     return f"appliance_{hashlib.sha256(owner.encode()).hexdigest()[:12]}"
 
@@ -392,15 +390,15 @@ def _steps(
 ) -> Iterator[dict[str, Any] | None]:
     """From all that was ever announced on a topic to what is wanted there."""
     kept = wanted["components"] if wanted else {}
-    departed = {
+    removed = {
         key: {"platform": entity["platform"]}
         for key, entity in everything["components"].items()
         if key not in kept
     }
     # Home Assistant may have been away for the removal, and it removes only what it has been
     # told of since it started.
-    if departed and restarted:
+    if removed and restarted:
         yield everything
-    if departed and wanted:
-        yield wanted | {"components": kept | departed}
+    if removed and wanted:
+        yield wanted | {"components": kept | removed}
     yield wanted

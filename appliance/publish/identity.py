@@ -1,4 +1,4 @@
-"""Tells this device from one that was cloned from the same image."""
+"""The device's base topic and client ID, and telling it from a clone of the same image."""
 
 import hashlib
 import json
@@ -13,10 +13,10 @@ from appliance.config import Settings
 log = logging.getLogger(__name__)
 
 # Several rounds of `stats`.
-TWIN_REMEMBERED_S = 60.0
+CLONE_TIMEOUT_S = 60.0
 
 # A clone shares its machine id, but not its board or its network cards.
-_MARKS = (
+_HARDWARE_IDS = (
     "etc/machine-id",
     "sys/firmware/devicetree/base/serial-number",
     "sys/class/net/*/device/net/*/address",
@@ -27,7 +27,7 @@ _MARKS = (
 def fingerprint(state_dir: Path) -> str:
     """The same after a power cut, and different on another board."""
     digest = hashlib.sha256(bytes(state_dir.absolute()))
-    for pattern in _MARKS:
+    for pattern in _HARDWARE_IDS:
         for path in sorted(Path("/").glob(pattern)):
             with suppress(OSError):
                 digest.update(path.read_bytes())
@@ -39,14 +39,14 @@ def base_topic(settings: Settings) -> str:
 
 
 def client_id(settings: Settings) -> str:
-    """Steady, so that a restart replaces its own dead connection before that one's will is due."""
+    """Stable, so that a restart replaces its own dead connection before that one's will is due."""
     if settings.mqtt.client_id:
         return settings.mqtt.client_id
     name = f"{base_topic(settings)}/{fingerprint(settings.state_dir)}"
     return f"appliance{hashlib.sha256(name.encode()).hexdigest()[:14]}"
 
 
-class TwinWatch:
+class CloneDetector:
     """Notices another device that publishes `stats` under our name."""
 
     def __init__(self, device: str) -> None:
@@ -56,9 +56,9 @@ class TwinWatch:
 
     @property
     def is_name_shared(self) -> bool:
-        return time.monotonic() - self._seen_s < TWIN_REMEMBERED_S
+        return time.monotonic() - self._seen_s < CLONE_TIMEOUT_S
 
-    def is_new_twin(self, live_stats: bytes) -> bool:
+    def is_new_clone(self, live_stats: bytes) -> bool:
         try:
             if json.loads(live_stats)["instance"] == self.instance:
                 return False

@@ -1,32 +1,47 @@
-"""Messages that the broker has not accepted yet, and the records that must agree with them.
+"""The outbox: messages that await the broker's PUBACK, and records that must agree with them.
 
-Every change is made in memory, and `commit` moves all of it to the disk in one transaction. A
-disk that refuses simply leaves it in memory for a later try, so publishing carries on.
-
-Gives the outbox's entries their time of day, by a wall clock that may be unset or jump.
-
-How far the outbox has got. It is stored with every change.
+Every change is made in memory, and `commit` moves all of it to the disk in one transaction. After
+a disk error it stays in memory for a later try, so publishing carries on. Times are stored in
+seconds since boot and become times of day when they are sent, since the wall clock may be unset
+or may jump.
 """
 
 import logging
+from collections import OrderedDict
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from appliance import clock
 from appliance.events import utc_text
 from appliance.publish.outbox_file import (
-    FAULTS,
+    FILE_ERRORS,
     DamageError,
     Database,
     Entry,
     EventJson,
     OutboxFile,
+    Row,
+    decode,
+    numbers_to_drop,
 )
+
+log = logging.getLogger(__name__)
+
+MAX_ON_DISK = 100_000
+MAX_IN_MEMORY = 10_000
+# Making room reads the whole table, so it is done for many at once.
+DROPPED_SHARE = 0.01
+MAX_CORRECTIONS = 50
+
+_PROGRESS = "progress"
 
 
 @dataclass
 class Progress:
+    """Entry numbers and counts. It is stored with every commit, under these field names."""
+
     last: int = 0
     sealed: int = 0
     """Entries up to here may have been sent, so they never change and are never dropped."""
@@ -39,16 +54,15 @@ class Progress:
     """The boot and the time of the last commit."""
 
 
-MAX_CORRECTIONS = 50
+class ClockCorrection:
+    """Gives entries their time of day, and corrects unsent ones when the wall clock jumps."""
 
-
-class Dating:
     def __init__(self, progress: Progress) -> None:
         self.boot = clock.boot_id()
         self._progress = progress
         self._epoch_s = float("-inf")
 
-    def entry(
+    def new_entry(
         self, number: int, message: EventJson, start_s: float, time_s: float, start: Entry | None
     ) -> Entry:
         anchor, epoch_s = number, self._epoch_s
@@ -60,8 +74,8 @@ class Dating:
     def render(self, entry: Entry) -> EventJson:
         epoch_s = self._epoch_of(entry)
         start, time = utc_text(epoch_s + entry.start_s), utc_text(epoch_s + entry.time_s)
-        doubt = {} if clock.is_set(epoch_s + entry.time_s) else {"clock_unset": True}
-        return entry.message | {"start": start, "time": time} | doubt
+        flag = {} if clock.is_set(epoch_s + entry.time_s) else {"clock_unset": True}
+        return entry.message | {"start": start, "time": time} | flag
 
     def follow_clock(self) -> bool:
         """After a jump, gives this boot's unsent entries their right time and returns true."""
@@ -89,41 +103,31 @@ class Dating:
         return is_sealed and not clock.is_set(self._epoch_of(entry) + entry.time_s)
 
 
-log = logging.getLogger(__name__)
-
-MAX_ON_DISK = 100_000
-MAX_IN_MEMORY = 10_000
-# Making room reads the whole table, so it is done for many at once.
-DROPPED_SHARE = 0.01
-
-_PROGRESS = "progress"
-
-
 class Outbox:
     """For one thread. With no path, it lives in memory alone."""
 
     def __init__(
         self,
         path: Path | None,
-        most_on_disk: int = MAX_ON_DISK,
-        most_in_memory: int = MAX_IN_MEMORY,
+        max_on_disk: int = MAX_ON_DISK,
+        max_in_memory: int = MAX_IN_MEMORY,
     ) -> None:
         self.records: dict[str, Any] = {}
-        self.losses: list[str] = []
-        """A sentence for each time that messages were dropped or the file was damaged. The caller
-        takes them out."""
-        self.in_memory = 0
+        self._losses: list[str] = []
         self._is_overflowing = False
-        self._most_on_disk, self._most_in_memory = most_on_disk, most_in_memory
-        self._file, self._memory = OutboxFile(path), Database(None)
+        self._max_on_disk, self._max_in_memory = max_on_disk, max_in_memory
+        self._file = OutboxFile(path)
+        self._unsaved: OrderedDict[int, Row] = OrderedDict()
+        """The entries that are not on the disk, in order."""
         self._progress = Progress()
         self._changed: set[str] = set()
         self._taken: dict[int, Entry] = {}
         self._replaced: dict[int, Entry] = {}
-        self._revision = self._last_on_disk = self._rescued = 0
+        self._revision = self._last_on_disk = self._salvaged_count = 0
         self._open()
-        self.previous_life = self._progress.alive
-        self._dating = Dating(self._progress)
+        self.last_alive = self._progress.alive
+        """The boot ID and the time of the last commit of the run before."""
+        self._clock = ClockCorrection(self._progress)
         self.follow_clock()
 
     @property
@@ -136,8 +140,17 @@ class Outbox:
 
     @property
     def accepted(self) -> int:
-        """The number of the last entry that the broker took."""
+        """The number of the last entry that the broker accepted."""
         return self._progress.accepted
+
+    @property
+    def in_memory(self) -> int:
+        return len(self._unsaved)
+
+    @property
+    def losses(self) -> tuple[str, ...]:
+        """A sentence for each overflow or damage since `take_losses`."""
+        return tuple(self._losses)
 
     @property
     def has_changes(self) -> bool:
@@ -153,16 +166,11 @@ class Outbox:
         """Times are on `clock.since_boot_s`. An end names its start, and is of the same boot."""
         progress = self._progress
         progress.last += 1
-        entry = self._dating.entry(progress.last, message, start_s, time_s, start)
-        with self._memory.transaction():
-            self._memory.add(entry)
-            progress.depth += 1
-            self.in_memory += 1
-            if self.in_memory > self._most_in_memory + self._rescued:
-                unsaved_after = max(progress.sealed, self._last_on_disk)
-                gone = self._memory.drop_least_worth(unsaved_after, _batch(self._most_in_memory))
-                self.in_memory -= gone
-                self._count_dropped(gone)
+        entry = self._clock.new_entry(progress.last, message, start_s, time_s, start)
+        self._unsaved[entry.number] = entry.as_row()
+        progress.depth += 1
+        if self.in_memory > self._max_in_memory + self._salvaged_count:
+            self._drop_from_memory()
         self._changed.add(_PROGRESS)
         return entry
 
@@ -181,14 +189,14 @@ class Outbox:
             self._changed.add(name)
 
     def take(self, after: int, limit: int) -> list[Entry]:
-        """The next entries to send. They are sealed, and on the disk if it will have them."""
+        """The next entries to send. They are sealed, and committed first."""
         try:
-            self._file.check()
-            entries = disk.after(after, limit) if (disk := self._file.database) else []
-        except FAULTS as fault:
-            self._recover(fault)
+            entries = self._file.read_after(after, limit)
+        except FILE_ERRORS as error:
+            self._recover(error)
             entries = []
-        entries += self._memory.after(after, limit - len(entries))
+        unsaved = (row for row in self._unsaved.values() if row.number > after)
+        entries += (Entry(**decode(row.line)) for row in islice(unsaved, limit - len(entries)))
         if entries and entries[-1].number > self._progress.sealed:
             self._progress.sealed = entries[-1].number
             self._changed.add(_PROGRESS)
@@ -204,17 +212,19 @@ class Outbox:
         self._progress.depth -= 1
         self._is_overflowing &= self.depth > 0
         self._changed.add(_PROGRESS)
-        if number > self._last_on_disk:
-            with self._memory.transaction():
-                self._memory.remove_up_to(number)
-            self.in_memory -= 1
+        while self._unsaved and next(iter(self._unsaved)) <= number:
+            self._unsaved.popitem(last=False)
+
+    def take_losses(self) -> list[str]:
+        losses, self._losses = self._losses, []
+        return losses
 
     def render(self, entry: Entry) -> EventJson:
-        return self._dating.render(self._replaced.get(entry.number, entry))
+        return self._clock.render(self._replaced.get(entry.number, entry))
 
     def follow_clock(self) -> bool:
         """Whether the wall clock has jumped."""
-        has_jumped = self._dating.follow_clock()
+        has_jumped = self._clock.follow_clock()
         if has_jumped and self.depth:
             self._changed.add(_PROGRESS)
         return has_jumped
@@ -223,26 +233,25 @@ class Outbox:
         """Finds a file that was deleted or cut short while there was nothing to write."""
         try:
             self._file.check()
-        except FAULTS as fault:
-            self._recover(fault)
+        except FILE_ERRORS as error:
+            self._recover(error)
 
-    def commit(self, is_last_chance: bool = False) -> None:
+    def commit(self, is_final: bool = False) -> None:
         # A second try puts what was salvaged into a new file.
         for _ in range(2):
             try:
                 if self._changed:
-                    self._file.write(self._write, is_last_chance)
+                    self._file.write(self._write, is_final)
                 return
-            except FAULTS as fault:
-                self._recover(fault)
+            except FILE_ERRORS as error:
+                self._recover(error)
 
     def close(self) -> None:
         self.check_file()
-        self.commit(is_last_chance=True)
+        self.commit(is_final=True)
         if self.in_memory and self.disk_error:
             log.error("%d unsent events are lost: %s", self.in_memory, self.disk_error)
         self._file.close()
-        self._memory.close()
 
     def _open(self) -> None:
         try:
@@ -252,14 +261,16 @@ class Outbox:
                 self._last_on_disk = self._progress.last
                 if disk.count_after(self.accepted) != self.depth:
                     raise DamageError("messages are missing")
-        except FAULTS as fault:
-            found = self._file.salvage(fault)
+        except FILE_ERRORS as error:
+            found = self._file.salvage(error)
             self._load([line for line in found if "revision" in line])
-            self._adopt(found, is_depth_known=any(line.get("name") == _PROGRESS for line in found))
+            self._restore(
+                found, is_depth_known=any(line.get("name") == _PROGRESS for line in found)
+            )
 
-    def _recover(self, fault: Exception) -> None:
+    def _recover(self, error: Exception) -> None:
         unsent = range(self.accepted + 1, self._last_on_disk + 1)
-        self._adopt(self._file.salvage(fault, unsent), is_depth_known=True)
+        self._restore(self._file.salvage(error, unsent), is_depth_known=True)
 
     def _load(self, records: list[dict[str, Any]]) -> None:
         for record in sorted(records, key=lambda record: record["revision"]):
@@ -269,51 +280,61 @@ class Outbox:
 
     def _write(self, disk: Database) -> None:
         progress = self._progress
-        gone = 0
+        dropped = 0
         self._revision += 1
-        progress.alive = self._dating.boot, clock.since_boot_s()
+        progress.alive = self._clock.boot, clock.since_boot_s()
         with disk.transaction():
-            disk.add_rows(self._memory.rows())
+            disk.add_rows(self._unsaved.values())
             disk.update(self._replaced.values())
             disk.remove_up_to(progress.accepted)
-            if (excess := progress.depth - self._most_on_disk) > 0:
-                gone = disk.drop_least_worth(progress.sealed, excess + _batch(self._most_on_disk))
-            counts = {"depth": progress.depth - gone, "dropped": progress.dropped + gone}
+            if (excess := progress.depth - self._max_on_disk) > 0:
+                dropped = disk.drop(progress.sealed, excess + _drop_count(self._max_on_disk))
+            counts = {"depth": progress.depth - dropped, "dropped": progress.dropped + dropped}
             values = {name: self.records.get(name) for name in self._changed}
             disk.put_records(values | {_PROGRESS: asdict(progress) | counts}, self._revision)
-        self._count_dropped(gone)
-        with self._memory.transaction():
-            self._memory.remove_up_to(progress.last)
-        self._last_on_disk, self.in_memory, self._rescued = progress.last, 0, 0
+        self._count_dropped(dropped)
+        self._unsaved.clear()
+        self._last_on_disk, self._salvaged_count = progress.last, 0
         self._changed.clear()
         self._replaced = {n: entry for n, entry in self._replaced.items() if n in self._taken}
 
-    def _adopt(self, salvaged: list[dict[str, Any]], is_depth_known: bool) -> None:
-        """Moves what is whole into memory, from where the next commit writes a new file."""
+    def _restore(self, salvaged: list[dict[str, Any]], is_depth_known: bool) -> None:
+        """Moves what was salvaged into memory, from where the next commit writes a new file."""
         progress = self._progress
         entries = [Entry(**line) for line in salvaged if "revision" not in line]
         entries += self._taken.values()
-        with self._memory.transaction():
-            for entry in entries:
-                if entry.number > progress.accepted:
-                    self._memory.add(entry)
+        rows = {e.number: e.as_row() for e in entries if e.number > progress.accepted}
+        self._unsaved = OrderedDict(sorted((self._unsaved | rows).items()))
         numbers = [entry.number for entry in entries]
         numbers += [value["number"] for value in self.records.values() if "number" in value]
         if max(numbers, default=0) > progress.last:
             # How far sending had got is lost, so all of them may have been sent.
             progress.last = progress.sealed = max(numbers)
-        self.in_memory = self._rescued = self._memory.count_after(progress.accepted)
-        self._last_on_disk = 0
+        self._salvaged_count, self._last_on_disk = self.in_memory, 0
         lost, damage = max(progress.depth - self.in_memory, 0), self._file.damage
         if damage and not is_depth_known:
-            self.losses.append(f"the outbox was damaged ({damage}); unsent events may be lost")
+            self._losses.append(f"the outbox was damaged ({damage}); unsent events may be lost")
             lost = 1
         elif damage or lost:
             cause = damage or "it could not be read"
-            self.losses.append(f"the outbox was damaged ({cause}); unsent messages lost: {lost}")
+            self._losses.append(f"the outbox was damaged ({cause}); unsent messages lost: {lost}")
         progress.dropped += lost
         progress.depth = self.in_memory
         self._changed |= {_PROGRESS, *self.records}
+
+    def _drop_from_memory(self) -> None:
+        """As `Database.drop`, but only events whose start has been neither sent nor stored."""
+        begun_after = max(self._progress.sealed, self._last_on_disk)
+        candidates = sorted(
+            (row.drop_priority, row.number, row.start_number)
+            for row in self._unsaved.values()
+            if row.drop_priority is not None and row.start_number > begun_after
+        )
+        pairs = ((number, start_number) for _, number, start_number in candidates)
+        numbers = numbers_to_drop(pairs, _drop_count(self._max_in_memory)) & self._unsaved.keys()
+        for number in numbers:
+            del self._unsaved[number]
+        self._count_dropped(len(numbers))
 
     def _count_dropped(self, messages: int) -> None:
         if messages:
@@ -322,10 +343,10 @@ class Outbox:
             )
             if not self._is_overflowing:
                 self._is_overflowing = True
-                self.losses.append("the outbox is full; its least important events are dropped")
+                self._losses.append("the outbox is full; its least important events are dropped")
         self._progress.depth -= messages
         self._progress.dropped += messages
 
 
-def _batch(most: int) -> int:
-    return max(round(most * DROPPED_SHARE), 1)
+def _drop_count(capacity: int) -> int:
+    return max(round(capacity * DROPPED_SHARE), 1)

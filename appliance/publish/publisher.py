@@ -1,281 +1,369 @@
-"""The one thread that touches the outbox and the broker. It sleeps unless there is work.
+"""The publisher: the one thread that touches the outbox and the broker.
 
-Stores, sends and listens for one device. All of it runs on the courier's thread.
+    post(AddEvent) -> EventLog -> Outbox -> Sender -> Client
+
+Other threads `post` requests, which it handles in order. It sleeps unless there is work.
 """
 
 import logging
+import math
 import queue
 import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any
 
 from paho.mqtt.client import MQTTMessage
 
 from appliance.config import Settings
+from appliance.events import Ending, Event
+from appliance.evidence.recorder import PENDING, Outcome
 from appliance.publish import commands, home_assistant, identity
-from appliance.publish.event_log import EventLog
-from appliance.publish.flow import Answer
-from appliance.publish.link import Connected, Link
+from appliance.publish.client import Client, Connected, PubAck, Will
+from appliance.publish.event_log import EventLog, History
 from appliance.publish.outbox import Outbox
-from appliance.publish.sender import Sender, SnapshotReader, as_json
-from appliance.publish.state import CameraStatus, RetainedState
+from appliance.publish.outbox_file import EventJson
+from appliance.publish.sender import Sender, SizeLimit, SnapshotReader, as_json
+from appliance.publish.state import CameraStatus, DeviceState, RetainedTopics
 
 log = logging.getLogger(__name__)
 
-# The first connection waits this long for the cameras, so that none is called offline in haste.
-CAMERA_GRACE_S = 3.0
-# An acknowledgement is worth no write of its own while more are coming; a crash only repeats it.
+MAX_QUEUED = 10_000
+# Queued requests share one commit, but the first must not wait long for it. In CPU time, or a
+# busy board would commit once for every request and fall further behind.
+BATCH_S = 0.01
+# A PUBACK is worth no commit of its own while more are coming; a crash only repeats its message.
 LAZY_COMMIT_S = 0.2
-MAX_WAIT_S = 10.0
+# The first connection waits this long for the cameras, so that none is wrongly shown as offline.
+CAMERA_GRACE_S = 3.0
+MAX_SLEEP_S = 10.0
+REPLY_TIMEOUT_S = 30.0
+# How long a backlog may hold up a shutdown. It is safe on the disk anyway.
+SHUTDOWN_DRAIN_S = 3.0
+# How long a shutdown waits for the PUBACKs of the last retained messages.
+SHUTDOWN_SETTLE_S = 1.0
+
+
+@dataclass(frozen=True)
+class AddEvent:
+    camera: str
+    event: Event
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """More fields for its message, such as `snapshot`."""
+    pending_snapshot: Outcome | None = None
+    """The event is stored at once, but waits briefly for this before it is sent."""
+
+    @classmethod
+    def with_evidence(cls, camera: str, event: Event, recorded: Mapping[str, Any]) -> "AddEvent":
+        """`recorded` is what `EvidenceRecorder.record` gave for this event."""
+        fields = {name: value for name, value in recorded.items() if name != PENDING}
+        return cls(camera, event, fields, recorded.get(PENDING))
+
+
+@dataclass(frozen=True)
+class EndOpenEvents:
+    camera: str
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class SetStatus:
+    camera: str
+    status: CameraStatus
+
+
+@dataclass(frozen=True)
+class Configure:
+    settings: Settings
+    """With the same `device`, `mqtt` and `state_dir`."""
+
+
+@dataclass(frozen=True)
+class UpdateStats:
+    pass
+
+
+@dataclass(frozen=True)
+class Delivery:
+    is_done: bool
+    problem: str | None
+    """Why events are not getting through, if that is known."""
+
+
+@dataclass(frozen=True)
+class _ListEvents:
+    reply: Future[list[EventJson]] = field(default_factory=Future)
+
+
+@dataclass(frozen=True)
+class _CheckDelivery:
+    event_id: str
+    reply: Future[Delivery] = field(default_factory=Future)
+
+
+Request = (
+    AddEvent | EndOpenEvents | SetStatus | Configure | UpdateStats | _ListEvents | _CheckDelivery
+)
 
 
 class Publisher:
+    """What is public is for any thread. What is private, and both callbacks, run on its own."""
+
     def __init__(
         self,
         settings: Settings,
         outbox: Outbox,
-        obey: Callable[[commands.Command], None],
+        on_command: Callable[[commands.Command], None],
         read_stats: Callable[[], Mapping[str, Any]],
     ) -> None:
-        self._mqtt = settings.mqtt
-        self._outbox, self._obey, self._read_stats = outbox, obey, read_stats
-        self._base = identity.base_topic(settings)
-        self.link = Link(settings.mqtt, identity.client_id(settings), f"{self._base}/available")
-        self.event_log = EventLog(settings.device, outbox, self.link.wake)
-        self.board = RetainedState(settings, outbox, self.event_log.history, self.link)
-        self.stats: dict[str, Any] = {}
-        self._retained = self.board.retained
-        self._snapshots = SnapshotReader(lambda: self.board.settings, self.link.wake)
-        self._sender = Sender(outbox, self.link, self._base, self._snapshots, self.board.size_limit)
-        self._twins = identity.TwinWatch(settings.device)
-        self._given_stats: Mapping[str, Any] = {}
+        self.stats: Mapping[str, Any] = {}
+        """As last published."""
+        self.progress_s = time.monotonic()
+        """When its loop last ran, for the watchdog."""
+        self._mqtt, self._base = settings.mqtt, identity.base_topic(settings)
+        self._outbox, self._on_command, self._read_stats = outbox, on_command, read_stats
+
+        will = Will(f"{self._base}/available", "offline")
+        self._client = client = Client(settings.mqtt, identity.client_id(settings), will)
+        self._size_limit = SizeLimit(client)
+        self._history = History(outbox)
+        self._events = EventLog(settings.device, outbox, self._history, client.wake)
+        self._retained = RetainedTopics(settings, outbox, client, self._size_limit)
+        self._state = DeviceState(settings, outbox, self._history, client, self._retained)
+        self._snapshots = SnapshotReader(lambda: self._state.settings, client.wake)
+        self._sender = Sender(outbox, client, self._base, self._snapshots, self._size_limit)
+        self._clones = identity.CloneDetector(settings.device)
+
+        self._requests: queue.Queue[tuple[Request, ...]] = queue.Queue(MAX_QUEUED)
+        self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
+        self._service_stats: Mapping[str, Any] = {}
         self._reported_problems = self._problems()
-        self._unheard = set(settings.cameras)
-        self._dial_by_s = time.monotonic() + CAMERA_GRACE_S
+        self._starting_cameras = set(settings.cameras)
+        self._connect_by_s = time.monotonic() + CAMERA_GRACE_S
         self._commit_by_s: float | None = None
-        self._is_leaving = False
-        self.event_log.end_what_a_crash_left(settings.state_dir)
+        self._is_stopping = self._is_shutting_down = False
+        self._events.end_after_crash(settings.state_dir)
 
     @property
-    def trouble(self) -> str | None:
-        """Why events are not getting through, if that is known."""
-        return self._sender.refusal or self.link.failure
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
 
     @property
-    def lasting_trouble(self) -> str | None:
-        """A lost connection is none yet: the next attempt may work, or show the cause."""
-        return self._sender.refusal if self.link.was_just_lost else self.trouble
+    def is_connected(self) -> bool:
+        return self._client.is_connected
 
-    def set_status(self, camera: str, status: CameraStatus) -> None:
-        self._unheard.discard(camera)
-        self.board.set_status(camera, status)
+    def start(self) -> None:
+        self._thread.start()
 
-    def update_stats(self, read_anew: bool = True) -> None:
-        """The device's rates need some seconds between readings; the outbox's figures do not."""
-        outbox = self._outbox
-        outbox.check_file()
-        stats = self._read_stats() if read_anew or not self._given_stats else self._given_stats
-        self._given_stats, self._reported_problems = stats, self._problems()
-        self.stats = {
-            **stats,
-            "instance": self._twins.instance,
-            "name_shared": self._twins.is_name_shared,
-            "outbox": outbox.depth,
-            "outbox_dropped": outbox.dropped,
-            "outbox_in_memory": outbox.in_memory if outbox.disk_error else 0,
-            "disk_error": outbox.disk_error or stats["disk_error"],
-            "broker_error": self.trouble,
-            "too_large": sorted(self.board.size_limit.skipped),
-        }
-        self.board.post("stats", as_json(self.stats))
+    def stop(self) -> None:
+        """Handles what is queued, ends the open events, and says that the device is offline."""
+        self._is_stopping = True
+        self._client.wake()
+        self._thread.join()
 
-    def follow_clock(self) -> None:
-        if self._outbox.follow_clock():
-            log.info("the clock has jumped; unsent events follow it")
-            self.board.mark_states_stale()
+    def post(self, *requests: Request) -> None:
+        """Requests that are posted together are committed together."""
+        self._requests.put(requests)
+        self._client.wake()
 
-    def flush(self, has_news: bool) -> None:
-        """Stores and sends all that is due. `has_news` is whether anything was just added."""
-        has_news |= self.event_log.release_held() | self.event_log.report_losses()
-        if self.link.is_connected:
+    def is_armed_by_command(self, camera: str) -> bool:
+        return self._state.is_armed_by_command(camera)
+
+    def evidence_name(self, event_id: str, kind: str) -> str | None:
+        """The `snapshot` or `clip` field of a recent event."""
+        entry = self._history.recent.get(event_id)
+        return entry.message.get(kind) if entry else None
+
+    def recent_events(self) -> list[EventJson]:
+        """The latest message of each, newest first. Waits for the requests before it."""
+        self.post(request := _ListEvents())
+        return request.reply.result(REPLY_TIMEOUT_S)
+
+    def check_delivery(self, event_id: str) -> Delivery:
+        """Of a recent event's latest message. Waits for the requests before it."""
+        self.post(request := _CheckDelivery(event_id))
+        return request.reply.result(REPLY_TIMEOUT_S)
+
+    def _run(self) -> None:
+        while not (self._is_stopping and self._requests.empty()):
+            self.progress_s = time.monotonic()
+            if self._outbox.follow_clock():
+                log.info("the clock has jumped; unsent events follow it")
+                self._state.mark_states_stale()
+            self._flush(commit_now=self._handle_batch())
+            self._wait(MAX_SLEEP_S if self._requests.empty() and not self._is_stopping else 0.0)
+        self._shut_down()
+
+    def _handle_batch(self) -> bool:
+        """Whether there was any request."""
+        had_any = not self._requests.empty()
+        until_s = time.thread_time() + BATCH_S
+        while not self._requests.empty() and time.thread_time() < until_s:
+            for request in self._requests.get():
+                try:
+                    self._handle(request)
+                except Exception as error:
+                    log.exception("a fault in publishing")
+                    if isinstance(request, _ListEvents | _CheckDelivery):
+                        request.reply.set_exception(error)
+        return had_any
+
+    def _handle(self, request: Request) -> None:
+        match request:
+            case AddEvent(camera, event, fields, pending_snapshot):
+                self._events.add(camera, event, fields, pending_snapshot)
+            case EndOpenEvents(camera, ending):
+                self._events.end_open_events(camera, ending)
+            case SetStatus(camera, status):
+                self._starting_cameras.discard(camera)
+                self._state.set_status(camera, status)
+            case Configure(settings):
+                self._state.configure(settings)
+            case UpdateStats():
+                self._update_stats(reread=True)
+            case _ListEvents():
+                request.reply.set_result(self._events.recent_events())
+            case _CheckDelivery(event_id):
+                # A lost connection is no problem yet: the next attempt may work, or show the cause.
+                problem = self._sender.refusal if self._client.was_just_lost else self._broker_error
+                request.reply.set_result(Delivery(self._events.is_delivered(event_id), problem))
+
+    def _flush(self, commit_now: bool) -> None:
+        """Stores and sends all that is due."""
+        commit_now |= self._events.release_held() | self._events.report_losses()
+        if self._client.is_connected:
             self._sender.fetch()
-        self._commit(at_once=has_news)
-        self.board.refresh_states(self.event_log.cameras_with_news)
-        self.event_log.cameras_with_news.clear()
-        if self.link.is_connected:
-            # `state` goes first: it tells of a new fall while a backlog is still draining.
+        self._commit(commit_now)
+        self._state.refresh_states(self._events.take_changed_cameras())
+        if self._client.is_connected:
+            # `state` goes first: it shows a new fall while a backlog is still draining.
             self._retained.send()
-            self._sender.send(self.event_log.held)
+            self._sender.send(self._events.held_numbers)
         if self._reported_problems != self._problems():
-            self.update_stats(read_anew=False)
-            self.link.wake()
+            self._update_stats()
+            self._client.wake()
         elif self._outbox.losses:
-            self.link.wake()
-
-    def wait(self, timeout_s: float = MAX_WAIT_S) -> None:
-        now_s = time.monotonic()
-        grace_s = self._dial_by_s - now_s if self._unheard else 0.0
-        commit_s = self._commit_by_s and max(self._commit_by_s - now_s, 0.001)
-        waits = filter(
-            None, (max(grace_s, 0.0), commit_s, self._sender.wait_s, self.event_log.wait_s)
-        )
-        for news in self.link.wait(min([timeout_s, *waits]), may_dial=grace_s <= 0):
-            if isinstance(news, Connected):
-                if self.link.is_connected:
-                    self._on_connection()
-            elif isinstance(news, Answer):
-                self._on_answer(news)
-            elif not self._is_leaving:
-                self._on_message(news)
-
-    def leave(self, patience_s: float) -> None:
-        """Sends what it can, then says that the device is offline."""
-        self._is_leaving = True
-        self._outbox.check_file()
-        self.event_log.end_all_open_events()
-        for camera, status in self.board.statuses.items():
-            self.set_status(camera, replace(status, is_online=False, has_motion=False))
-        self._unheard.clear()
-        self._flush_until(lambda: not self._outbox.depth or bool(self.trouble), patience_s)
-        self.update_stats(read_anew=False)
-        self.board.post("available", "offline")
-        self._flush_until(lambda: self._retained.is_settled or not self.link.is_connected, 1.0)
-        self.link.close(keep_will=not self._retained.is_settled)
-        self._snapshots.close()
-
-    def _problems(self) -> object:
-        """What `stats` must show as soon as it changes."""
-        return self._outbox.disk_error, self._outbox.dropped, len(self.board.size_limit.skipped)
-
-    def _flush_until(self, is_done: Callable[[], bool], patience_s: float) -> None:
-        deadline_s = time.monotonic() + patience_s
-        self.flush(has_news=True)
-        while not is_done() and (left_s := deadline_s - time.monotonic()) > 0:
-            self.wait(left_s)
-            self.flush(has_news=False)
+            self._client.wake()
 
     def _commit(self, at_once: bool) -> None:
-        self.board.remember_topics()
+        self._retained.store_list()
         now_s = time.monotonic()
-        if at_once or self._outbox.disk_error or now_s >= (self._commit_by_s or float("inf")):
+        if at_once or self._outbox.disk_error or now_s >= (self._commit_by_s or math.inf):
             self._outbox.commit()
             self._commit_by_s = None
         elif self._outbox.has_changes and not self._commit_by_s:
             self._commit_by_s = now_s + LAZY_COMMIT_S
 
-    def _on_connection(self) -> None:
-        self.link.subscribe(f"{self._base}/available")
-        self.link.subscribe(f"{self._base}/stats")
+    def _wait(self, timeout_s: float) -> None:
+        """Until the next timer, request or packet."""
+        now_s = time.monotonic()
+        grace_s = max(self._connect_by_s - now_s, 0.0) if self._starting_cameras else 0.0
+        commit_s = self._commit_by_s and max(self._commit_by_s - now_s, 0.001)
+        timers_s = filter(None, (grace_s, commit_s, self._sender.wait_s, self._events.wait_s))
+        for incoming in self._client.wait(min([timeout_s, *timers_s]), may_connect=not grace_s):
+            if isinstance(incoming, Connected):
+                if self._client.is_connected:
+                    self._on_connected()
+            elif isinstance(incoming, PubAck):
+                self._on_puback(incoming)
+            elif not self._is_shutting_down:
+                self._on_message(incoming)
+
+    def _shut_down(self) -> None:
+        self._is_shutting_down = True
+        self._outbox.check_file()
+        self._events.end_all_open_events()
+        self._state.set_all_offline()
+        self._starting_cameras.clear()
+        self._flush_until(
+            lambda: not self._outbox.depth or bool(self._broker_error), SHUTDOWN_DRAIN_S
+        )
+        self._update_stats()
+        self._state.set_topic("available", "offline")
+        self._flush_until(
+            lambda: self._retained.is_settled or not self._client.is_connected, SHUTDOWN_SETTLE_S
+        )
+        self._client.close(keep_will=not self._retained.is_settled)
+        self._snapshots.close()
+
+    def _flush_until(self, is_done: Callable[[], bool], timeout_s: float) -> None:
+        deadline_s = time.monotonic() + timeout_s
+        self._flush(commit_now=True)
+        while not is_done() and (left_s := deadline_s - time.monotonic()) > 0:
+            self._wait(left_s)
+            self._flush(commit_now=False)
+
+    @property
+    def _broker_error(self) -> str | None:
+        return self._sender.refusal or self._client.failure
+
+    def _problems(self) -> object:
+        """What `stats` must show as soon as it changes."""
+        return self._outbox.disk_error, self._outbox.dropped, len(self._size_limit.skipped)
+
+    def _update_stats(self, reread: bool = False) -> None:
+        """The service's rates need some seconds between readings; the outbox's figures do not."""
+        outbox = self._outbox
+        outbox.check_file()
+        if reread or not self._service_stats:
+            self._service_stats = self._read_stats()
+        self._reported_problems = self._problems()
+        self.stats = {
+            **self._service_stats,
+            "instance": self._clones.instance,
+            "name_shared": self._clones.is_name_shared,
+            "outbox": outbox.depth,
+            "outbox_dropped": outbox.dropped,
+            "outbox_in_memory": outbox.in_memory if outbox.disk_error else 0,
+            "disk_error": outbox.disk_error or self._service_stats["disk_error"],
+            "broker_error": self._broker_error,
+            "too_large": sorted(self._size_limit.skipped),
+        }
+        self._state.set_topic("stats", as_json(self.stats))
+
+    def _on_connected(self) -> None:
+        self._client.subscribe(f"{self._base}/available")
+        self._client.subscribe(f"{self._base}/stats")
         if self._mqtt.home_assistant:
-            self.link.subscribe(home_assistant.STATUS_TOPIC)
+            self._client.subscribe(home_assistant.STATUS_TOPIC)
         if self._mqtt.commands:
             for topic in commands.TOPICS:
-                self.link.subscribe(f"{self._base}/{topic}", show_retain_flag=True)
+                self._client.subscribe(f"{self._base}/{topic}", retain_as_published=True)
         self._sender.restart()
         self._retained.restart()
-        self.board.mark_states_stale()
-        self.board.announce()
-        self.update_stats(read_anew=False)
+        self._state.mark_states_stale()
+        self._state.send_discovery()
+        self._update_stats()
 
-    def _on_answer(self, answer: Answer) -> None:
+    def _on_puback(self, puback: PubAck) -> None:
         was_refused = self._sender.refusal
-        self._sender.note(answer)
-        self._retained.note(answer)
+        self._sender.on_puback(puback)
+        self._retained.on_puback(puback)
         if was_refused and not self._sender.refusal:
             self._retained.forget_refusals()
 
     def _on_message(self, message: MQTTMessage) -> None:
         topic, payload = message.topic, bytes(message.payload)
         if topic.endswith("/set") and topic.startswith(f"{self._base}/"):
-            self._on_command(message)
+            self._on_set_topic(message)
         elif message.retain:
             return
         elif topic == f"{self._base}/stats":
-            if self._twins.is_new_twin(payload):
-                self.update_stats(read_anew=False)
+            if self._clones.is_new_clone(payload):
+                self._update_stats()
         elif topic == f"{self._base}/available":
             if payload != b"online":
                 # A clone has left, or the will of an earlier connection has come late.
-                self._retained.repeat()
+                self._retained.resend_all()
         elif topic == home_assistant.STATUS_TOPIC and payload == b"online":
-            self.board.announce(restarted=True)
-            self._retained.repeat()
+            self._state.send_discovery(restarted=True)
+            self._retained.resend_all()
 
-    def _on_command(self, message: MQTTMessage) -> None:
-        if self._mqtt.commands and (command := commands.read(message, self.board.statuses)):
+    def _on_set_topic(self, message: MQTTMessage) -> None:
+        cameras = self._state.statuses
+        if self._mqtt.commands and (command := commands.parse_command(message, cameras)):
             if isinstance(command, commands.Arm):
-                self.board.arm(command.camera, command.is_armed)
-            self._obey(command)
-
-
-MAX_WAITING = 10_000
-# Jobs that are waiting share one write to the disk, but the first must not wait long for it.
-# In CPU time, or a busy board would write once for every job and fall further behind.
-BATCH_S = 0.01
-# How long a backlog may hold up a shutdown. It is safe on the disk anyway.
-FAREWELL_S = 3.0
-
-_Result = TypeVar("_Result")
-
-
-class PublisherThread:
-    def __init__(self, publisher: Publisher) -> None:
-        self.progress_s = time.monotonic()
-        self._publisher = publisher
-        self._jobs: queue.Queue[Callable[[Publisher], object]] = queue.Queue(MAX_WAITING)
-        self._is_stopping = False
-        self._thread = threading.Thread(target=self._run, name="courier", daemon=True)
-
-    @property
-    def is_alive(self) -> bool:
-        return self._thread.is_alive()
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._is_stopping = True
-        self._publisher.link.wake()
-        self._thread.join()
-
-    def post(self, job: Callable[[Publisher], object]) -> None:
-        """From any other thread. Jobs run in order."""
-        self._jobs.put(job)
-        self._publisher.link.wake()
-
-    def ask(self, job: Callable[[Publisher], _Result], timeout_s: float = 30.0) -> _Result:
-        answer: Future[_Result] = Future()
-
-        def do(publisher: Publisher) -> None:
-            try:
-                answer.set_result(job(publisher))
-            except Exception as error:
-                answer.set_exception(error)
-
-        self.post(do)
-        return answer.result(timeout_s)
-
-    def _run(self) -> None:
-        publisher = self._publisher
-        while not (self._is_stopping and self._jobs.empty()):
-            self.progress_s = time.monotonic()
-            publisher.follow_clock()
-            publisher.flush(has_news=self._do_jobs())
-            if self._jobs.empty() and not self._is_stopping:
-                publisher.wait()
-            else:
-                publisher.wait(0.0)
-        publisher.leave(FAREWELL_S)
-
-    def _do_jobs(self) -> bool:
-        had_any = not self._jobs.empty()
-        until_s = time.thread_time() + BATCH_S
-        while not self._jobs.empty() and time.thread_time() < until_s:
-            try:
-                self._jobs.get()(self._publisher)
-            except Exception:
-                log.exception("a fault in publishing")
-        return had_any
+                self._state.arm(command.camera, command.is_armed)
+            self._on_command(command)

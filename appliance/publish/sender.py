@@ -1,6 +1,7 @@
-"""Sends the outbox in order, and lets go of an event only when the broker has accepted it.
+"""Publishes the outbox in order, each snapshot just before its event.
 
-The snapshots that go to the broker. An event waits only briefly for its file to be read.
+An entry leaves the outbox only on a PUBACK that accepts it. After a refusal or a lost connection,
+sending goes back to the oldest entry (go-back-N).
 """
 
 import json
@@ -15,14 +16,50 @@ from appliance.backoff import Backoff
 from appliance.config import Settings
 from appliance.evidence import images
 from appliance.evidence.store import WorkQueue
-from appliance.publish.flow import Answer, Letter
-from appliance.publish.link import Link
+from appliance.publish.client import Client, Message, PubAck
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import Entry, EventJson
-from appliance.publish.retained import SizeLimit
 
+log = logging.getLogger(__name__)
+
+# Events without a PUBACK. A new `state` queues behind these, and a lost connection repeats them.
+MAX_IN_FLIGHT = 20
+# A snapshot cannot be called back from the connection when a mask changes, so few may queue there.
+MAX_IN_FLIGHT_WITH_SNAPSHOT = 3
+# Each batch that is taken from the outbox costs a write to the disk.
+BATCH_SIZE = 500
+# A broker may disconnect on a snapshot that is too large for it. The event must still get through.
+MAX_SNAPSHOT_TRIES = 2
 # For each of writing and reading. Both take milliseconds on a disk that works.
-MAX_WAIT_S = 0.5
+MAX_SNAPSHOT_WAIT_S = 0.5
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+class SizeLimit:
+    """Skips and names the optional messages that exceed the broker's Maximum Packet Size."""
+
+    def __init__(self, client: Client) -> None:
+        self.skipped: set[str] = set()
+        """The topics whose latest message was too large."""
+        self._client = client
+
+    def allows(self, topic: str, payload: bytes, listed_as: str | None = None) -> bool:
+        name = listed_as or topic
+        if self._client.fits(topic, payload):
+            self.skipped.discard(name)
+            return True
+        if name not in self.skipped:
+            self.skipped.add(name)
+            log.warning(
+                "skipped %s: its %d bytes exceed the broker's maximum packet size of %d; raise it",
+                name,
+                len(payload),
+                self._client.max_packet_bytes,
+            )
+        return False
 
 
 class SnapshotReader:
@@ -30,7 +67,7 @@ class SnapshotReader:
 
     def __init__(self, get_settings: Callable[[], Settings], wake: Callable[[], None]) -> None:
         self._get_settings, self._wake = get_settings, wake
-        self._thread = WorkQueue("snapshot reader", most_waiting=1)
+        self._thread = WorkQueue("snapshot reader", 1)
         self._name: str | None = None
         self._content: Future[bytes | None] | None = None
         self._deadline_s = 0.0
@@ -52,7 +89,7 @@ class SnapshotReader:
             if self._content and not self._content.done():
                 return True
             self._name, self._content = message["snapshot"], Future()
-            self._deadline_s = time.monotonic() + MAX_WAIT_S
+            self._deadline_s = time.monotonic() + MAX_SNAPSHOT_WAIT_S
             self._thread.insist(partial(self._read, message["snapshot"], self._content))
         return self.wait_s is None
 
@@ -75,34 +112,18 @@ class SnapshotReader:
         self._wake()
 
 
-log = logging.getLogger(__name__)
-
-# Events without a PUBACK. A new `state` queues behind these, and a lost connection repeats them.
-MAX_IN_FLIGHT = 20
-# A snapshot cannot be called back from the connection when a mask changes, so few may queue there.
-MAX_IN_FLIGHT_WITH_SNAPSHOT = 3
-# Each batch that is taken from the outbox costs a write to the disk.
-BATCH = 500
-# A broker may hang up on a picture that is too large for it. The event must still get through.
-SNAPSHOT_TRIES = 2
-
-
-def as_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
-
-
 class Sender:
     def __init__(
         self,
         outbox: Outbox,
-        link: Link,
+        client: Client,
         base_topic: str,
         snapshots: SnapshotReader | None = None,
         size_limit: SizeLimit | None = None,
     ) -> None:
         self.refusal: str | None = None
-        self._size_limit = size_limit or SizeLimit(link)
-        self._outbox, self._link = outbox, link
+        self._size_limit = size_limit or SizeLimit(client)
+        self._outbox, self._client = outbox, client
         self._base_topic = base_topic
         self._snapshots = snapshots
         self._retry = Backoff(0.25, 20.0)
@@ -118,8 +139,8 @@ class Sender:
     def restart(self) -> None:
         """Goes back to the oldest entry, and sends it alone: none may overtake a refused one."""
         self._queue: deque[Entry] = deque()
-        self._in_flight: dict[Letter, int] = {}
-        self._answered: set[Letter] = set()
+        self._in_flight: dict[Message, int] = {}
+        self._acknowledged: set[Message] = set()
         self._window = 1
         self._snapshot_wait_s: float | None = None
 
@@ -128,7 +149,7 @@ class Sender:
         has_room = len(self._in_flight) < self._window and not self._retry.wait_s
         if has_room and not self._queue and self._outbox.depth > len(self._in_flight):
             after = max(self._in_flight.values(), default=self._outbox.accepted)
-            self._queue.extend(self._outbox.take(after, BATCH if self._window > 1 else 1))
+            self._queue.extend(self._outbox.take(after, BATCH_SIZE if self._window > 1 else 1))
 
     def send(self, held: Container[int] = ()) -> None:
         """Stops at the first entry whose number is `held`."""
@@ -140,33 +161,33 @@ class Sender:
             if entry.number in held:
                 return
             message = self._outbox.render(entry)
-            payloads = map(as_json, _ever_shorter(message))
-            payload = next((p for p in payloads if self._link.fits(topic, p.encode())), None)
+            payloads = map(as_json, _truncations(message))
+            payload = next((p for p in payloads if self._client.fits(topic, p.encode())), None)
             if payload is None:
                 self._on_too_large()
                 return
             if not self._send_snapshot(entry.number, message):
                 return
-            self._in_flight[self._link.publish(topic, payload)] = entry.number
+            self._in_flight[self._client.publish(topic, payload)] = entry.number
             self._queue.popleft()
             self.fetch()
 
-    def note(self, answer: Answer) -> None:
-        letter = answer.letter
-        if answer.refusal and isinstance(letter.payload, bytes) and not letter.retain:
-            log.warning("the broker refuses %s (%s)", letter.topic, answer.refusal)
+    def on_puback(self, puback: PubAck) -> None:
+        sent = puback.message
+        if puback.refusal and isinstance(sent.payload, bytes) and not sent.retain:
+            log.warning("the broker refuses %s (%s)", sent.topic, puback.refusal)
             self._snapshot_retry.fail()
-        if letter not in self._in_flight:
+        if sent not in self._in_flight:
             return
-        if answer.refusal:
+        if puback.refusal:
             self._refuse(
-                f"the broker refuses events ({answer.refusal}); "
+                f"the broker refuses events ({puback.refusal}); "
                 f"let this user write {self._base_topic}/# in its access list"
             )
             return
-        self._answered.add(letter)
-        while (oldest := next(iter(self._in_flight), None)) in self._answered:
-            self._answered.remove(oldest)
+        self._acknowledged.add(sent)
+        while (oldest := next(iter(self._in_flight), None)) in self._acknowledged:
+            self._acknowledged.remove(oldest)
             number = self._in_flight.pop(oldest)
             self._snapshot_tries.pop(number, None)
             self._outbox.accept(number)
@@ -179,7 +200,9 @@ class Sender:
     def _send_snapshot(self, number: int, message: EventJson) -> bool:
         """False if the event must wait for it."""
         snapshots = self._snapshots
-        may_try = self._snapshot_tries[number] < SNAPSHOT_TRIES and not self._snapshot_retry.wait_s
+        may_try = (
+            self._snapshot_tries[number] < MAX_SNAPSHOT_TRIES and not self._snapshot_retry.wait_s
+        )
         if not (may_try and snapshots and snapshots.is_wanted(message)):
             return True
         if len(self._in_flight) >= MAX_IN_FLIGHT_WITH_SNAPSHOT:
@@ -189,18 +212,18 @@ class Sender:
             return False
         folder = f"{self._base_topic}/{message['camera']}/snapshot"
         topic = f"{folder}/{message['id']}"
-        if (jpeg := snapshots.take(message)) and self._size_limit.admits(
+        if (jpeg := snapshots.take(message)) and self._size_limit.allows(
             topic, jpeg, f"{folder}/+"
         ):
             self._snapshot_tries[number] += 1
-            self._link.publish(topic, jpeg)
+            self._client.publish(topic, jpeg)
         return True
 
     def _on_too_large(self) -> None:
         if not self._in_flight:
             self._refuse(
                 f"an event exceeds the broker's maximum packet size of "
-                f"{self._link.max_packet_bytes} bytes; raise it, and restart the broker"
+                f"{self._client.max_packet_bytes} bytes; raise it, and restart the broker"
             )
 
     def _refuse(self, refusal: str) -> None:
@@ -211,7 +234,7 @@ class Sender:
         self.restart()
 
 
-def _ever_shorter(message: EventJson) -> Iterator[EventJson]:
+def _truncations(message: EventJson) -> Iterator[EventJson]:
     """The message, then with less and less of the text that an alert can do without."""
     yield message
     reason = message["reason"]

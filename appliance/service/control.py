@@ -1,8 +1,6 @@
-"""A socket in the state folder, through which `appliance test-event` reaches the service.
+"""The service's hold on its state folder: a lock, and the control socket of `test-event`.
 
-Only those who may enter that folder can connect. A request and its answer are one JSON line each.
-
-Keeps a second service out of a state folder.
+Only those who may enter the folder can connect. A request and its reply are one JSON line each.
 """
 
 import fcntl
@@ -18,12 +16,22 @@ from pathlib import Path
 from appliance.errors import ApplianceError, UsageError
 from appliance.storage import make_private_folder
 
+log = logging.getLogger(__name__)
+
+MAX_LINE_BYTES = 64 * 1024
+REQUEST_TIMEOUT_S = 5.0
+
+_SOCKET_NAME = "control"
+
+Handler = Callable[[str, str], None]
+"""Takes a camera and a label."""
+
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """The lock is on the folder itself, so it holds on a full or read-only disk too."""
+def state_lock(folder: Path) -> Iterator[None]:
+    """Keeps a second service out. It locks the folder itself, so it works on a full disk too."""
     with ExitStack() as stack:
-        # With no folder there is nothing to share, and the outbox reports the cause.
+        # With no folder there is nothing to lock, and the outbox reports the cause.
         with suppress(OSError):
             make_private_folder(folder)
             descriptor = os.open(folder, os.O_RDONLY)
@@ -38,23 +46,12 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
-log = logging.getLogger(__name__)
-
-MAX_LINE_BYTES = 64 * 1024
-REQUEST_TIMEOUT_S = 5.0
-
-_NAME = "control"
-
-Handler = Callable[[str, str], None]
-"""Takes a camera and a label."""
-
-
 @contextmanager
 def _address(folder: Path) -> Iterator[str]:
     """A socket's path may have only 107 bytes, which a deep state folder would use up."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        yield f"/proc/self/fd/{descriptor}/{_NAME}"
+        yield f"/proc/self/fd/{descriptor}/{_SOCKET_NAME}"
     finally:
         os.close(descriptor)
 
@@ -63,11 +60,13 @@ def _address(folder: Path) -> Iterator[str]:
 def listening(folder: Path, handle: Handler) -> Iterator[None]:
     with socket.socket(socket.AF_UNIX) as server:
         try:
-            (folder / _NAME).unlink(missing_ok=True)
+            (folder / _SOCKET_NAME).unlink(missing_ok=True)
             with _address(folder) as address:
                 server.bind(address)
             server.listen()
-            threading.Thread(target=_serve, args=(server, handle), name=_NAME, daemon=True).start()
+            threading.Thread(
+                target=_serve, args=(server, handle), name=_SOCKET_NAME, daemon=True
+            ).start()
         except OSError as error:
             log.warning("test-event cannot reach this service: %s: %s", folder, error.strerror)
         try:
@@ -75,31 +74,31 @@ def listening(folder: Path, handle: Handler) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 server.shutdown(socket.SHUT_RDWR)
-                (folder / _NAME).unlink()
+                (folder / _SOCKET_NAME).unlink()
 
 
 def has_socket(folder: Path) -> bool:
-    return os.path.lexists(folder / _NAME)
+    return os.path.lexists(folder / _SOCKET_NAME)
 
 
-def request(folder: Path, camera: str, label: str, patience_s: float) -> bool:
+def request(folder: Path, camera: str, label: str, timeout_s: float) -> bool:
     """False if no service is listening. Raises what the service's handler raised."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(patience_s)
+        connection.settimeout(timeout_s)
         try:
             with _address(folder) as address:
                 connection.connect(address)
             connection.sendall(json.dumps({"camera": camera, "label": label}).encode() + b"\n")
-            with connection.makefile("rb") as answers:
-                answer = json.loads(answers.readline(MAX_LINE_BYTES))
+            with connection.makefile("rb") as replies:
+                reply = json.loads(replies.readline(MAX_LINE_BYTES))
         except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
             return False
         except PermissionError:
             raise ApplianceError(f"only the service's user may enter {folder}; use sudo") from None
         except (OSError, ValueError):
             raise ApplianceError("the service did not answer; see its log") from None
-    if answer["error"]:
-        raise (UsageError if answer["is_usage"] else ApplianceError)(answer["error"])
+    if reply["error"]:
+        raise (UsageError if reply["is_usage"] else ApplianceError)(reply["error"])
     return True
 
 
@@ -112,14 +111,14 @@ def _serve(server: socket.socket, handle: Handler) -> None:
         try:
             with connection, connection.makefile("rb") as requests:
                 connection.settimeout(REQUEST_TIMEOUT_S)
-                asked = json.loads(requests.readline(MAX_LINE_BYTES))
-                answer = _answer(handle, asked["camera"], asked["label"])
-                connection.sendall(json.dumps(answer).encode() + b"\n")
+                fields = json.loads(requests.readline(MAX_LINE_BYTES))
+                reply = _reply(handle, fields["camera"], fields["label"])
+                connection.sendall(json.dumps(reply).encode() + b"\n")
         except Exception as error:
             log.warning("a request for a test event failed: %r", error)
 
 
-def _answer(handle: Handler, camera: str, label: str) -> dict[str, object]:
+def _reply(handle: Handler, camera: str, label: str) -> dict[str, object]:
     try:
         handle(camera, label)
     except ApplianceError as error:

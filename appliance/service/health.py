@@ -1,7 +1,4 @@
-"""How the device is doing: `health` events, and the figures of `stats`.
-
-How a camera is doing: for its retained topics, for `stats` and for the watchdog.
-"""
+"""How the device and its cameras are doing: `health` events, status, `stats` and the watchdog."""
 
 import logging
 import shutil
@@ -15,94 +12,33 @@ from typing import Any, Literal
 import psutil
 
 from appliance import clock
+from appliance.config import CameraSettings
 from appliance.events import Ending, Event, new_id, utc_text
 from appliance.frame import Image
 from appliance.inference.model import Accelerator, Embedding, State
-from appliance.publish.publisher import PublisherThread
+from appliance.publish.publisher import AddEvent, Publisher, SetStatus
 from appliance.publish.state import CameraStatus
+from appliance.service.load import MIN_FALL_HZ, LoadMonitor
+from appliance.stream_clock import OFFLINE_S
 
 log = logging.getLogger(__name__)
 
 # A camera that is down still says so every 15 s, so a longer silence is a hang.
 STALLED_S = 30.0
 
-
-class CameraMonitor:
-    def __init__(self, camera: str, courier: PublisherThread, is_armed: bool) -> None:
-        self.status = CameraStatus(is_armed=is_armed)
-        self.last_error: str | None = None
-        self.progress_s = time.monotonic()
-        self._camera, self._courier = camera, courier
-        self._is_announced = False
-        self._frames = self._gated_frames = 0
-        self._reported = (self.progress_s, 0, 0)
-
-    def count_frame(self, is_gated: bool) -> None:
-        self._frames += 1
-        self._gated_frames += is_gated
-
-    def rates(self) -> dict[str, float | None]:
-        """Since the call before."""
-        now = time.monotonic(), self._frames, self._gated_frames
-        elapsed_s, frames, gated = (a - b for a, b in zip(now, self._reported, strict=True))
-        self._reported = now
-        return {
-            "fps": round(frames / elapsed_s, 1) if frames else 0.0,
-            "gated": round(min(gated / frames, 1.0), 3) if frames else None,
-        }
-
-    def announce(self, **changes: Any) -> None:
-        status = replace(self.status, **changes)
-        if status != self.status or not self._is_announced:
-            self.status, self._is_announced = status, True
-            self._courier.post(lambda publisher: publisher.set_status(self._camera, status))
-
-    def go_online(self, **changes: Any) -> None:
-        log.info("%s: online", self._camera)
-        self.last_error = None
-        self.announce(is_online=True, **changes)
-
-    def go_offline(self, problem: str, fault: Exception | None = None) -> None:
-        if problem != self.last_error:
-            log.error("%s: %s", self._camera, problem, exc_info=fault)
-        self.last_error = problem
-        self.announce(is_online=False, has_motion=False, occupancy={})
-
-    def is_making_progress(self) -> bool:
-        """If not, the camera is announced as offline."""
-        if time.monotonic() - self.progress_s < STALLED_S:
-            return True
-        self.go_offline(f"its pipeline has been stuck for over {STALLED_S:.0f} s")
-        return False
-
-
-class WatchedAccelerator:
-    """Counts a pass as progress: fitting taught actions to a new model can outlast the watchdog."""
-
-    def __init__(self, accelerator: Accelerator, condition: CameraMonitor) -> None:
-        self._accelerator, self._condition = accelerator, condition
-
-    @property
-    def name(self) -> str:
-        return self._accelerator.name
-
-    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        self._condition.progress_s = time.monotonic()
-        return self._accelerator.infer(crop, state)
-
+# psutil passes over these zones, and so the processor, wherever hwmon has any sensor of its own.
+_THERMAL_ZONES = Path("/sys/class/thermal")
+# Sensors that are switched off read -256 or -40.
+_PLAUSIBLE_MILLIDEGREES = range(-39_000, 150_000)
 
 Label = Literal["offline", "slow", "gap", "disk", "config", "state"]
-
-_SENSORS = Path("/sys/class/thermal")
-# Sensors that are switched off read -256 or -40.
-_BELIEVABLE_MILLIDEGREES = range(-39_000, 150_000)
 
 
 class HealthEvents:
     """One open event for each label and camera. The camera is "" where none applies."""
 
-    def __init__(self, courier: PublisherThread) -> None:
-        self._courier = courier
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
         self._open: dict[tuple[str, str], Event] = {}
 
     def report(self, label: Label, camera: str, problem: str | None) -> None:
@@ -111,15 +47,15 @@ class HealthEvents:
             self._end((label, camera), "resolved")
         elif (label, camera) not in self._open:
             log.warning("health: %s: %s", camera or label, problem)
-            self._open[label, camera] = start = _event(label, problem)
+            self._open[label, camera] = start = _start_event(label, problem)
             self._publish(camera, start)
 
     def report_once(self, label: Label, camera: str, problem: str) -> None:
         """For any thread."""
-        self._publish(camera, replace(_event(label, problem), phase="once"))
+        self._publish(camera, replace(_start_event(label, problem), phase="once"))
 
-    def forget(self, camera: str) -> None:
-        """The camera has been stopped."""
+    def end_all(self, camera: str) -> None:
+        """For a camera that has been stopped."""
         for key in [key for key in self._open if key[1] == camera]:
             self._end(key, "shutdown")
 
@@ -130,24 +66,110 @@ class HealthEvents:
             )
 
     def _publish(self, camera: str, event: Event) -> None:
-        self._courier.post(lambda publisher: publisher.event_log.add(camera, event, {}))
+        self._publisher.post(AddEvent(camera, event))
 
 
-def _event(label: Label, problem: str) -> Event:
+def _start_event(label: Label, problem: str) -> Event:
     now_s = time.monotonic()
     return Event(new_id(), "start", "health", label, now_s, now_s, 1.0, problem)
+
+
+class CameraMonitor:
+    """Follows one camera's status, frame rate and progress, and publishes what changes."""
+
+    def __init__(self, camera: str, publisher: Publisher, is_armed: bool) -> None:
+        self.status = CameraStatus(is_armed=is_armed)
+        self.last_error: str | None = None
+        self.progress_s = time.monotonic()
+        self._camera, self._publisher = camera, publisher
+        self._load = LoadMonitor()
+        self._last_frame_s = self.progress_s
+        self._is_published = False
+        self._frames = self._gated_frames = 0
+        self._reported = (self.progress_s, 0, 0)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._load.is_behind
+
+    def update_load(self, frame_s: float, now_s: float, is_dozing: bool) -> None:
+        self._load.update(frame_s, now_s, is_dozing)
+
+    def count_frame(self, now_s: float, is_gated: bool) -> None:
+        self._last_frame_s = now_s
+        self._frames += 1
+        self._gated_frames += is_gated
+
+    def rates(self) -> dict[str, float | None]:
+        """Since the last call."""
+        now = time.monotonic(), self._frames, self._gated_frames
+        elapsed_s, frames, gated = (a - b for a, b in zip(now, self._reported, strict=True))
+        self._reported = now
+        return {
+            "fps": round(frames / elapsed_s, 1) if frames else 0.0,
+            "gated": round(min(gated / frames, 1.0), 3) if frames else None,
+        }
+
+    def set_status(self, **changes: Any) -> None:
+        status = replace(self.status, **changes)
+        if status != self.status or not self._is_published:
+            self.status, self._is_published = status, True
+            self._publisher.post(SetStatus(self._camera, status))
+
+    def go_online(self, **changes: Any) -> None:
+        log.info("%s: online", self._camera)
+        self.last_error = None
+        self.set_status(is_online=True, **changes)
+
+    def go_offline(self, problem: str, fault: Exception | None = None) -> None:
+        if problem != self.last_error:
+            log.error("%s: %s", self._camera, problem, exc_info=fault)
+        self.last_error = problem
+        self.set_status(is_online=False, has_motion=False, occupancy={})
+
+    def check_health(self, health: HealthEvents, settings: CameraSettings, now_s: float) -> None:
+        offline = slow = None
+        if now_s - self._last_frame_s >= OFFLINE_S:
+            offline = f"no picture for {OFFLINE_S:.0f} s: {self.last_error or 'cause unknown'}"
+        elif self._load.is_slow and "action" in settings.events and "fall" in settings.actions:
+            cause = "the device is short of CPU" if self._load.is_behind else "the camera is slow"
+            slow = f"{cause}: falls may be missed at under {MIN_FALL_HZ} frames a second"
+        health.report("offline", self._camera, offline)
+        health.report("slow", self._camera, slow)
+
+    def is_making_progress(self) -> bool:
+        """If not, the camera is published as offline."""
+        if time.monotonic() - self.progress_s < STALLED_S:
+            return True
+        self.go_offline(f"its pipeline has been stuck for over {STALLED_S:.0f} s")
+        return False
+
+
+class WatchedAccelerator:
+    """Counts an inference as progress: refitting taught actions can outlast the watchdog."""
+
+    def __init__(self, accelerator: Accelerator, monitor: CameraMonitor) -> None:
+        self._accelerator, self._monitor = accelerator, monitor
+
+    @property
+    def name(self) -> str:
+        return self._accelerator.name
+
+    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+        self._monitor.progress_s = time.monotonic()
+        return self._accelerator.infer(crop, state)
 
 
 class SystemStats:
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
         self._version = version("appliance")
-        self._sensors = sorted(_SENSORS.glob("thermal_zone*/temp"))
+        self._sensors = sorted(_THERMAL_ZONES.glob("thermal_zone*/temp"))
         self._began_s = self._read_s = time.monotonic()
         self._cpu_s = time.process_time()
 
     def read(self) -> dict[str, Any]:
-        """CPU is of one core, since the call before."""
+        """CPU is of one core, since the last call."""
         now_s, cpu_s = time.monotonic(), time.process_time()
         busy = (cpu_s - self._cpu_s) / max(now_s - self._read_s, 1e-3)
         self._read_s, self._cpu_s = now_s, cpu_s
@@ -167,8 +189,8 @@ class SystemStats:
         for sensor in self._sensors:
             with suppress(OSError, ValueError):
                 readings.append(int(sensor.read_bytes()))
-        believable = [each for each in readings if each in _BELIEVABLE_MILLIDEGREES]
-        return round(max(believable) / 1000, 1) if believable else None
+        plausible = [each for each in readings if each in _PLAUSIBLE_MILLIDEGREES]
+        return round(max(plausible) / 1000, 1) if plausible else None
 
     def _free_mb(self) -> int | None:
         try:

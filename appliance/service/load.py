@@ -1,6 +1,6 @@
-"""Whether a camera's thread keeps up with its frames, and gets enough of them to see a fall.
+"""Sharing the processor: the cameras' inference budget, and noticing a camera that falls behind.
 
-Divides the passes of the model that the device can afford between its cameras.
+The budget is a token bucket for each camera, in inferences, and one more for their overflow.
 """
 
 import math
@@ -11,15 +11,30 @@ from collections import deque
 
 from appliance.frame import Image
 from appliance.inference.model import Accelerator, Embedding, State
+from appliance.token_bucket import TokenBucket
 
 # The rest of each core decodes, gates and tracks, which cannot be put off.
 CPU_SHARE = 0.35
 DEVICE_SHARE = 0.8
-# A quiet spell pays for the burst of passes that a newcomer needs.
-SAVED_S = 3.0
+# A bucket holds this much of its rate, for the burst of inferences that a new track needs.
+BURST_S = 3.0
 REFILL_S = 0.1
-# Until a pass has been timed, assume a slow board.
-FIRST_GUESS_S = 0.005
+# Until an inference has been timed, assume a slow board.
+INITIAL_COST_S = 0.005
+
+# On Le2i's coffee room, falls begin to be missed below this rate.
+MIN_FALL_HZ = 4
+# Leaves room for jitter at that rate.
+MAX_STEP_S = 1.2 / MIN_FALL_HZ
+SLOW_S = 30.0
+RECOVERED_S = 10.0
+# A short step cuts the deficit by this share of itself, so it grows once a fifth of the time is in
+# long steps.
+DEFICIT_DECAY = 0.25
+# Every frame of a whole window must lag this much: a backlog after a stall or a doze clears sooner.
+MAX_LAG_S, LAG_WINDOW_S = 0.5, 1.5
+# Shedding hides the overload that caused it, so it is held this long.
+SHED_S = 30.0
 
 
 def usable_cores() -> int:
@@ -27,6 +42,8 @@ def usable_cores() -> int:
 
 
 class TimedAccelerator:
+    """Measures what the latest inferences cost, and so how many the device can afford."""
+
     def __init__(self, accelerator: Accelerator, cores: int) -> None:
         self._accelerator = accelerator
         self._cores = cores
@@ -37,7 +54,7 @@ class TimedAccelerator:
         return self._accelerator.name
 
     def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        # Waiting for a core is no part of what a pass costs.
+        # Waiting for a core is no part of what an inference costs.
         read_s = time.thread_time if self.name == "cpu" else time.monotonic
         began_s = read_s()
         result = self._accelerator.infer(crop, state)
@@ -50,8 +67,8 @@ class TimedAccelerator:
 
     def affordable_hz(self) -> float:
         busy_share = CPU_SHARE * self._cores if self.name == "cpu" else DEVICE_SHARE
-        # The slower passes on a device were queueing for it.
-        return busy_share / (self.cost_s(0.25) or FIRST_GUESS_S)
+        # The slower inferences on a device were queueing for it.
+        return busy_share / (self.cost_s(0.25) or INITIAL_COST_S)
 
 
 class Budget:
@@ -59,60 +76,47 @@ class Budget:
 
     def __init__(self, accelerator: TimedAccelerator) -> None:
         self._accelerator = accelerator
-        self._own: dict[str, float] = {}
-        self._common = 0.0
-        self._filled_s = float("-inf")
+        self._buckets: dict[str, TokenBucket] = {}
+        self._overflow = TokenBucket()
+        self._filled_s = -math.inf
         self._lock = threading.Lock()
 
-    def join(self, camera: str) -> None:
+    def add_camera(self, camera: str) -> None:
         with self._lock:
-            self._own[camera] = 0.0
+            self._buckets[camera] = TokenBucket()
 
-    def leave(self, camera: str) -> None:
+    def remove_camera(self, camera: str) -> None:
         with self._lock:
-            del self._own[camera]
+            del self._buckets[camera]
 
     def allowance(self, camera: str, now_s: float) -> int:
         if now_s - self._filled_s >= REFILL_S:
             self._refill(now_s)
-        return max(int(self._own[camera] + self._common), 0)
+        return max(int(self._buckets[camera].tokens + self._overflow.tokens), 0)
 
-    def spend(self, camera: str, passes: int) -> None:
+    def spend(self, camera: str, inferences: int) -> None:
         with self._lock:
-            borrowed = min(max(passes - self._own[camera], 0.0), self._common, passes)
-            self._common -= borrowed
-            self._own[camera] -= passes - borrowed
+            bucket = self._buckets[camera]
+            borrowed = min(max(inferences - bucket.tokens, 0.0), self._overflow.tokens, inferences)
+            self._overflow.take(borrowed)
+            bucket.take(inferences - borrowed)
 
     def _refill(self, now_s: float) -> None:
         with self._lock:
             rate_hz = self._accelerator.affordable_hz()
-            elapsed_s = min(max(now_s - self._filled_s, 0.0), SAVED_S)
+            elapsed_s = min(max(now_s - self._filled_s, 0.0), BURST_S)
             self._filled_s = max(now_s, self._filled_s)
-            share_hz = rate_hz / len(self._own)
-            # Never less than one pass, or a slow board with many cameras would make none.
-            most = max(share_hz * SAVED_S, 1.0)
-            for camera, saved in self._own.items():
-                earned = saved + share_hz * elapsed_s
-                self._own[camera] = min(earned, most)
-                self._common += max(earned - most, 0.0)
-            self._common = min(self._common, rate_hz * SAVED_S)
-
-
-# On Le2i's coffee room, falls begin to be missed below this rate.
-MIN_FALL_HZ = 4
-# Leaves room for jitter at that rate.
-MAX_STEP_S = 1.2 / MIN_FALL_HZ
-SLOW_S = 30.0
-RECOVERED_S = 10.0
-# Time in short steps pays off this share of itself, so long steps add up from a fifth of the time.
-_REPAID_SHARE = 0.25
-# No frame in a whole window was this fresh: a backlog after a stall or a doze clears sooner.
-MAX_LAG_S, LAG_WINDOW_S = 0.5, 1.5
-# Shedding hides the overload that caused it, so it is held this long.
-SHED_S = 30.0
+            share_hz = rate_hz / len(self._buckets)
+            self._overflow.capacity = rate_hz * BURST_S
+            for bucket in self._buckets.values():
+                # Never less than one inference, or a slow board with many cameras would make none.
+                bucket.capacity = max(share_hz * BURST_S, 1.0)
+                self._overflow.add(bucket.add(share_hz * elapsed_s))
 
 
 class LoadMonitor:
+    """Whether a camera's thread keeps up with its frames, and gets enough to see a fall."""
+
     def __init__(self) -> None:
         self.is_behind = False
         """Frames wait for the CPU, so work that falls do not need is to be shed."""
@@ -136,5 +140,5 @@ class LoadMonitor:
             self._long_step_s = frame_s
             self.is_slow |= self._deficit_s >= SLOW_S
         else:
-            self._deficit_s = max(self._deficit_s - _REPAID_SHARE * step_s, 0.0)
+            self._deficit_s = max(self._deficit_s - DEFICIT_DECAY * step_s, 0.0)
             self.is_slow &= frame_s - self._long_step_s < RECOVERED_S

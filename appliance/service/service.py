@@ -1,14 +1,15 @@
-"""Starts the parts of a device in order, watches over them, and stops them in reverse."""
+"""The service: starts the parts of a device in order, monitors them, and stops them in reverse."""
 
 import logging
-import threading
 import time
 from collections.abc import Collection, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Literal
 
 from appliance.accelerators import open_accelerator
+from appliance.anomaly.thresholds import Overlay
 from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings, Settings
 from appliance.config.camera import SourceSettings
@@ -19,12 +20,11 @@ from appliance.evidence.store import EvidenceStore, WorkQueue
 from appliance.publish import commands
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import EventJson
-from appliance.publish.publisher import Publisher, PublisherThread
-from appliance.service import control, systemd
-from appliance.service.control import claimed
+from appliance.publish.publisher import Configure, Publisher, UpdateStats
+from appliance.service import control, systemd, test_event
 from appliance.service.health import STALLED_S, HealthEvents, SystemStats
 from appliance.service.load import Budget, TimedAccelerator, usable_cores
-from appliance.service.worker import CameraWorker, SharedParts
+from appliance.service.worker import CameraView, CameraWorker, SharedParts
 from appliance.storage import DEVICE_FOLDER
 
 log = logging.getLogger(__name__)
@@ -35,37 +35,27 @@ FIRST_STATS_S = 2.0
 STOP_TIMEOUT_S = 10.0
 MAX_WAITING_FEEDBACK = 100
 HEALTH_EVERY_S = 2.0
-# A change to any other key starts the service anew.
+# A change to any other key restarts the service.
 _ADOPTABLE = ("cameras", "retention", "timezone", "web")
 
 
 class Service:
-    """`run` does it all. Or enter it, and call `tick` as often as that asks, from one thread."""
+    """Enter it, and call `tick` as often as that asks, from one thread.
 
-    _shared: SharedParts
+    `camera_view`, `learnt_overlay`, `recent_events`, `evidence_path` and `mark_normal` are for any
+    thread.
+    """
 
     def __init__(self, settings: Settings, earlier: "Service | None" = None) -> None:
         """`earlier` has stopped for a reload. Its cameras' pipelines carry on here."""
         self.settings = settings
         is_same_state = earlier and earlier.settings.state_dir == settings.state_dir
-        self._pipelines: dict[str, CameraPipeline] = (
-            earlier._pipelines if earlier and is_same_state else {}
+        self._stopped_pipelines: dict[str, CameraPipeline] = (
+            earlier._stopped_pipelines if earlier and is_same_state else {}
         )
-        """Of cameras that are stopped."""
-        self.cameras: Mapping[str, CameraWorker] = {}
-        self.page_url: str | None = None
+        self._cameras: Mapping[str, CameraWorker] = {}
         self._parts = ExitStack()
-        self._page = ExitStack()
         self._stats_due_s = 0.0
-
-    @property
-    def stats(self) -> dict[str, Any]:
-        return self._publisher.stats
-
-    def run(self, stop: threading.Event) -> None:
-        with self:
-            while not stop.wait(self.tick()):
-                pass
 
     def __enter__(self) -> "Service":
         with ExitStack() as parts:
@@ -79,42 +69,38 @@ class Service:
     def tick(self) -> float:
         """Returns how long until it should be called again."""
         now_s = time.monotonic()
-        courier = self._shared.courier
-        if not courier.is_alive:
+        if not self._publisher.is_alive:
             raise ApplianceError("publishing has failed; the service stops, so as to be restarted")
-        progress = [camera.is_making_progress() for camera in self.cameras.values()]
-        if all(progress) and now_s - courier.progress_s < STALLED_S:
+        progress = [camera.is_making_progress() for camera in self._cameras.values()]
+        if all(progress) and now_s - self._publisher.progress_s < STALLED_S:
             systemd.notify("WATCHDOG=1")
         if now_s >= self._stats_due_s:
             self._stats_due_s = now_s + STATS_EVERY_S
-            self._shared.evidence.maintain()
-            courier.post(Publisher.update_stats)
-        for camera in self.cameras.values():
+            self._evidence.maintain()
+            self._publisher.post(UpdateStats())
+        for camera in self._cameras.values():
             camera.check_health(now_s)
-        self._shared.health.report("disk", "", self.stats.get("disk_error"))
-        self._keep_folder()
+        self._health.report("disk", "", self._publisher.stats.get("disk_error"))
+        self._restore_folder()
         return min(self._stats_due_s - now_s, systemd.watchdog_s() / 3, HEALTH_EVERY_S)
 
     def report_reload(self, refusal: str | None) -> None:
         if refusal:
-            # Each refusal is told, since its cause may be another.
-            self._shared.health.report("config", "", None)
-        self._shared.health.report("config", "", refusal)
+            # Each refusal is a new event, since its cause may be another.
+            self._health.report("config", "", None)
+        self._health.report("config", "", refusal)
 
     def apply_masks(self, settings: Settings) -> None:
         """First at any reload, so that a camera which then stops stores nothing unmasked."""
-        self._shared.evidence.set_cameras(settings.cameras)
+        self._evidence.set_cameras(settings.cameras)
 
     def can_adopt(self, settings: Settings) -> bool:
-        """Whether `adopt` will do, or the service must start anew."""
+        """Whether `adopt` will do, or the service must be restarted."""
         adoptable = {key: getattr(self.settings, key) for key in _ADOPTABLE}
         return settings.model_copy(update=adoptable) == self.settings
 
     def adopt(self, settings: Settings) -> None:
         """Rules change under the running pipelines. Only a camera with a new source reconnects."""
-        is_changed = settings != self.settings
-        if is_changed:
-            self._page.close()
         self._stop_cameras(
             [
                 name
@@ -123,138 +109,148 @@ class Service:
             ]
         )
         self.settings, self._digest = settings, settings.digest
-        self._shared.evidence.configure(settings.retention)
-        for name, camera in self.cameras.items():
+        self._evidence.configure(settings.retention)
+        for name, camera in self._cameras.items():
             camera.configure(settings.cameras[name], settings.timezone)
-        self._shared.courier.post(lambda publisher: publisher.board.configure(settings))
+        self._publisher.post(Configure(settings))
         self._start_cameras()
-        if is_changed:
-            self._open_page()
         self._stats_due_s = min(self._stats_due_s, time.monotonic() + FIRST_STATS_S)
+
+    def camera_view(self, name: str) -> CameraView | None:
+        camera = self._cameras.get(name)
+        return camera.view() if camera else None
+
+    def learnt_overlay(self, name: str) -> Overlay | None:
+        camera = self._cameras.get(name)
+        return camera.learnt_overlay() if camera else None
 
     def recent_events(self) -> list[EventJson]:
         """The latest message of each, newest first."""
-        return self._shared.courier.ask(lambda publisher: publisher.event_log.recent_events())
+        return self._publisher.recent_events()
 
     def evidence_path(self, event_id: str, kind: Literal["snapshot", "clip"]) -> Path | None:
-        entry = self._publisher.event_log.history.recent.get(event_id)
-        if entry is None or kind not in entry.message:
-            return None
-        path = self.settings.state_dir / str(entry.message[kind])
-        return path if path.is_file() else None
+        name = self._publisher.evidence_name(event_id, kind)
+        return path if name and (path := self.settings.state_dir / name).is_file() else None
+
+    def mark_normal(self, name: str, event_id: str) -> Future[bool]:
+        """Queues the feedback. The result is whether the event is a recent anomaly."""
+        result: Future[bool] = Future()
+        result.set_running_or_notify_cancel()
+        if not self._feedback.offer(lambda: self._apply_feedback(name, event_id, result)):
+            log.warning("%s: ignored feedback: too much is waiting", name)
+            result.set_exception(ApplianceError("too much feedback is waiting; give it again"))
+        return result
 
     def _start(self, parts: ExitStack) -> None:
         settings = self.settings
         self._system, self._digest = SystemStats(settings.state_dir), settings.digest
         folder = settings.state_dir / DEVICE_FOLDER
-        self._claim, self._control = parts.enter_context(ExitStack()), ExitStack()
-        self._claim.enter_context(claimed(folder))
+        self._state_lock, self._control = parts.enter_context(ExitStack()), ExitStack()
+        self._state_lock.enter_context(control.state_lock(folder))
         cores = min(usable_cores(), len(settings.cameras))
         opened = open_accelerator(settings.accelerator, settings.state_dir, cores)
         self._accelerator = TimedAccelerator(parts.enter_context(closing(opened)), cores)
-        evidence = EvidenceStore(settings.state_dir, settings.retention)
+        self._evidence = evidence = EvidenceStore(settings.state_dir, settings.retention)
         parts.callback(evidence.background.finish, STOP_TIMEOUT_S)
         self._feedback = WorkQueue("feedback", MAX_WAITING_FEEDBACK)
         parts.callback(self._feedback.finish, 0)
         outbox = parts.enter_context(closing(Outbox(folder / "outbox.sqlite")))
-        self._publisher = Publisher(settings, outbox, self._obey, self._read_stats)
-        courier = PublisherThread(self._publisher)
+        self._publisher = publisher = Publisher(
+            settings, outbox, self._on_command, self._read_stats
+        )
+        self._health = HealthEvents(publisher)
         budget = Budget(self._accelerator)
         self._shared = SharedParts(
-            settings.state_dir, self._accelerator, budget, courier, evidence, HealthEvents(courier)
+            settings.state_dir, self._accelerator, budget, publisher, evidence, self._health
         )
-        courier.start()
-        parts.callback(courier.stop)
-        parts.callback(lambda: self._stop_cameras(list(self.cameras)))
+        publisher.start()
+        parts.callback(publisher.stop)
+        parts.callback(lambda: self._stop_cameras(list(self._cameras)))
         self._start_cameras()
         self._stats_due_s = time.monotonic() + FIRST_STATS_S
         parts.enter_context(self._control)
         self._listen(folder)
-        parts.callback(self._page.close)
-        self._open_page()
         log.info("%s runs on %s", settings.device, self._accelerator.name)
 
     def _listen(self, folder: Path) -> None:
         self._control.enter_context(control.listening(folder, self._send_test_event))
         self._had_socket = control.has_socket(folder)
 
-    def _keep_folder(self) -> None:
-        """A state folder that was deleted is locked, and listened in, again."""
+    def _restore_folder(self) -> None:
+        """Restores the lock and the control socket of a state folder that was deleted."""
         folder = self.settings.state_dir / DEVICE_FOLDER
         if self._had_socket and not control.has_socket(folder):
             self._control.close()
-            self._claim.close()
-            self._claim.enter_context(claimed(folder))
+            self._state_lock.close()
+            self._state_lock.enter_context(control.state_lock(folder))
             self._listen(folder)
 
     def _start_cameras(self) -> None:
         for warning in find_warnings(self.settings):
             log.warning("%s", warning)
-        is_armed = self._publisher.board.is_armed_by_command
-        running, timezone, stopped = self.cameras, self.settings.timezone, self._pipelines
-        self.cameras = {
+        running, timezone, stopped = self._cameras, self.settings.timezone, self._stopped_pipelines
+        self._cameras = {
             name: running.get(name)
-            or CameraWorker(name, camera, timezone, self._shared, is_armed(name), stopped.get(name))
+            or CameraWorker(name, camera, timezone, self._shared, stopped.get(name))
             for name, camera in self.settings.cameras.items()
         }
         stopped.clear()
-        for name in self.cameras.keys() - running.keys():
-            self.cameras[name].start()
+        for name in self._cameras.keys() - running.keys():
+            self._cameras[name].start()
 
     def _stop_cameras(self, names: Collection[str]) -> None:
-        stopping = [self.cameras[name] for name in names]
-        self.cameras = {name: each for name, each in self.cameras.items() if name not in names}
+        stopping = [self._cameras[name] for name in names]
+        self._cameras = {name: each for name, each in self._cameras.items() if name not in names}
         for camera in stopping:
-            camera.ask_to_stop()
+            camera.request_stop()
         deadline_s = time.monotonic() + STOP_TIMEOUT_S
         for camera in stopping:
-            self._shared.health.forget(camera.name)
-            if assembly := camera.join(deadline_s):
-                self._pipelines[camera.name] = assembly
-
-    def _open_page(self) -> None:
-        self.page_url = None
-        if self.settings.web:
-            from appliance.web.server import Page
-
-            try:
-                self.page_url = self._page.enter_context(Page(self.settings, self)).url
-            except ApplianceError as error:
-                log.error("%s; the cameras run without the page", error)
+            self._health.end_all(camera.name)
+            if pipeline := camera.join(deadline_s):
+                self._stopped_pipelines[camera.name] = pipeline
 
     def _read_stats(self) -> dict[str, Any]:
         cost_s = self._accelerator.cost_s()
-        unsaved = (camera.save_error for camera in self.cameras.values())
+        unsaved = (camera.save_error for camera in self._cameras.values())
         return self._system.read() | {
             "config": self._digest,
             "accelerator": self._accelerator.name,
             "inference_ms": cost_s and round(1000 * cost_s, 2),
-            "disk_error": self._shared.evidence.error or next(filter(None, unsaved), None),
-            "cameras": {name: camera.stats() for name, camera in self.cameras.items()},
+            "disk_error": self._evidence.error or next(filter(None, unsaved), None),
+            "cameras": {name: camera.stats() for name, camera in self._cameras.items()},
         }
 
-    def _obey(self, command: commands.Command) -> None:
-        if (camera := self.cameras.get(command.camera)) is None:
+    def _on_command(self, command: commands.Command) -> None:
+        if (camera := self._cameras.get(command.camera)) is None:
             return
         if isinstance(command, commands.Arm):
             camera.armed_by_command = command.is_armed
             log.info("%s: %s by command", camera.name, "armed" if command.is_armed else "disarmed")
-        elif not self._feedback.offer(lambda: _mark_normal(camera, command.event_id)):
-            log.warning("%s: ignored feedback: too much is waiting", camera.name)
+        else:
+            self.mark_normal(command.camera, command.event_id)
+
+    def _apply_feedback(self, name: str, event_id: str, result: Future[bool]) -> None:
+        try:
+            camera = self._cameras.get(name)
+            is_known = camera is not None and camera.mark_normal(event_id)
+        except Exception as error:
+            log.error("%s", error, exc_info=not isinstance(error, ApplianceError))
+            result.set_exception(error)
+            return
+        if is_known:
+            log.info("%s: event %.40r is normal from now on", name, event_id)
+        else:
+            log.warning("%s: ignored feedback: %.40r is no recent anomaly", name, event_id)
+        result.set_result(is_known)
 
     def _send_test_event(self, name: str, label: str) -> None:
-        if name not in self.cameras:
+        if (camera := self._cameras.get(name)) is None:
             raise UsageError(
-                f'the service has no camera "{name}"; {suggestion(name, self.cameras)}'
+                f'the service has no camera "{name}"; {suggestion(name, self._cameras)}'
             )
-        self.cameras[name].send_test_event(label)
-
-
-def _mark_normal(camera: CameraWorker, event_id: str) -> None:
-    try:
-        camera.mark_normal(event_id)
-    except ApplianceError as error:
-        log.error("%s", error)
+        view = camera.view()
+        event = test_event.create(label, view.settings, view.status.taught or ())
+        test_event.publish(self._publisher, camera.record_snapshot(event))
 
 
 def _is_same_source(old: CameraSettings, new: CameraSettings) -> bool:

@@ -1,7 +1,4 @@
-"""One line a message on standard error, with a priority that the journal understands.
-
-Tells systemd that the service is ready and alive. Outside systemd it does nothing.
-"""
+"""systemd's protocols: sd_notify, the watchdog, and log lines with the journal's priorities."""
 
 import logging
 import os
@@ -9,8 +6,11 @@ import socket
 import sys
 from contextlib import suppress
 
+_PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
+
 
 def notify(*assignments: str) -> None:
+    """Outside systemd it does nothing."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.setblocking(False)
@@ -19,24 +19,22 @@ def notify(*assignments: str) -> None:
 
 
 def watchdog_s() -> float:
-    """How long systemd waits to hear from us."""
+    """The unit's `WatchdogSec`, or infinity."""
     microseconds = int(os.environ.get("WATCHDOG_USEC", "0"))
     return microseconds / 1e6 or float("inf")
 
 
-_PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
-
-
-class _ForJournal(logging.Formatter):
+class _JournalFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         prefix = f"<{_PRIORITIES.get(record.levelno, 7)}>"
         return "\n".join(prefix + line for line in super().format(record).splitlines())
 
 
-def set_up() -> None:
+def set_up_logging() -> None:
+    """To standard error."""
     handler = logging.StreamHandler()
     handler.setFormatter(
-        _ForJournal()
+        _JournalFormatter()
         if _goes_to_journal()
         else logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
     )

@@ -1,33 +1,25 @@
-"""Pretend events, for trying an alert."""
+"""Test events, for trying an alert. They are marked with `"test": true`."""
 
 import time
-import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, get_args
+from typing import get_args
 
 from appliance.config import CameraSettings
 from appliance.config.camera import Action
 from appliance.config.fields import suggestion
 from appliance.errors import ApplianceError, UsageError
-from appliance.events import Event, EventType, Kind
-from appliance.geometry import Box
-from appliance.publish.publisher import PublisherThread
+from appliance.events import ZONE_RULES, Event, EventType, Kind, new_id
+from appliance.geometry import USUAL_ASPECT, Box, crossing_directions
+from appliance.publish.publisher import AddEvent, Publisher
 
 # Long enough to see a sensor turn on.
-LASTS_S = 3.0
+DURATION_S = 3.0
 TIMEOUT_S = 15.0
-NO_ANSWER = "the broker has not answered"
-MARK = {"test": True}
+NO_PUBACK = "the broker has not answered"
+TEST_FIELDS = {"test": True}
 
-_ZONE_RULES: tuple[EventType, ...] = (
-    "intrusion",
-    "loitering",
-    "inactivity",
-    "left_object",
-    "crowd",
-)
-_BUILT_IN: dict[EventType, tuple[str, ...]] = {
+_BUILT_IN_LABELS: dict[EventType, tuple[str, ...]] = {
     "action": get_args(Action),
     "presence": ("person", "vehicle"),
     "anomaly": ("speed", "direction", "place", "appearance", "hour"),
@@ -35,12 +27,14 @@ _BUILT_IN: dict[EventType, tuple[str, ...]] = {
 }
 
 
-def first_message(name: str, settings: CameraSettings, taught: Iterable[str] = ()) -> Event:
+def create(name: str, settings: CameraSettings, taught: Iterable[str] = ()) -> Event:
     """`name` is a label, a type, or `type:label` where the label alone is not enough."""
-    known = [(event_type, label) for event_type, labels in _BUILT_IN.items() for label in labels]
+    known = [
+        (event_type, label) for event_type, labels in _BUILT_IN_LABELS.items() for label in labels
+    ]
     known += [("action", label) for label in taught]
     for zone_name, zone in settings.zones.items():
-        known += [(rule, zone_name) for rule in _ZONE_RULES if getattr(zone, rule)]
+        known += [(rule, zone_name) for rule in ZONE_RULES if getattr(zone, rule)]
     known += [("crossing", line) for line in settings.lines]
     matches = [pair for pair in known if name == pair[1]]
     matches += [pair for pair in known if name in (pair[0], ":".join(pair))]
@@ -50,45 +44,36 @@ def first_message(name: str, settings: CameraSettings, taught: Iterable[str] = (
     return _event(*matches[0], settings)
 
 
-def play(
-    courier: PublisherThread,
-    camera: str,
-    event: Event,
-    keep_snapshot: Callable[[], Mapping[str, Any]],
-) -> None:
-    """Through the running service. Raises if the broker does not take it."""
-    entry = courier.ask(
-        lambda publisher: publisher.event_log.add(
-            camera, event, keep_snapshot().get(event.id, {}) | MARK
-        )
-    )
-    if event.phase == "start":
-        time.sleep(LASTS_S)
-        entry = courier.ask(lambda publisher: publisher.event_log.add(camera, ending(event), {}))
+def publish(publisher: Publisher, start: AddEvent) -> None:
+    """Returns when the broker has accepted the whole event, and raises if it does not."""
+    publisher.post(replace(start, fields={**start.fields, **TEST_FIELDS}))
+    if start.event.phase == "start":
+        time.sleep(DURATION_S)
+        publisher.post(AddEvent(start.camera, end_of(start.event)))
     deadline_s = time.monotonic() + TIMEOUT_S
-    while entry and not courier.ask(lambda publisher: publisher.event_log.has_delivered(entry)):
-        trouble = courier.ask(lambda publisher: publisher.lasting_trouble)
-        if trouble or time.monotonic() > deadline_s:
-            raise ApplianceError(f"{trouble or NO_ANSWER}; the test event waits in the outbox")
+    while not (delivery := publisher.check_delivery(start.event.id)).is_done:
+        if delivery.problem or time.monotonic() > deadline_s:
+            problem = delivery.problem or NO_PUBACK
+            raise ApplianceError(f"{problem}; the test event waits in the outbox")
         time.sleep(0.05)
 
 
-def ending(start: Event) -> Event:
+def end_of(start: Event) -> Event:
     return replace(start, phase="end", time_s=time.monotonic(), ended="resolved")
 
 
 def _event(event_type: EventType, label: str, settings: CameraSettings) -> Event:
     now_s = time.monotonic()
     reason = "a test; nothing has happened"
-    event = Event(str(uuid.uuid4()), "start", event_type, label, now_s, now_s, 1.0, reason)
+    event = Event(new_id(), "start", event_type, label, now_s, now_s, 1.0, reason)
     if event_type == "tamper":
         return event
     kind: Kind = "vehicle" if label == "vehicle" else "person"
-    zones = (label,) if event_type in _ZONE_RULES else ()
+    zones = (label,) if event_type in ZONE_RULES else ()
     event = replace(event, kind=kind, box=Box(0.4, 0.3, 0.2, 0.5), zones=zones)
     if event_type != "crossing":
         return event
     line = settings.lines[label]
-    is_upright = abs(line.end[1] - line.start[1]) > abs(line.end[0] - line.start[0])
+    is_upright = "right" in crossing_directions(line.start, line.end, USUAL_ASPECT)
     direction = next(iter(line.names.values()), "right" if is_upright else "down")
     return replace(event, phase="once", direction=direction)

@@ -1,6 +1,7 @@
-"""One camera's thread: frames go into its pipeline, and what comes out goes to the courier."""
+"""One camera's thread: frames go into its pipeline, and events and status go to the publisher."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -23,20 +24,19 @@ from appliance.evidence.store import EvidenceStore
 from appliance.frame import Frame
 from appliance.inference.model import Accelerator
 from appliance.observation import Observation
-from appliance.publish.publisher import Publisher, PublisherThread
-from appliance.service import test_event
+from appliance.publish.publisher import AddEvent, EndOpenEvents, Publisher
+from appliance.publish.state import CameraStatus
 from appliance.service.health import STALLED_S, CameraMonitor, HealthEvents, WatchedAccelerator
-from appliance.service.load import MIN_FALL_HZ, Budget, LoadMonitor
-from appliance.stream_clock import OFFLINE_S
+from appliance.service.load import Budget
 
 log = logging.getLogger(__name__)
 
 # How soon what `learn` and `teach` wrote is picked up.
 MAINTAIN_EVERY_S = 2.0
 # A crowd's count changes with every frame, and each change sends the whole state.
-COUNT_EVERY_S = 0.5
-# A pipeline that has run this long is sound, so the back-off after its next fault starts afresh.
-SOUND_S = 60.0
+OCCUPANCY_EVERY_S = 0.5
+# After a pipeline has run this long, its next fault starts the back-off afresh.
+MIN_STABLE_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,21 @@ class SharedParts:
     state_dir: Path
     accelerator: Accelerator
     budget: Budget
-    courier: PublisherThread
+    publisher: Publisher
     evidence: EvidenceStore
     health: HealthEvents
+
+
+@dataclass(frozen=True)
+class CameraView:
+    """A camera at one moment. Nothing in it changes, so any thread may read it without a lock."""
+
+    settings: CameraSettings
+    status: CameraStatus
+    last_error: str | None
+    learning_progress: float | None
+    observation: Observation | None
+    """Of the last frame that was analysed."""
 
 
 class CameraWorker:
@@ -58,259 +70,221 @@ class CameraWorker:
         settings: CameraSettings,
         timezone: tzinfo,
         shared: SharedParts,
-        is_armed: bool,
-        assembly: CameraPipeline | None = None,
+        pipeline: CameraPipeline | None = None,
     ) -> None:
-        """`assembly` is that of an earlier worker, whose tracks and background it takes over."""
-        self.name, self.settings, self._timezone = name, settings, timezone
-        self.armed_by_command = is_armed
+        """`pipeline` is that of an earlier worker, whose tracks and background it takes over."""
+        self.name, self._settings, self._timezone = name, settings, timezone
+        self.armed_by_command = shared.publisher.is_armed_by_command(name)
         self.save_error: str | None = None
-        self.observation: Observation | None = None
-        """Of the last frame that was analysed. It never changes, so any thread may read it."""
-        self._shared = shared
-        self._condition = CameraMonitor(name, shared.courier, is_armed)
+        self._publisher, self._budget, self._health = shared.publisher, shared.budget, shared.health
+        self._folder = shared.state_dir / name
+        self._monitor = CameraMonitor(name, shared.publisher, self.armed_by_command)
+        self._accelerator = WatchedAccelerator(shared.accelerator, self._monitor)
         self._camera = Camera(settings)
         self._recorder = EvidenceRecorder(name, settings, self._camera.packets, shared.evidence)
-        self._assembly = assembly
+        self._pipeline = pipeline
+        self._observation: Observation | None = None
         self._is_configured = False
-        self._load = LoadMonitor()
-        self._picture_s = time.monotonic()
         self._lock = threading.Lock()
+        """Keeps `mark_normal`, on the feedback thread, out of a pipeline that is in use."""
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"camera {name}", daemon=True)
-        self._maintained_s = self._counted_s = self._time_s = float("-inf")
-
-    @property
-    def is_online(self) -> bool:
-        return self._condition.status.is_online
-
-    @property
-    def is_armed(self) -> bool:
-        return self._condition.status.is_armed
-
-    @property
-    def last_error(self) -> str | None:
-        return self._condition.last_error
-
-    @property
-    def learning_progress(self) -> float | None:
-        return self._assembly.learning_progress if self._assembly else None
-
-    def learnt_overlay(self) -> Overlay | None:
-        detector = self._assembly.anomaly if self._assembly else None
-        return detector.overlay() if detector else None
-
-    @property
-    def _actions(self) -> Sequence[str]:
-        return self.settings.actions if "action" in self.settings.events else ()
+        self._maintained_s = self._counted_s = self._time_s = -math.inf
 
     def start(self) -> None:
-        self._shared.budget.join(self.name)
+        self._budget.add_camera(self.name)
         self._thread.start()
 
-    def ask_to_stop(self) -> None:
+    def request_stop(self) -> None:
         self._stop.set()
-
-    def configure(self, settings: CameraSettings, timezone: tzinfo) -> None:
-        """Takes settings with the same source. They apply from the next frame."""
-        self.settings, self._timezone = settings, timezone
-        self._camera.configure(settings)
-        self._is_configured = False
 
     def join(self, deadline_s: float) -> CameraPipeline | None:
         """Returns its pipeline, unless a stuck thread still has it."""
         self._thread.join(max(deadline_s - time.monotonic(), 0))
         if self._thread.is_alive():
             log.error("%s: its thread is stuck, and is left behind", self.name)
-        self._end_open_events("shutdown")
-        self._shared.budget.leave(self.name)
-        return None if self._thread.is_alive() else self._assembly
+        self._publisher.post(EndOpenEvents(self.name, "shutdown"))
+        self._budget.remove_camera(self.name)
+        return None if self._thread.is_alive() else self._pipeline
 
-    def mark_normal(self, event_id: str) -> bool:
-        """False if the event is not known. Raises if the camera cannot be asked."""
-        if self._assembly is None or not self._lock.acquire(timeout=STALLED_S):
-            raise ApplianceError(f"{self.name} is starting or stuck; give the feedback again")
-        try:
-            is_known = self._assembly.mark_normal(event_id)
-        finally:
-            self._lock.release()
-        if is_known:
-            log.info("%s: event %.40r is normal from now on", self.name, event_id)
-        else:
-            log.warning("%s: ignored feedback: %.40r is no recent anomaly", self.name, event_id)
-        return is_known
+    def configure(self, settings: CameraSettings, timezone: tzinfo) -> None:
+        """Takes settings with the same source. They apply from the next frame."""
+        self._settings, self._timezone = settings, timezone
+        self._camera.configure(settings)
+        self._is_configured = False
 
-    def send_test_event(self, label: str) -> None:
-        """Returns when the broker has the whole test event, and raises if it does not take it."""
-        observation = self.observation
-        event = test_event.first_message(label, self.settings, self._condition.status.taught or ())
-        frame = observation.frame if observation and self.is_online else None
-        keep_snapshot = self._recorder.record([event], frame, with_clip=False)
-        test_event.play(self._shared.courier, self.name, event, keep_snapshot)
+    def view(self) -> CameraView:
+        monitor = self._monitor
+        progress = self._pipeline.learning_progress if self._pipeline else None
+        return CameraView(
+            self._settings, monitor.status, monitor.last_error, progress, self._observation
+        )
 
-    def is_making_progress(self) -> bool:
-        return not self._thread.is_alive() or self._condition.is_making_progress()
-
-    def check_health(self, now_s: float) -> None:
-        offline = slow = None
-        if now_s - self._picture_s >= OFFLINE_S:
-            offline = f"no picture for {OFFLINE_S:.0f} s: {self.last_error or 'cause unknown'}"
-        elif self._load.is_slow and "fall" in self._actions:
-            cause = "the device is short of CPU" if self._load.is_behind else "the camera is slow"
-            slow = f"{cause}: falls may be missed at under {MIN_FALL_HZ} frames a second"
-        self._shared.health.report("offline", self.name, offline)
-        self._shared.health.report("slow", self.name, slow)
+    def learnt_overlay(self) -> Overlay | None:
+        return self._pipeline.learnt_overlay() if self._pipeline else None
 
     def stats(self) -> dict[str, Any]:
-        assembly, progress = self._assembly, self.learning_progress
+        pipeline, view = self._pipeline, self.view()
+        progress = view.learning_progress
         return {
-            "online": self.is_online,
-            "armed": self.is_armed,
-            **self._condition.rates(),
+            "online": view.status.is_online,
+            "armed": view.status.is_armed,
+            **self._monitor.rates(),
             "dropped_frames": self._camera.dropped_frames,
-            "inferences": assembly.pipeline.scheduler.inferences if assembly else 0,
-            "shed_inferences": assembly.pipeline.scheduler.shed if assembly else 0,
-            "shedding": self._load.is_behind,
+            "inferences": pipeline.inferences if pipeline else 0,
+            "shed_inferences": pipeline.shed_inferences if pipeline else 0,
+            "shedding": self._monitor.is_behind,
             "learning": None if progress is None else round(progress, 3),
-            "last_error": self.last_error,
+            "last_error": view.last_error,
         }
 
+    def is_making_progress(self) -> bool:
+        return not self._thread.is_alive() or self._monitor.is_making_progress()
+
+    def check_health(self, now_s: float) -> None:
+        self._monitor.check_health(self._health, self._settings, now_s)
+
+    def mark_normal(self, event_id: str) -> bool:
+        """False if the event is not known. Raises if the pipeline is not available."""
+        if self._pipeline is None or not self._lock.acquire(timeout=STALLED_S):
+            raise ApplianceError(f"{self.name} is starting or stuck; give the feedback again")
+        try:
+            return self._pipeline.mark_normal(event_id)
+        finally:
+            self._lock.release()
+
+    def record_snapshot(self, event: Event) -> AddEvent:
+        """Of the last frame, for an event that the pipeline did not make."""
+        view = self.view()
+        frame = view.observation.frame if view.observation and view.status.is_online else None
+        return self._record([event], frame, with_clip=False)[0]
+
     def _run(self) -> None:
-        """A fault in one camera's pipeline ends its events and starts it anew; others carry on."""
-        retry, condition = Backoff(1.0, STALLED_S / 2), self._condition
-        is_first = True
+        """A fault in one camera's pipeline ends its events and restarts it; others carry on."""
+        retry, monitor = Backoff(1.0, STALLED_S / 2), self._monitor
+        is_first_fault = True
         while not self._stop.wait(retry.wait_s):
-            condition.progress_s = began_s = time.monotonic()
+            monitor.progress_s = began_s = time.monotonic()
             try:
-                self._watch()
+                self._process_frames()
                 break
             except ApplianceError as error:
-                condition.go_offline(str(error))
+                monitor.go_offline(str(error))
             except Exception as error:
-                condition.go_offline(f"a fault in its pipeline ({type(error).__name__})", error)
-            self._end_open_events("offline")
+                monitor.go_offline(f"a fault in its pipeline ({type(error).__name__})", error)
+            self._publisher.post(EndOpenEvents(self.name, "offline"))
             self._recorder.cut_clips()
-            if self._assembly:
+            if self._pipeline:
                 with self._lock:
-                    self._assembly.restart()
-            if is_first or time.monotonic() - began_s >= SOUND_S:
-                is_first = False
+                    self._pipeline.restart()
+            if is_first_fault or time.monotonic() - began_s >= MIN_STABLE_S:
+                is_first_fault = False
                 retry.reset()
-                problem = f"{self.last_error}; whoever was in view is no longer followed"
-                self._shared.health.report_once("gap", self.name, problem)
+                problem = f"{monitor.last_error}; whoever was in view is no longer followed"
+                self._health.report_once("gap", self.name, problem)
             retry.fail()
-        if self._assembly:
-            self._store(self._assembly.save)
+        if self._pipeline:
+            self._store(self._pipeline.save)
         self._recorder.close()
 
-    def _watch(self) -> None:
-        shared, condition = self._shared, self._condition
-        accelerator = WatchedAccelerator(shared.accelerator, condition)
-        folder = shared.state_dir / self.name
-        assembly = self._assembly or CameraPipeline(
-            self.settings, accelerator, self._timezone, folder
+    def _process_frames(self) -> None:
+        pipeline = self._pipeline or CameraPipeline(
+            self._settings, self._accelerator, self._timezone, self._folder
         )
-        assembly.pipeline.scheduler.use(accelerator)
-        self._assembly = assembly
+        pipeline.use(self._accelerator)
+        self._pipeline = pipeline
         with closing(self._camera.read(self._stop)) as items:
             for item in items:
-                condition.progress_s = now_s = time.monotonic()
+                self._monitor.progress_s = now_s = time.monotonic()
                 self._time_s = item.time_s
-                assembly.pipeline.lifecycle.armed_by_command = self.armed_by_command
+                pipeline.armed_by_command = self.armed_by_command
                 if not self._is_configured:
-                    self._configure(assembly)
+                    self._apply_settings(pipeline)
                 if isinstance(item, Frame):
-                    self._on_frame(assembly, item, now_s)
+                    self._on_frame(pipeline, item, now_s)
                 else:
-                    self._on_outage(assembly, item)
+                    self._on_outage(pipeline, item)
                 if now_s - self._maintained_s >= MAINTAIN_EVERY_S:
                     self._maintained_s = now_s
-                    self._maintain(assembly)
-        self._finish(assembly, "shutdown")
+                    self._maintain(pipeline)
+        self._finish(pipeline, "shutdown")
 
-    def _configure(self, assembly: CameraPipeline) -> None:
-        self._is_configured = True
-        self._recorder.configure(self.settings)
-        with self._lock:
-            events = assembly.configure(self.settings, self._timezone)
-        self._publish(events, None)
-        self._counted_s = float("-inf")
-
-    def _maintain(self, assembly: CameraPipeline) -> None:
-        self._store(assembly.maintain)
-        for problem in assembly.take_problems():
-            self._shared.health.report_once("state", self.name, problem)
-        if (taught := _taught_labels(assembly)) != self._condition.status.taught:
-            self._condition.announce(taught=taught)
-
-    def _on_frame(self, assembly: CameraPipeline, frame: Frame, now_s: float) -> None:
-        pipeline, budget = assembly.pipeline, self._shared.budget
+    def _on_frame(self, pipeline: CameraPipeline, frame: Frame, now_s: float) -> None:
         unix_s = time.time() - (now_s - frame.time_s)
-        allowance, passes = budget.allowance(self.name, now_s), pipeline.scheduler.inferences
-        is_dozing = self.settings.doze and not self._camera.busy
-        self._load.update(frame.time_s, now_s, is_dozing)
-        pipeline.scheduler.is_shedding = self._load.is_behind
+        allowance, inferences = self._budget.allowance(self.name, now_s), pipeline.inferences
+        is_dozing = self._settings.doze and not self._camera.busy
+        self._monitor.update_load(frame.time_s, now_s, is_dozing)
+        pipeline.is_shedding = self._monitor.is_behind
         with self._lock:
             result = pipeline.step(frame, unix_s if clock.is_set(unix_s) else None, allowance)
-        self._picture_s = now_s
-        if passes := pipeline.scheduler.inferences - passes:
-            budget.spend(self.name, passes)
-        observation = pipeline.observation
-        is_open = bool(observation and observation.motion.is_open)
-        self._camera.busy = is_open or bool(observation and observation.tracks)
-        self._condition.count_frame(is_gated=not is_open)
+        if spent := pipeline.inferences - inferences:
+            self._budget.spend(self.name, spent)
+        latest = pipeline.observation
+        has_motion = bool(latest and latest.motion.is_open)
+        self._camera.busy = has_motion or bool(latest and latest.tracks)
+        self._monitor.count_frame(now_s, is_gated=not has_motion)
         if result.observation:
-            self.observation = observation
-            self._update_status(assembly, is_open, frame.time_s)
+            self._observation = result.observation
+            self._update_status(pipeline, has_motion, frame.time_s)
         if self._recorder.clips:
             self._recorder.clips.add(frame)
         self._publish(result.events, frame)
 
-    def _update_status(self, assembly: CameraPipeline, has_motion: bool, time_s: float) -> None:
-        condition, is_armed = self._condition, assembly.pipeline.lifecycle.is_armed
-        if not (status := condition.status).is_online:
-            taught = _taught_labels(assembly)
-            condition.go_online(has_motion=has_motion, is_armed=is_armed, taught=taught)
-        elif has_motion != status.has_motion or is_armed != status.is_armed:
-            condition.announce(has_motion=has_motion, is_armed=is_armed)
-        if time_s - self._counted_s >= COUNT_EVERY_S:
-            self._counted_s = time_s
-            if (occupancy := assembly.occupancy()) != status.occupancy:
-                condition.announce(occupancy=occupancy)
-
-    def _on_outage(self, assembly: CameraPipeline, outage: Outage) -> None:
+    def _on_outage(self, pipeline: CameraPipeline, outage: Outage) -> None:
         if outage.is_final:
-            self._finish(assembly, "eof")
+            self._finish(pipeline, "eof")
         else:
             with self._lock:
-                events = assembly.pipeline.wait(outage.time_s)
+                events = pipeline.wait(outage.time_s)
             self._publish(events, None)
-        self._condition.go_offline(outage.reason)
-        self._condition.announce(is_armed=assembly.pipeline.lifecycle.is_armed)
+        self._monitor.go_offline(outage.reason)
+        self._monitor.set_status(is_armed=pipeline.is_armed)
         self._recorder.cut_clips()
 
-    def _finish(self, assembly: CameraPipeline, ending: Ending) -> None:
+    def _apply_settings(self, pipeline: CameraPipeline) -> None:
+        self._is_configured = True
+        self._recorder.configure(self._settings)
         with self._lock:
-            events = assembly.pipeline.finish(ending, self._time_s)
+            events = pipeline.configure(self._settings, self._timezone)
+        self._publish(events, None)
+        self._counted_s = -math.inf
+
+    def _maintain(self, pipeline: CameraPipeline) -> None:
+        self._store(pipeline.maintain)
+        for problem in pipeline.take_problems():
+            self._health.report_once("state", self.name, problem)
+        if (taught := pipeline.taught_labels) != self._monitor.status.taught:
+            self._monitor.set_status(taught=taught)
+
+    def _update_status(self, pipeline: CameraPipeline, has_motion: bool, time_s: float) -> None:
+        monitor, is_armed = self._monitor, pipeline.is_armed
+        if not (status := monitor.status).is_online:
+            taught = pipeline.taught_labels
+            monitor.go_online(has_motion=has_motion, is_armed=is_armed, taught=taught)
+        elif has_motion != status.has_motion or is_armed != status.is_armed:
+            monitor.set_status(has_motion=has_motion, is_armed=is_armed)
+        if time_s - self._counted_s >= OCCUPANCY_EVERY_S:
+            self._counted_s = time_s
+            if (occupancy := pipeline.occupancy()) != status.occupancy:
+                monitor.set_status(occupancy=occupancy)
+
+    def _finish(self, pipeline: CameraPipeline, ending: Ending) -> None:
+        with self._lock:
+            events = pipeline.finish(ending, self._time_s)
         self._publish(events, None)
 
-    def _end_open_events(self, ending: Ending) -> None:
-        self._shared.courier.post(lambda p: p.event_log.end_open_events(self.name, ending))
-
     def _publish(self, events: Sequence[Event], frame: Frame | None) -> None:
-        if not events:
-            return
-        keep_evidence = self._recorder.record(events, frame)
+        if events:
+            self._publisher.post(*self._record(events, frame, with_clip=True))
 
-        def add(publisher: Publisher) -> None:
-            names = keep_evidence()
-            for event in events:
-                publisher.event_log.add(self.name, event, names.get(event.id, {}))
-
-        self._shared.courier.post(add)
+    def _record(
+        self, events: Sequence[Event], frame: Frame | None, with_clip: bool
+    ) -> list[AddEvent]:
+        recorded = self._recorder.record(events, frame, with_clip)()
+        return [AddEvent.with_evidence(self.name, e, recorded.get(e.id, {})) for e in events]
 
     def _store(self, action: Callable[[], object]) -> None:
-        """A disk that refuses must not stop detection."""
+        """A disk error must not stop detection."""
         try:
             with self._lock:
                 action()
@@ -320,8 +294,3 @@ class CameraWorker:
             self.save_error = str(error)
         else:
             self.save_error = None
-
-
-def _taught_labels(assembly: CameraPipeline) -> tuple[str, ...]:
-    labels = assembly.pipeline.scheduler.heads.taught_labels
-    return tuple(label for label in labels if label != "other")

@@ -1,59 +1,61 @@
-"""What the page's scripts ask for. Work that waits on a camera or the disk runs in a thread.
+"""The JSON API of the set-up page.
 
-A camera's latest frame and what the pipeline made of it, encoded on request.
+It reads a camera only through a `CameraView`, and encodes frames on request. Whatever may block
+runs off the event loop.
 """
 
 import asyncio
 import base64
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
 from aiohttp import web
 
-from appliance.config import Settings
+from appliance.anomaly.thresholds import Overlay
 from appliance.errors import ApplianceError
 from appliance.events import title
 from appliance.evidence.images import black_out, masked_picture
 from appliance.frame import Image
 from appliance.observation import Observation, Track
-from appliance.service.worker import CameraWorker
+from appliance.service.service import Service
+from appliance.service.worker import CameraView
 from appliance.web.auth import json_object
 from appliance.web.shapes import review, shapes_of
 
 MAX_SIDE_PX = 1280
 JPEG_QUALITY = 75
-_SURE = 0.5
+MIN_ACTION_SCORE = 0.5
 """An action less likely than this is not written on a track."""
 
 
-def _trail_colours() -> Image:
-    """BGRA by level of the history: yellow for a new change, through red to nothing."""
+def _history_colours() -> Image:
+    """BGRA by level of the motion history image: yellow for new motion, through red to clear."""
     stops = (0, 100, 200, 255)
     channels = ((90, 60, 40, 90), (20, 60, 150, 225), (200, 255, 255, 255), (0, 70, 120, 140))
     levels = [np.interp(np.arange(256), stops, channel) for channel in channels]
     return np.stack(levels, axis=1).astype(np.uint8)
 
 
-_TRAIL_COLOURS = _trail_colours()
+_HISTORY_COLOURS = _history_colours()
 
 
-def live_view(camera: CameraWorker, have: str) -> dict[str, Any]:
-    """`have` is the stamp of the frame that the browser shows already."""
+def _live_json(camera: CameraView, shown_stamp: str) -> dict[str, Any]:
+    """`shown_stamp` is that of the frame that the browser shows already."""
     observation = camera.observation
     return {
-        "online": camera.is_online,
-        "armed": camera.is_armed,
+        "online": camera.status.is_online,
+        "armed": camera.status.is_armed,
         "error": camera.last_error,
         "learning": camera.learning_progress,
         "frame": _frame(camera, observation)
-        if observation and _stamp(observation) != have
+        if observation and _stamp(observation) != shown_stamp
         else None,
     }
 
 
-def learnt_normal(camera: CameraWorker) -> dict[str, Any]:
-    if (overlay := camera.learnt_overlay()) is None:
+def _overlay_json(overlay: Overlay | None) -> dict[str, Any]:
+    if overlay is None:
         return {"activity": [], "heading": []}
     return {
         "activity": overlay.activity.astype(float).round(2).tolist(),
@@ -65,17 +67,17 @@ def _stamp(observation: Observation) -> str:
     return f"{observation.time_s:.3f}"
 
 
-def _frame(camera: CameraWorker, observation: Observation) -> dict[str, Any]:
+def _frame(camera: CameraView, observation: Observation) -> dict[str, Any]:
     privacy = camera.settings.privacy
     picture = masked_picture(observation.frame, privacy, MAX_SIDE_PX)
     # The history shows silhouettes, so it is masked as the picture is.
-    trails = _TRAIL_COLOURS[black_out(observation.motion.history, privacy)]
+    history = _HISTORY_COLOURS[black_out(observation.motion.history, privacy)]
     return {
         "stamp": _stamp(observation),
         "aspect": observation.frame.aspect,
         "motion": bool(observation.motion.is_open),
         "picture": _data_url("jpeg", picture, cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY),
-        "history": _data_url("png", trails),
+        "history": _data_url("png", history),
         "tracks": [_track(observation, track) for track in observation.tracks],
     }
 
@@ -83,7 +85,9 @@ def _frame(camera: CameraWorker, observation: Observation) -> dict[str, Any]:
 def _track(observation: Observation, track: Track) -> dict[str, Any]:
     prediction = observation.predictions.get(track.id)
     actions = prediction.actions if prediction and prediction.kind == "person" else {}
-    likely = [label for label, score in actions.items() if score >= _SURE and label != "other"]
+    likely = [
+        label for label, score in actions.items() if score >= MIN_ACTION_SCORE and label != "other"
+    ]
     return {
         "id": track.id,
         "box": track.box.as_list(),
@@ -93,18 +97,14 @@ def _track(observation: Observation, track: Track) -> dict[str, Any]:
     }
 
 
-def _data_url(form: str, image: Image, *options: int) -> str:
-    _, encoded = cv2.imencode(f".{form}", image, options)
-    return f"data:image/{form};base64,{base64.b64encode(encoded.tobytes()).decode()}"
-
-
-if TYPE_CHECKING:
-    from appliance.service.service import Service
+def _data_url(extension: str, image: Image, *options: int) -> str:
+    _, encoded = cv2.imencode(f".{extension}", image, options)
+    return f"data:image/{extension};base64,{base64.b64encode(encoded.tobytes()).decode()}"
 
 
 class Api:
-    def __init__(self, settings: Settings, service: "Service") -> None:
-        self._settings = settings
+    def __init__(self, service: Service) -> None:
+        self._settings = service.settings
         self._service = service
         self._marked_normal: set[str] = set()
 
@@ -132,11 +132,14 @@ class Api:
         )
 
     async def _live(self, request: web.Request) -> web.Response:
-        have = request.query.get("have", "")
-        return web.json_response(await asyncio.to_thread(live_view, self._camera(request), have))
+        stamp = request.query.get("have", "")
+        return web.json_response(await asyncio.to_thread(_live_json, self._camera(request), stamp))
 
     async def _normal(self, request: web.Request) -> web.Response:
-        return web.json_response(await asyncio.to_thread(learnt_normal, self._camera(request)))
+        self._camera(request)
+        name = request.match_info["camera"]
+        overlay = await asyncio.to_thread(self._service.learnt_overlay, name)
+        return web.json_response(_overlay_json(overlay))
 
     async def _yaml(self, request: web.Request) -> web.Response:
         self._camera(request)
@@ -161,9 +164,10 @@ class Api:
         return web.FileResponse(path)
 
     async def _mark_normal(self, request: web.Request) -> web.Response:
-        event_id = request.match_info["id"]
+        self._camera(request)
+        name, event_id = request.match_info["camera"], request.match_info["id"]
         try:
-            is_known = await asyncio.to_thread(self._camera(request).mark_normal, event_id)
+            is_known = await asyncio.wrap_future(self._service.mark_normal(name, event_id))
         except ApplianceError as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
         if not is_known:
@@ -173,8 +177,8 @@ class Api:
         self._marked_normal.add(event_id)
         return web.json_response({})
 
-    def _camera(self, request: web.Request) -> CameraWorker:
-        camera = self._service.cameras.get(request.match_info["camera"])
+    def _camera(self, request: web.Request) -> CameraView:
+        camera = self._service.camera_view(request.match_info["camera"])
         if camera is None:
             raise web.HTTPNotFound(text="There is no such camera.")
         return camera

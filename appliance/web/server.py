@@ -7,35 +7,30 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from appliance.config import Settings
 from appliance.config.settings import WebSettings, ip_address
 from appliance.errors import ApplianceError
+from appliance.service.service import Service
 from appliance.web.api import Api
 from appliance.web.auth import Login, add_headers, guard
 
-if TYPE_CHECKING:
-    from appliance.service.service import Service
+log = logging.getLogger(__name__)
 
 STATIC = Path(__file__).with_name("static")
 MAX_BODY_BYTES = 1024 * 1024
-WORKERS = 2
-"""However many people look, the page keeps no more threads than this busy."""
-
-_log = logging.getLogger(__name__)
+MAX_WORKERS = 2
+"""However many browsers there are, the page keeps no more threads than this busy."""
 
 
 class Page:
     """A context manager. `url` is known once it is entered."""
 
-    def __init__(self, settings: Settings, service: "Service") -> None:
-        assert settings.web is not None
-        self._web = settings.web
+    def __init__(self, settings: WebSettings, service: Service) -> None:
+        self._web = settings
         self._runner = web.AppRunner(
-            _application(settings.web, Api(settings, service)), access_log=None, shutdown_timeout=1
+            _application(settings, Api(service)), access_log=None, shutdown_timeout=1
         )
         self.url = ""
 
@@ -43,11 +38,11 @@ class Page:
         listener = _listen(self._web)
         self.url = _url(self._web.host, listener.getsockname()[1])
         self._loop = asyncio.new_event_loop()
-        self._loop.set_default_executor(ThreadPoolExecutor(WORKERS, "page"))
+        self._loop.set_default_executor(ThreadPoolExecutor(MAX_WORKERS, "page"))
         self._thread = threading.Thread(target=self._loop.run_forever, name="page", daemon=True)
         self._thread.start()
         asyncio.run_coroutine_threadsafe(self._start(listener), self._loop).result()
-        _log.info("the set-up page is at %s", self.url)
+        log.info("the set-up page is at %s", self.url)
         return self
 
     def __exit__(self, *_: object) -> None:

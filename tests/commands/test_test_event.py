@@ -15,7 +15,7 @@ PLACES = {
 
 @pytest.fixture
 def config(tmp_path, broker, monkeypatch):
-    monkeypatch.setattr("appliance.service.test_event.LASTS_S", 0.1)
+    monkeypatch.setattr("appliance.service.test_event.DURATION_S", 0.1)
     deep = tmp_path / ("deeper than a socket's address is long " * 3)
     return write_config(deep, broker, {"front": Stage(tmp_path).camera(**PLACES)})
 

@@ -1,10 +1,12 @@
 import gc
+import os
+import resource
 import select
 import socket
 import socketserver
 import ssl
 import threading
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -15,7 +17,15 @@ from paho.mqtt import client as paho
 from appliance.backoff import Backoff
 from appliance.config.settings import MqttSettings
 from appliance.errors import ApplianceError
-from appliance.publish.client import TOO_LARGE, Client, Connected, PubAck, Will, packet_bytes
+from appliance.publish.client import (
+    FD_SETSIZE,
+    TOO_LARGE,
+    Client,
+    Connected,
+    PubAck,
+    Will,
+    packet_bytes,
+)
 from tests.support.certificates import Authority, as_mosquitto_tls_says
 from tests.support.device import BASE, Publishing, event, event_seen
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually, free_port
@@ -376,3 +386,17 @@ def test_flood_waits_at_the_broker_and_none_of_it_is_lost(tmp_path, monkeypatch)
         eventually(lambda: batches.append(client.wait(1.0)) or sum(map(len, batches)) == 100)
     assert max(map(len, batches)) <= 10
     assert [int(message.payload) for batch in batches for message in batch] == list(range(100))
+
+
+def test_descriptor_that_select_cannot_take_is_named_and_costs_no_event(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (2 * FD_SETSIZE, limits[1]))
+    with Mosquitto(tmp_path) as broker, Subscriber(broker) as seen, ExitStack() as files:
+        files.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(FD_SETSIZE):
+            files.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        with Publishing(tmp_path, broker) as device:
+            fall = device.send(event())
+            eventually(lambda: "over 1023 open files" in (device.stats()["broker_error"] or ""))
+            files.close()
+            event_seen(seen, id=fall.id)

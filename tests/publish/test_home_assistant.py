@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from appliance.config import Settings
 from appliance.events import Event
 from appliance.publish.home_assistant import STATUS_TOPIC, Discovery, identifier
+from appliance.publish.publisher import SetStatus
 from appliance.publish.state import CameraStatus
 from tests.support import device as real
 from tests.support.home_assistant import HomeAssistant
@@ -166,9 +167,9 @@ def test_no_fall_is_missed_repeated_or_cleared_without_cause(site):
     device.come_online()
     with home:
         home.wait_for({FALL: "off", LAST_FALL: "unknown", EVENT: "unknown"})
-        drill = device.send(event("action", "fall") | {"test": True})
+        test_fall = device.send(event("action", "fall") | {"test": True})
         home.wait_for({FALL: "on"})
-        device.end(drill)
+        device.end(test_fall)
         fall = device.send(event("action", "fall"))
         visit = device.send(event("presence", "person"))
         device.set("front/available", "offline")
@@ -206,7 +207,7 @@ def test_health_of_a_real_publisher_shows_while_its_camera_is_offline(tmp_path):
         HomeAssistant(tmp_path, broker, uses) as home,
     ):
         home.wait_for({of_device: "off", of_camera: "off", FALL: "off"})
-        device.courier.ask(lambda publisher: publisher.set_status("front", CameraStatus()))
+        device.post(SetStatus("front", CameraStatus()))
         offline = device.send(replace(real.event("offline", "health"), reason="no picture"))
         home.wait_for({of_device: "off", of_camera: "on", FALL: "unavailable"})
         eventually(lambda: home.attributes(EVENT).get("id") == offline.id)
@@ -219,7 +220,7 @@ def test_health_of_a_real_publisher_shows_while_its_camera_is_offline(tmp_path):
         device.send(real.end_of(offline))
         home.wait_for({of_device: "on", of_camera: "off"})
 
-        device.courier.ask(lambda _: shutil.rmtree(tmp_path / "state"))
+        device.run_on_publisher(lambda: shutil.rmtree(tmp_path / "state"))
         device.stats()
         eventually(lambda: len(home.notifications()) >= 4)
         assert [(sent["title"], sent["message"][:22]) for sent in home.notifications()] == [

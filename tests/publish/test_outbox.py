@@ -26,19 +26,21 @@ def set_clock(monkeypatch):
     return lambda epoch_s: monkeypatch.setattr(clock, "epoch_s", lambda: epoch_s)
 
 
-def add(outbox, happening, start=None, time_s=11.0):
-    return outbox.add(happening.message("porch", "front", 0), 10.0, time_s, start)
+def add(outbox, source, start=None, time_s=11.0):
+    return outbox.add(source.message("porch", "front", 0), 10.0, time_s, start)
 
 
 def add_whole(outbox, label="fall", event_type="action"):
-    happening = event(label, event_type)
-    start = add(outbox, happening)
-    return [start, add(outbox, end_of(happening), start)]
+    source = event(label, event_type)
+    start = add(outbox, source)
+    return [start, add(outbox, end_of(source), start)]
 
 
-def drain(outbox, most=10**6):
+def drain(outbox, limit=10**6):
     sent = []
-    while len(sent) < most and (entries := outbox.take(outbox.accepted, min(most - len(sent), 50))):
+    while len(sent) < limit and (
+        entries := outbox.take(outbox.accepted, min(limit - len(sent), 50))
+    ):
         for entry in entries:
             sent.append(entry)
             outbox.accept(entry.number)
@@ -46,7 +48,7 @@ def drain(outbox, most=10**6):
 
 
 def after_power_cut(path):
-    """What is on the disk now, with no chance to close."""
+    """What is on the disk now, with no rng to close."""
     copy = path.parent.with_name(f"{path.parent.name}+")
     return Outbox(shutil.copytree(path.parent, copy) / path.name)
 
@@ -73,7 +75,7 @@ def test_every_message_comes_out_once_and_in_order(tmp_path_factory, steps):
         if step == "add":
             added += add_whole(outbox)
         elif step == "send":
-            sent += drain(outbox, most=3)
+            sent += drain(outbox, limit=3)
         elif step == "commit":
             outbox.commit()
         else:
@@ -86,7 +88,7 @@ def test_every_message_comes_out_once_and_in_order(tmp_path_factory, steps):
 
 @pytest.mark.parametrize("on_disk", [True, False])
 def test_least_important_go_first_and_whole(path, on_disk):
-    outbox = Outbox(path, most_on_disk=40) if on_disk else Outbox(None, most_in_memory=40)
+    outbox = Outbox(path, max_on_disk=40) if on_disk else Outbox(None, max_in_memory=40)
     already_seen = event("person", "presence")
     seen_start = add(outbox, already_seen)
     drain(outbox)
@@ -110,7 +112,7 @@ def test_refusing_disk_costs_nothing_once_it_is_back(path):
     outbox.commit()
     with disk_refusing():
         added += add_whole(outbox) + add_whole(outbox)
-        sent = drain(outbox, most=3)
+        sent = drain(outbox, limit=3)
     assert "cannot be written" in outbox.disk_error
     assert outbox.in_memory == 3
     outbox.close()
@@ -122,7 +124,7 @@ def test_backlog_is_read_when_the_disk_refuses_from_the_start(path):
     outbox.close()
     with disk_refusing():
         outbox = Outbox(path)
-        sent = drain(outbox, most=1)
+        sent = drain(outbox, limit=1)
     outbox.close()
     assert sent + drain(Outbox(path)) == added
     assert not path.with_suffix(".damaged").exists()
@@ -139,13 +141,13 @@ def test_folder_that_cannot_be_made_leaves_a_working_queue(tmp_path):
 def test_damage_costs_only_the_messages_that_it_touches(path, seed):
     outbox = Outbox(path)
     added = [entry for _ in range(100) for entry in add_whole(outbox)]
-    drain(outbox, most=20)
+    drain(outbox, limit=20)
     outbox.close()
     content = bytearray(path.read_bytes())
-    chance = random.Random(seed)
-    length = chance.choice([1, 100, 4096])
-    offset = chance.randrange(len(content) - length) if seed > 1 else 0
-    content[offset : offset + length] = chance.randbytes(length)
+    rng = random.Random(seed)
+    length = rng.choice([1, 100, 4096])
+    offset = rng.randrange(len(content) - length) if seed > 1 else 0
+    content[offset : offset + length] = rng.randbytes(length)
     path.write_bytes(content[: len(content) - 3000 * (seed == 2)])
     outbox = Outbox(path)
     later = add_whole(outbox)
@@ -183,7 +185,7 @@ def test_newer_file_is_left_as_it_is(path):
 
 @given(st.dictionaries(st.text(), st.text()), st.binary(), st.binary())
 def test_line_is_found_whatever_surrounds_it(value, before, after):
-    assert list(outbox_file.find_all(before + outbox_file.encode(value) + after)) == [value]
+    assert list(outbox_file.find_lines(before + outbox_file.encode(value) + after)) == [value]
 
 
 def test_queued_events_get_their_time_once_it_is_known(path, set_clock):

@@ -115,7 +115,7 @@ def test_retained_topics_are_fresh_after_the_broker_restarts(tmp_path, broker):
     assert f"{BASE}/stats" in topics
 
 
-def test_online_comes_after_the_topics_that_it_vouches_for(tmp_path, broker, seen):
+def test_online_comes_after_the_topics_that_it_covers(tmp_path, broker, seen):
     with Publishing(tmp_path, broker):
         online = seen.wait_for(f"{BASE}/available", "online")
     before = {message.topic for message in seen.messages[: seen.messages.index(online)]}
@@ -153,7 +153,7 @@ def test_clones_both_stay_connected_and_report_their_name(
     with Publishing(tmp_path / "one", broker) as one:
         with Publishing(tmp_path / "two", broker) as two:
             eventually(lambda: all([d.stats()["name_shared"] for d in (one, two)]))  # noqa: C419
-            eventually(lambda: one.publisher.link.is_connected and two.publisher.link.is_connected)
+            eventually(lambda: one.publisher.is_connected and two.publisher.is_connected)
         eventually(lambda: retained(broker)[f"{BASE}/available"] == "online")
     assert broker.log.read_text().count("already connected") <= 4 * is_same_board
 
@@ -172,7 +172,7 @@ def test_disarming_is_kept_across_a_restart_but_only_with_commands(tmp_path, bro
     assert device.commands[0] == Arm("front", False)
     for commands in (True, False):
         with Publishing(tmp_path, broker, mqtt={"commands": commands}) as device:
-            assert device.publisher.board.is_armed_by_command("front") is not commands
+            assert device.publisher.is_armed_by_command("front") is not commands
 
 
 def test_bad_commands_are_ignored_and_logged(tmp_path, broker, seen, caplog):
@@ -197,7 +197,7 @@ def test_bad_commands_are_ignored_and_logged(tmp_path, broker, seen, caplog):
     assert caplog.text.count("ignored the command") == len(bad) + 2
 
 
-def test_nothing_is_obeyed_unless_asked(tmp_path, broker, seen):
+def test_commands_are_ignored_unless_enabled(tmp_path, broker, seen):
     with Publishing(tmp_path, broker) as device:
         seen.wait_for(f"{BASE}/available", "online")
         seen.publish(f"{BASE}/front/armed/set", "OFF")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from appliance.publish.client import _PacketLimit
+from appliance.publish.publisher import AddEvent
 from tests.publish.test_publisher import wait_for_events
 from tests.support.device import BASE, Publishing, end_of, event
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually, free_port
@@ -73,19 +74,16 @@ def test_state_that_is_too_large_still_shows_the_fall(tmp_path):
 
 
 def test_state_tells_of_a_new_fall_ahead_of_the_backlog(tmp_path, broker, seen):
-    def cross(publisher):
-        for _ in range(600):
-            publisher.event_log.add("front", event("gate", "crossing", "once", direction="in"), {})
-
+    crossings = [event("gate", "crossing", "once", direction="in") for _ in range(600)]
     with Publishing(tmp_path, SimpleNamespace(host="127.0.0.1", port=free_port())) as device:
-        device.courier.ask(cross)
+        device.post(*(AddEvent("front", crossing) for crossing in crossings))
     with Publishing(tmp_path, broker) as device:
-        fall, accepted = event(), []
-        device.courier.ask(
-            lambda p: (p.event_log.add("front", fall, {}), accepted.append(device.outbox.accepted))
+        fall = event()
+        accepted = device.run_on_publisher(
+            lambda: device.outbox.accepted, after=[AddEvent("front", fall)]
         )
         wait_for_events(seen, 601)
     told = next(sent for sent in seen.messages if fall.id in sent.text)
     assert json.loads(told.text)["open"][0]["id"] == fall.id
     before = [m for m in seen.messages[: seen.messages.index(told)] if m.topic.endswith("events")]
-    assert len(before) <= accepted[0] + 100
+    assert len(before) <= accepted + 100

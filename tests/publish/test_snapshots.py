@@ -12,11 +12,12 @@ import pytest
 from appliance.capture.packets import PacketRing
 from appliance.config import CameraSettings
 from appliance.config.settings import RetentionSettings
-from appliance.evidence import recorder as witness_module
+from appliance.evidence import recorder as recorder_module
 from appliance.evidence.recorder import EvidenceRecorder
 from appliance.evidence.store import EvidenceStore
 from appliance.frame import Frame
 from appliance.publish import event_log, sender
+from appliance.publish.publisher import AddEvent, Configure
 from tests.publish.test_publisher import wait_for_events
 from tests.support.device import BASE, Publishing, disk_refusing, end_of, event
 from tests.support.mosquitto import TIMEOUT_S, eventually, free_port
@@ -32,19 +33,19 @@ WHITE = np.full((48, 64, 3), 255, np.uint8)
 def patient(monkeypatch):
     """A loaded machine must not cost these tests their pictures."""
     for module in (event_log, sender):
-        monkeypatch.setattr(module, "MAX_WAIT_S", TIMEOUT_S)
+        monkeypatch.setattr(module, "MAX_SNAPSHOT_WAIT_S", TIMEOUT_S)
 
 
-def witness_of(device):
+def recorder_of(device):
     store = EvidenceStore(device.settings.state_dir, RetentionSettings())
     return EvidenceRecorder("front", device.settings.cameras["front"], PacketRing(), store)
 
 
-def fall_before(witness, device):
+def post_fall(recorder, device):
     fall, frame = event(), Frame(WHITE[..., 0], time.monotonic(), lambda: WHITE)
-    get_names = witness.record([fall], frame)
-    device.courier.ask(lambda p: p.event_log.add("front", fall, get_names()[fall.id]))
-    return fall
+    request = AddEvent.with_evidence("front", fall, recorder.record([fall], frame)()[fall.id])
+    device.post(request)
+    return request
 
 
 def pictures(seen):
@@ -54,10 +55,10 @@ def pictures(seen):
 def test_slow_snapshot_is_written_and_sent_before_its_event(
     tmp_path, broker, seen, monkeypatch, patient
 ):
-    go_on, encode = threading.Event(), witness_module.jpeg
-    monkeypatch.setattr(witness_module, "jpeg", lambda picture: go_on.wait() and encode(picture))
+    go_on, encode = threading.Event(), recorder_module.jpeg
+    monkeypatch.setattr(recorder_module, "jpeg", lambda picture: go_on.wait() and encode(picture))
     with Publishing(tmp_path, broker, mqtt=SNAPSHOTS) as device:
-        fall = fall_before(witness_of(device), device)
+        fall = post_fall(recorder_of(device), device).event
         seen.wait_for(f"{BASE}/front/state", lambda sent: fall.id in sent.text)
         assert (device.outbox.depth, device.outbox.in_memory, seen.events()) == (1, 0, [])
         go_on.set()
@@ -65,13 +66,13 @@ def test_slow_snapshot_is_written_and_sent_before_its_event(
         assert pictures(seen)[0].payload == (tmp_path / "state" / message["snapshot"]).read_bytes()
 
 
-@pytest.mark.parametrize("hung", [(witness_module, "jpeg"), (EvidenceStore, "save")])
+@pytest.mark.parametrize("hung", [(recorder_module, "jpeg"), (EvidenceStore, "save")])
 def test_hung_encoder_or_disk_costs_no_event(tmp_path, broker, seen, monkeypatch, hung):
     go_on = threading.Event()
     monkeypatch.setattr(*hung, lambda *_: go_on.wait() and b"")
     with Publishing(tmp_path, broker, mqtt=SNAPSHOTS) as device:
-        witness = witness_of(device)
-        falls = [fall_before(witness, device) for _ in range(10)]
+        recorder = recorder_of(device)
+        falls = [post_fall(recorder, device).event for _ in range(10)]
         assert [each["id"] for each in wait_for_events(seen, 10)] == [fall.id for fall in falls]
     go_on.set()
 
@@ -88,12 +89,12 @@ def test_hung_read_costs_no_event(tmp_path, broker, seen):
 def test_event_names_no_file_that_could_not_be_written(tmp_path, broker, seen, patient):
     with Publishing(tmp_path, SimpleNamespace(host="127.0.0.1", port=free_port())) as device:
         (tmp_path / "state/front").touch()
-        fall = fall_before(witness_of(device), device)
-        eventually(lambda: not device.publisher.event_log.held)
+        fall = post_fall(recorder_of(device), device).event
+        eventually(lambda: "snapshot" not in device.publisher.recent_events()[0])
         device.send(end_of(fall))
     with Publishing(tmp_path, broker) as device:
         with disk_refusing():
-            fall_before(witness_of(device), device)
+            post_fall(recorder_of(device), device)
             messages = wait_for_events(seen, 3)
         assert not [each for each in messages if "snapshot" in each]
 
@@ -126,12 +127,11 @@ def test_waiting_snapshot_obeys_the_present_settings(
     ) as device:
         # The sender gets no further than this one while the broker refuses.
         device.send(event("gate", "crossing", "once", direction="in"))
-        fall_before(witness_of(device), device)
-        eventually(lambda: not device.publisher.event_log.held)
+        post_fall(recorder_of(device), device).pending_snapshot.result(TIMEOUT_S)
         if not by_restart:
             new = {name: CameraSettings(source="webcam", **more) for name, more in cameras.items()}
             settings = device.settings.model_copy(update={"cameras": new})
-            device.courier.ask(lambda publisher: publisher.board.configure(settings))
+            device.post(Configure(settings))
         broker.set_acl("topic readwrite #")
         if not by_restart:
             wait_for_events(seen, 2)

@@ -1,10 +1,11 @@
 """Trouble reaches a subscriber as `health` events."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
-from appliance.service.load import LoadMonitor
+from appliance.service.health import STALLED_S, CameraMonitor, WatchedAccelerator
 from appliance.storage import DEVICE_FOLDER
 from tests.support.device import BASE, Process, event_seen, serving, stats_seen, write_config
 from tests.support.mjpeg_camera import mjpeg_camera
@@ -23,7 +24,7 @@ def stage(tmp_path, monkeypatch):
 
 
 def test_camera_without_pictures_is_offline_until_it_is_back(tmp_path, broker, seen, monkeypatch):
-    monkeypatch.setattr("appliance.service.worker.OFFLINE_S", 1.0)
+    monkeypatch.setattr("appliance.service.health.OFFLINE_S", 1.0)
     with mjpeg_camera([scene(0)], drops=[(0, 1e9)]) as camera:
         config = write_config(tmp_path, broker, {"front": {"source": camera.url}})
         with serving(config):
@@ -41,7 +42,7 @@ def test_overload_sheds_work_and_then_says_slow(tmp_path, broker, seen, stage, m
         assert seen.on(f"{BASE}/front/available")[-1].text == "online"
 
 
-def test_refused_reload_is_told_until_a_good_one(tmp_path, broker, seen, stage):
+def test_refused_reload_is_reported_until_a_good_one(tmp_path, broker, seen, stage):
     with Process(write_config(tmp_path, broker, {"front": stage.camera()}), STAGED) as process:
         seen.wait_for(f"{BASE}/front/available", "online")
         write_config(tmp_path, broker, {"front": stage.camera(evidense="none")})
@@ -53,7 +54,7 @@ def test_refused_reload_is_told_until_a_good_one(tmp_path, broker, seen, stage):
         assert event_seen(seen, id=start["id"], phase="end")["ended"] == "resolved"
 
 
-def test_damaged_teaching_is_told_and_stops_no_fall(tmp_path, broker, seen, stage):
+def test_damaged_teaching_is_reported_and_stops_no_fall(tmp_path, broker, seen, stage):
     (folder := tmp_path / "state/front").mkdir(parents=True)
     (folder / "taught.zip").write_bytes(b"PK\x03\x04 cut short")
     stage.cue("fall")
@@ -62,7 +63,7 @@ def test_damaged_teaching_is_told_and_stops_no_fall(tmp_path, broker, seen, stag
         event_seen(seen, label="fall")
 
 
-def test_disk_that_refuses_is_told(tmp_path, broker, seen, stage):
+def test_disk_that_refuses_is_reported(tmp_path, broker, seen, stage):
     (tmp_path / "state").mkdir()
     (tmp_path / "state/front").write_text("in the way")
     stage.cue("fall")
@@ -76,39 +77,19 @@ def test_deleted_state_folder_gets_its_control_socket_back(tmp_path, broker, see
         eventually((tmp_path / "state" / DEVICE_FOLDER / "control").exists)
 
 
-def test_pipeline_fault_is_told_and_keeps_what_was_learnt(tmp_path, broker, seen, stage):
+def test_pipeline_fault_is_reported_and_keeps_what_was_learnt(tmp_path, broker, seen, stage):
     cameras = {"front": stage.camera(events=["action", "anomaly"])}
     with serving(write_config(tmp_path, broker, cameras)) as service:
-        camera = service.cameras["front"]
-        learnt = eventually(lambda: camera.learning_progress)
+        learnt = eventually(lambda: service.camera_view("front").learning_progress)
         stage.cue("fault")
         assert "ZeroDivisionError" in event_seen(seen, label="gap")["reason"]
-        assert camera.learning_progress >= learnt
+        assert service.camera_view("front").learning_progress >= learnt
 
 
-def watch(monitor, first_s, last_s, step_s, lag_s=0.0, is_dozing=False):
-    for number in range(round((last_s - first_s) / step_s) + 1):
-        frame_s = first_s + number * step_s
-        monitor.update(frame_s, frame_s + lag_s, is_dozing)
-    return monitor.is_behind, monitor.is_slow
-
-
-def test_slow_begins_after_30_s_and_ends_after_10_good_ones():
-    monitor = LoadMonitor()
-    assert watch(monitor, 0, 29, 1, lag_s=2) == (True, False)
-    assert watch(monitor, 30, 31, 1, lag_s=2) == (True, True)
-    assert watch(monitor, 31.1, 40, 0.1) == (True, True)
-    assert watch(monitor, 40.1, 70, 0.1) == (False, False)
-
-
-def test_doze_and_one_outage_are_not_slow():
-    monitor = LoadMonitor()
-    assert watch(monitor, 0, 300, 4, is_dozing=True) == (False, False)
-    assert watch(monitor, 400, 500, 0.2) == (False, False)
-
-
-def test_bursts_with_long_holes_between_are_slow():
-    monitor = LoadMonitor()
-    for began_s in range(0, 80, 2):
-        watch(monitor, began_s, began_s + 0.6, 0.04)
-    assert monitor.is_slow
+def test_long_work_for_the_model_is_not_taken_for_a_hang():
+    monitor = CameraMonitor("front", SimpleNamespace(post=lambda _: None), is_armed=True)
+    accelerator = WatchedAccelerator(SimpleNamespace(infer=lambda *_: None), monitor)
+    monitor.progress_s -= 2 * STALLED_S
+    assert not monitor.is_making_progress()
+    accelerator.infer(None, None)
+    assert monitor.is_making_progress()

@@ -128,7 +128,7 @@ def test_fault_in_one_pipeline_ends_its_events_and_spares_the_other(tmp_path, br
 def test_second_service_is_kept_out_of_a_state_folder(tmp_path, broker, seen, stage):
     config = write_config(tmp_path, broker, {"front": stage.camera()})
     with serving(config), pytest.raises(ApplianceError, match="another service"):
-        Service(load(config)).run(threading.Event())
+        Service(load(config)).__enter__()
 
 
 def test_stopping_writes_the_clip_and_leaves_no_thread_or_descriptor(tmp_path, broker, seen, stage):

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import uuid
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -17,7 +18,7 @@ from pathlib import Path
 from appliance.config import load
 from appliance.events import Event
 from appliance.publish.outbox import Outbox
-from appliance.publish.publisher import Publisher, PublisherThread
+from appliance.publish.publisher import AddEvent, Publisher, SetStatus, UpdateStats
 from appliance.publish.state import CameraStatus
 from tests.support.mosquitto import TIMEOUT_S, eventually
 
@@ -76,7 +77,7 @@ def disk_refusing():
 
 
 class Publishing:
-    """Everything from the courier on. No camera is opened."""
+    """A publisher with its outbox. No camera is opened."""
 
     def __init__(self, folder, broker, cameras=None, mqtt=None, **more):
         cameras = cameras or {"front": {}}
@@ -85,12 +86,12 @@ class Publishing:
         self.commands = []
         self.outbox = Outbox(self.settings.state_dir / ".device/outbox.sqlite")
         self.publisher = Publisher(
-            self.settings, self.outbox, self.commands.append, lambda: {"disk_error": None}
+            self.settings, self.outbox, self.commands.append, self._read_stats
         )
-        self.courier = PublisherThread(self.publisher)
+        self._jobs = []
 
     def __enter__(self):
-        self.courier.start()
+        self.publisher.start()
         for camera in self.settings.cameras:
             self.status(camera)
         self.stats()
@@ -98,38 +99,56 @@ class Publishing:
 
     def __exit__(self, *_):
         with closing(self.outbox):
-            self.courier.stop()
+            self.publisher.stop()
 
-    def send(self, happening, camera="front", **extra):
-        self.courier.ask(lambda publisher: publisher.event_log.add(camera, happening, extra))
-        return happening
+    def post(self, *requests):
+        """Returns when the publisher has handled them."""
+        self.publisher.post(*requests)
+        self.publisher.recent_events()
+
+    def send(self, event, camera="front", **fields):
+        self.post(AddEvent(camera, event, fields))
+        return event
 
     def status(self, camera="front", **changes):
-        status = CameraStatus(is_online=True, taught=(), **changes)
-        self.courier.ask(lambda publisher: publisher.set_status(camera, status))
+        self.post(SetStatus(camera, CameraStatus(is_online=True, taught=(), **changes)))
 
     def stats(self):
-        self.courier.ask(Publisher.update_stats)
+        self.post(UpdateStats())
         return self.publisher.stats
+
+    def run_on_publisher(self, job, after=()):
+        """On its thread, straight `after` these requests, so that no commit is under way."""
+        result = Future()
+        self._jobs.append(lambda: result.set_result(job()))
+        self.post(*after, UpdateStats())
+        return result.result(0)
+
+    def _read_stats(self):
+        while self._jobs:
+            self._jobs.pop()()
+        return {"disk_error": None}
 
 
 @contextmanager
 def serving(config):
-    """The whole service, in this process."""
+    """The whole service, in this process, without its page."""
     from appliance.service.service import Service
 
-    service, stop = Service(load(config)), threading.Event()
-    ticked, tick = threading.Event(), service.tick
-    service.tick = lambda: ticked.set() or tick()
-    thread = threading.Thread(target=service.run, args=(stop,), daemon=True)
-    thread.start()
-    try:
-        eventually(lambda: ticked.is_set() or not thread.is_alive(), "the service to start")
-        yield service
-    finally:
-        stop.set()
-        thread.join(TIMEOUT_S)
-        assert not thread.is_alive()
+    def keep_ticking():
+        while not stop.wait(service.tick()):
+            pass
+
+    stop = threading.Event()
+    with Service(load(config)) as service:
+        thread = threading.Thread(target=keep_ticking, daemon=True)
+        thread.start()
+        try:
+            yield service
+        finally:
+            stop.set()
+            thread.join(TIMEOUT_S)
+            assert not thread.is_alive()
 
 
 class Process:

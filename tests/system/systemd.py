@@ -69,8 +69,8 @@ def fetch_wheels():
 def board(tmp_path_factory):
     if not CROWD.is_file():
         pytest.skip("needs the labelled footage; set APPLIANCE_DATA")
-    event_log = tmp_path_factory.mktemp("board") / "journal.txt"
-    with Container(event_log.with_name("root")) as board:
+    journal = tmp_path_factory.mktemp("board") / "journal.txt"
+    with Container(journal.with_name("root")) as board:
         fetch_wheels()
         shutil.copytree(WHEELS, board.root / "srv/wheels")
         shutil.copy(CROWD, board.root / "srv/crowd.mp4")
@@ -84,8 +84,8 @@ def board(tmp_path_factory):
         board.run("mosquitto_passwd -b /etc/mosquitto/users porch hush")
         board.run("systemctl restart mosquitto; systemctl enable --now listener")
         yield board
-        event_log.write_text(board.attempt("journalctl -u appliance").stdout)
-        print(f"\nthe service's log is in {event_log}")
+        journal.write_text(board.attempt("journalctl -u appliance").stdout)
+        print(f"\nthe service's log is in {journal}")
 
 
 def show(board, name):

@@ -1,12 +1,13 @@
 """The whole service with its page, watching a block that crosses a yard again and again."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from appliance.commands.run import open_page
 from tests.support.browser import chromium
 from tests.support.device import serving, write_config
-from tests.support.mosquitto import Mosquitto, eventually
+from tests.support.mosquitto import Mosquitto
 from tests.support.videos import scene, write_video
 
 
@@ -26,8 +27,8 @@ def start_device(tmp_path_factory):
         cameras = {name: {"source": video, "loop": True, **own} for name, own in cameras.items()}
         home = tmp_path_factory.mktemp("device")
         config = write_config(home, broker, cameras, state_dir=state_dir, web={"port": 0, **web})
-        with serving(config) as service:
-            eventually(lambda: service.page_url, "the page")
+        with serving(config) as service, ExitStack() as page:
+            service.page_url = open_page(service, page)
             yield service
 
     with Mosquitto(folder) as broker:

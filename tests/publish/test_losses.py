@@ -1,4 +1,4 @@
-"""`health` events, and the losses that the outbox tells of itself."""
+"""`health` events, and the losses that the outbox reports."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from appliance.publish.outbox import Outbox
+from appliance.publish.publisher import EndOpenEvents
 from tests.publish.test_outbox import add, add_whole, after_power_cut, drain
 from tests.publish.test_publisher import wait_for_events
 from tests.support.device import BASE, Publishing, disk_refusing, end_of, event, event_seen
@@ -52,16 +53,16 @@ def with_backlog(path, events):
     return outbox, added
 
 
-@pytest.mark.parametrize(("camera", "leaf"), [("front", "front/state"), ("", "state")])
-def test_health_is_in_the_state_until_it_ends(tmp_path, broker, seen, camera, leaf):
+@pytest.mark.parametrize(("camera", "suffix"), [("front", "front/state"), ("", "state")])
+def test_health_is_in_the_state_until_it_ends(tmp_path, broker, seen, camera, suffix):
     with Publishing(tmp_path, broker) as device:
         slow = device.send(event("slow", "health"), camera)
-        device.courier.ask(lambda publisher: publisher.event_log.end_open_events(camera, "offline"))
-        state = seen.wait_for(f"{BASE}/{leaf}", lambda sent: sent.json["open"]).json
+        device.post(EndOpenEvents(camera, "offline"))
+        state = seen.wait_for(f"{BASE}/{suffix}", lambda sent: sent.json["open"]).json
         assert [(each["id"], each["camera"]) for each in state["open"]] == [(slow.id, camera)]
         device.send(end_of(slow), camera)
         assert wait_for_events(seen, 2)[1]["ended"] == "resolved"
-        eventually(lambda: not seen.on(f"{BASE}/{leaf}")[-1].json["open"])
+        eventually(lambda: not seen.on(f"{BASE}/{suffix}")[-1].json["open"])
 
 
 @pytest.mark.parametrize("camera", ["front", ""])
@@ -69,7 +70,7 @@ def test_health_is_ended_at_shutdown_and_after_a_crash(tmp_path, broker, seen, c
     with Publishing(tmp_path / "first", broker) as device:
         device.send(event("disk", "health"), camera)
         eventually(lambda: device.stats()["outbox"] == 0 and not device.outbox.has_changes)
-        device.courier.ask(lambda _: shutil.copytree(tmp_path / "first", tmp_path / "crashed"))
+        device.run_on_publisher(lambda: shutil.copytree(tmp_path / "first", tmp_path / "crashed"))
     event_seen(seen, label="disk", camera=camera, ended="shutdown")
     with Publishing(tmp_path / "crashed", broker):
         event_seen(seen, label="disk", camera=camera, ended="offline")
@@ -82,7 +83,9 @@ def test_deleted_outbox_loses_nothing(path, delete):
     delete(path)
     added += add_whole(outbox)
     outbox.commit()
-    assert outbox.losses == ["the outbox was damaged (it was deleted); unsent messages lost: 0"]
+    assert list(outbox.losses) == [
+        "the outbox was damaged (it was deleted); unsent messages lost: 0"
+    ]
     assert outbox.dropped == 0
     assert drain(after_power_cut(path)) == added
 
@@ -113,7 +116,7 @@ def test_every_message_is_sent_once_and_in_order_or_counted(tmp_path_factory, st
         if step == "add":
             added += [entry for _ in range(5) for entry in add_whole(outbox)]
         elif step == "send":
-            sent += drain(outbox, most=7)
+            sent += drain(outbox, limit=7)
         elif step == "commit":
             outbox.commit()
         elif step == "restart":
@@ -137,7 +140,7 @@ def test_log_is_read_when_the_file_was_emptied_after_a_crash(path):
     assert (drain(outbox), outbox.dropped, len(outbox.losses)) == (added, 0, 1)
 
 
-def test_sound_outbox_tells_of_no_loss(path):
+def test_sound_outbox_reports_no_loss(path):
     with disk_refusing():
         Outbox(path).close()
     for _ in range(2):
@@ -145,11 +148,11 @@ def test_sound_outbox_tells_of_no_loss(path):
         drain(outbox)
         outbox.commit()
         outbox.close()
-        assert (outbox.losses, outbox.dropped) == ([], 0)
+        assert (outbox.losses, outbox.dropped) == ((), 0)
 
 
-def test_full_outbox_is_told_once_until_it_has_drained(path):
-    outbox = Outbox(path, most_on_disk=10)
+def test_full_outbox_is_reported_once_until_it_has_drained(path):
+    outbox = Outbox(path, max_on_disk=10)
     for times in (1, 2):
         for _ in range(30):
             add(outbox, event("gate", "crossing", "once"))
@@ -158,27 +161,27 @@ def test_full_outbox_is_told_once_until_it_has_drained(path):
         drain(outbox)
 
 
-def test_outbox_that_was_emptied_while_stopped_is_told(tmp_path, path, broker, seen, no_broker):
+def test_outbox_that_was_emptied_while_stopped_is_reported(tmp_path, path, broker, seen, no_broker):
     with Publishing(tmp_path, no_broker) as device:
         device.send(event())
     empty(path)
     with Publishing(tmp_path, broker) as device:
-        told = event_seen(seen, type="health", label="state", phase="once", camera="")
-        assert "may be lost" in told["reason"]
+        report = event_seen(seen, type="health", label="state", phase="once", camera="")
+        assert "may be lost" in report["reason"]
         assert device.stats()["outbox_dropped"] == 1
     with Publishing(tmp_path, broker) as device:
         assert device.stats()["outbox_dropped"] == 1
     assert len({each["id"] for each in seen.events()}) == 1
 
 
-@pytest.mark.parametrize("harm", [*DELETIONS[2:], pytest.param(empty, id="emptied")])
-def test_harm_to_a_running_outbox_is_told_and_its_events_arrive(
-    tmp_path, path, broker, seen, no_broker, harm
+@pytest.mark.parametrize("damage", [*DELETIONS[2:], pytest.param(empty, id="emptied")])
+def test_damage_to_a_running_outbox_is_reported_and_its_events_arrive(
+    tmp_path, path, broker, seen, no_broker, damage
 ):
     with Publishing(tmp_path, no_broker) as device:
         fall = device.send(event())
         device.stats()
-        device.courier.ask(lambda _: harm(path))
+        device.run_on_publisher(lambda: damage(path))
     with Publishing(tmp_path, broker):
         arrived = {(each["id"] == fall.id, each["phase"]) for each in wait_for_events(seen, 3)}
     assert arrived == {(True, "start"), (True, "end"), (False, "once")}
@@ -186,8 +189,8 @@ def test_harm_to_a_running_outbox_is_told_and_its_events_arrive(
 
 def test_idle_device_notices_that_its_folder_is_gone(tmp_path, path, broker, seen):
     with Publishing(tmp_path, broker) as device:
-        eventually(lambda: device.publisher.link.is_connected and not device.outbox.has_changes)
-        device.courier.ask(lambda _: shutil.rmtree(tmp_path / "state"))
+        eventually(lambda: device.publisher.is_connected and not device.outbox.has_changes)
+        device.run_on_publisher(lambda: shutil.rmtree(tmp_path / "state"))
         device.stats()
         assert "deleted" in event_seen(seen, type="health", label="state")["reason"]
         assert path.exists()

@@ -1,4 +1,4 @@
-"""What can be checked of the installation without booting it; drills/systemd.py does that."""
+"""What can be checked of the installation without booting it; tests/system/systemd.py does that."""
 
 import re
 import subprocess

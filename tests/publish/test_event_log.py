@@ -12,14 +12,14 @@ class Device:
         self.outbox = Outbox(folder / "outbox.sqlite")
         self.history = History(self.outbox)
 
-    def send(self, happening, **extra):
-        start = self.history.open.get(happening.id)
-        message = happening.message("porch", "front", 0) | extra
-        self.history.note(self.outbox.add(message, 1.0, 2.0, start))
-        return happening
+    def send(self, sent, **extra):
+        start = self.history.open.get(sent.id)
+        message = sent.message("porch", "front", 0) | extra
+        self.history.add(self.outbox.add(message, 1.0, 2.0, start))
+        return sent
 
     def state(self):
-        return self.history.state("front", CAMERA)
+        return self.history.state_of("front", CAMERA)
 
 
 def test_state_is_the_same_after_a_restart(tmp_path):
@@ -51,9 +51,9 @@ def test_test_events_change_neither_the_last_fall_nor_a_total(tmp_path):
     device = Device(tmp_path)
     device.send(end_of(device.send(event()), "offline"))
     before = device.state()
-    pretend = device.send(event(), test=True)
+    test_fall = device.send(event(), test=True)
     assert device.state()["open"][0]["test"]
-    device.send(end_of(pretend), test=True)
+    device.send(end_of(test_fall), test=True)
     device.send(event("gate", "crossing", "once", direction="in"), test=True)
     assert device.state() == before
 

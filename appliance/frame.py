@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 Image = NDArray[np.uint8]
 
+GRID_S = 0.2
+"""Frames are analysed on a time grid with this period, so every frame rate samples alike."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:

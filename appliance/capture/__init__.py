@@ -1,0 +1,1 @@
+"""Frames from video files, IP cameras, webcams and CSI cameras."""

@@ -12,17 +12,17 @@ from itertools import accumulate
 from multiprocessing.connection import Connection
 from threading import Event
 
-from appliance.capture.gstreamer import Pipeline
+from appliance.capture.gstreamer import GstPipeline
 from appliance.capture.packets import RawFrame
 from appliance.capture.pictures import planar_picture
-from appliance.capture.timestamps import LiveClock
+from appliance.capture.timestamps import ClockSync
 from appliance.child_process import ChildProcess, connect_to_parent
 from appliance.errors import CaptureError
 
 # Every common sensor has a mode for this.
 DEFAULT_SIZE = (1280, 720)
 DEFAULT_FPS = 15.0
-STOP_CHECK_S = 0.5
+STOP_POLL_S = 0.5
 # A session that is killed, and not closed, can leave the daemon holding the sensor.
 CLOSE_TIMEOUT_S = 5.0
 ELEMENTS = (
@@ -32,20 +32,20 @@ ELEMENTS = (
 ADVICE = "check the ribbon cable, and run `sudo systemctl restart nvargus-daemon`"
 
 
-def read(
+def read_frames(
     index: int, size: tuple[int, int] | None, fps: float | None, stop: Event
 ) -> Generator[RawFrame, None, None]:
     width, height = size or DEFAULT_SIZE
     rate = Fraction(fps or DEFAULT_FPS).limit_denominator(1001)
     elements = ELEMENTS.format(index=index, width=width, height=height, rate=rate)
-    clock, child = LiveClock(), ChildProcess(__name__, elements)
+    sync, child = ClockSync(), ChildProcess(__name__, elements)
     try:
         while not stop.is_set():
-            if child.pipe.poll(STOP_CHECK_S):
+            if child.pipe.poll(STOP_POLL_S):
                 if isinstance(message := child.pipe.recv(), str):
                     raise CaptureError(message)
                 planes, stamp_s = message
-                yield RawFrame(planar_picture(*planes), clock.place(stamp_s, time.monotonic()))
+                yield RawFrame(planar_picture(*planes), sync.place(stamp_s, time.monotonic()))
     except (EOFError, OSError):
         raise CaptureError(f"Argus crashed ({child.exit_reason()}); {ADVICE}") from None
     finally:
@@ -53,11 +53,11 @@ def read(
 
 
 def _serve(parent: Connection, elements: str) -> None:
-    """Sends each picture with its stamp, or why there are no more, until the pipe is closed."""
+    """Sends each picture with its timestamp, or why there are no more, until the pipe is closed."""
     try:
-        with closing(Pipeline(elements)) as pipeline:
+        with closing(GstPipeline(elements)) as pipeline:
             while not parent.poll():
-                if sample := pipeline.pull(STOP_CHECK_S):
+                if sample := pipeline.pull(STOP_POLL_S):
                     picture, stamp_s = sample
                     content = b"".join(map(bytes, picture.planes))
                     offsets = [0, *accumulate(plane.buffer_size for plane in picture.planes)]

@@ -1,20 +1,19 @@
-"""From a live source's packets to frames, dropping frames when their reader falls behind."""
+"""Decodes a live stream's packets to frames, and drops frames when the reader falls behind."""
 
-import time
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import av
 
 from appliance.capture.packets import Codec, Packet
-from appliance.capture.pictures import FrameMaker, Orientation
+from appliance.capture.pictures import FrameConverter, Orientation
 from appliance.frame import Frame
 
 # A frame that has waited longer is dropped, so that an overloaded board's alerts stay timely.
 MAX_LATE_S = 2.0
-# This much later still, decoding alone is too slow, and skips to a key frame.
-HOPELESS_S = 2.0
-# However late, a frame is given out this often.
+# This much later still, decoding alone is too slow, so packets are skipped to a key frame.
+SKIP_TO_KEY_FRAME_S = 2.0
+# However late, a frame is yielded this often.
 MAX_GAP_S = 1.0
 
 
@@ -23,14 +22,14 @@ class Decoder(Protocol):
         """The pictures that this packet completes. A damaged packet completes none."""
 
     def drain(self) -> list[av.VideoFrame]:
-        """The pictures still inside. A key frame must come next."""
+        """The pictures still buffered. A key frame must come next."""
 
     def close(self) -> None: ...
 
 
 class SoftwareDecoder:
-    def __init__(self, coding: Codec) -> None:
-        self._context = coding.decoder
+    def __init__(self, codec: Codec) -> None:
+        self._context = codec.decoder
 
     def decode(self, packet: Packet) -> list[av.VideoFrame]:
         return self._decode(packet.data)
@@ -41,7 +40,7 @@ class SoftwareDecoder:
         return pictures
 
     def close(self) -> None:
-        # The ring keeps the coding for a while, and should not keep its pictures too.
+        # The ring buffer keeps the codec for a while, and should not keep its pictures too.
         self._context.flush_buffers()
 
     def _decode(self, data: "av.Packet[av.stream.Stream] | None") -> list[av.VideoFrame]:
@@ -51,62 +50,70 @@ class SoftwareDecoder:
             return []
 
 
-class Decoding:
-    """One unbroken stream."""
+class DecodedStream:
+    """The frames of one unbroken stream, with the policy for dropping late ones."""
 
     def __init__(
-        self, coding: Codec, decoder: Decoder, mounting: Orientation, on_drop: Callable[[], None]
+        self,
+        codec: Codec,
+        decoder: Decoder,
+        mounting: Orientation,
+        on_drop: Callable[[], None],
+        now_s: Callable[[], float],
     ) -> None:
-        self.coding = coding
-        self._grace_s = 0.0
+        self._now_s = now_s
+        self.codec = codec
+        self._allowed_delay_s = 0.0
         self._decoder = decoder
-        self._maker = FrameMaker(coding.pixel_aspect, mounting)
+        self._converter = FrameConverter(codec.pixel_aspect, mounting)
         self._on_drop = on_drop
         self._is_skipping = False
-        self._given_s = self._packet_s = float("-inf")
+        self._yielded_s = self._packet_s = float("-inf")
         self._step_s = self._reordering_s = 0.0
 
     def frames(self, packet: Packet) -> Iterator[Frame]:
-        now_s = time.monotonic()
-        # Delay before arrival is no sign of overload, and is excused until it has been made up.
+        now_s = self._now_s()
+        # Delay before arrival is no sign of overload, and is allowed for until it has been made up.
         age_s = now_s - packet.time_s
-        self._grace_s = max(packet.arrival_s - packet.time_s, min(self._grace_s, age_s))
-        late_s = age_s - self._grace_s
-        unwanted = late_s > MAX_LATE_S and now_s - self._given_s < MAX_GAP_S
-        if packet.is_dispensable:
-            self._is_skipping = unwanted
+        self._allowed_delay_s = max(
+            packet.arrival_s - packet.time_s, min(self._allowed_delay_s, age_s)
+        )
+        late_s = age_s - self._allowed_delay_s
+        is_too_late = late_s > MAX_LATE_S and now_s - self._yielded_s < MAX_GAP_S
+        if packet.is_droppable:
+            self._is_skipping = is_too_late
         elif packet.is_key:
             self._is_skipping = False
-        elif late_s > MAX_LATE_S + HOPELESS_S:
+        elif late_s > MAX_LATE_S + SKIP_TO_KEY_FRAME_S:
             self._is_skipping = True
         self._step_s = min(abs(packet.time_s - self._packet_s), MAX_GAP_S)
         self._packet_s = packet.time_s
         pictures = [] if self._is_skipping else self._decoder.decode(packet)
-        if self._is_skipping or unwanted:
+        if self._is_skipping or is_too_late:
             self._on_drop()
             return
         for index, picture in enumerate(pictures, 1):
-            self._given_s = now_s
+            self._yielded_s = now_s
             early_s = self._step_s * (1 - index / len(pictures))
-            yield self._maker.make(picture, packet.time_s - early_s)
+            yield self._converter.convert(picture, packet.time_s - early_s)
 
-    def excuse_lateness_of(self, packet: Packet) -> None:
-        """It was held back on purpose, so that being as late is no sign of overload."""
-        self._grace_s = time.monotonic() - packet.time_s
+    def allow_delay_of(self, packet: Packet) -> None:
+        """The packet was buffered on purpose, so a delay as long as its own is no overload."""
+        self._allowed_delay_s = self._now_s() - packet.time_s
 
-    def last_frames(self) -> Iterator[Frame]:
-        """Those that the decoder held back to put them in order. A key frame must come next."""
+    def flush(self) -> Iterator[Frame]:
+        """Flushes the decoder's reorder buffer. A key frame must come next."""
         pictures = self._decoder.drain()
         self._reordering_s = len(pictures) * self._step_s
         for count, picture in enumerate(pictures, 1):
-            yield self._maker.make(picture, self._packet_s + count * self._step_s)
+            yield self._converter.convert(picture, self._packet_s + count * self._step_s)
 
     def key_frame(self, packet: Packet) -> Frame | None:
         """Decodes a key frame by itself, and gives it the time that `frames` would."""
         pictures = self._decoder.decode(packet) + self._decoder.drain()
         if not pictures:
             return None
-        return self._maker.make(pictures[-1], packet.time_s + self._reordering_s)
+        return self._converter.convert(pictures[-1], packet.time_s + self._reordering_s)
 
     def close(self) -> None:
         self._decoder.close()

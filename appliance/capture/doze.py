@@ -1,6 +1,7 @@
-"""While nothing moves, decodes key frames only, and holds the packets between in case it does.
+"""Doze: while nothing moves, only key frames are decoded.
 
-Tells whether a dozing camera's key frame differs from the one before.
+Each key frame is compared with the one before, by frame differencing. The packets between them are
+buffered, and are decoded after all if the two differ, so the start of a movement is not lost.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,76 +10,80 @@ from typing import cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from appliance.capture.decoder import Decoding
+from appliance.capture.decoder import DecodedStream
 from appliance.capture.packets import Packet
-from appliance.frame import Frame
-from appliance.motion.blobs import despeckle
-from appliance.motion.picture import Plane, above, shrink
+from appliance.frame import Frame, Image
+from appliance.thumbnail import despeckle, thumbnail
 
-# Grey levels. Low, since a needless waking costs only CPU.
+# Grey levels. Low, since a needless wake-up costs only CPU.
 MIN_CHANGE = 8.0
 MIN_CHANGED_PIXELS = 6
-# What changed for no reason, such as leaves or a clock, must change this much more to wake it.
-RESTLESS_MARGIN = 1.5
-# For each key frame: at one every 2 s, the allowance halves in a little over two minutes.
-RESTLESS_FADING = 0.99
+# Dynamic background, such as leaves or a clock, must change by this factor more than it did.
+DYNAMIC_MARGIN = 1.5
+# For each key frame: at one every 2 s, the raised threshold halves in a little over two minutes.
+DYNAMIC_DECAY = 0.99
+
+# The gate needs this long to learn a scene, and an object that pauses often moves again within it.
+SETTLE_S = 3.0
+# Where key frames come more often, as in MJPEG, some of them are buffered too.
+MIN_CHECK_INTERVAL_S = 0.9
+# An alert is late by one check interval at worst. With rarer key frames the camera stays awake.
+MAX_CHECK_INTERVAL_S = 8.5
+MAX_BUFFERED_BYTES = 16 * 2**20
 
 
-class KeyFrameWatch:
+class KeyFrameDifference:
+    """Frame differencing with a threshold for each pixel, raised where wake-ups found nothing."""
+
     def __init__(self) -> None:
-        self._last: Plane = np.zeros((0, 0), np.float32)
-        self._restless: Plane = self._last
-        self._unexplained: Plane | None = None
+        self._reference: NDArray[np.float32] = np.zeros((0, 0), np.float32)
+        self._dynamic = self._reference
+        self._unconfirmed: NDArray[np.float32] | None = None
 
     def start(self, frame: Frame) -> None:
-        """The camera falls asleep on this picture."""
-        self._last = shrink(frame).astype(np.float32)
-        if self._restless.shape != self._last.shape:
-            self._restless = np.zeros_like(self._last)
-        elif self._unexplained is not None:
-            spread = cv2.dilate(self._unexplained, np.ones((3, 3), np.uint8))
-            self._restless = np.maximum(self._restless, cast(Plane, spread))
-        self._unexplained = None
+        """Sets the reference, as dozing starts. An unconfirmed change was dynamic background."""
+        self._reference = thumbnail(frame).astype(np.float32)
+        if self._dynamic.shape != self._reference.shape:
+            self._dynamic = np.zeros_like(self._reference)
+        elif self._unconfirmed is not None:
+            dilated = cv2.dilate(self._unconfirmed, np.ones((3, 3), np.uint8))
+            self._dynamic = np.maximum(self._dynamic, cast(NDArray[np.float32], dilated))
+        self._unconfirmed = None
 
     def differs(self, frame: Frame) -> bool:
-        before, now = self._last, shrink(frame).astype(np.float32)
+        before, now = self._reference, thumbnail(frame).astype(np.float32)
         if before.shape != now.shape:
             return True
-        self._last = now
-        self._restless *= RESTLESS_FADING
-        # Exposure may creep, but a sudden change of light is worth a look.
+        self._reference = now
+        self._dynamic *= DYNAMIC_DECAY
+        # Compensates for slow exposure drift, but not for a sudden illumination change.
         gain = min(max((cv2.mean(now)[0] + 1) / (cv2.mean(before)[0] + 1), 0.9), 1.1)
-        change = cast(Plane, cv2.absdiff(now, before * gain))
-        changed = above(change, np.maximum(RESTLESS_MARGIN * self._restless, MIN_CHANGE))
+        change = cast(NDArray[np.float32], cv2.absdiff(now, before * gain))
+        threshold = np.maximum(DYNAMIC_MARGIN * self._dynamic, MIN_CHANGE)
+        changed = cast(Image, cv2.compare(change, threshold, cv2.CMP_GT))
         if cv2.countNonZero(despeckle(changed)) < MIN_CHANGED_PIXELS:
             return False
-        # A change of the whole picture says nothing of which places are restless.
-        self._unexplained = change if cv2.countNonZero(changed) < changed.size / 2 else None
+        # A global change says nothing of where the background is dynamic.
+        self._unconfirmed = change if cv2.countNonZero(changed) < changed.size / 2 else None
         return True
 
     def confirm(self) -> None:
         """The pipeline found something, so the last difference was real."""
-        self._unexplained = None
-
-
-# The gate needs this long to learn a scene, and a mover that pauses is often back within it.
-SETTLE_S = 3.0
-# Where key frames come more often, as in MJPEG, some of them are held too.
-MIN_NAP_S = 0.9
-# An alert is late by one nap at worst. With rarer key frames the camera stays awake.
-MAX_NAP_S = 8.5
-MAX_HELD_BYTES = 16 * 2**20
+        self._unconfirmed = None
 
 
 class Doze:
-    def __init__(self, decoding: Decoding, is_busy: Callable[[], bool]) -> None:
-        self._decoding = decoding
+    """Wraps a `DecodedStream`, and skips decoding while the pipeline is not busy."""
+
+    def __init__(self, decoded: DecodedStream, is_busy: Callable[[], bool]) -> None:
+        self._decoded = decoded
         self._is_busy = is_busy
-        self._watch = KeyFrameWatch()
-        self._held: list[Packet] = []
-        """From the last key frame that was looked at; empty while awake."""
-        self._held_bytes = 0
+        self._difference = KeyFrameDifference()
+        self._buffer: list[Packet] = []
+        """From the last key frame that was checked; empty while awake."""
+        self._buffered_bytes = 0
         self._busy_s: float | None = None
         self._key_s = float("-inf")
         self._can_doze = True
@@ -86,59 +91,62 @@ class Doze:
     def frames(self, packet: Packet) -> Iterator[Frame]:
         busy = self._is_busy()
         if busy:
-            self._watch.confirm()
+            self._difference.confirm()
         if busy or self._busy_s is None:
             self._busy_s = packet.time_s
-        keys_are_frequent = packet.is_key and packet.time_s - self._key_s <= MAX_NAP_S
+        keys_are_frequent = packet.is_key and packet.time_s - self._key_s <= MAX_CHECK_INTERVAL_S
         if packet.is_key:
             self._key_s = packet.time_s
-        if self._held:
-            yield from self._wake(packet) if busy else self._nap(packet)
+        if self._buffer:
+            yield from self._wake(packet) if busy else self._doze(packet)
         elif keys_are_frequent and self._can_doze and packet.time_s - self._busy_s >= SETTLE_S:
-            yield from self._fall_asleep(packet)
+            yield from self._start_dozing(packet)
         else:
-            yield from self._decoding.frames(packet)
+            yield from self._decoded.frames(packet)
 
-    def last_frames(self) -> Iterator[Frame]:
-        """What a camera saw just before it died may be why it died."""
-        yield from self._catch_up()
-        yield from self._decoding.last_frames()
+    def flush(self) -> Iterator[Frame]:
+        """Decodes the buffer too, since the last moments before a failure may show its cause."""
+        yield from self._decode_buffer()
+        yield from self._decoded.flush()
 
-    def _fall_asleep(self, key: Packet) -> Iterator[Frame]:
-        yield from self._decoding.last_frames()
-        if frame := self._decoding.key_frame(key):
-            self._watch.start(frame)
-            self._held, self._held_bytes = [key], key.size
+    def _start_dozing(self, key: Packet) -> Iterator[Frame]:
+        yield from self._decoded.flush()
+        if frame := self._decoded.key_frame(key):
+            self._difference.start(frame)
+            self._buffer, self._buffered_bytes = [key], key.size
             yield frame
         else:
-            # Its key frames are no whole pictures, as with intra refresh.
+            # Its key frames are not whole pictures, as with intra refresh.
             self._can_doze = False
-            yield from self._decoding.frames(key)
+            yield from self._decoded.frames(key)
 
-    def _nap(self, packet: Packet) -> Iterator[Frame]:
-        nap_s = packet.time_s - self._held[0].time_s
-        is_full = nap_s > MAX_NAP_S or self._held_bytes + packet.size > MAX_HELD_BYTES
-        if packet.is_key and (is_full or nap_s >= MIN_NAP_S):
-            frame = self._decoding.key_frame(packet)
-            if frame and not self._watch.differs(frame):
-                self._held, self._held_bytes = [packet], packet.size
+    def _doze(self, packet: Packet) -> Iterator[Frame]:
+        interval_s = packet.time_s - self._buffer[0].time_s
+        is_full = (
+            interval_s > MAX_CHECK_INTERVAL_S
+            or self._buffered_bytes + packet.size > MAX_BUFFERED_BYTES
+        )
+        if packet.is_key and (is_full or interval_s >= MIN_CHECK_INTERVAL_S):
+            frame = self._decoded.key_frame(packet)
+            if frame and not self._difference.differs(frame):
+                self._buffer, self._buffered_bytes = [packet], packet.size
                 yield frame
             else:
                 yield from self._wake(packet)
         elif is_full:
             yield from self._wake(packet)
         else:
-            self._held.append(packet)
-            self._held_bytes += packet.size
+            self._buffer.append(packet)
+            self._buffered_bytes += packet.size
 
     def _wake(self, packet: Packet) -> Iterator[Frame]:
-        self._held.append(packet)
+        self._buffer.append(packet)
         self._busy_s = packet.time_s
-        yield from self._catch_up()
+        yield from self._decode_buffer()
 
-    def _catch_up(self) -> Iterator[Frame]:
-        held, self._held = self._held, []
-        if len(held) > 1:
-            self._decoding.excuse_lateness_of(held[0])
-            # The first is the key frame, which has been given out already.
-            yield from islice(chain.from_iterable(map(self._decoding.frames, held)), 1, None)
+    def _decode_buffer(self) -> Iterator[Frame]:
+        buffered, self._buffer = self._buffer, []
+        if len(buffered) > 1:
+            self._decoded.allow_delay_of(buffered[0])
+            # The first is the key frame, which has been yielded already.
+            yield from islice(chain.from_iterable(map(self._decoded.frames, buffered)), 1, None)

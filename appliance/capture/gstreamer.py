@@ -1,8 +1,6 @@
-"""A board's video decoder, through GStreamer, with software to take over if it fails.
+"""GStreamer through the system's PyGObject, and hardware decoding with a software fallback.
 
 FFmpeg's own V4L2 decoder is not used: it can block for ever, and it cannot reach a Jetson's.
-
-A GStreamer pipeline that ends in pictures, run through the system's PyGObject.
 """
 
 import logging
@@ -20,9 +18,23 @@ from appliance.errors import CaptureError
 
 _SINK = "video/x-raw,format=I420 ! appsink name=sink sync=false max-buffers=8"
 
+log = logging.getLogger(__name__)
+
+DEVICES = Path("/dev")
+V4L2_DEVICES = Path("/sys/class/video4linux")
+JETSON_ELEMENTS = "{codec}parse ! nvv4l2decoder disable-dpb={in_order} ! nvvidconv"
+PI_4_ELEMENTS = "h264parse ! v4l2h264dec"
+# Longer than a frame takes to decode, so that each picture comes back with its own packet.
+PICTURE_TIMEOUT_S = 0.05
+# More than any stream reorders, with time for the decoder to start.
+MAX_PENDING_PACKETS = 45
+DRAIN_TIMEOUT_S = 1.0
+
+_GSTREAMER_NAMES = {"h264": ("h264", "avc"), "hevc": ("h265", "hvc1")}
+
 
 @cache
-def libraries() -> Any:
+def load_gstreamer() -> Any:
     """`gi.repository`, with what is used here loaded."""
     try:
         import gi
@@ -41,9 +53,11 @@ def libraries() -> Any:
     return gi.repository
 
 
-class Pipeline:
+class GstPipeline:
+    """A GStreamer pipeline that ends in an appsink of I420 pictures."""
+
     def __init__(self, elements: str) -> None:
-        self._gi = gi = libraries()
+        self._gi = gi = load_gstreamer()
         try:
             self._pipeline = gi.Gst.parse_launch(f"{elements} ! {_SINK}")
         except gi.GLib.Error as error:
@@ -84,47 +98,34 @@ class Pipeline:
 
     def _picture(self, sample: Any) -> av.VideoFrame:
         video, buffer = self._gi.GstVideo, sample.get_buffer()
-        # With no allocation query answered, the planes lie as the capabilities imply.
+        # With no allocation query answered, the planes lie as the caps imply.
         layout = video.VideoInfo.new_from_caps(sample.get_caps())
         content = buffer.extract_dup(0, buffer.get_size())
         return planar_picture(content, layout.width, layout.height, layout.offset, layout.stride)
 
 
-log = logging.getLogger(__name__)
-
-DEVICES = Path("/dev")
-V4L2_DEVICES = Path("/sys/class/video4linux")
-JETSON = "{coding}parse ! nvv4l2decoder disable-dpb={in_order} ! nvvidconv"
-PI_4 = "h264parse ! v4l2h264dec"
-# Longer than a frame takes to decode, so that each picture comes back with its own packet.
-PICTURE_TIMEOUT_S = 0.05
-# More than any stream reorders, with time for the decoder to start.
-MAX_UNANSWERED_PACKETS = 45
-DRAIN_TIMEOUT_S = 1.0
-
-_GSTREAMER_NAMES = {"h264": ("h264", "avc"), "hevc": ("h265", "hvc1")}
-
-
-def board_elements(coding: Codec) -> str | None:
+def hardware_elements(codec: Codec) -> str | None:
     """What decodes this stream on this board. A Pi 5 has no H.264 decoder."""
-    if coding.name not in _GSTREAMER_NAMES:
+    if codec.name not in _GSTREAMER_NAMES:
         return None
     if (DEVICES / "v4l2-nvdec").exists() or (DEVICES / "nvhost-nvdec").exists():
-        in_order = str(not coding.decoder.has_b_frames).lower()
-        return JETSON.format(coding=_GSTREAMER_NAMES[coding.name][0], in_order=in_order)
+        in_order = str(not codec.decoder.has_b_frames).lower()
+        return JETSON_ELEMENTS.format(codec=_GSTREAMER_NAMES[codec.name][0], in_order=in_order)
     names = {path.read_text().strip() for path in V4L2_DEVICES.glob("*/name")}
-    return PI_4 if coding.name == "h264" and "bcm2835-codec-decode" in names else None
+    return PI_4_ELEMENTS if codec.name == "h264" and "bcm2835-codec-decode" in names else None
 
 
 class HardwareDecoder:
-    def __init__(self, coding: Codec, elements: str) -> None:
+    """After its first failure it decodes in software."""
+
+    def __init__(self, codec: Codec, elements: str) -> None:
         self.has_failed = False
-        self._software = SoftwareDecoder(coding)
-        self._pipeline: Pipeline | None = None
-        self._unanswered = 0
-        name, framing = _GSTREAMER_NAMES[coding.name]
-        self._headers = coding.decoder.extradata or b""
-        # A file's headers are a record that begins with its version; a camera's are plain units.
+        self._software = SoftwareDecoder(codec)
+        self._pipeline: GstPipeline | None = None
+        self._pending = 0
+        name, framing = _GSTREAMER_NAMES[codec.name]
+        self._headers = codec.decoder.extradata or b""
+        # A file has an avcC or hvcC record, which begins with its version; a camera has Annex B.
         if self._headers[:1] == b"\x01":
             framing, self._headers = f"{framing},codec_data=(buffer){self._headers.hex()}", b""
         else:
@@ -161,13 +162,13 @@ class HardwareDecoder:
         if self._pipeline is None:
             if not packet.is_key:
                 return []
-            self._pipeline = Pipeline(self._elements)
+            self._pipeline = GstPipeline(self._elements)
         self._pipeline.push((self._headers if packet.is_key else b"") + bytes(packet.data))
         pictures: list[av.VideoFrame] = []
         while sample := self._pipeline.pull(0 if pictures else PICTURE_TIMEOUT_S):
             pictures.append(sample[0])
-        self._unanswered = 0 if pictures else self._unanswered + 1
-        if self._unanswered > MAX_UNANSWERED_PACKETS:
+        self._pending = 0 if pictures else self._pending + 1
+        if self._pending > MAX_PENDING_PACKETS:
             raise CaptureError("it gives no pictures")
         return pictures
 

@@ -1,8 +1,7 @@
-"""The last seconds of a stream as the camera coded them, for clips that need no encoder.
+"""Compressed video: demuxing it from FFmpeg's inputs, buffering it, and remuxing it to MP4.
 
-What a connection gives: coded pictures and the means to decode them, or plain pictures.
-
-Opening FFmpeg's inputs, and finding the video in them.
+A connection yields `Packet`s, or `RawFrame`s if its video is not compressed. `PacketRing` keeps the
+last seconds of packets, so that a clip needs no encoder.
 """
 
 import io
@@ -26,17 +25,84 @@ from appliance.errors import CaptureError
 # Twice 8K. The decoder refuses more, so that a wrong header cannot exhaust the memory.
 MAX_PIXELS = 8192 * 8192
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
-# FFmpeg would draw any text file as a film of a terminal.
+# FFmpeg would draw any text file as a video of a terminal.
 TEXT_CODECS = frozenset({"ansi", "bintext", "xbin", "idf"})
 # Before release 19, PyAV refuses a stream whose title is not UTF-8 unless it is given this.
 LENIENT_METADATA: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 )
 
+# Codecs that an MP4 file can hold as they are, and that browsers and phones play.
+CLIP_CODECS = frozenset({"h264", "hevc"})
+
+RING_S = 30.0
+# 30 s at 4 Mbit/s. A faster stream is kept for less time.
+MAX_RING_BYTES = 16 * 2**20
+CLIP_TICKS_PER_S = 90_000
+# A stream that reorders its pictures completes each this long after its packet, at most.
+MAX_REORDER_DELAY_S = 0.3
+
+
+class Codec:
+    """One unbroken stream's format. A reconnection or a new loop of a file has a new one."""
+
+    def __init__(self, stream: av.VideoStream) -> None:
+        self.name = stream.codec_context.name
+        self.decoder = stream.codec_context
+        """For the camera's own thread. It outlives the container."""
+        self.pixel_aspect = pixel_aspect(stream)
+        self.has_only_key_frames = stream.codec_context.codec.intra_only
+        # A packet makes a new fraction each time that it is asked for its own time base.
+        self._tick_s = seconds(1, stream.time_base)
+        self.template: av.VideoStream | None = None
+        """What to give `add_stream_from_template`, where the packets can go into a clip."""
+        # A stream joined between key frames may not have said its size yet.
+        if self.name in CLIP_CODECS and self.decoder.width:
+            holder = av.open(io.BytesIO(), "w", "mp4")
+            self.template = holder.add_stream_from_template(stream, opaque=True)
+
+    def stamp_s(self, data: "av.Packet[av.stream.Stream]") -> float | None:
+        return None if (ticks := data.dts) is None or not self._tick_s else ticks * self._tick_s
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Packet:
+    data: "av.Packet[av.stream.Stream]"
+    codec: Codec
+    time_s: float
+    """On `time.monotonic`, in the order of decoding. A frame has the time of the packet that
+    completes it."""
+    arrival_s: float
+
+    @property
+    def is_key(self) -> bool:
+        return self.codec.has_only_key_frames or self.data.is_keyframe
+
+    @property
+    def is_droppable(self) -> bool:
+        return self.codec.has_only_key_frames
+
+    @property
+    def size(self) -> int:
+        return self.data.size
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RawFrame:
+    """An 8-bit 4:2:0 picture from a camera on this board."""
+
+    picture: av.VideoFrame
+    time_s: float
+    is_droppable = True
+
+    @property
+    def size(self) -> int:
+        return self.picture.width * self.picture.height * 3 // 2
+
 
 def open_file(path: Path) -> InputContainer:
     container = _open(path)
-    if not is_of_stills(container):
+    if not is_still_image(container):
         return container
     # JPEG files joined end to end are a video, and look the same from their start.
     with container, suppress(av.FFmpegError):
@@ -45,12 +111,12 @@ def open_file(path: Path) -> InputContainer:
     raise CaptureError("not a video: it is a still picture")
 
 
-def is_of_stills(container: InputContainer) -> bool:
+def is_still_image(container: InputContainer) -> bool:
     return container.format.name == "image2" or container.format.name.endswith("_pipe")
 
 
-def open_input(url: str, **how: Any) -> InputContainer:
-    return cast(InputContainer, av.open(url, **how, **LENIENT_METADATA))
+def open_input(url: str, **options: Any) -> InputContainer:
+    return cast(InputContainer, av.open(url, **options, **LENIENT_METADATA))
 
 
 def _open(path: Path) -> InputContainer:
@@ -75,7 +141,7 @@ def _why_unreadable(path: Path) -> str:
 
 
 def video_stream(container: InputContainer) -> av.VideoStream:
-    """The first moving picture, set up to decode on the caller's thread alone."""
+    """The first video stream, set up to decode on the caller's thread alone."""
     for stream in container.streams.video:
         if stream.disposition & Disposition.attached_pic:
             continue
@@ -115,89 +181,20 @@ def video_packets(stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:
     return (data for data in container.demux(stream) if data.size)
 
 
-# Codings that an MP4 file can hold as they are, and that browsers and phones play.
-CLIP_CODECS = frozenset({"h264", "hevc"})
-
-
-class Codec:
-    """One unbroken stream's format. A reconnection or a new lap of a file has a new one."""
-
-    def __init__(self, stream: av.VideoStream) -> None:
-        self.name = stream.codec_context.name
-        self.decoder = stream.codec_context
-        """For the camera's own thread. It outlives the container."""
-        self.pixel_aspect = pixel_aspect(stream)
-        self.has_only_key_frames = stream.codec_context.codec.intra_only
-        # A packet makes a new fraction each time that it is asked for its own time base.
-        self._tick_s = seconds(1, stream.time_base)
-        self.template: av.VideoStream | None = None
-        """What to give `add_stream_from_template`, where the packets can go into a clip."""
-        # A stream joined between key frames may not have said its size yet.
-        if self.name in CLIP_CODECS and self.decoder.width:
-            holder = av.open(io.BytesIO(), "w", "mp4")
-            self.template = holder.add_stream_from_template(stream, opaque=True)
-
-    def stamp_s(self, data: "av.Packet[av.stream.Stream]") -> float | None:
-        return None if (ticks := data.dts) is None or not self._tick_s else ticks * self._tick_s
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Packet:
-    data: "av.Packet[av.stream.Stream]"
-    coding: Codec
-    time_s: float
-    """On `time.monotonic`, in the order of decoding. A frame has the time of the packet that
-    completes it."""
-    arrival_s: float
-
-    @property
-    def is_key(self) -> bool:
-        return self.coding.has_only_key_frames or self.data.is_keyframe
-
-    @property
-    def is_dispensable(self) -> bool:
-        return self.coding.has_only_key_frames
-
-    @property
-    def size(self) -> int:
-        return self.data.size
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class RawFrame:
-    """An 8-bit 4:2:0 picture from a camera on this board."""
-
-    picture: av.VideoFrame
-    time_s: float
-    is_dispensable = True
-
-    @property
-    def size(self) -> int:
-        return self.picture.width * self.picture.height * 3 // 2
-
-
-def copy_of(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]":
+def copy_packet(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]":
     copy: av.Packet[av.stream.Stream] = av.Packet(data.size)
     copy.update(bytes(data))
     copy.is_keyframe = data.is_keyframe
     return copy
 
 
-KEPT_S = 30.0
-# 30 s at 4 Mbit/s. A faster stream is kept for less time.
-MAX_BYTES = 16 * 2**20
-CLIP_TICKS_PER_S = 90_000
-# A stream that reorders its pictures completes each this long after its packet, at most.
-REORDERING_S = 0.3
-
-
 class PacketRing:
-    """Always begins with a key frame, and holds one unbroken stream. Any thread may read it."""
+    """A ring buffer of whole GOPs from one unbroken stream. Any thread may read it."""
 
-    def __init__(self, kept_s: float = KEPT_S, most_bytes: int = MAX_BYTES) -> None:
-        self._kept_s = kept_s
-        self._most_bytes = most_bytes
-        self._groups: deque[list[Packet]] = deque()
+    def __init__(self, duration_s: float = RING_S, max_bytes: int = MAX_RING_BYTES) -> None:
+        self._duration_s = duration_s
+        self._max_bytes = max_bytes
+        self._gops: deque[list[Packet]] = deque()
         self._bytes = 0
         self._is_enabled = True
         self._lock = threading.Lock()
@@ -207,52 +204,52 @@ class PacketRing:
         with self._lock:
             self._is_enabled = is_enabled
             if not is_enabled:
-                self._groups.clear()
+                self._gops.clear()
                 self._bytes = 0
 
     def add(self, packet: Packet) -> None:
         with self._lock:
-            groups = self._groups
-            if groups and groups[0][0].coding is not packet.coding:
-                groups.clear()
+            gops = self._gops
+            if gops and gops[0][0].codec is not packet.codec:
+                gops.clear()
                 self._bytes = 0
-            if self._is_enabled and packet.is_key and packet.coding.template is not None:
-                groups.append([])
-            if not groups:
+            if self._is_enabled and packet.is_key and packet.codec.template is not None:
+                gops.append([])
+            if not gops:
                 return
-            groups[-1].append(packet)
+            gops[-1].append(packet)
             self._bytes += packet.size
-            while self._bytes > self._most_bytes or (
-                len(groups) > 1 and groups[1][0].time_s <= packet.time_s - self._kept_s
+            while self._bytes > self._max_bytes or (
+                len(gops) > 1 and gops[1][0].time_s <= packet.time_s - self._duration_s
             ):
-                self._bytes -= sum(old.size for old in groups.popleft())
+                self._bytes -= sum(old.size for old in gops.popleft())
 
     def since(self, time_s: float) -> list[Packet]:
         """From the last key frame before a frame's time, or from the oldest there is."""
         with self._lock:
-            begun = sum(group[0].time_s <= time_s - REORDERING_S for group in self._groups)
-            return [packet for group in list(self._groups)[max(begun - 1, 0) :] for packet in group]
+            begun = sum(gop[0].time_s <= time_s - MAX_REORDER_DELAY_S for gop in self._gops)
+            return [packet for gop in list(self._gops)[max(begun - 1, 0) :] for packet in gop]
 
 
 def write_mp4(packets: Sequence[Packet], file: BinaryIO) -> None:
-    """The packets come from one call of `since`, or from several with one `coding`."""
-    template = packets[0].coding.template
+    """The packets come from one call of `since`, or from several with one `codec`."""
+    template = packets[0].codec.template
     assert template is not None
     with av.open(file, "w", "mp4") as clip:
         stream = clip.add_stream_from_template(template, opaque=True)
         last_tick = -1
         for packet in packets:
-            data = copy_of(packet.data)
+            data = copy_packet(packet.data)
             data.stream, data.time_base = stream, Fraction(1, CLIP_TICKS_PER_S)
             tick = round((packet.time_s - packets[0].time_s) * CLIP_TICKS_PER_S)
-            # The last frame would be cut off if it had no length.
+            # The last frame would be cut off if it had no duration.
             data.duration = max(tick - last_tick, 1)
             data.dts = last_tick = last_tick + data.duration
-            data.pts = last_tick + round(_shown_after_s(packet) * CLIP_TICKS_PER_S)
+            data.pts = last_tick + round(_pts_offset_s(packet) * CLIP_TICKS_PER_S)
             clip.mux(data)
 
 
-def _shown_after_s(packet: Packet) -> float:
+def _pts_offset_s(packet: Packet) -> float:
     data = packet.data
     if data.pts is None or data.dts is None:
         return 0.0

@@ -12,7 +12,7 @@ from av.video.reformatter import Colorspace
 
 from appliance.capture.packets import RawFrame
 from appliance.capture.pictures import planar_picture
-from appliance.capture.timestamps import LiveClock
+from appliance.capture.timestamps import ClockSync
 from appliance.errors import CaptureError
 
 # Needs no padding on any Pi. The height follows the sensor's shape.
@@ -21,13 +21,13 @@ DEFAULT_FPS = 15.0
 # A sensor takes a second or two to give its first frame.
 CAPTURE_TIMEOUT_S = 6.0
 # Some sensors' modes differ by a few border pixels.
-FULL_VIEW_SHARE = 0.97
-BUFFERS = 4
+MIN_FIELD_OF_VIEW = 0.97
+BUFFER_COUNT = 4
 
 SensorMode = Mapping[str, Any]
 
 
-def library() -> Any:
+def load_picamera2() -> Any:
     """The class `Picamera2`."""
     try:
         from picamera2 import Picamera2
@@ -45,10 +45,10 @@ def library() -> Any:
     return Picamera2
 
 
-def read(
+def read_frames(
     index: int, size: tuple[int, int] | None, fps: float | None, stop: Event
 ) -> Generator[RawFrame, None, None]:
-    picamera2 = library()
+    picamera2 = load_picamera2()
     try:
         if index >= (count := len(picamera2.global_camera_info())):
             raise CaptureError(
@@ -59,7 +59,7 @@ def read(
         try:
             camera.configure(_configuration(camera, size, fps or DEFAULT_FPS))
             camera.start()
-            yield from _follow(camera, stop)
+            yield from _capture(camera, stop)
         finally:
             # A capture that timed out stays queued, and would make closing wait for ever.
             camera.cancel_all_and_flush()
@@ -98,7 +98,7 @@ def full_view_mode(modes: Sequence[SensorMode], width: int, fps: float) -> Senso
 
     widest = max(map(view, modes))
     return min(
-        (mode for mode in modes if view(mode) >= FULL_VIEW_SHARE * widest),
+        (mode for mode in modes if view(mode) >= MIN_FIELD_OF_VIEW * widest),
         key=lambda mode: (
             max(fps - mode["fps"], 0),
             max(width - mode["size"][0], 0),
@@ -122,13 +122,13 @@ def _configuration(camera: Any, size: tuple[int, int] | None, fps: float) -> Any
         lores={"format": "YUV420", "size": size},
         sensor={"output_size": mode["size"], "bit_depth": mode["bit_depth"]},
         controls={"FrameDurationLimits": (frame_us, frame_us)},
-        buffer_count=BUFFERS,
+        buffer_count=BUFFER_COUNT,
     )
 
 
-def _follow(camera: Any, stop: Event) -> Iterator[RawFrame]:
+def _capture(camera: Any, stop: Event) -> Iterator[RawFrame]:
     width, height = camera.stream_configuration("lores")["size"]
-    clock = LiveClock()
+    sync = ClockSync()
     while not stop.is_set():
         request = camera.capture_request(wait=CAPTURE_TIMEOUT_S)
         try:
@@ -141,4 +141,4 @@ def _follow(camera: Any, stop: Event) -> Iterator[RawFrame]:
         picture = planar_picture(rows, width, height, offsets, (stride, stride // 2, stride // 2))
         if width >= 1280 and height >= 720:
             picture.colorspace = Colorspace.ITU709
-        yield RawFrame(picture, clock.place(stamp_s, time.monotonic()))
+        yield RawFrame(picture, sync.place(stamp_s, time.monotonic()))

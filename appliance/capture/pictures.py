@@ -1,7 +1,4 @@
-"""From FFmpeg's pictures, in any pixel format, to frames.
-
-The eight ways in which a picture can be turned and mirrored.
-"""
+"""Converts FFmpeg's pictures, in any pixel format, to upright frames."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,10 +14,22 @@ from av.video.reformatter import VideoReformatter
 
 from appliance.frame import Frame, Image
 
+# Formats whose first plane already is 8-bit luma.
+LUMA_FIRST_FORMATS = frozenset(
+    {"gray", "nv12", "nv21", "nv16", "nv24"}
+    | {
+        f"yuv{kind}{layout}p"
+        for kind in ("", "j", "a")
+        for layout in (410, 411, 420, 422, 440, 444)
+    }
+)
+# No camera's pixel aspect ratio is further from 1; a header that says so is wrong.
+MAX_PIXEL_ASPECT = 4.0
+
 
 @dataclass(frozen=True, slots=True)
 class Orientation:
-    """What makes a picture upright: a transposition, then mirrors."""
+    """One of the eight rotations and reflections, as a transposition and then mirrors."""
 
     transpose: bool = False
     mirror_x: bool = False
@@ -62,31 +71,18 @@ class Orientation:
 UPRIGHT = Orientation()
 
 
-# Formats whose first plane already is 8-bit luma.
-LUMA_FIRST = frozenset(
-    {"gray", "nv12", "nv21", "nv16", "nv24"}
-    | {
-        f"yuv{kind}{layout}p"
-        for kind in ("", "j", "a")
-        for layout in (410, 411, 420, 422, 440, 444)
-    }
-)
-# No camera's pixels are more oblong than this; a header that says so is wrong.
-MAX_OBLONG_PIXEL = 4.0
-
-
-class FrameMaker:
+class FrameConverter:
     """Makes upright frames of one stream's pictures, and notices when their size changes."""
 
     def __init__(self, pixel_aspect: float = 1.0, mounting: Orientation = UPRIGHT) -> None:
-        believable = 1 / MAX_OBLONG_PIXEL <= pixel_aspect <= MAX_OBLONG_PIXEL
-        self._pixel_aspect = pixel_aspect if believable else 1.0
+        is_plausible = 1 / MAX_PIXEL_ASPECT <= pixel_aspect <= MAX_PIXEL_ASPECT
+        self._pixel_aspect = pixel_aspect if is_plausible else 1.0
         self._mounting = mounting
         self._orientation = mounting
         self._size: tuple[int, int] | None = None
         self._reformatter = VideoReformatter()
 
-    def make(self, picture: av.VideoFrame, time_s: float, after_break: bool = False) -> Frame:
+    def convert(self, picture: av.VideoFrame, time_s: float, after_break: bool = False) -> Frame:
         size = (picture.width, picture.height)
         if self._size is None:
             self._orientation = _recorded_orientation(picture).then(self._mounting)
@@ -103,7 +99,7 @@ class FrameMaker:
         )
 
     def _luma(self, picture: av.VideoFrame) -> Image:
-        if picture.format.name not in LUMA_FIRST:
+        if picture.format.name not in LUMA_FIRST_FORMATS:
             # Not "gray", which would stretch the range and so differ from 8-bit video.
             picture = self._reformatter.reformat(picture, format="yuv420p", threads=1)
         plane = picture.planes[0]

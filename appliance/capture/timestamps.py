@@ -1,12 +1,7 @@
-"""A jitter buffer for streams without timestamps, such as MJPEG.
+"""Strictly rising frame times, in seconds, from whatever timestamps a source has.
 
-Packets are dated by arrival and passed on at once. After a stall they are held until it is clear
-whether a backlog follows, which is then dated backwards from its end at the stream's frame period.
-The packets that FFmpeg reads while it probes a new stream are such a backlog too.
-
-Puts a camera's timestamps on this machine's monotonic clock.
-
-Rising times from whatever timestamps a stream carries.
+`Timeline` repairs a file's timestamps, `ClockSync` maps a live camera's to the monotonic clock, and
+`dejitter` is a jitter buffer for live streams that have none, such as MJPEG.
 """
 
 from collections import deque
@@ -27,17 +22,38 @@ REORDERING_S = 1.0
 # A longer jump is taken for a reset clock, unless the header's length accounts for it.
 MAX_PAUSE_S = 86_400.0
 
+# Lateness that lasts this long is a slow or stepped camera clock, not the network.
+DRIFT_WINDOW_S = 2.0
+# A stamp this far from its arrival says nothing of when its picture was taken.
+MAX_DELAY_S = 10.0
+MIN_LIVE_STEP_S = 1e-4
+
+# The frame period is averaged over this long, so a change of rate is followed within it.
+PERIOD_WINDOW_S = 5.0
+# A packet is overdue after two periods, and no sooner than this after one.
+MIN_STALL_S = 0.1
+# TCP needs a few round trips to get going again.
+MIN_HOLD_S = 0.5
+# Enough for a backlog that comes at twice the frame rate. It delays an alert by as much.
+MAX_HOLD_S = 3.0
+# Packets that were already waiting are read within this of each other.
+BURST_S = 0.015
+# Bounds memory if a server floods: 8 s at 60 frames a second.
+MAX_HELD_PACKETS = 480
+# Arrivals within this factor of the frame rate are live, and not a backlog.
+STEADY_FACTOR = 1.25
+
 
 class Timeline:
-    """Keeps the spacing of believable stamps, and carries on at the usual pace across the rest."""
+    """Keeps the spacing of plausible timestamps, and uses the nominal frame period for the rest."""
 
     def __init__(self, declared_rate: Fraction | None, declared_s: float | None = None) -> None:
         self.skipped_s = 0.0
-        """How far the last stamp jumped ahead, if that was too far to be believed."""
+        """How far the last stamp jumped ahead, if that was implausibly far."""
         self._max_pause_s = max(MAX_PAUSE_S, declared_s or 0.0)
         step_s = float(1 / declared_rate) if declared_rate else 0.0
-        self._rate_is_absurd = not MIN_STEP_S <= step_s <= MAX_STEP_S
-        self.step_s = DEFAULT_STEP_S if self._rate_is_absurd else step_s
+        self._is_rate_implausible = not MIN_STEP_S <= step_s <= MAX_STEP_S
+        self.step_s = DEFAULT_STEP_S if self._is_rate_implausible else step_s
         self._time_s: float | None = None
         self._stamp_s: float | None = None
         self._shift_s = 0.0
@@ -46,12 +62,12 @@ class Timeline:
     def place(self, stamp_s: float | None) -> float:
         """The next frame's time. The first is 0."""
         self.skipped_s = 0.0
-        usual_s = 0.0 if self._time_s is None else self._time_s + self.step_s
+        nominal_s = 0.0 if self._time_s is None else self._time_s + self.step_s
         if stamp_s is None or stamp_s == self._stamp_s:
-            self._time_s = usual_s
-            return usual_s
+            self._time_s = nominal_s
+            return nominal_s
         if self._time_s is None or self._stamp_s is None or self._is_jump(stamp_s, self._stamp_s):
-            self._shift_s = usual_s - stamp_s
+            self._shift_s = nominal_s - stamp_s
             if self._stamp_s is not None and stamp_s - self._stamp_s >= self._max_pause_s:
                 self.skipped_s = stamp_s - self._stamp_s
         time_s = stamp_s + self._shift_s
@@ -69,21 +85,16 @@ class Timeline:
 
     def _is_jump(self, stamp_s: float, previous_s: float) -> bool:
         step_s = stamp_s - previous_s
-        if self._rate_is_absurd and (abs(step_s) < MIN_STEP_S or step_s > MAX_STEP_S):
+        if self._is_rate_implausible and (abs(step_s) < MIN_STEP_S or step_s > MAX_STEP_S):
             return True
         return not -REORDERING_S < step_s < self._max_pause_s
 
 
-# Lateness that lasts this long is a slow or stepped camera clock, not the network.
-WINDOW_S = 2.0
-# A stamp this far from its arrival says nothing of when its picture was taken.
-MAX_DISAGREEMENT_S = 10.0
-MIN_LIVE_STEP_S = 1e-4
+class ClockSync:
+    """Keeps the camera's frame spacing through jitter and bursts, and follows its clock drift.
 
-
-class LiveClock:
-    """Keeps the camera's spacing through jitter and bursts, and follows its drift.
-
+    The offset between the clocks is the minimum delay seen. Where a whole window arrives late, the
+    offset is slewed up over the next one.
     Times always rise, and are never later than arrival by more than the smallest steps.
     """
 
@@ -91,8 +102,8 @@ class LiveClock:
         self._offset_s: float | None = None
         self._time_s = self._stamp_s = self._arrival_s = float("-inf")
         self._window_end_s: float | None = None
-        self._least_late_s = float("inf")
-        self._owed_s = self._repayment_rate = 0.0
+        self._min_late_s = float("inf")
+        self._pending_slew_s = self._slew_rate = 0.0
 
     def place(self, stamp_s: float | None, arrival_s: float) -> float:
         time_s = arrival_s if stamp_s is None else self._from_stamp(stamp_s, arrival_s)
@@ -103,44 +114,33 @@ class LiveClock:
     def _from_stamp(self, stamp_s: float, arrival_s: float) -> float:
         stuck, self._stamp_s = stamp_s <= self._stamp_s, stamp_s
         delay_s = arrival_s - stamp_s
-        if self._offset_s is None or stuck or delay_s - self._offset_s > MAX_DISAGREEMENT_S:
-            self._offset_s, self._owed_s = delay_s, 0.0
-            self._window_end_s, self._least_late_s = None, float("inf")
+        if self._offset_s is None or stuck or delay_s - self._offset_s > MAX_DELAY_S:
+            self._offset_s, self._pending_slew_s = delay_s, 0.0
+            self._window_end_s, self._min_late_s = None, float("inf")
             return arrival_s
-        repaid_s = min(self._owed_s, self._repayment_rate * (arrival_s - self._arrival_s))
-        self._owed_s -= repaid_s
-        self._offset_s = min(self._offset_s + repaid_s, delay_s)
-        self._follow_drift(delay_s - self._offset_s - self._owed_s, arrival_s)
+        slew_s = min(self._pending_slew_s, self._slew_rate * (arrival_s - self._arrival_s))
+        self._pending_slew_s -= slew_s
+        self._offset_s = min(self._offset_s + slew_s, delay_s)
+        self._track_drift(delay_s - self._offset_s - self._pending_slew_s, arrival_s)
         return stamp_s + self._offset_s
 
-    def _follow_drift(self, late_s: float, arrival_s: float) -> None:
-        self._least_late_s = min(self._least_late_s, late_s)
+    def _track_drift(self, late_s: float, arrival_s: float) -> None:
+        self._min_late_s = min(self._min_late_s, late_s)
         if self._window_end_s is None:
-            self._window_end_s = arrival_s + WINDOW_S
+            self._window_end_s = arrival_s + DRIFT_WINDOW_S
         elif arrival_s >= self._window_end_s:
-            self._owed_s = max(self._owed_s + self._least_late_s, 0.0)
-            self._repayment_rate = self._owed_s / WINDOW_S
-            self._window_end_s, self._least_late_s = None, float("inf")
-
-
-# The frame period is averaged over this long, so a change of rate is followed within it.
-PERIOD_WINDOW_S = 5.0
-# A packet is overdue after two periods, and no sooner than this after one.
-MIN_STALL_S = 0.1
-# TCP needs a few round trips to get going again.
-MIN_HOLD_S = 0.5
-# Enough for a backlog that comes at twice the frame rate. It delays an alert by as much.
-MAX_HOLD_S = 3.0
-# Packets that were already waiting are read within this of each other.
-BURST_S = 0.015
-# Bounds memory if a server floods: 8 s at 60 frames a second.
-MAX_HELD_PACKETS = 480
-# Arrivals within this factor of the frame rate are live, and no backlog.
-STEADY_FACTOR = 1.25
+            self._pending_slew_s = max(self._pending_slew_s + self._min_late_s, 0.0)
+            self._slew_rate = self._pending_slew_s / DRIFT_WINDOW_S
+            self._window_end_s, self._min_late_s = None, float("inf")
 
 
 def dejitter(packets: Iterable[Packet], connected_s: float) -> Iterator[Packet]:
-    """Sets `time_s` from `arrival_s`. Times rise, and are not later than arrival."""
+    """Sets `time_s` from `arrival_s`. Times rise, and are not later than arrival.
+
+    Packets normally pass at once. After a stall they are held until it is clear whether a backlog
+    follows, which is then dated backwards from its end at the stream's frame period. The packets
+    that FFmpeg reads while it probes a new stream are such a backlog too.
+    """
     buffer = _JitterBuffer(connected_s)
     try:
         for packet in packets:
@@ -164,7 +164,7 @@ class _JitterBuffer:
         if self._held or not self._times_s or self._is_after_stall(packet.arrival_s):
             self._held.append(packet)
         else:
-            yield self._dated(packet, packet.arrival_s, packet.arrival_s)
+            yield self._with_time(packet, packet.arrival_s, packet.arrival_s)
 
     def release(self, now_s: float = 0.0) -> Iterator[Packet]:
         held, self._held = self._held, []
@@ -180,7 +180,7 @@ class _JitterBuffer:
             times_s[index] = min(times_s[index], times_s[index + 1] - step_s)
         for packet, time_s in zip(held, times_s, strict=True):
             # Time spent here must not count as the reader's lateness.
-            yield self._dated(packet, time_s, max(now_s, arrivals_s[-1]))
+            yield self._with_time(packet, time_s, max(now_s, arrivals_s[-1]))
 
     def _is_after_stall(self, now_s: float) -> bool:
         times_s = self._times_s
@@ -204,7 +204,7 @@ class _JitterBuffer:
         pace = (now_s - held[-count].arrival_s) / (count * period_s) if count <= len(held) else 0
         return has_caught_up or 1 / STEADY_FACTOR < pace < STEADY_FACTOR
 
-    def _dated(self, packet: Packet, time_s: float, arrival_s: float) -> Packet:
+    def _with_time(self, packet: Packet, time_s: float, arrival_s: float) -> Packet:
         times_s = self._times_s
         self._last_s = time_s = max(time_s, self._last_s + MIN_LIVE_STEP_S)
         times_s.append(time_s)

@@ -1,6 +1,6 @@
-"""V4L2 cameras, read through FFmpeg in the format that costs least.
+"""V4L2 webcams, read through FFmpeg in the format that costs least.
 
-Asks Video4Linux which cameras there are and what they offer. See linux/videodev2.h.
+Devices, formats, sizes and rates are enumerated with the ioctls of linux/videodev2.h.
 """
 
 import errno
@@ -20,123 +20,26 @@ from typing import Any
 import av
 
 from appliance.capture import packets
-from appliance.capture.packets import Codec, Packet, copy_of
-from appliance.capture.timestamps import LiveClock
+from appliance.capture.packets import Codec, Packet, copy_packet
+from appliance.capture.timestamps import ClockSync
 from appliance.config.camera import Attached, Device
 from appliance.errors import CaptureError
 
 DEVICES = Path("/dev")
 
-CAN_CAPTURE = 0x1
-CONVERTS_MEMORY = 0x4000 | 0x8000
-NEEDS_MEDIA_CONTROLLER = 0x2000_0000
-# A Pi's camera port and image processor pass for cameras, and give nothing without libcamera.
-NOT_WEBCAMS = ("unicam", "bcm2835-isp", "rp1-cfe", "pispbe", "tegra-video")
+V4L2_CAP_VIDEO_CAPTURE = 0x1
+V4L2_CAP_VIDEO_M2M = 0x4000 | 0x8000  # Multi-planar or not.
+V4L2_CAP_IO_MC = 0x2000_0000
+# A Pi's camera port and image processor look like cameras, and give nothing without libcamera.
+NON_WEBCAM_DRIVERS = ("unicam", "bcm2835-isp", "rp1-cfe", "pispbe", "tegra-video")
 
 _CAPTURE_TYPE = 1
 _DISCRETE = 1
-# The direction of each request, its number and its structure.
-_QUERY_CAPABILITIES = (2, 0, struct.Struct("16s32s32s3I12x"))
-_LIST_FORMATS = (3, 2, struct.Struct("3I32s4s16x"))
-_LIST_SIZES = (3, 74, struct.Struct("I4s7I8x"))
-_LIST_INTERVALS = (3, 75, struct.Struct("I4s9I8x"))
-
-
-@dataclass(frozen=True, slots=True)
-class Mode:
-    fourcc: str
-    width: int
-    height: int
-    rates: tuple[float, ...]
-    """Empty where the driver takes any rate, or does not say."""
-
-
-def webcams() -> list[Path]:
-    """Stable names first, sorted, so that the order is the same at every boot."""
-    names = [
-        *sorted(DEVICES.glob("v4l/by-path/*")),
-        *sorted(DEVICES.glob("video[0-9]*"), key=lambda path: (len(path.name), path.name)),
-    ]
-    by_device: dict[Path, Path] = {}
-    for name in names:
-        by_device.setdefault(name.resolve(), name)
-    return [name for name in by_device.values() if _may_be_webcam(name)]
-
-
-def _may_be_webcam(path: Path) -> bool:
-    try:
-        return is_webcam(path)
-    except PermissionError:
-        return True
-    except OSError:
-        return False
-
-
-def is_webcam(path: Path) -> bool:
-    with _opened(path) as device:
-        driver, _, _, _, _, abilities = _ask(device, _QUERY_CAPABILITIES, b"")
-    return abilities & (
-        CAN_CAPTURE | CONVERTS_MEMORY | NEEDS_MEDIA_CONTROLLER
-    ) == CAN_CAPTURE and not driver.decode(errors="replace").startswith(NOT_WEBCAMS)
-
-
-def modes(path: Path, wanted_size: tuple[int, int]) -> list[Mode]:
-    """Of a range of sizes, only the one nearest to the wanted size is listed."""
-    with _opened(path) as device:
-        return [
-            Mode(fourcc.decode("latin-1"), *size, _rates(device, fourcc, size))
-            for *_, fourcc in _list(device, _LIST_FORMATS, struct.pack("I", _CAPTURE_TYPE))
-            for size in _sizes(device, fourcc, wanted_size) or [wanted_size]
-        ]
-
-
-def _sizes(device: int, fourcc: bytes, wanted: tuple[int, int]) -> list[tuple[int, int]]:
-    return [
-        (size[0], size[1])
-        if kind == _DISCRETE
-        else (_nearest(wanted[0], *size[:3]), _nearest(wanted[1], *size[3:]))
-        for _, _, kind, *size in _list(device, _LIST_SIZES, fourcc)
-    ]
-
-
-def _nearest(wanted: int, least: int, most: int, step: int) -> int:
-    within = min(max(wanted, least), most)
-    return within - (within - least) % max(step, 1)
-
-
-def _rates(device: int, fourcc: bytes, size: tuple[int, int]) -> tuple[float, ...]:
-    intervals = _list(device, _LIST_INTERVALS, fourcc + struct.pack("2I", *size))
-    return tuple(
-        per / seconds
-        for _, _, _, _, kind, seconds, per, *_ in intervals
-        if kind == _DISCRETE and seconds
-    )
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    device = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY)
-    try:
-        yield device
-    finally:
-        os.close(device)
-
-
-def _list(
-    device: int, request: tuple[int, int, struct.Struct], key: bytes
-) -> Iterator[tuple[Any, ...]]:
-    for index in itertools.count():
-        try:
-            yield _ask(device, request, struct.pack("I", index) + key)
-        except OSError:
-            return
-
-
-def _ask(device: int, request: tuple[int, int, struct.Struct], start: bytes) -> tuple[Any, ...]:
-    direction, number, layout = request
-    code = direction << 30 | layout.size << 16 | ord("V") << 8 | number
-    return layout.unpack(fcntl.ioctl(device, code, start.ljust(layout.size, b"\0")))
-
+# Each ioctl's direction, number and structure.
+_VIDIOC_QUERYCAP = (2, 0, struct.Struct("16s32s32s3I12x"))
+_VIDIOC_ENUM_FMT = (3, 2, struct.Struct("3I32s4s16x"))
+_VIDIOC_ENUM_FRAMESIZES = (3, 74, struct.Struct("I4s7I8x"))
+_VIDIOC_ENUM_FRAMEINTERVALS = (3, 75, struct.Struct("I4s9I8x"))
 
 # The model sees crops of about 100 px, and two raw streams of this size fit one USB 2 bus.
 DEFAULT_SIZE = (640, 480)
@@ -173,13 +76,22 @@ REASONS = {
 }
 
 
-def read(
+@dataclass(frozen=True, slots=True)
+class Mode:
+    fourcc: str
+    width: int
+    height: int
+    rates: tuple[float, ...]
+    """Empty where the driver takes any rate, or does not say."""
+
+
+def read_packets(
     source: Attached | Device, size: tuple[int, int] | None, fps: float | None, stop: Event
 ) -> Generator[Packet, None, None]:
     size, fps = size or DEFAULT_SIZE, fps or DEFAULT_FPS
     try:
-        path = find(source)
-        mode, rate = choose_mode(modes(path, size), size, fps)
+        path = find_device(source)
+        mode, rate = choose_mode(list_modes(path, size), size, fps)
         options = {
             "input_format": FORMATS[mode.fourcc],
             "video_size": f"{mode.width}x{mode.height}",
@@ -189,13 +101,13 @@ def read(
         with av.open(
             str(path), format="v4l2", container_options=options, timeout=(OPEN_TIMEOUT_S, None)
         ) as container:
-            yield from _follow(packets.video_stream(container), rate, stop)
+            yield from _live_packets(packets.video_stream(container), rate, stop)
     except (OSError, av.FFmpegError) as error:
         reason = REASONS.get(error.errno or 0, f"cannot read the camera ({error.strerror})")
         raise CaptureError(reason) from None
 
 
-def find(source: Attached | Device) -> Path:
+def find_device(source: Attached | Device) -> Path:
     if isinstance(source, Device):
         if not is_webcam(source.path):
             raise CaptureError(
@@ -203,7 +115,7 @@ def find(source: Attached | Device) -> Path:
                 "in video-index0, and for a ribbon-cable camera, picamera or csi"
             )
         return source.path
-    found = webcams()
+    found = list_webcams()
     if source.index >= len(found):
         raise CaptureError(f"{len(found)} webcams are plugged in; check the cable")
     return found[source.index]
@@ -227,14 +139,104 @@ def choose_mode(modes: Sequence[Mode], size: tuple[int, int], fps: float) -> tup
     return min(choices, key=cost)
 
 
-def _follow(stream: av.VideoStream, rate: float, stop: Event) -> Iterator[Packet]:
-    coding, clock = Codec(stream), LiveClock()
+def _live_packets(stream: av.VideoStream, rate: float, stop: Event) -> Iterator[Packet]:
+    codec, sync = Codec(stream), ClockSync()
     while not stop.is_set():
         try:
             for data in packets.video_packets(stream):
                 now_s = time.monotonic()
                 # The packet lies in the driver's memory, which goes when the device is closed.
-                yield Packet(copy_of(data), coding, clock.place(coding.stamp_s(data), now_s), now_s)
+                yield Packet(
+                    copy_packet(data), codec, sync.place(codec.stamp_s(data), now_s), now_s
+                )
             return
         except BlockingIOError:
             time.sleep(min(0.5 / rate, 0.1))
+
+
+def list_webcams() -> list[Path]:
+    """Stable names first, sorted, so that the order is the same at every boot."""
+    names = [
+        *sorted(DEVICES.glob("v4l/by-path/*")),
+        *sorted(DEVICES.glob("video[0-9]*"), key=lambda path: (len(path.name), path.name)),
+    ]
+    by_device: dict[Path, Path] = {}
+    for name in names:
+        by_device.setdefault(name.resolve(), name)
+    return [name for name in by_device.values() if _may_be_webcam(name)]
+
+
+def _may_be_webcam(path: Path) -> bool:
+    try:
+        return is_webcam(path)
+    except PermissionError:
+        return True
+    except OSError:
+        return False
+
+
+def is_webcam(path: Path) -> bool:
+    with _opened(path) as device:
+        driver, _, _, _, _, capabilities = _ioctl(device, _VIDIOC_QUERYCAP, b"")
+    relevant = capabilities & (V4L2_CAP_VIDEO_CAPTURE | V4L2_CAP_VIDEO_M2M | V4L2_CAP_IO_MC)
+    return relevant == V4L2_CAP_VIDEO_CAPTURE and not driver.decode(errors="replace").startswith(
+        NON_WEBCAM_DRIVERS
+    )
+
+
+def list_modes(path: Path, wanted_size: tuple[int, int]) -> list[Mode]:
+    """Of a range of sizes, only the one nearest to the wanted size is listed."""
+    with _opened(path) as device:
+        return [
+            Mode(fourcc.decode("latin-1"), *size, _rates(device, fourcc, size))
+            for *_, fourcc in _enumerate(device, _VIDIOC_ENUM_FMT, struct.pack("I", _CAPTURE_TYPE))
+            for size in _sizes(device, fourcc, wanted_size) or [wanted_size]
+        ]
+
+
+def _sizes(device: int, fourcc: bytes, wanted: tuple[int, int]) -> list[tuple[int, int]]:
+    return [
+        (size[0], size[1])
+        if kind == _DISCRETE
+        else (_nearest(wanted[0], *size[:3]), _nearest(wanted[1], *size[3:]))
+        for _, _, kind, *size in _enumerate(device, _VIDIOC_ENUM_FRAMESIZES, fourcc)
+    ]
+
+
+def _nearest(wanted: int, minimum: int, maximum: int, step: int) -> int:
+    within = min(max(wanted, minimum), maximum)
+    return within - (within - minimum) % max(step, 1)
+
+
+def _rates(device: int, fourcc: bytes, size: tuple[int, int]) -> tuple[float, ...]:
+    intervals = _enumerate(device, _VIDIOC_ENUM_FRAMEINTERVALS, fourcc + struct.pack("2I", *size))
+    return tuple(
+        per / seconds
+        for _, _, _, _, kind, seconds, per, *_ in intervals
+        if kind == _DISCRETE and seconds
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    device = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        yield device
+    finally:
+        os.close(device)
+
+
+def _enumerate(
+    device: int, request: tuple[int, int, struct.Struct], key: bytes
+) -> Iterator[tuple[Any, ...]]:
+    for index in itertools.count():
+        try:
+            yield _ioctl(device, request, struct.pack("I", index) + key)
+        except OSError:
+            return
+
+
+def _ioctl(device: int, request: tuple[int, int, struct.Struct], start: bytes) -> tuple[Any, ...]:
+    direction, number, layout = request
+    code = direction << 30 | layout.size << 16 | ord("V") << 8 | number
+    return layout.unpack(fcntl.ioctl(device, code, start.ljust(layout.size, b"\0")))

@@ -1,7 +1,7 @@
 """Clips that begin before their event.
 
 H.264 is copied as the camera sent it. Anything else, or a picture with a privacy mask, is kept as
-a few small pictures a second and encoded when a clip is due. The camera's thread only passes
+a few small JPEG stills a second and encoded when a clip is due. The camera's thread only passes
 references along.
 """
 
@@ -30,18 +30,18 @@ from appliance.geometry import Polygon
 log = logging.getLogger(__name__)
 
 PRE_ROLL_S = 5.0
-# Loitering is traced back by minutes; its clip shows the moment it was reported.
-MAX_TRACE_BACK_S = 5.0
+# Loitering is backdated by minutes; its clip shows the moment it was reported.
+MAX_BACKDATE_S = 5.0
 POST_ROLL_S = 10.0
 # Events in quick succession share a clip, up to this length.
-MAX_S = 40.0
-MAX_BYTES = 32 * 2**20
-SLOW_FPS = 5
-SLOW_SIDE_PX = 640
+MAX_CLIP_S = 40.0
+MAX_CLIP_BYTES = 32 * 2**20
+STILLS_FPS = 5
+STILL_SIDE_PX = 640
 # Each holds a whole frame until it is made.
-MAX_WAITING_STILLS = 5
-# The ring is sure to hold far more than this.
-COLLECT_EVERY_S = 1.0
+MAX_QUEUED_STILLS = 5
+# The ring buffer is sure to hold far more than this.
+COLLECT_INTERVAL_S = 1.0
 
 Still = tuple[float, bytes]
 
@@ -56,7 +56,7 @@ class _Clip:
 
 
 class ClipRecorder:
-    """For the camera's thread."""
+    """Records one camera's clips, with pre-roll and post-roll. Only its thread may call it."""
 
     def __init__(
         self, camera: str, settings: CameraSettings, ring: PacketRing, store: EvidenceStore
@@ -64,12 +64,12 @@ class ClipRecorder:
         self._camera, self._settings, self._ring, self._store = camera, settings, ring, store
         self._clips: list[_Clip] = []
         self._stills: deque[Still] = deque()
-        """Only the shrinker touches them."""
-        self._shrinker = WorkQueue(f"clips {camera}", MAX_WAITING_STILLS)
+        """Only jobs on `_worker` use them."""
+        self._worker = WorkQueue(f"clips {camera}", MAX_QUEUED_STILLS)
         self._tick: int | None = None
 
     def configure(self, settings: CameraSettings) -> None:
-        """Stills get the new masks when they are encoded. Packets cannot be masked, so they go."""
+        """Stills get the new masks when encoded. Packets cannot be masked, so are dropped."""
         self._settings = settings
         if settings.privacy:
             for clip in self._clips:
@@ -77,15 +77,15 @@ class ClipRecorder:
 
     def add(self, frame: Frame) -> None:
         time_s = frame.time_s
-        if (tick := int(time_s * SLOW_FPS)) != self._tick:
+        if (tick := int(time_s * STILLS_FPS)) != self._tick:
             self._tick = tick
             if not (self._copyable_since(time_s) and all(clip.packets for clip in self._clips)):
-                earliest_s = time_s - MAX_TRACE_BACK_S - PRE_ROLL_S
+                earliest_s = time_s - MAX_BACKDATE_S - PRE_ROLL_S
                 needed_from_s = min([earliest_s, *(clip.from_s for clip in self._clips)])
-                self._shrinker.offer(partial(self._keep_still, frame, needed_from_s))
+                self._worker.offer(partial(self._add_still, frame, needed_from_s))
         for clip in list(self._clips):
             if time_s >= clip.until_s or (
-                time_s - clip.collected_s >= COLLECT_EVERY_S and not self._collect(clip, time_s)
+                time_s - clip.collected_s >= COLLECT_INTERVAL_S and not self._collect(clip, time_s)
             ):
                 self._finish(clip)
 
@@ -98,12 +98,12 @@ class ClipRecorder:
         until_s = event.time_s + POST_ROLL_S
         shareable = [c for c in self._clips if retention_rank(c.name) >= retention_rank(name)]
         for clip in shareable[-1:]:
-            if until_s - clip.from_s <= MAX_S and self._collect(clip, event.time_s):
+            if until_s - clip.from_s <= MAX_CLIP_S and self._collect(clip, event.time_s):
                 clip.until_s = until_s
                 return clip.name
         if self._store.is_full:
             return None
-        from_s = max(event.start_s, event.time_s - MAX_TRACE_BACK_S) - PRE_ROLL_S
+        from_s = max(event.start_s, event.time_s - MAX_BACKDATE_S) - PRE_ROLL_S
         self._clips.append(_Clip(name, from_s, until_s, self._copyable_since(from_s)))
         return name
 
@@ -114,17 +114,17 @@ class ClipRecorder:
 
     def close(self) -> None:
         self.cut()
-        self._shrinker.finish(patience_s=None)
+        self._worker.finish(patience_s=None)
 
     def discard(self) -> None:
         """Closes without writing or waiting."""
         self._clips.clear()
-        self._shrinker.finish(patience_s=0)
+        self._worker.finish(patience_s=0)
 
     def _copyable_since(self, time_s: float) -> list[Packet]:
         packets = [] if self._settings.privacy else self._ring.since(time_s)
         # Not every browser plays HEVC.
-        return packets if packets and packets[0].coding.name == "h264" else []
+        return packets if packets and packets[0].codec.name == "h264" else []
 
     def _collect(self, clip: _Clip, time_s: float) -> bool:
         """False when the clip can grow no more."""
@@ -136,22 +136,22 @@ class ClipRecorder:
         if last not in newer:
             return False
         clip.packets += newer[newer.index(last) + 1 :]
-        return sum(packet.size for packet in clip.packets) < MAX_BYTES
+        return sum(packet.size for packet in clip.packets) < MAX_CLIP_BYTES
 
     def _finish(self, clip: _Clip) -> None:
         self._collect(clip, clip.until_s)
         self._clips.remove(clip)
-        self._shrinker.insist(partial(self._hand_over, clip))
+        self._worker.insist(partial(self._queue_write, clip))
 
-    def _hand_over(self, clip: _Clip) -> None:
+    def _queue_write(self, clip: _Clip) -> None:
         stills = [still for still in self._stills if still[0] >= clip.from_s]
         if not self._store.background.offer(partial(self._write, clip, stills)):
             log.warning("%s: a clip was skipped, as the disk cannot keep up", self._camera)
 
-    def _keep_still(self, frame: Frame, needed_from_s: float) -> None:
+    def _add_still(self, frame: Frame, needed_from_s: float) -> None:
         while self._stills and self._stills[0][0] < needed_from_s:
             self._stills.popleft()
-        picture = masked_picture(frame, self._settings.privacy, SLOW_SIDE_PX)
+        picture = masked_picture(frame, self._settings.privacy, STILL_SIDE_PX)
         self._stills.append((frame.time_s, jpeg(picture)))
 
     def _write(self, clip: _Clip, stills: Sequence[Still]) -> None:
@@ -166,17 +166,17 @@ class ClipRecorder:
 
 def _encode(stills: Sequence[Still], masks: Sequence[Polygon], file: io.BytesIO) -> None:
     with av.open(file, "w", "mp4") as clip:
-        options = {"preset": "ultrafast", "crf": "27", "threads": "1", "g": str(2 * SLOW_FPS)}
-        stream = clip.add_stream("libx264", SLOW_FPS, options)
+        options = {"preset": "ultrafast", "crf": "27", "threads": "1", "g": str(2 * STILLS_FPS)}
+        stream = clip.add_stream("libx264", STILLS_FPS, options)
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width = _decode(stills[-1][1]).shape[:2]
         stream.pix_fmt = "yuv420p"
-        first_tick = int(stills[0][0] * SLOW_FPS)
+        first_tick = int(stills[0][0] * STILLS_FPS)
         for time_s, content in stills:
             picture = av.VideoFrame.from_ndarray(black_out(_decode(content), masks), "bgr24")
             picture = picture.reformat(stream.width, stream.height, "yuv420p", threads=1)
-            picture.pts = int(time_s * SLOW_FPS) - first_tick
-            picture.time_base = Fraction(1, SLOW_FPS)
+            picture.pts = int(time_s * STILLS_FPS) - first_tick
+            picture.time_base = Fraction(1, STILLS_FPS)
             clip.mux(stream.encode(picture))
         clip.mux(stream.encode(None))
 

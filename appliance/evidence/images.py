@@ -1,9 +1,8 @@
-"""Whether a picture that was made under earlier settings may still be stored or sent.
+"""Privacy masks and JPEG encoding, for every picture that is stored, shown or sent.
 
-It may if every mask of the present settings was applied to it. A JPEG lists its masks in a comment
-segment, so that this can be judged after a restart. One with no such comment counts as unmasked.
-
-Pictures for people to see. Every one that is stored, shown or sent is made here.
+A picture made under earlier settings may still be stored or sent if every mask of the present
+settings was applied to it. A JPEG lists its masks in a comment (COM) segment, so that this can be
+checked after a restart. One with no such comment counts as unmasked.
 """
 
 import hashlib
@@ -21,6 +20,14 @@ from appliance.geometry import Polygon
 JPEG_QUALITY = 80
 _SUBPIXEL_BITS = 4
 
+Masks = frozenset[str]
+"""A digest of each polygon, with the orientation that decides what it covers."""
+
+_START_OF_IMAGE, _COMMENT = b"\xff\xd8", b"\xff\xfe"
+_COMMENT_PREFIX = b"appliance masks 1:"
+# A comment holds 65,533 bytes. Masks past these count as not applied.
+_MAX_LISTED_MASKS = 3000
+
 
 def black_out(image: Image, polygons: Sequence[Polygon]) -> Image:
     """A copy, in which every pixel that a polygon touches is black."""
@@ -31,7 +38,7 @@ def black_out(image: Image, polygons: Sequence[Polygon]) -> Image:
         points = [corners.round().astype(np.int32)]
         # One at a time: filled together, polygons leave a hole where they overlap.
         cv2.fillPoly(masked, points, (0, 0, 0), shift=_SUBPIXEL_BITS)
-        # Scaling smears what is hidden into the next pixel, so the rim goes too.
+        # Scaling smears what is hidden into the next pixel, so the outline is blacked out too.
         cv2.polylines(masked, points, True, (0, 0, 0), 3, shift=_SUBPIXEL_BITS)
     return masked
 
@@ -56,15 +63,6 @@ def jpeg(picture: Image) -> bytes:
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
 
 
-Masks = frozenset[str]
-"""A digest of each polygon, with the orientation that decides what it covers."""
-
-_START_OF_IMAGE, _COMMENT = b"\xff\xd8", b"\xff\xfe"
-_HEADING = b"appliance masks 1:"
-# A comment holds 65,533 bytes. Masks past these count as not applied.
-_MAX_LISTED = 3000
-
-
 def masks_of(settings: CameraSettings) -> Masks:
     texts = (json.dumps([settings.rotate, settings.flip, polygon]) for polygon in settings.privacy)
     return frozenset(hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts)
@@ -78,7 +76,7 @@ def allows(settings: CameraSettings | None, applied: Masks) -> bool:
 def with_masks_listed(jpeg: bytes, masks: Masks) -> bytes:
     if not masks:
         return jpeg
-    text = _HEADING + " ".join(sorted(masks)[:_MAX_LISTED]).encode()
+    text = _COMMENT_PREFIX + " ".join(sorted(masks)[:_MAX_LISTED_MASKS]).encode()
     at = _after_first_segment(jpeg)
     return jpeg[:at] + _COMMENT + (len(text) + 2).to_bytes(2, "big") + text + jpeg[at:]
 
@@ -86,9 +84,9 @@ def with_masks_listed(jpeg: bytes, masks: Masks) -> bytes:
 def masks_listed_in(jpeg: bytes) -> Masks:
     at = _after_first_segment(jpeg)
     text = jpeg[at + 4 : at + 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")]
-    if not (jpeg.startswith(_COMMENT, at) and text.startswith(_HEADING)):
+    if not (jpeg.startswith(_COMMENT, at) and text.startswith(_COMMENT_PREFIX)):
         return frozenset()
-    return frozenset(text.removeprefix(_HEADING).decode(errors="replace").split())
+    return frozenset(text.removeprefix(_COMMENT_PREFIX).decode(errors="replace").split())
 
 
 def _after_first_segment(jpeg: bytes) -> int:

@@ -1,4 +1,4 @@
-"""Gathers one camera's evidence without making its thread, or the publishing thread, wait."""
+"""Records one camera's snapshots and clips, without blocking its thread or the publisher's."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -18,8 +18,8 @@ from appliance.frame import Frame
 log = logging.getLogger(__name__)
 
 SNAPSHOT_SIDE_PX = 1280
-# Each holds a whole frame. When the disk is that far behind, events go without.
-MAX_WAITING_FRAMES = 4
+# Each holds a whole frame. When the disk is that far behind, events get no snapshot.
+MAX_QUEUED_FRAMES = 4
 CLOSE_TIMEOUT_S = 3.0
 
 Names = dict[str, dict[str, Any]]
@@ -29,7 +29,7 @@ PENDING = "pending_snapshot"
 Outcome = Future[tuple[str, ...]]
 """Done when the snapshot has been written or has failed: the fields that name no file after all."""
 
-_WITHOUT_EVIDENCE = ("presence", "health")
+_TYPES_WITHOUT_EVIDENCE = ("presence", "health")
 
 
 class EvidenceRecorder:
@@ -38,7 +38,7 @@ class EvidenceRecorder:
     ) -> None:
         self.clips: ClipRecorder | None = None
         self._camera, self._ring, self._store = camera, ring, store
-        self._writer = WorkQueue(f"snapshots {camera}", MAX_WAITING_FRAMES)
+        self._writer = WorkQueue(f"snapshots {camera}", MAX_QUEUED_FRAMES)
         self.configure(settings)
 
     def configure(self, settings: CameraSettings) -> None:
@@ -61,7 +61,7 @@ class EvidenceRecorder:
 
         Only the camera's own thread may ask for clips.
         """
-        events = [e for e in events if e.phase != "end" and e.type not in _WITHOUT_EVIDENCE]
+        events = [e for e in events if e.phase != "end" and e.type not in _TYPES_WITHOUT_EVIDENCE]
         if not events or frame is None or self._settings.evidence == "none":
             return dict
         names: Names = {event.id: {} for event in events}

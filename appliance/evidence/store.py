@@ -1,6 +1,6 @@
-"""Evidence files, and the limits on their size and age.
+"""The evidence folder: atomic writes, and retention by age, total size and free disk space.
 
-A thread for work that may be skipped but must never be waited for.
+Sweeps and fsync run on a background thread, so that no caller waits for them.
 """
 
 import logging
@@ -25,23 +25,40 @@ from appliance.storage import give_to_folder_owner, make_private_folder
 
 log = logging.getLogger(__name__)
 
+# Left free for the outbox, what has been learnt and the system; a tenth of a smaller disk.
+RESERVE_BYTES = 200_000_000
+SWEEP_INTERVAL_S = 3600.0
+# A sweep lists every file, so it makes room for many more.
+LOW_WATERMARK = 0.9
+MAX_QUEUED_JOBS = 64
+
+_FOLDER = "evidence"
+_FULL = "the disk is nearly full"
+_OWN_FILE_NAME = re.compile(r"[a-z_]+-[0-9a-f-]{36}\.(jpg|mp4)(\.part)?")
+# A file's name begins with its event's type, or with one of these labels, and that gives its rank.
+_MINOR_ACTIONS = ("walk", "run")
+_RANKS = {"walk": 0, "run": 0, "crossing": 0, "action": 2, "inactivity": 2}
+_DEFAULT_RANK = 1
+
 
 class WorkQueue:
+    """A worker thread with a bounded queue, for jobs that may be dropped but must not block."""
+
     def __init__(self, name: str, most_waiting: int) -> None:
-        self._most_waiting = most_waiting
+        self._max_queued = most_waiting
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
     def offer(self, job: Callable[[], object]) -> bool:
-        """False if too much is waiting already."""
-        has_room = self._jobs.qsize() < self._most_waiting
+        """Returns False, and drops the job, if the queue is full."""
+        has_room = self._jobs.qsize() < self._max_queued
         if has_room:
             self._jobs.put(job)
         return has_room
 
     def insist(self, job: Callable[[], object]) -> None:
-        """For a rare job that must follow those before it."""
+        """Ignores the bound, for a rare job that must follow those before it."""
         self._jobs.put(job)
 
     def finish(self, patience_s: float | None) -> None:
@@ -55,22 +72,6 @@ class WorkQueue:
             except Exception:
                 log.exception("a fault in the %s thread", self._thread.name)
             del job
-
-
-# Left free for the outbox, what has been learnt and the system; a tenth of a smaller disk.
-RESERVE_BYTES = 200_000_000
-SWEEP_EVERY_S = 3600.0
-# A sweep lists every file, so it makes room for many more.
-SWEPT_TO_SHARE = 0.9
-MAX_JOBS = 64
-
-_FOLDER = "evidence"
-_FULL = "the disk is nearly full"
-_OURS = re.compile(r"[a-z_]+-[0-9a-f-]{36}\.(jpg|mp4)(\.part)?")
-# A file's name begins with its event's type, or with one of these labels, and that gives its rank.
-_MINOR_ACTIONS = ("walk", "run")
-_RANKS = {"walk": 0, "run": 0, "crossing": 0, "action": 2, "inactivity": 2}
-_DEFAULT_RANK = 1
 
 
 @dataclass(frozen=True, order=True)
@@ -88,20 +89,20 @@ def evidence_name(camera: str, event: Event, suffix: str) -> str:
 
 
 def retention_rank(name: str) -> int:
-    """Lower ranks are removed first, so that a busy line does not push a fall off the disk."""
+    """Lower ranks are removed first, so that a busy line does not displace a fall."""
     return _RANKS.get(Path(name).name.partition("-")[0], _DEFAULT_RANK)
 
 
 class EvidenceStore:
-    """Any thread may use it."""
+    """Saves the evidence of all cameras, and applies retention. Any thread may use it."""
 
     def __init__(self, state_dir: Path, retention: RetentionSettings) -> None:
         self.error: str | None = None
-        self.background = WorkQueue("evidence", MAX_JOBS)
+        self.background = WorkQueue("evidence", MAX_QUEUED_JOBS)
         self._state_dir = state_dir
         self._cameras: dict[str, CameraSettings | None] = {}
         self._bytes = 0
-        self._is_sweep_waiting = False
+        self._is_sweep_queued = False
         self._first_epoch_s: float | None = None
         self._lock = threading.Lock()
         self.configure(retention)
@@ -113,8 +114,8 @@ class EvidenceStore:
 
     def configure(self, retention: RetentionSettings) -> None:
         """The next `maintain` applies the limits to the files that exist."""
-        self._most_bytes = retention.megabytes * 1e6
-        self._oldest_s = retention.days * 86400
+        self._max_bytes = retention.megabytes * 1e6
+        self._max_age_s = retention.days * 86400
         self._swept_s = float("-inf")
 
     def set_camera(self, name: str, settings: CameraSettings) -> None:
@@ -129,7 +130,7 @@ class EvidenceStore:
         if self._shortage_bytes() > 0:
             self._report(_FULL)
             if self._bytes:
-                self._sweep_soon()
+                self._request_sweep()
             return False
         if self.is_full:
             log.info("the disk has room for evidence again")
@@ -141,46 +142,46 @@ class EvidenceStore:
         if not (self._is_allowed(name, masks) and self.has_room()):
             return False
         path = self._state_dir / name
-        draft = Path(f"{path}.part")
+        partial_file = Path(f"{path}.part")
         try:
             make_private_folder(path.parent)
-            draft.touch(0o600)
-            draft.write_bytes(content)
-            give_to_folder_owner(draft)
-            os.utime(draft, (max(self._times_s()),) * 2)
+            partial_file.touch(0o600)
+            partial_file.write_bytes(content)
+            give_to_folder_owner(partial_file)
+            os.utime(partial_file, (max(self._times_s()),) * 2)
             if not self._is_allowed(name, masks):
-                draft.unlink()
+                partial_file.unlink()
                 return False
-            draft.replace(path)
+            partial_file.replace(path)
         except OSError as error:
             with suppress(OSError):
-                draft.unlink()
+                partial_file.unlink()
             self._report(f"{path.parent} cannot be written ({error.strerror})")
             return False
         self.error = None
-        self.background.offer(partial(_sync, path))
+        self.background.offer(partial(_fsync, path))
         with self._lock:
             self._bytes += len(content)
-        if self._bytes > self._most_bytes:
-            self._sweep_soon()
+        if self._bytes > self._max_bytes:
+            self._request_sweep()
         return True
 
     def maintain(self) -> None:
         """To be called every few seconds."""
         self.has_room()
-        if time.monotonic() - self._swept_s > min(SWEEP_EVERY_S, self._oldest_s / 10):
-            self._sweep_soon()
+        if time.monotonic() - self._swept_s > min(SWEEP_INTERVAL_S, self._max_age_s / 10):
+            self._request_sweep()
 
     def sweep(self) -> None:
-        self._is_sweep_waiting, self._swept_s = False, time.monotonic()
+        self._is_sweep_queued, self._swept_s = False, time.monotonic()
         counted_bytes = self._bytes
         files = sorted(self._files())
         total = sum(file.size for file in files)
-        allowed = min(self._most_bytes, total - self._shortage_bytes())
-        wanted = allowed * SWEPT_TO_SHARE if total > allowed else total
-        too_old_s = min(self._times_s()) - self._oldest_s
-        for file in sorted(files, key=lambda file: file.written_s >= too_old_s):
-            if total > wanted or file.written_s < too_old_s:
+        allowed = min(self._max_bytes, total - self._shortage_bytes())
+        wanted = allowed * LOW_WATERMARK if total > allowed else total
+        cutoff_s = min(self._times_s()) - self._max_age_s
+        for file in sorted(files, key=lambda file: file.written_s >= cutoff_s):
+            if total > wanted or file.written_s < cutoff_s:
                 with suppress(OSError):
                     Path(file.path).unlink()
                     total -= file.size
@@ -196,18 +197,18 @@ class EvidenceStore:
             return False
         return images.allows(settings, masks)
 
-    def _sweep_soon(self) -> None:
-        if not self._is_sweep_waiting:
-            self._is_sweep_waiting = True
+    def _request_sweep(self) -> None:
+        if not self._is_sweep_queued:
+            self._is_sweep_queued = True
             if not self.background.offer(self.sweep):
-                self._is_sweep_waiting = False
+                self._is_sweep_queued = False
 
     def _files(self) -> list[_File]:
         files = []
         now_s = max(self._times_s())
         for path in self._state_dir.glob(f"*/{_FOLDER}/*"):
             with suppress(OSError):
-                if _OURS.fullmatch(path.name):
+                if _OWN_FILE_NAME.fullmatch(path.name):
                     status = path.stat()
                     written_s = status.st_mtime
                     if clock.is_set(now_s) and not clock.is_set(written_s):
@@ -220,7 +221,7 @@ class EvidenceStore:
     def _times_s(self) -> tuple[float, float]:
         """By the wall clock, and by what it would say had it never jumped since it was set.
 
-        Files are dated by the later and judged by the earlier, so no jump makes them look old.
+        Files are dated by the later and aged by the earlier, so no jump makes them look old.
         """
         now_s, epoch_s = clock.since_boot_s(), clock.epoch_s()
         if self._first_epoch_s is None and clock.is_set(epoch_s + now_s):
@@ -240,6 +241,6 @@ class EvidenceStore:
         self.error = problem
 
 
-def _sync(path: Path) -> None:
+def _fsync(path: Path) -> None:
     with suppress(OSError), path.open("rb") as file:
         os.fsync(file.fileno())

@@ -19,23 +19,23 @@ def readers():
 
 
 @pytest.fixture
-def stand_in(tmp_path, monkeypatch):
+def fake_argus(tmp_path, monkeypatch):
     """Replaces NVIDIA's two elements and their memory, and leaves the rest as it is."""
     require_gstreamer("videotestsrc", "videoconvert", "appsink")
     share_with_children(tmp_path, monkeypatch)
     real = csi.ELEMENTS
 
-    def stand_in(properties):
+    def fake_argus(properties):
         elements = real.replace("nvarguscamerasrc sensor-id={index}", f"videotestsrc {properties}")
         elements = elements.replace("(memory:NVMM)", "").replace("nvvidconv", "videoconvert")
         monkeypatch.setattr(csi, "ELEMENTS", elements)
 
-    yield stand_in
+    yield fake_argus
     eventually(lambda: not readers(), "the readers to end")
 
 
-def test_padded_rows_colour_and_rate_come_through(stand_in):
-    stand_in("is-live=true pattern=smpte100")
+def test_padded_rows_colour_and_rate_come_through(fake_argus):
+    fake_argus("is-live=true pattern=smpte100")
     with reading(camera_of("csi", size="322x182", fps=30)) as stream:
         frames = stream.frames(5)
     luma, colour = frames[-1].luma, frames[-1].colour()
@@ -45,16 +45,16 @@ def test_padded_rows_colour_and_rate_come_through(stand_in):
     assert min(np.diff([frame.time_s for frame in frames])) > 0
 
 
-def test_a_stream_that_ends_is_an_outage_and_is_started_again(stand_in):
-    stand_in("is-live=true num-buffers=2")
+def test_a_stream_that_ends_is_an_outage_and_is_started_again(fake_argus):
+    fake_argus("is-live=true num-buffers=2")
     with reading(camera_of("csi", size="320x180", rotate=90)) as stream:
         assert "restart nvargus-daemon" in stream.outage().reason
         [frame] = stream.frames(1)
     assert (frame.luma.shape, frame.after_break) == ((320, 180), True)
 
 
-def test_each_attempt_has_a_new_process_and_a_crash_of_it_is_named(stand_in):
-    stand_in("is-live=true")
+def test_each_attempt_has_a_new_process_and_a_crash_of_it_is_named(fake_argus):
+    fake_argus("is-live=true")
     with reading(camera_of("csi", size="320x180")) as stream:
         stream.frames(1)
         [first] = readers()
@@ -65,14 +65,14 @@ def test_each_attempt_has_a_new_process_and_a_crash_of_it_is_named(stand_in):
     assert second.pid != first.pid
 
 
-def test_a_failure_inside_the_pipeline_is_named(stand_in):
-    stand_in("! identity error-after=2")
+def test_a_failure_inside_the_pipeline_is_named(fake_argus):
+    fake_argus("! identity error-after=2")
     with reading(camera_of("csi")) as stream:
         assert "GStreamer failed" in stream.outage().reason
 
 
-def test_a_missing_element_is_named(stand_in):
-    stand_in("! absent")
+def test_a_missing_element_is_named(fake_argus):
+    fake_argus("! absent")
     with reading(camera_of("csi:1")) as stream:
         assert stream.outage().reason.startswith(
             'csi:1: GStreamer lacks a part (no element "absent'

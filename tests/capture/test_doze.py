@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from appliance.capture.camera import Outage
-from appliance.capture.doze import KeyFrameWatch
+from appliance.capture.doze import KeyFrameDifference
 from appliance.frame import Frame
 from tests.support.cameras import camera_of
-from tests.support.paced import Clock
+from tests.support.paced import FakeClock
 from tests.support.videos import scene, step_in, write_video
 
 H264 = {"options": {"g": "30", "sc_threshold": "0"}}
-CODINGS = {
+CODECS = {
     "reordered": H264,
     "in order": {"options": {**H264["options"], "bf": "0"}},
     "hevc": {"codec": "libx265", "options": {"x265-params": "log-level=none:keyint=30:scenecut=0"}},
@@ -18,11 +18,11 @@ CODINGS = {
 
 
 @pytest.fixture
-def play(tmp_path, monkeypatch):
+def play(tmp_path):
     def play(steps, doze=True, busy=lambda frame: step_in(frame.luma) is not None, **how):
-        clock = Clock(monkeypatch)
+        clock = FakeClock()
         video = write_video(tmp_path / "a.mp4", map(scene, steps), **(how or H264))
-        camera, seen = camera_of(video, doze=doze), []
+        camera, seen = camera_of(video, clock, doze=doze), []
         for frame in camera.read(clock.stop):
             if not isinstance(frame, Outage):
                 camera.busy = busy(frame)
@@ -37,10 +37,10 @@ def between(seen, first, last):
     return [tick for tick, _ in seen if first <= tick < last]
 
 
-@pytest.mark.parametrize("coding", CODINGS)
-def test_a_visit_is_seen_whole_and_at_its_true_time_with_little_else_decoded(play, coding):
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_visit_is_seen_whole_and_at_its_true_time_with_little_else_decoded(play, codec):
     steps = [None] * 190 + list(range(50)) + [None] * 210
-    dozing, awake = play(steps, **CODINGS[coding]), play(steps, doze=False, **CODINGS[coding])
+    dozing, awake = play(steps, **CODECS[codec]), play(steps, doze=False, **CODECS[codec])
     assert set(dozing) <= set(awake)
     assert [step for _, step in dozing if step is not None] == list(range(50))
     assert 0 < len(between(dozing, 70, 170)) <= 8
@@ -52,7 +52,7 @@ def test_what_comes_and_goes_between_two_key_frames_is_missed(play):
     assert {step for _, step in play(steps)} == {None}
 
 
-def test_what_was_held_when_the_stream_ended_is_still_seen(play):
+def test_packets_buffered_when_the_stream_ends_are_decoded(play):
     assert [step for _, step in play([None] * 125 + list(range(9)))[-9:]] == list(range(9))
 
 
@@ -70,31 +70,33 @@ def test_a_stream_with_no_whole_key_frames_loses_nothing(play):
     assert [step for _, step in seen if step is not None] == list(range(50))
 
 
-def framed(luma):
+def frame_of(luma):
     return Frame(luma, 0.0, lambda: luma)
 
 
-def test_sensor_noise_and_creeping_exposure_do_not_wake_it():
-    random, watch = np.random.default_rng(0), KeyFrameWatch()
+def test_sensor_noise_and_exposure_drift_do_not_wake_the_camera():
+    random, difference = np.random.default_rng(0), KeyFrameDifference()
     ground = np.tile(np.linspace(30, 200, 1280), (720, 1))
 
-    def shot(gain):
+    def noisy_picture(gain):
         return (ground * gain + random.normal(0, 5, ground.shape)).astype(np.uint8)
 
-    watch.start(framed(shot(1)))
-    assert not any(watch.differs(framed(shot(gain))) for gain in (1, 1.05, 1.1, 1.04))
-    far_person = shot(1.04)
+    difference.start(frame_of(noisy_picture(1)))
+    assert not any(
+        difference.differs(frame_of(noisy_picture(gain))) for gain in (1, 1.05, 1.1, 1.04)
+    )
+    far_person = noisy_picture(1.04)
     far_person[300:340, 600:616] -= 25
-    assert watch.differs(framed(far_person))
+    assert difference.differs(frame_of(far_person))
 
 
 @pytest.mark.parametrize("was_real", [False, True])
-def test_a_place_that_changes_for_no_reason_stops_waking_it(was_real):
-    watch = KeyFrameWatch()
-    watch.start(framed(scene(None)))
-    assert watch.differs(framed(scene(0)))
+def test_dynamic_background_stops_waking_the_camera(was_real):
+    difference = KeyFrameDifference()
+    difference.start(frame_of(scene(None)))
+    assert difference.differs(frame_of(scene(0)))
     if was_real:
-        watch.confirm()
-    watch.start(framed(scene(None)))
-    assert watch.differs(framed(scene(0))) == was_real
-    assert watch.differs(framed(scene(30)))
+        difference.confirm()
+    difference.start(frame_of(scene(None)))
+    assert difference.differs(frame_of(scene(0))) == was_real
+    assert difference.differs(frame_of(scene(30)))

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 
-from appliance.capture import camera as relay
+from appliance.capture import camera as camera_module
 from appliance.capture import network
 from appliance.capture.file import VideoFile
 from appliance.capture.packets import write_mp4
@@ -97,15 +97,15 @@ def test_rtsps_refuses_an_unknown_certificate(tmp_path, walk, monkeypatch):
             assert f"must be the one in {other[0]}" in stream.outage().reason
         # FFmpeg's own connection is the one that carries the password, so it must check too.
         monkeypatch.setattr(
-            "appliance.capture.network._handshake",
+            "appliance.capture.network.verify_certificate",
             lambda *_: {"subject": ((("commonName", "IP Camera"),),)},
         )
         with reading(camera_of(server.url, certificate=other[0])) as stream:
             assert [stream.outage()] == stream.seen
 
 
-def test_a_camera_comes_back_from_absence_death_and_a_freeze(tmp_path, walk, monkeypatch):
-    monkeypatch.setattr(relay, "SILENCE_S", 1.0)
+def test_a_camera_reconnects_after_being_absent_killed_and_frozen(tmp_path, walk, monkeypatch):
+    monkeypatch.setattr(camera_module, "NO_VIDEO_TIMEOUT_S", 1.0)
     server = RtspCamera(tmp_path, walk)
     with reading(camera_of(server.url)) as stream:
         assert "connection was refused" in stream.outage().reason

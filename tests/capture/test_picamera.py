@@ -100,21 +100,22 @@ def real_source(name):
 
 
 @pytest.mark.parametrize(
-    ("stand_in", "file"), [(fake.Picamera2, "picamera2.py"), (fake.CompletedRequest, "request.py")]
+    ("fake_class", "file"),
+    [(fake.Picamera2, "picamera2.py"), (fake.CompletedRequest, "request.py")],
 )
-def test_the_stand_in_accepts_no_call_that_the_real_class_would_refuse(stand_in, file):
+def test_the_fake_accepts_no_call_that_the_real_class_would_refuse(fake_class, file):
     [real] = [
         node
         for node in ast.parse(real_source(file)).body
-        if getattr(node, "name", "") == stand_in.__name__
+        if getattr(node, "name", "") == fake_class.__name__
     ]
     methods = {node.name: node for node in real.body if isinstance(node, ast.FunctionDef)}
     checked = 0
-    for name, member in vars(stand_in).items():
+    for name, member in vars(fake_class).items():
         if isinstance(member, property):
             assert "property" in map(ast.unparse, methods[name].decorator_list)
-        elif callable(member) and (name != "__init__" or stand_in is fake.Picamera2):
-            ours = inspect.getfullargspec(getattr(stand_in, name))
+        elif callable(member) and (name != "__init__" or fake_class is fake.Picamera2):
+            ours = inspect.getfullargspec(getattr(fake_class, name))
             theirs = [argument.arg for argument in methods[name].args.args]
             assert theirs[: len(ours.args)] == ours.args, name
             assert set(ours.kwonlyargs) <= set(theirs), name
@@ -147,17 +148,17 @@ def test_the_real_class_leaks_no_pipe_when_it_fails_to_open(monkeypatch, is_acqu
             self.is_open = is_acquired
             raise RuntimeError
 
-    monkeypatch.setattr(picamera, "library", lambda: Failing)
+    monkeypatch.setattr(picamera, "load_picamera2", lambda: Failing)
     before = psutil.Process().num_fds()
     for _ in range(30):
         with pytest.raises(CaptureError, match="did not complete"):
-            next(picamera.read(0, None, None, threading.Event()))
+            next(picamera.read_frames(0, None, None, threading.Event()))
     gc.collect()
     assert psutil.Process().num_fds() < before + 10
     assert sensor.release.call_count == 30 * is_acquired
 
 
-def test_the_keys_of_the_stand_in_are_the_real_ones():
+def test_the_keys_of_the_fake_are_the_real_ones():
     source = real_source("picamera2.py").replace("'", '"')
     for key in (*fake.IMX219[0], "output_size", "FrameDurationLimits", "SensorTimestamp", "YUV420"):
         assert f'"{key}"' in source

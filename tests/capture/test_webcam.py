@@ -1,4 +1,4 @@
-"""What needs no device. drills/vivid.py reads from a real kernel driver."""
+"""What needs no device. tests/system/vivid.py reads from a real kernel driver."""
 
 import pytest
 
@@ -46,7 +46,7 @@ def test_webcams_are_counted_by_their_sockets_and_not_by_their_numbers(tmp_path,
         (sockets / name).symlink_to(tmp_path / f"video{number}")
     monkeypatch.setattr(webcam, "DEVICES", tmp_path)
     monkeypatch.setattr(webcam, "is_webcam", lambda path: path.resolve().name[5:] not in ("1", "3"))
-    names = [path.name for path in webcam.webcams()]
+    names = [path.name for path in webcam.list_webcams()]
     assert names == ["usb-1-index0", "usb-2-index0", "video9", "video10"]
 
 
@@ -54,6 +54,6 @@ def test_webcams_are_counted_by_their_sockets_and_not_by_their_numbers(tmp_path,
     ("source", "words"),
     [("/dev/null", "is not a camera"), ("/dev/v4l/absent", "plug the camera in")],
 )
-def test_what_is_no_camera_is_named(source, words):
+def test_a_device_that_is_not_a_camera_is_an_outage(source, words):
     with reading(camera_of(source)) as stream:
         assert words in stream.outage().reason

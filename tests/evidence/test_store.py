@@ -18,7 +18,7 @@ def store_in(folder, **retention):
     return EvidenceStore(folder, RetentionSettings(**retention))
 
 
-def keep(
+def save(
     store, folder, kilobytes=1, days_old=0.0, event_type="action", camera="front", label="fall"
 ):
     name = evidence_name(camera, event(label, event_type), ".jpg")
@@ -46,54 +46,54 @@ def small_disk(tmp_path, monkeypatch):
 
 
 def test_files_and_folders_are_private(tmp_path):
-    path = keep(store_in(tmp_path), tmp_path)
+    path = save(store_in(tmp_path), tmp_path)
     assert {each.stat().st_mode & 0o077 for each in (path, *list(path.parents)[:2])} == {0}
 
 
-def test_what_is_too_old_goes(tmp_path):
+def test_files_past_the_maximum_age_are_removed(tmp_path):
     store = store_in(tmp_path, days=7)
-    paths = [keep(store, tmp_path, days_old=days) for days in (8, 6.9, 0)]
+    paths = [save(store, tmp_path, days_old=days) for days in (8, 6.9, 0)]
     store.sweep()
     assert existing(paths) == paths[1:]
 
 
-def test_oldest_go_by_themselves_once_all_cameras_together_pass_the_size(tmp_path):
+def test_oldest_files_are_removed_once_all_cameras_together_pass_the_size(tmp_path):
     store = store_in(tmp_path, megabytes=1)
     paths = [
-        keep(store, tmp_path, 100, days_old=20 - n, camera=f"camera{n % 2}") for n in range(10)
+        save(store, tmp_path, 100, days_old=20 - n, camera=f"camera{n % 2}") for n in range(10)
     ]
     assert existing(paths) == paths
-    paths.append(keep(store, tmp_path, 100))
+    paths.append(save(store, tmp_path, 100))
     eventually(lambda: existing(paths) == paths[2:])
 
 
-def test_what_an_earlier_run_kept_counts_too(tmp_path):
+def test_files_of_an_earlier_run_count_towards_the_limit(tmp_path):
     earlier = store_in(tmp_path)
-    paths = [keep(earlier, tmp_path, 500, days_old=4 - n) for n in range(4)]
+    paths = [save(earlier, tmp_path, 500, days_old=4 - n) for n in range(4)]
     store_in(tmp_path, megabytes=1).maintain()
     eventually(lambda: existing(paths) == paths[3:])
 
 
 def test_busy_line_does_not_push_a_fall_off_the_disk(tmp_path):
     store = store_in(tmp_path, megabytes=1)
-    fall = keep(store, tmp_path, 100, days_old=20)
-    crossings = [keep(store, tmp_path, 100, event_type="crossing") for _ in range(20)]
+    fall = save(store, tmp_path, 100, days_old=20)
+    crossings = [save(store, tmp_path, 100, event_type="crossing") for _ in range(20)]
     eventually(lambda: len(existing(crossings)) < 10)
     assert fall.exists()
 
 
 @pytest.mark.parametrize(("event_type", "label"), [("action", "walk"), ("anomaly", "speed")])
-def test_lesser_events_go_before_an_older_fall(tmp_path, event_type, label):
+def test_lower_ranked_events_are_removed_before_an_older_fall(tmp_path, event_type, label):
     store = store_in(tmp_path)
-    fall = keep(store, tmp_path, 600, days_old=20)
-    lesser = keep(store, tmp_path, 600, event_type=event_type, label=label)
+    fall = save(store, tmp_path, 600, days_old=20)
+    lesser = save(store, tmp_path, 600, event_type=event_type, label=label)
     store_in(tmp_path, megabytes=1).sweep()
     assert existing([fall, lesser]) == [fall]
 
 
 def test_new_limits_apply_to_what_is_stored(tmp_path):
     store = store_in(tmp_path)
-    paths = [keep(store, tmp_path, days_old=days) for days in (8, 0)]
+    paths = [save(store, tmp_path, days_old=days) for days in (8, 0)]
     store.sweep()
     store.configure(RetentionSettings(days=7))
     store.maintain()
@@ -102,7 +102,7 @@ def test_new_limits_apply_to_what_is_stored(tmp_path):
 
 def test_files_of_others_are_never_removed(tmp_path):
     store = store_in(tmp_path, days=1)
-    saved = keep(store, tmp_path).with_name("for the police.jpg")
+    saved = save(store, tmp_path).with_name("for the police.jpg")
     saved.touch()
     os.utime(saved, (time.time() - 9 * DAY_S,) * 2)
     store.sweep()
@@ -111,29 +111,29 @@ def test_files_of_others_are_never_removed(tmp_path):
 
 def test_clock_that_jumps_ahead_makes_nothing_old(tmp_path, monkeypatch):
     store = store_in(tmp_path)
-    path = keep(store, tmp_path)
+    path = save(store, tmp_path)
     later_s = clock.epoch_s() + 400 * DAY_S
     monkeypatch.setattr(clock, "epoch_s", lambda: later_s)
     store.sweep()
     assert path.exists()
 
 
-def test_what_was_kept_in_1970_is_as_old_as_the_clock_is_set(tmp_path, monkeypatch):
+def test_file_saved_in_1970_ages_from_when_the_clock_is_set(tmp_path, monkeypatch):
     store = store_in(tmp_path)
     with monkeypatch.context() as unset:
         unset.setattr(clock, "epoch_s", lambda: 0.0)
-        path = keep(store, tmp_path)
+        path = save(store, tmp_path)
     store.sweep()
     assert path.stat().st_mtime == pytest.approx(time.time(), abs=600)
 
 
 def test_filling_disk_costs_the_oldest_evidence(tmp_path, small_disk):
     store = store_in(tmp_path)
-    paths = [keep(store, tmp_path, 100, days_old=9 - n) for n in range(8)]
+    paths = [save(store, tmp_path, 100, days_old=9 - n) for n in range(8)]
     small_disk.others_bytes = 500_000
     store.maintain()
     eventually(lambda: existing(paths) == paths[4:])
-    assert keep(store, tmp_path).exists()
+    assert save(store, tmp_path).exists()
 
 
 def test_full_disk_gets_nothing_and_is_reported_until_there_is_room(tmp_path, small_disk, caplog):
@@ -155,7 +155,7 @@ def test_full_disk_is_reported_before_any_event_needs_it(tmp_path, small_disk):
     assert "nearly full" in store.error
 
 
-def test_refused_write_leaves_no_piece_behind(tmp_path):
+def test_refused_write_leaves_no_partial_file(tmp_path):
     store = store_in(tmp_path)
     with disk_refusing():
         assert not store.save(evidence_name("front", event(), ".jpg"), b"picture")

@@ -7,7 +7,8 @@ import threading
 import time
 from contextlib import contextmanager
 
-from appliance.capture.camera import Camera, Outage
+from appliance.capture.camera import Camera, Outage, connect
+from appliance.capture.file import SYSTEM_CLOCK
 from appliance.config.camera import CameraSettings
 from appliance.frame import Frame
 from tests.support.mosquitto import TIMEOUT_S
@@ -17,8 +18,8 @@ def settings_of(source, **settings):
     return CameraSettings.model_validate({"source": str(source), **settings})
 
 
-def camera_of(source, **settings):
-    return Camera(settings_of(source, **settings))
+def camera_of(source, clock=SYSTEM_CLOCK, connect=connect, **settings):
+    return Camera(settings_of(source, **settings), clock, connect)
 
 
 class Reading:
@@ -54,7 +55,7 @@ def reading(camera):
         items.close()
 
 
-class _Refusal(socketserver.StreamRequestHandler):
+class _RefusingHandler(socketserver.StreamRequestHandler):
     def handle(self):
         while first := self.rfile.readline().decode().split():
             headers = http.client.parse_headers(self.rfile)
@@ -73,7 +74,7 @@ class _Refusal(socketserver.StreamRequestHandler):
 @contextmanager
 def refusing_camera(*challenges, tls=None):
     """Speaks RTSP and HTTP, refuses every login, and lists each request's method and login."""
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Refusal) as server:
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _RefusingHandler) as server:
         server.challenges, server.requests, server.daemon_threads = challenges, [], True
         server.place = f"127.0.0.1:{server.server_address[1]}"
         if tls:

@@ -24,7 +24,7 @@ def require_gstreamer(*elements):
     extra = [] if "gi" in sys.modules or importlib.util.find_spec("gi") else [SYSTEM_PACKAGES]
     try:
         with mock.patch.object(sys, "path", sys.path + extra):
-            factory = gstreamer.libraries().Gst.ElementFactory
+            factory = gstreamer.load_gstreamer().Gst.ElementFactory
     except CaptureError:
         pytest.skip("needs python3-gi for this Python, and gir1.2-gst-plugins-base-1.0")
     for element in elements:

@@ -1,21 +1,32 @@
-"""A clock for playing files as cameras, on which waiting takes no time."""
+"""A fake clock for playing files as cameras, on which waiting takes no time."""
 
 import threading
-from types import SimpleNamespace
 
-from appliance import backoff
-from appliance.capture import camera, decoder, file
-from appliance.capture import camera as receiver
+from appliance.capture.file import Clock
 
 
-class Clock:
-    def __init__(self, monkeypatch):
-        self.now_s = 1000.0
-        stand_in = SimpleNamespace(monotonic=lambda: self.now_s, sleep=self.advance)
-        for module in (backoff, camera, decoder, file, receiver):
-            monkeypatch.setattr(module, "time", stand_in)
-        self.stop = threading.Event()
-        self.stop.wait = lambda wait_s: self.advance(wait_s) or self.stop.is_set()
+class FakeClock(Clock):
+    def __init__(self):
+        self.time_s = 1000.0
+        self.stop = _Stop(self)
+        """For `Camera.read`. Waiting on it advances this clock."""
 
-    def advance(self, wait_s):
-        self.now_s += wait_s
+    def now_s(self):
+        return self.time_s
+
+    def wait_until(self, due_s, stop):
+        self.advance(max(due_s - self.time_s, 0))
+        return stop.is_set()
+
+    def advance(self, duration_s):
+        self.time_s += duration_s
+
+
+class _Stop(threading.Event):
+    def __init__(self, clock):
+        super().__init__()
+        self._clock = clock
+
+    def wait(self, timeout):
+        self._clock.advance(timeout)
+        return self.is_set()

@@ -1,4 +1,4 @@
-"""What drills/vivid.py runs in its virtual machine, where /dev/video0 is the `vivid` driver."""
+"""Run by tests/system/vivid.py in a virtual machine, where /dev/video0 is the `vivid` driver."""
 
 import fcntl
 import struct
@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from appliance.capture import webcam
-from appliance.capture import webcam as v4l2
 from appliance.capture.camera import Outage
-from appliance.capture.pictures import FrameMaker
+from appliance.capture.pictures import FrameConverter
 from appliance.config.camera import Device
 from tests.support.cameras import camera_of, reading
 
@@ -39,15 +38,15 @@ def assert_colour_bars(frame):
 
 
 def read_each_format():
-    offered = {mode.fourcc for mode in v4l2.modes(DEVICE, (320, 180))} & {*webcam.FORMATS}
+    offered = {mode.fourcc for mode in webcam.list_modes(DEVICE, (320, 180))} & {*webcam.FORMATS}
     assert {"NV12", "YUYV", "GREY"} <= offered
     all_formats = webcam.FORMATS
     for fourcc in sorted(offered):
         webcam.FORMATS = {fourcc: all_formats[fourcc]}
-        packets = webcam.read(Device(DEVICE), (320, 180), 5, threading.Event())
+        packets = webcam.read_packets(Device(DEVICE), (320, 180), 5, threading.Event())
         packet = next(packets)
         packets.close()
-        assert_colour_bars(FrameMaker().make(packet.coding.decoder.decode(packet.data)[0], 0))
+        assert_colour_bars(FrameConverter().convert(packet.codec.decoder.decode(packet.data)[0], 0))
     webcam.FORMATS = all_formats
     print("vivid: read", *sorted(offered))
 
@@ -85,7 +84,7 @@ def survive_faults():
 
 
 if __name__ == "__main__":
-    assert v4l2.webcams()[0] == DEVICE
+    assert webcam.list_webcams()[0] == DEVICE
     read_each_format()
     survive_faults()
     print("vivid: all passed")

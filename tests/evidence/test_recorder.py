@@ -1,4 +1,4 @@
-"""A block crosses a film, two pixels a frame, so each picture tells when it was taken."""
+"""A block crosses a video, two pixels a frame, so each picture tells when it was taken."""
 
 import os
 import threading
@@ -15,19 +15,19 @@ from appliance.capture.packets import PacketRing
 from appliance.config.camera import CameraSettings
 from appliance.config.settings import RetentionSettings
 from appliance.evidence import clips
-from appliance.evidence import recorder as witness_module
+from appliance.evidence import recorder as recorder_module
 from appliance.evidence.recorder import PENDING, EvidenceRecorder
 from appliance.evidence.store import EvidenceStore
 from appliance.frame import Frame
-from tests.support import paced
 from tests.support.browser import chromium
 from tests.support.device import disk_refusing, event
 from tests.support.mosquitto import TIMEOUT_S
+from tests.support.paced import FakeClock
 from tests.support.videos import step_in, write_walk
 
-RATE, SIZE, FILM_S = 10, (640, 64), 30
+RATE, SIZE, VIDEO_S = 10, (640, 64), 30
 RIGHT = [[0.6, 0], [1, 0], [1, 1], [0.6, 1]]
-CODINGS = {
+CODECS = {
     "h264": {"options": {"g": "20"}},
     "hevc": {"codec": "libx265", "options": {"preset": "ultrafast", "g": "20"}},
     "mjpeg": {"codec": "mjpeg", "pixels": "yuvj420p"},
@@ -35,12 +35,12 @@ CODINGS = {
 
 
 @pytest.fixture(scope="module")
-def films(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("films")
+def videos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("videos")
     files = {"h264": "a.mp4", "hevc": "b.mp4", "mjpeg": "c.avi", "transport": "d.ts"}
     return {
         name: write_walk(
-            folder / file, RATE * FILM_S, SIZE, rate=RATE, **CODINGS.get(name, CODINGS["h264"])
+            folder / file, RATE * VIDEO_S, SIZE, rate=RATE, **CODECS.get(name, CODECS["h264"])
         )
         for name, file in files.items()
     }
@@ -53,29 +53,30 @@ def browser():
 
 
 @pytest.fixture
-def witness_of(tmp_path, monkeypatch):
-    """Plays a film with events at some seconds, and returns the paths that each event names.
+def record(tmp_path, monkeypatch):
+    """Plays a video with events at some seconds, and returns the paths that each event names.
 
     A dict in place of an event is a reload to those settings.
     """
 
-    def play(film, events, until_s=FILM_S, **more):
-        settings = CameraSettings.model_validate({"source": str(film), **more})
-        camera, store = Camera(settings), EvidenceStore(tmp_path, RetentionSettings())
+    def play(video, events, until_s=VIDEO_S, **more):
+        settings = CameraSettings.model_validate({"source": str(video), **more})
+        clock = FakeClock()
+        camera, store = Camera(settings, clock), EvidenceStore(tmp_path, RetentionSettings())
         # Frames come far faster here than the small pictures can be made.
-        monkeypatch.setattr(clips, "MAX_WAITING_STILLS", 1000)
-        witness, named = EvidenceRecorder("front", settings, camera.packets, store), []
-        with closing(camera.read(paced.Clock(monkeypatch).stop)) as items:
+        monkeypatch.setattr(clips, "MAX_QUEUED_STILLS", 1000)
+        recorder, named = EvidenceRecorder("front", settings, camera.packets, store), []
+        with closing(camera.read(clock.stop)) as items:
             frames = (item for item in items if isinstance(item, Frame))
             for step, frame in zip(range(round(RATE * until_s)), frames, strict=False):
-                if witness.clips:
-                    witness.clips.add(frame)
-                if isinstance(happening := events.get(step / RATE), dict):
-                    witness.configure(CameraSettings(source=str(film), **(more | happening)))
-                elif happening:
-                    happening = replace(happening, start_s=frame.time_s - 1, time_s=frame.time_s)
-                    named.append(witness.record([happening], frame)().get(happening.id, {}))
-        witness.close()
+                if recorder.clips:
+                    recorder.clips.add(frame)
+                if isinstance(trigger := events.get(step / RATE), dict):
+                    recorder.configure(CameraSettings(source=str(video), **(more | trigger)))
+                elif trigger:
+                    trigger = replace(trigger, start_s=frame.time_s - 1, time_s=frame.time_s)
+                    named.append(recorder.record([trigger], frame)().get(trigger.id, {}))
+        recorder.close()
         store.background.finish(TIMEOUT_S)
         lost = [names.pop(PENDING).result(0) if PENDING in names else () for names in named]
         return [
@@ -96,15 +97,15 @@ def seconds_in(clip):
     return [step / RATE for step in map(step_in, pictures_in(clip)) if step is not None]
 
 
-def test_snapshot_is_of_the_deciding_frame(films, witness_of):
-    [named] = witness_of(films["h264"], {2.0: event()}, until_s=3)
+def test_snapshot_is_of_the_deciding_frame(videos, record):
+    [named] = record(videos["h264"], {2.0: event()}, until_s=3)
     assert list(named) == ["snapshot"]
     picture = cv2.imread(str(named["snapshot"]), cv2.IMREAD_GRAYSCALE)
     assert (picture.shape[::-1], step_in(picture)) == (SIZE, 2 * RATE)
 
 
 @pytest.mark.parametrize(
-    ("evidence", "happening"),
+    ("evidence", "trigger"),
     [
         ("none", event()),
         ("clips", event("person", "presence")),
@@ -112,21 +113,21 @@ def test_snapshot_is_of_the_deciding_frame(films, witness_of):
         ("clips", event(phase="end")),
     ],
 )
-def test_no_picture_is_kept(films, witness_of, tmp_path, evidence, happening):
-    assert witness_of(films["h264"], {1.0: happening}, until_s=2, evidence=evidence) == [{}]
+def test_no_picture_is_kept(videos, record, tmp_path, evidence, trigger):
+    assert record(videos["h264"], {1.0: trigger}, until_s=2, evidence=evidence) == [{}]
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("coding", ["h264", "transport", "hevc", "mjpeg"])
-def test_clip_begins_before_its_event_and_plays_in_chromium(films, witness_of, browser, coding):
-    [named] = witness_of(films[coding], {12.0: event()}, until_s=23, evidence="clips")
+@pytest.mark.parametrize("codec", ["h264", "transport", "hevc", "mjpeg"])
+def test_clip_begins_before_its_event_and_plays_in_chromium(videos, record, browser, codec):
+    [named] = record(videos[codec], {12.0: event()}, until_s=23, evidence="clips")
     times_s = seconds_in(named["clip"])
     assert 3.5 <= times_s[0] <= 6.2
     assert times_s[-1] == pytest.approx(22, abs=0.4)
     assert times_s == sorted(times_s)
-    is_copied = coding in ("h264", "transport")
+    is_copied = codec in ("h264", "transport")
     assert len(times_s) / (times_s[-1] - times_s[0]) == pytest.approx(
-        RATE if is_copied else clips.SLOW_FPS, abs=0.3
+        RATE if is_copied else clips.STILLS_FPS, abs=0.3
     )
     with browser.new_page() as page:
         page.goto(named["clip"].as_uri())
@@ -142,8 +143,8 @@ def test_clip_begins_before_its_event_and_plays_in_chromium(films, witness_of, b
     assert played == [*SIZE, pytest.approx(times_s[-1] - times_s[0], abs=0.6)]
 
 
-def test_privacy_mask_covers_the_snapshot_and_every_frame_of_the_clip(films, witness_of):
-    [named] = witness_of(films["h264"], {15.0: event()}, evidence="clips", privacy=[RIGHT])
+def test_privacy_mask_covers_the_snapshot_and_every_frame_of_the_clip(videos, record):
+    [named] = record(videos["h264"], {15.0: event()}, evidence="clips", privacy=[RIGHT])
     snapshot = cv2.imread(str(named["snapshot"]), cv2.IMREAD_GRAYSCALE)
     pictures = [snapshot, *pictures_in(named["clip"])]
     assert len(pictures) > 70
@@ -151,9 +152,9 @@ def test_privacy_mask_covers_the_snapshot_and_every_frame_of_the_clip(films, wit
     assert min(picture[:, :370].min() for picture in pictures) > 30
 
 
-@pytest.mark.parametrize("coding", ["h264", "mjpeg"])
-def test_events_in_quick_succession_share_a_clip_that_shows_both(films, witness_of, coding):
-    first, second = witness_of(films[coding], {8.0: event(), 16.0: event()}, evidence="clips")
+@pytest.mark.parametrize("codec", ["h264", "mjpeg"])
+def test_events_in_quick_succession_share_a_clip_that_shows_both(videos, record, codec):
+    first, second = record(videos[codec], {8.0: event(), 16.0: event()}, evidence="clips")
     assert first["clip"] == second["clip"]
     assert first["snapshot"] != second["snapshot"]
     times_s = seconds_in(first["clip"])
@@ -161,25 +162,25 @@ def test_events_in_quick_succession_share_a_clip_that_shows_both(films, witness_
     assert times_s[-1] >= 25.6
 
 
-@pytest.mark.parametrize("coding", ["h264", "mjpeg"])
-def test_clip_that_is_cut_short_still_shows_its_event(films, witness_of, coding):
-    [named] = witness_of(films[coding], {7.0: event()}, until_s=7.5, evidence="clips")
+@pytest.mark.parametrize("codec", ["h264", "mjpeg"])
+def test_clip_that_is_cut_short_still_shows_its_event(videos, record, codec):
+    [named] = record(videos[codec], {7.0: event()}, until_s=7.5, evidence="clips")
     assert seconds_in(named["clip"])[-1] >= 7
 
 
-def test_event_just_after_a_break_in_the_stream_gets_a_clip_of_its_own(films, witness_of):
+def test_event_just_after_a_break_in_the_stream_gets_a_clip_of_its_own(videos, record):
     events = {29.7: event(), 30.2: event()}
-    before, after = witness_of(films["h264"], events, until_s=33, evidence="clips", loop=True)
+    before, after = record(videos["h264"], events, until_s=33, evidence="clips", loop=True)
     assert 29.7 in seconds_in(before["clip"])
     assert 0.2 in seconds_in(after["clip"])
 
 
-def test_event_names_nothing_when_the_disk_refuses(films, witness_of):
+def test_event_names_nothing_when_the_disk_refuses(videos, record):
     with disk_refusing():
-        assert witness_of(films["h264"], {1.0: event()}, until_s=2, evidence="clips") == [{}]
+        assert record(videos["h264"], {1.0: event()}, until_s=2, evidence="clips") == [{}]
 
 
-def test_nothing_is_encoded_on_the_cameras_thread(films, witness_of, monkeypatch):
+def test_nothing_is_encoded_on_the_cameras_thread(videos, record, monkeypatch):
     camera_thread, writers = threading.current_thread(), set()
 
     def note_writer(real):
@@ -187,35 +188,35 @@ def test_nothing_is_encoded_on_the_cameras_thread(films, witness_of, monkeypatch
 
     for name in ("_encode", "jpeg"):
         monkeypatch.setattr(clips, name, note_writer(getattr(clips, name)))
-    witness_of(films["mjpeg"], {1.0: event()}, until_s=12, evidence="clips")
+    record(videos["mjpeg"], {1.0: event()}, until_s=12, evidence="clips")
     assert writers
     assert camera_thread not in writers
 
 
-@pytest.mark.parametrize("coding", ["h264", "mjpeg"])
+@pytest.mark.parametrize("codec", ["h264", "mjpeg"])
 @pytest.mark.parametrize("reload_s", [6.0, 10.0], ids=["before the event", "during the clip"])
-def test_new_mask_covers_the_frames_from_before_it(films, witness_of, coding, reload_s):
+def test_new_mask_covers_the_frames_from_before_it(videos, record, codec, reload_s):
     events = {8.0: event(), reload_s: {"privacy": [RIGHT]}}
-    [named] = witness_of(films[coding], events, until_s=19, evidence="clips")
+    [named] = record(videos[codec], events, until_s=19, evidence="clips")
     pictures = pictures_in(named["clip"])
     assert len(pictures) > 35
     assert max(picture[:, 384:].max() for picture in pictures) < 30
 
 
-def test_clip_goes_on_when_its_mask_is_removed(films, witness_of):
+def test_clip_goes_on_when_its_mask_is_removed(videos, record):
     events = {8.0: event(), 10.0: {"privacy": []}}
-    [named] = witness_of(films["h264"], events, until_s=19, evidence="clips", privacy=[RIGHT])
+    [named] = record(videos["h264"], events, until_s=19, evidence="clips", privacy=[RIGHT])
     assert seconds_in(named["clip"])[-1] >= 17.6
 
 
 @pytest.mark.parametrize("evidence", ["none", "snapshots"])
-def test_unfinished_clip_is_not_stored_once_clips_are_off(films, witness_of, tmp_path, evidence):
-    witness_of(films["h264"], {1.0: event(), 2.0: {"evidence": evidence}}, 12, evidence="clips")
+def test_unfinished_clip_is_not_stored_once_clips_are_off(videos, record, tmp_path, evidence):
+    record(videos["h264"], {1.0: event(), 2.0: {"evidence": evidence}}, 12, evidence="clips")
     assert not list(tmp_path.rglob("*.mp4*"))
 
 
-def test_clips_can_be_turned_on(films, witness_of):
-    [named] = witness_of(films["h264"], {1.0: {"evidence": "clips"}, 3.0: event()}, until_s=5)
+def test_clips_can_be_turned_on(videos, record):
+    [named] = record(videos["h264"], {1.0: {"evidence": "clips"}, 3.0: event()}, until_s=5)
     assert seconds_in(named["clip"])[-1] >= 4.5
 
 
@@ -226,18 +227,18 @@ def test_files_that_are_being_encoded_at_a_reload_are_not_stored(tmp_path, monke
     def held(real):
         return lambda *given: begun.release() or (go_on.wait() and real(*given))
 
-    monkeypatch.setattr(witness_module, "jpeg", held(witness_module.jpeg))
+    monkeypatch.setattr(recorder_module, "jpeg", held(recorder_module.jpeg))
     monkeypatch.setattr(clips, "_encode", held(clips._encode))
     settings = {"source": "webcam", "evidence": "clips"}
     store, fall = EvidenceStore(tmp_path, RetentionSettings()), event()
-    witness = EvidenceRecorder("front", CameraSettings(**settings), PacketRing(), store)
+    recorder = EvidenceRecorder("front", CameraSettings(**settings), PacketRing(), store)
     white = np.full((48, 64, 3), 255, np.uint8)
-    witness.clips.add(frame := Frame(white[..., 0], fall.time_s, lambda: white))
-    names = witness.record([fall], frame)()[fall.id]
-    witness.cut_clips()
+    recorder.clips.add(frame := Frame(white[..., 0], fall.time_s, lambda: white))
+    names = recorder.record([fall], frame)()[fall.id]
+    recorder.cut_clips()
     assert all(begun.acquire(timeout=TIMEOUT_S) for _ in range(2))
     if change:
-        witness.configure(CameraSettings(**(settings | change)))
+        recorder.configure(CameraSettings(**(settings | change)))
     else:
         store.set_cameras({})
     go_on.set()
@@ -246,14 +247,14 @@ def test_files_that_are_being_encoded_at_a_reload_are_not_stored(tmp_path, monke
     assert not list(tmp_path.rglob("*.*"))
 
 
-def test_clip_of_a_fall_just_after_a_crossing_outlasts_later_crossings(films, witness_of, tmp_path):
+def test_clip_of_a_fall_just_after_a_crossing_outlasts_later_crossings(videos, record, tmp_path):
     events = {
         2.0: event("gate", "crossing", "once"),
         4.0: event(),
         6.0: event("gate", "crossing", "once"),
         20.0: event("gate", "crossing", "once"),
     }
-    _, fall, next_crossing, later = witness_of(films["h264"], events, 21, evidence="clips")
+    _, fall, next_crossing, later = record(videos["h264"], events, 21, evidence="clips")
     assert next_crossing["clip"] == fall["clip"]
     for named in (fall, later):
         os.truncate(named["clip"], 600_000)

@@ -100,7 +100,7 @@ def test_the_mounting_is_applied_after_the_recorded_rotation(tmp_path):
     assert np.array_equal(frames[0].luma > 140, scene(0)[:, ::-1] > 140)
 
 
-def test_oblong_pixels_give_the_shown_aspect(tmp_path):
+def test_non_square_pixels_give_the_display_aspect(tmp_path):
     def stretch(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
 
@@ -117,7 +117,7 @@ def test_a_variable_rate_is_kept_and_a_long_pause_is_a_break(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "rate"), [("a.avi", 1000), ("a.mp4", 90_000), ("a.y4m", 90_000)])
-def test_an_absurd_rate_gives_way_to_an_ordinary_one(tmp_path, name, rate):
+def test_an_implausible_rate_gives_way_to_an_ordinary_one(tmp_path, name, rate):
     codec = "rawvideo" if name == "a.y4m" else "libx264"
     frames, _ = read(write_walk(tmp_path / name, 10, rate=rate, codec=codec))
     assert times(frames) == pytest.approx(np.arange(10) / 25)
@@ -161,7 +161,7 @@ def test_a_dav_file_has_the_recorders_local_time_and_an_exact_length(tmp_path):
         assert video.measure_s() == pytest.approx(2.5)
 
 
-def test_true_stamps_outweigh_an_absurd_declared_rate(tmp_path):
+def test_true_stamps_outweigh_an_implausible_declared_rate(tmp_path):
     times_s = [step / 10 for step in range(10)]
     frames, _ = read(write_walk(tmp_path / "a.mkv", 10, rate=1000, times_s=times_s))
     assert times(frames) == pytest.approx(times_s, abs=0.002)
@@ -182,7 +182,7 @@ def joined(tmp_path, second_size):
     return read(first)
 
 
-def test_stamps_that_jump_back_carry_on_at_the_usual_pace(tmp_path):
+def test_stamps_that_jump_back_carry_on_at_the_nominal_rate(tmp_path):
     frames, _ = joined(tmp_path, (160, 120))
     assert times(frames) == pytest.approx(np.arange(60) / 10, abs=0.002)
 
@@ -270,7 +270,7 @@ def write_sound(path):
         ("a.mp4", lambda path: path.write_bytes(noisy_walk(path).read_bytes()[:9000]), "no index"),
     ],
 )
-def test_what_is_no_video_gets_one_line_with_its_name(tmp_path, name, make, words):
+def test_a_file_that_is_not_video_is_refused_in_one_line(tmp_path, name, make, words):
     path = tmp_path / name
     make(path)
     with pytest.raises(CaptureError, match=words) as refusal:

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from appliance.capture import camera as sources
 from appliance.capture import network
+from appliance.capture.camera import connect
 from appliance.errors import LoginError
 from tests.support.cameras import Reading, camera_of, reading, refusing_camera, settings_of
 from tests.support.mediamtx import self_signed
-from tests.support.paced import Clock
+from tests.support.paced import FakeClock
 from tests.support.videos import write_walk
 
 BASIC = 'Basic realm="camera"'
@@ -20,12 +20,10 @@ def logins(server):
 
 @pytest.mark.parametrize("scheme", ["rtsp", "http"])
 @pytest.mark.parametrize("challenge", [BASIC, MD5])
-def test_a_wrong_password_is_sent_at_most_three_times_in_half_an_hour(
-    monkeypatch, scheme, challenge
-):
-    clock, sent_s, outages_s = Clock(monkeypatch), [], []
+def test_a_wrong_password_is_sent_at_most_three_times_in_half_an_hour(scheme, challenge):
+    clock, sent_s, outages_s = FakeClock(), [], []
     with refusing_camera(challenge) as server:
-        for outage in camera_of(f"{scheme}://admin:wrong@{server.place}/a").read(clock.stop):
+        for outage in camera_of(f"{scheme}://admin:wrong@{server.place}/a", clock).read(clock.stop):
             sent_s += [outage.time_s] * (logins(server) - len(sent_s))
             outages_s.append(outage.time_s)
             if len(sent_s) == 6:
@@ -35,10 +33,10 @@ def test_a_wrong_password_is_sent_at_most_three_times_in_half_an_hour(
     assert max(np.diff(outages_s)) < 5
 
 
-def test_a_reload_tries_a_refused_login_again_once(monkeypatch):
-    clock = Clock(monkeypatch)
+def test_a_reload_tries_a_refused_login_again_once():
+    clock = FakeClock()
     with refusing_camera(MD5) as server:
-        camera = camera_of(url := f"rtsp://admin:wrong@{server.place}/a")
+        camera = camera_of(url := f"rtsp://admin:wrong@{server.place}/a", clock)
         stream = Reading(camera.read(clock.stop))
         stream.outage()
         camera.configure(settings_of(url))
@@ -47,17 +45,16 @@ def test_a_reload_tries_a_refused_login_again_once(monkeypatch):
         assert logins(server) == 2
 
 
-def test_a_login_that_worked_resets_the_back_off(tmp_path, monkeypatch):
-    clock, attempts_s, connect = Clock(monkeypatch), [], sources.connect
+def test_a_login_that_worked_resets_the_back_off(tmp_path):
+    clock, attempts_s = FakeClock(), []
 
     def refusing(*arguments):
-        attempts_s.append(clock.now_s)
+        attempts_s.append(clock.time_s)
         if len(attempts_s) == 4:
             yield from connect(*arguments)
         raise LoginError("refused")
 
-    monkeypatch.setattr(sources, "connect", refusing)
-    stream = Reading(camera_of(write_walk(tmp_path / "a.mp4", 5)).read(clock.stop))
+    stream = Reading(camera_of(write_walk(tmp_path / "a.mp4", 5), clock, refusing).read(clock.stop))
     while len(attempts_s) < 5:
         stream.outage()
     assert attempts_s[4] - attempts_s[3] < 62 < attempts_s[3] - attempts_s[2]

@@ -14,13 +14,13 @@ class ChildProcess:
     """Runs `python -m module`, which finds its end of `pipe` with `connect_to_parent`."""
 
     def __init__(self, module: str, *arguments: str) -> None:
-        self.pipe, theirs = Pipe()
-        with theirs:
+        self.pipe, child_pipe = Pipe()
+        with child_pipe:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", module, str(theirs.fileno()), *arguments],
+                [sys.executable, "-m", module, str(child_pipe.fileno()), *arguments],
                 # Python puts the current folder first on the path, so it must be ours.
                 cwd=Path(__file__).parents[1],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_pipe.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
@@ -48,6 +48,6 @@ class ChildProcess:
 
 def connect_to_parent() -> tuple[Connection, list[str]]:
     """In the child: its end of the pipe, and its arguments."""
-    # systemd may signal the whole service, which still needs its children while it winds down.
+    # systemd may signal the whole service, which still needs its children while it shuts down.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     return Connection(int(sys.argv[1])), sys.argv[2:]

@@ -1,4 +1,4 @@
-"""Arguments in, one call out. A command imports what it needs, so that `--help` is instant."""
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
 
 import errno
 import os
@@ -25,7 +25,9 @@ _WRITE_FAILURES = {
 }
 
 
-class _Path(click.Path):
+class _PathNotUrl(click.Path):
+    """Refuses a URL, which may hold a password that an error about a file would repeat."""
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if isinstance(value, str) and is_url(value):
             self.fail("this is a URL, and a path is needed", param, ctx)
@@ -33,27 +35,29 @@ class _Path(click.Path):
 
 
 # Each command says for itself what is wrong with a file, and exits with the right code.
-_PATH = _Path(path_type=Path, readable=False)
+_PATH = _PathNotUrl(path_type=Path, readable=False)
 
 
 class _Commands(click.Group):
+    """Turns expected failures into one message and an exit code."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = list(args)
-        with _one_line_failures(ctx):
+        with _handle_errors(ctx):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _one_line_failures(ctx):
+        with _handle_errors(ctx):
             return super().invoke(ctx)
 
 
 @contextmanager
-def _one_line_failures(ctx: click.Context) -> Iterator[None]:
+def _handle_errors(ctx: click.Context) -> Iterator[None]:
     try:
         try:
             yield
         finally:
-            # Now, since a failure at exit would print Python's own complaint.
+            # Now, since a failure at exit would print Python's own error.
             if sys.stdout:
                 sys.stdout.flush()
     except click.UsageError as error:
@@ -84,7 +88,7 @@ def main() -> None:
         os.environ.setdefault(variable, "1")
 
 
-def _iso_time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+def _parse_iso_time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
     try:
         return None if text is None else datetime.fromisoformat(text.replace("Z", "+00:00"))
     except ValueError:
@@ -96,7 +100,7 @@ _videos_argument = click.argument("videos", metavar="VIDEO...", nargs=-1, requir
 _start_option = click.option(
     "--start",
     metavar="ISO8601",
-    callback=_iso_time,
+    callback=_parse_iso_time,
     help="When the first file begins; the others follow on. Default: each file's metadata.",
 )
 
@@ -204,7 +208,7 @@ def doctor(config: Path) -> None:
 @click.option("--config", type=_PATH, metavar="FILE", default=DEFAULT_CONFIG, show_default=True)
 @click.option("--camera", metavar="NAME", help="Which camera it comes from.")
 def test_event(label: str, config: Path, camera: str | None) -> None:
-    """Send a pretend event, such as a fall, to try an alert."""
+    """Send a test event, such as a fall, to try an alert."""
     from appliance.commands.test_event import send_test_event
 
     send_test_event(config, label, camera)

@@ -1,4 +1,4 @@
-"""A broker inside this process, on loopback."""
+"""An MQTT broker (amqtt) inside this process, on loopback, for the demo."""
 
 import asyncio
 import logging
@@ -41,10 +41,10 @@ def embedded_broker(port: int) -> Iterator[None]:
         await broker.start()
         return broker
 
-    # It complains of every client that tries MQTT 5 first.
+    # It logs an error for every client that tries MQTT 5 first.
     for name in ("amqtt", "asyncio", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    _refuse_other_protocols_at_once()
+    _patch_version_check()
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
     broker = asyncio.run_coroutine_threadsafe(start(), loop).result(_TIMEOUT_S)
@@ -55,8 +55,8 @@ def embedded_broker(port: int) -> Iterator[None]:
 
 
 @cache
-def _refuse_other_protocols_at_once() -> None:
-    """amqtt reads a greeting whole before it checks the version, and on MQTT 5 waits for ever."""
+def _patch_version_check() -> None:
+    """amqtt reads a whole CONNECT before it checks the version, and on MQTT 5 waits for ever."""
     from amqtt.mqtt import connect
 
     payload: Any = connect.ConnectPayload

@@ -1,9 +1,4 @@
-"""The failure of a source.
-
-The failures of an accelerator.
-
-Failures that are expected, and so are shown as one message with no traceback.
-"""
+"""Expected failures, which are shown as one message with no traceback."""
 
 
 class ApplianceError(Exception):
@@ -25,11 +20,11 @@ class UsageError(ApplianceError):
 
 
 class AcceleratorError(ApplianceError):
-    """It cannot be used, and the text says what to do about that."""
+    """An accelerator cannot be used, and the text says what to do about that."""
 
 
 class AcceleratorCrashError(AcceleratorError):
-    """Its native code died or hung."""
+    """An accelerator's native code crashed or hung."""
 
 
 class CaptureError(ApplianceError):

@@ -1,4 +1,4 @@
-"""Weekly hours, read off the local wall clock so that they follow daylight saving."""
+"""Weekly schedules, in local wall-clock time so that they follow daylight saving."""
 
 import itertools
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_MINUTES_A_DAY = 24 * 60
+_MINUTES_PER_DAY = 24 * 60
 _MAX_CHARACTERS = 100
 _WINDOW = re.compile(r"(?P<days>[a-z,\- ]*?) *(?:(\d\d?):(\d\d)-(\d\d?):(\d\d))?")
 _ADVICE = 'write days, hours or both, such as "mon-fri 08:00-18:00" or "sat,sun"'
@@ -25,35 +25,38 @@ class Window:
     def parse(cls, text: str) -> "Window":
         if len(text) > _MAX_CHARACTERS:
             raise ValueError(f"an entry has at most {_MAX_CHARACTERS} characters; {_ADVICE}")
-        tidy = re.sub(r"\s*[-\N{EN DASH}]\s*", "-", text.strip().lower())
-        match = _WINDOW.fullmatch(tidy)
-        if not tidy.strip(", ") or not match:
+        normalised = re.sub(r"\s*[-\N{EN DASH}]\s*", "-", text.strip().lower())
+        match = _WINDOW.fullmatch(normalised)
+        if not normalised.strip(", ") or not match:
             raise ValueError(f'cannot read "{text}"; {_ADVICE}')
         spans = match["days"].replace(",", " ").split() or ["mon-sun"]
-        days = frozenset(day for span in spans for day in _days_in(span))
+        days = frozenset(day for span in spans for day in _parse_days(span))
         if match[2] is None:
-            return cls(days, 0, _MINUTES_A_DAY)
-        start, end = _minute(match[2], match[3]), _minute(match[4], match[5])
-        return cls(days, start, (end - start) % _MINUTES_A_DAY or _MINUTES_A_DAY)
+            return cls(days, 0, _MINUTES_PER_DAY)
+        start, end = _parse_time(match[2], match[3]), _parse_time(match[4], match[5])
+        return cls(days, start, (end - start) % _MINUTES_PER_DAY or _MINUTES_PER_DAY)
 
     def __str__(self) -> str:
         """As it could be written in a schedule."""
         start, end = self.start_minute, self.start_minute + self.length_minutes
-        days = _days_text(self.days)
-        if (start, end) == (0, _MINUTES_A_DAY):
+        days = _format_days(self.days)
+        if (start, end) == (0, _MINUTES_PER_DAY):
             return days
-        end = end if end == _MINUTES_A_DAY else end % _MINUTES_A_DAY
+        end = end if end == _MINUTES_PER_DAY else end % _MINUTES_PER_DAY
         return f"{days} {start // 60:02}:{start % 60:02}-{end // 60:02}:{end % 60:02}"
 
     def covers(self, moment: datetime) -> bool:
-        days_on, minutes_in = divmod(
-            moment.hour * 60 + moment.minute - self.start_minute, _MINUTES_A_DAY
+        day_offset, elapsed_minutes = divmod(
+            moment.hour * 60 + moment.minute - self.start_minute, _MINUTES_PER_DAY
         )
-        return minutes_in < self.length_minutes and (moment.weekday() + days_on) % 7 in self.days
+        return (
+            elapsed_minutes < self.length_minutes
+            and (moment.weekday() + day_offset) % 7 in self.days
+        )
 
 
 def is_scheduled(windows: Sequence[Window], moment: datetime | None) -> bool:
-    """No schedule, or no clock to read it by, means always: better an event than none."""
+    """True with no schedule, and with no known time, so that an unset clock loses no event."""
     return not windows or moment is None or any(window.covers(moment) for window in windows)
 
 
@@ -66,18 +69,18 @@ def unarmed_windows(windows: Sequence[Window]) -> list[Window]:
         start, end = window.start_minute, window.start_minute + window.length_minutes
         for day in window.days:
             armed[day].append((start, end))
-            armed[(day + 1) % 7].append((0, end - _MINUTES_A_DAY))
+            armed[(day + 1) % 7].append((0, end - _MINUTES_PER_DAY))
     gaps: dict[tuple[int, int], set[int]] = {}
     for day, spans in enumerate(armed):
         reached = 0
-        for start, end in [*sorted(spans), (_MINUTES_A_DAY, _MINUTES_A_DAY)]:
+        for start, end in [*sorted(spans), (_MINUTES_PER_DAY, _MINUTES_PER_DAY)]:
             if start > reached:
                 gaps.setdefault((reached, start - reached), set()).add(day)
             reached = max(reached, end)
     return [Window(frozenset(days), *gap) for gap, days in gaps.items()]
 
 
-def _days_text(days: Iterable[int]) -> str:
+def _format_days(days: Iterable[int]) -> str:
     spans = []
     for _, run in itertools.groupby(enumerate(sorted(days)), lambda each: each[1] - each[0]):
         first, *rest = (_DAYS[day][:3] for _, day in run)
@@ -85,21 +88,21 @@ def _days_text(days: Iterable[int]) -> str:
     return ",".join(spans)
 
 
-def _days_in(span: str) -> list[int]:
+def _parse_days(span: str) -> list[int]:
     first, dash, last = span.partition("-")
-    start, end = _day(first), _day(last if dash else first)
+    start, end = _parse_day(first), _parse_day(last if dash else first)
     return [(start + step) % 7 for step in range((end - start) % 7 + 1)]
 
 
-def _day(name: str) -> int:
+def _parse_day(name: str) -> int:
     for number, day in enumerate(_DAYS):
         if len(name) >= 3 and day.startswith(name):
             return number
     raise ValueError(f'"{name}" is not a day; {_ADVICE}')
 
 
-def _minute(hours: str, minutes: str) -> int:
+def _parse_time(hours: str, minutes: str) -> int:
     minute = int(hours) * 60 + int(minutes)
-    if int(minutes) > 59 or minute > _MINUTES_A_DAY:
+    if int(minutes) > 59 or minute > _MINUTES_PER_DAY:
         raise ValueError(f"{hours}:{minutes} is not a time of day; use 00:00 to 24:00")
     return minute

@@ -28,10 +28,10 @@ from appliance.frame import GRID_S, Frame
 # Headers round their length, and count the last frame's time on screen.
 LENGTH_TOLERANCE_S = 0.5
 TRANSPORT_PACKET_BYTES = (188, 192, 204)
-# The join of two joined recordings is marked as corrupt too, but a key frame follows this soon.
+# The join of two concatenated files is marked as corrupt too, but a key frame follows this soon.
 JOIN_PACKETS = 2
 
-# After a pause this long, and this many usual steps, the scene is a new one.
+# After a pause this long, and this many frame periods, the scene is a new one.
 BREAK_S = 10.0
 BREAK_STEPS = 10
 # Recorders whose clock was never set write 1904, 1970 or 2000.

@@ -1,4 +1,4 @@
-"""`appliance check`."""
+"""`appliance check`: validates a configuration, and prints its unarmed hours and its warnings."""
 
 import sys
 from collections.abc import Iterator
@@ -13,23 +13,23 @@ def check(config_path: Path) -> None:
     settings = load(config_path)
     print(f"{config_path}: valid; device {settings.device}, cameras {', '.join(settings.cameras)}")
     for name, camera in settings.cameras.items():
-        for line in _schedules(f"cameras.{name}", camera):
+        for line in _schedule_lines(f"cameras.{name}", camera):
             print(line)
     for warning in find_warnings(settings):
         print(f"warning: {warning}", file=sys.stderr)
 
 
-def _schedules(key: str, camera: CameraSettings) -> Iterator[str]:
+def _schedule_lines(key: str, camera: CameraSettings) -> Iterator[str]:
     if camera.schedule:
         has_fights = "action" in camera.events and "fight" in camera.actions
         note = "; no fight is reported then" if has_fights else ""
-        yield f"{key}.schedule: {_unarmed(camera.schedule, note)}"
+        yield f"{key}.schedule: {_describe_unarmed(camera.schedule, note)}"
     for name, zone in camera.zones.items():
         if zone.schedule:
             note = "; no inactivity is reported then" if zone.inactivity else ""
-            yield f"{key}.zones.{name}.schedule: {_unarmed(zone.schedule, note)}"
+            yield f"{key}.zones.{name}.schedule: {_describe_unarmed(zone.schedule, note)}"
 
 
-def _unarmed(schedule: tuple[Window, ...], note: str) -> str:
+def _describe_unarmed(schedule: tuple[Window, ...], note: str) -> str:
     windows = unarmed_windows(schedule)
     return f"unarmed {', '.join(map(str, windows))}{note}" if windows else "always armed"

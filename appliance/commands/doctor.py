@@ -1,6 +1,7 @@
-"""`appliance doctor`: tries everything that the service needs, and says how to fix what fails."""
+"""`appliance doctor`: checks everything that the service needs, and says how to fix what fails."""
 
 import logging
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,50 +13,52 @@ from appliance.config.loader import load
 from appliance.config.settings import Settings
 from appliance.config.warnings import find_warnings
 from appliance.doctor import hardware, system
-from appliance.doctor.broker import try_broker
-from appliance.doctor.hardware import try_accelerators, try_cameras
+from appliance.doctor.broker import check_broker
+from appliance.doctor.hardware import check_accelerators, check_cameras
 from appliance.doctor.system import CheckResult, check_libraries
 
 COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
 
 
 def doctor(config_path: Path) -> bool:
-    """Whether nothing failed."""
+    """Prints each result, and returns whether nothing failed."""
     settings = load(config_path)
     cv2.setNumThreads(1)
-    # The broker's verdict says what the link would log.
+    # The broker's check reports what the MQTT client would log.
     logging.getLogger("appliance.publish").setLevel(logging.ERROR)
     console, failures = Console(soft_wrap=True), 0
     with console.status("Checking. A TensorRT engine takes minutes to build the first time."):
-        for verdict in _examine(settings):
-            grade = (f"{verdict.grade:4}", COLOURS[verdict.grade])
-            console.print(Text.assemble(grade, f"  {verdict.subject}: {verdict.text}"))
-            failures += verdict.grade == "FAIL"
+        for result in _run_checks(settings):
+            status = (f"{result.status:4}", COLOURS[result.status])
+            console.print(Text.assemble(status, f"  {result.subject}: {result.text}"))
+            failures += result.status == "FAIL"
     console.print(Text(f"{failures} failed." if failures else "Nothing failed."))
     return not failures
 
 
-def _examine(settings: Settings) -> Iterator[CheckResult]:
+def _run_checks(settings: Settings) -> Iterator[CheckResult]:
     yield from (
         CheckResult("warn", "configuration", warning) for warning in find_warnings(settings)
     )
     yield from check_libraries()
     yield from system.check_permissions(settings)
     yield system.check_disk(settings)
-    yield system.check_clock(settings)
-    yield try_broker(settings)
-    accelerators = list(try_accelerators(settings))
-    yield from (trial.verdict for trial in accelerators)
+    yield system.check_clock(settings, time.time())
+    yield check_broker(settings)
+    accelerators = list(check_accelerators(settings))
+    yield from (check.result for check in accelerators)
     working = []
-    for camera, trial in zip(settings.cameras.values(), try_cameras(settings.cameras), strict=True):
-        yield trial.verdict
-        if trial.frame:
-            working.append((camera, trial.frame, trial.core_share))
+    for camera, check in zip(
+        settings.cameras.values(), check_cameras(settings.cameras), strict=True
+    ):
+        yield check.result
+        if check.frame:
+            working.append((camera, check.frame, check.core_share))
 
-    cpu, *devices = (trial.passes_hz for trial in accelerators)
+    cpu, *devices = (check.passes_hz for check in accelerators)
     if working and cpu:
         camera, frame, _ = working[0]
         busy_share = hardware.busy_core_share(camera, frame, settings.timezone)
         reading_share = sum(share for *_, share in working) / len(working)
         passes_hz = max(devices, default=0.0) or cpu
-        yield hardware.judge(len(settings.cameras), reading_share, busy_share, passes_hz)
+        yield hardware.check_capacity(len(settings.cameras), reading_share, busy_share, passes_hz)

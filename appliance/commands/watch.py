@@ -17,16 +17,16 @@ from rich.live import Live
 from appliance.config import load
 from appliance.config.settings import MqttSettings
 from appliance.errors import ApplianceError, UsageError
-from appliance.fleet.display import PlainLines, json_line, screen
+from appliance.fleet.display import PlainLines, json_line, render_screen
 from appliance.fleet.listener import Listener, caveat
-from appliance.fleet.state import Arrival, Device, Fleet
+from appliance.fleet.state import Device, Fleet, ReceivedEvent
 
 REDRAW_S = 0.5
 
 
 def watch(*, config_path: Path | None, as_json: bool, **options: Any) -> None:
     """Runs until it is interrupted. `options` name the broker, where no configuration does."""
-    settings = _broker(config_path, options)
+    settings = _broker_settings(config_path, options)
     broker = f"{settings.host}:{settings.port}"
     # The listener's problem says what the client would log.
     logging.getLogger("appliance.publish").setLevel(logging.ERROR)
@@ -49,12 +49,12 @@ def _as_options(advice: str) -> str:
     return re.sub(keys, lambda key: "--" + key[1].replace("_", "-"), advice)
 
 
-def _broker(config_path: Path | None, options: dict[str, Any]) -> MqttSettings:
+def _broker_settings(config_path: Path | None, options: dict[str, Any]) -> MqttSettings:
     given = {name: value for name, value in options.items() if value}
     if config_path:
         # The password may come from the environment unasked, so it is no sign of a mistake.
-        if clash := sorted(given.keys() - {"password"}):
-            raise UsageError(f"give --config or --{clash[0].replace('_', '-')}, not both")
+        if conflicting := sorted(given.keys() - {"password"}):
+            raise UsageError(f"give --config or --{conflicting[0].replace('_', '-')}, not both")
         return load(config_path, check_files=False).mqtt
     if "password_file" in given or "username" not in given:
         given.pop("password", None)
@@ -69,15 +69,15 @@ def _broker(config_path: Path | None, options: dict[str, Any]) -> MqttSettings:
 
 
 def _print_lines(
-    listener: Listener, broker: str, line_for: Callable[[Arrival | Device], str | None]
+    listener: Listener, broker: str, line_for: Callable[[ReceivedEvent | Device], str | None]
 ) -> None:
     fleet = Fleet()
-    told = None
+    last_status = None
     while True:
-        if (state := listener.problem or f"watching {broker}") != told:
-            print(told := state, file=sys.stderr, flush=True)
+        if (state := listener.problem or f"watching {broker}") != last_status:
+            print(last_status := state, file=sys.stderr, flush=True)
         for topic, payload in listener.take(REDRAW_S):
-            if (news := fleet.receive(topic, payload)) and (line := line_for(news)):
+            if (update := fleet.receive(topic, payload)) and (line := line_for(update)):
                 print(line)
         sys.stdout.flush()
 
@@ -86,7 +86,7 @@ def _show_screen(listener: Listener, broker: str, warning: str | None) -> None:
     fleet, console = Fleet(), Console()
     with Live(console=console, screen=True, auto_refresh=False) as live:
         while True:
-            drawing = screen(fleet, broker, listener.problem, console.height, warning)
+            drawing = render_screen(fleet, broker, listener.problem, console.height, warning)
             live.update(drawing, refresh=True)
             redraw_at = time.monotonic() + REDRAW_S
             while (left_s := redraw_at - time.monotonic()) > 0:

@@ -1,4 +1,4 @@
-"""The YAML file: its schema, and messages that point to the line."""
+"""The YAML configuration: its schema, its loader, and errors that name the line."""
 
 from appliance.config.camera import CameraSettings
 from appliance.config.loader import load

@@ -1,7 +1,4 @@
-"""What one camera looks for, and where.
-
-Where a camera's pictures come from.
-"""
+"""The schema of one camera: its source, its events, and its zones and lines."""
 
 import difflib
 import re
@@ -33,9 +30,14 @@ from appliance.config.url import Address
 from appliance.geometry import USUAL_ASPECT, Direction, crossing_directions
 from appliance.schedule import Window
 
-BUILT_IN = ("picamera", "csi", "webcam")
+ATTACHED_KINDS = ("picamera", "csi", "webcam")
 MIN_SIDE_PX = 64
 MAX_SIDE_PX = 8192
+
+Action = Literal["fall", "fight", "run", "walk"]
+
+MAX_SHAPES = 100
+"""Zones, lines, ignored areas and privacy masks each have this limit, for one camera."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +70,7 @@ def parse_source(given: Any, info: ValidationInfo) -> Source:
         return require_file(given, info)
     if not isinstance(given, str) or not (text := given.strip()):
         raise ValueError("expected picamera, csi, webcam, /dev/..., a URL or a file")
-    if attached := re.fullmatch(rf"({'|'.join(BUILT_IN)})(?::([0-9]{{1,2}}))?", text.lower()):
+    if attached := re.fullmatch(rf"({'|'.join(ATTACHED_KINDS)})(?::([0-9]{{1,2}}))?", text.lower()):
         return Attached(attached[1], int(attached[2] or 0))
     if re.match(r"\w+://", text):
         return Address.parse(text)
@@ -83,12 +85,12 @@ def parse_source(given: Any, info: ValidationInfo) -> Source:
                 "this is neither a file nor a URL that begins with rtsp://, rtsps://, http:// "
                 "or https://"
             ) from None
-        if close := difflib.get_close_matches(text.lower(), BUILT_IN, n=1):
+        if close := difflib.get_close_matches(text.lower(), ATTACHED_KINDS, n=1):
             raise ValueError(f'there is no file "{text}"; did you mean "{close[0]}"?') from None
         raise
 
 
-def _size(given: Any) -> tuple[int, int]:
+def _parse_size(given: Any) -> tuple[int, int]:
     text = "x".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
     sides = re.fullmatch(r"([0-9]{1,5}) ?[xX\u00d7] ?([0-9]{1,5})", text)
     if not sides:
@@ -99,24 +101,28 @@ def _size(given: Any) -> tuple[int, int]:
     return width, height
 
 
-def _quarter_turn(degrees: int) -> int:
+def _check_rotation(degrees: int) -> int:
     if degrees % 90:
         raise ValueError("use 0, 90, 180 or 270, in degrees clockwise")
     return degrees % 360
 
 
-def _no_flip(given: Any) -> Any:
+def _false_as_none(given: Any) -> Any:
     return "none" if str(given).lower() in {"false", "no", "off"} else given
 
 
 class SourceSettings(Section):
+    """How to connect to a camera. A reload that changes one of these keys reconnects it."""
+
     source: Annotated[Source, PlainValidator(parse_source)]
     loop: bool = False
     doze: bool = False
-    size: Annotated[tuple[int, int], PlainValidator(_size)] | None = None
+    size: Annotated[tuple[int, int], PlainValidator(_parse_size)] | None = None
     fps: Annotated[float, Field(ge=0.2, le=120)] | None = None
-    rotate: Annotated[int, AfterValidator(_quarter_turn)] = 0
-    flip: Annotated[Literal["none", "horizontal", "vertical"], BeforeValidator(_no_flip)] = "none"
+    rotate: Annotated[int, AfterValidator(_check_rotation)] = 0
+    flip: Annotated[Literal["none", "horizontal", "vertical"], BeforeValidator(_false_as_none)] = (
+        "none"
+    )
     decoder: Literal["auto", "software"] = "auto"
     username: str | None = None
     password: SecretStr | None = None
@@ -133,7 +139,7 @@ class SourceSettings(Section):
         return self.source.with_login(username, self.password.get_secret_value())
 
     @model_validator(mode="after")
-    def _keys_suit_the_source(self) -> "SourceSettings":
+    def _check_keys_for_source(self) -> "SourceSettings":
         attached = isinstance(self.source, Attached | Device)
         scheme = self.address.scheme if self.address else ""
         rules = (
@@ -147,34 +153,30 @@ class SourceSettings(Section):
             ("certificate", self.certificate, scheme.endswith("s"), "rtsps:// and https://"),
         )
         wrong = [
-            f'"{key}" is only for {where}' for key, on, suits, where in rules if on and not suits
+            f'"{key}" is only for {where}'
+            for key, is_set, applies, where in rules
+            if is_set and not applies
         ]
         if wrong:
             raise ValueError(f"{'; '.join(wrong)}; remove it")
         return self
 
 
-MAX_SHAPES = 100
-"""Of each sort, for one camera."""
-
-Action = Literal["fall", "fight", "run", "walk"]
-
-
-def _window(given: Any) -> Window:
+def _parse_window(given: Any) -> Window:
     if not isinstance(given, str):
         raise ValueError('write each entry as text in quotes, such as "mon-fri 08:00-18:00"')
     return Window.parse(given)
 
 
-def _action_label(label: str) -> str:
-    """Any label may have been taught, so only a near miss of a built-in one is refused."""
+def _check_action_label(label: str) -> str:
+    """Any label may have been taught, so only a likely misspelling of a built-in one is refused."""
     close = difflib.get_close_matches(label.lower(), get_args(Action), n=1, cutoff=0.85)
     if close and label != close[0]:
         raise ValueError(f'unknown action "{label}"; did you mean "{close[0]}"?')
     return label
 
 
-Schedule = Annotated[tuple[Annotated[Window, PlainValidator(_window)], ...], OneOrMany]
+Schedule = Annotated[tuple[Annotated[Window, PlainValidator(_parse_window)], ...], OneOrMany]
 Kinds = Annotated[tuple[Literal["person", "vehicle", "other"], ...], OneOrMany]
 Polygons = Annotated[tuple[Polygon, ...], Field(max_length=MAX_SHAPES)]
 
@@ -188,7 +190,9 @@ class ZoneSettings(Section):
     inactivity: Seconds | None = None
     left_object: Seconds | None = None
     crowd: Annotated[int, Field(ge=1)] | None = None
-    exclude: Annotated[tuple[Annotated[str, AfterValidator(_action_label)], ...], OneOrMany] = ()
+    exclude: Annotated[
+        tuple[Annotated[str, AfterValidator(_check_action_label)], ...], OneOrMany
+    ] = ()
 
 
 class LineSettings(Section):
@@ -198,16 +202,16 @@ class LineSettings(Section):
     names: dict[Direction, Name] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _has_length(self) -> "LineSettings":
+    def _check_line(self) -> "LineSettings":
         if self.start == self.end:
             raise ValueError('"from" and "to" are the same point; move one of them')
-        # Any other line's directions depend on the picture's shape, so those are only warned of.
-        is_level, is_upright = self.start[1] == self.end[1], self.start[0] == self.end[0]
+        # Any other line's directions depend on the picture's shape, so they get only a warning.
+        is_horizontal, is_vertical = self.start[1] == self.end[1], self.start[0] == self.end[0]
         reported = crossing_directions(self.start, self.end, USUAL_ASPECT)
-        if (is_level or is_upright) and self.names.keys() - reported:
+        if (is_horizontal or is_vertical) and self.names.keys() - reported:
             first, second = sorted(reported)
             raise ValueError(
-                f'{"a level" if is_level else "an upright"} line is crossed "{first}" or '
+                f'{"a level" if is_horizontal else "an upright"} line is crossed "{first}" or '
                 f'"{second}"; use those in "names"'
             )
         return self

@@ -1,12 +1,7 @@
-"""Reads YAML into plain values, remembering the line of each.
+"""Reads YAML into plain values, with the line of each, and expands `${NAME}` in them.
 
 Every scalar stays text, so that a camera named `on` or a password of `0123` is what was typed.
 The schema then gives each its type.
-
-Values for `${NAME}`: from the file `environment` beside the configuration, or the process's.
-
-The file wins, since the process's copy of it is only as new as the service's last start. Its
-syntax is that of EnvironmentFile in systemd.exec(5), so that both read the same values.
 """
 
 import logging
@@ -20,25 +15,65 @@ from typing import Any
 
 import yaml
 
-FILE_NAME = "environment"
-MAX_FILE_BYTES = 512 * 1024
+log = logging.getLogger(__name__)
+
+Location = tuple[str | int, ...]
+"""The keys and list indices that lead to a value."""
+
+ENVIRONMENT_FILE = "environment"
+MAX_ENVIRONMENT_BYTES = 512 * 1024
 
 _QUOTED = r"""'([^']*)'?|"((?:\\.|[^"\\])*)"?"""
 # Quoted parts join up. From the first character that is not quoted, quotes are ordinary text.
-_LINE = re.compile(
+_ENVIRONMENT_LINE = re.compile(
     rf"""[#;][^\r\n]*
     | (?P<name>\S[^=\r\n]*)
       (?: =[ \t]* (?P<quoted>(?:(?:{_QUOTED})[ \t]*)*) (?P<plain>(?:\\.|[^\\\r\n])*) )?""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 
-log = logging.getLogger(__name__)
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+"""Counted with aliases expanded, which a small file can multiply without bound."""
+MAX_CHARACTERS = 4_000_000
+"""Of keys and values, with aliases and variables expanded."""
+MAX_KEYS = 1_000_000
+"""Visited while `<<` merges blocks, which may be many more than are kept."""
+
+_LIMITS = {"values": MAX_VALUES, "characters": MAX_CHARACTERS, "keys": MAX_KEYS}
+
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+_BLANKS = re.compile(r"\s*")
+_QUOTING_ADVICE = "put a value that holds special characters in 'single quotes'"
+_TAB_MESSAGE = "a tab is used to indent; use spaces"
+# What comes along when YAML is copied from a web page.
+_PASTE_ARTEFACTS = {
+    re.compile(r"^ *\xa0|^[^#]*:\xa0"): "this line has a no-break space; type it again",
+    re.compile(r"^```"): "``` is no part of YAML; remove this line",
+}
 
 
-def parse(text: str) -> dict[str, str]:
+@dataclass(frozen=True, order=True)
+class Fault:
+    """One thing that is wrong in the file."""
+
+    line: int
+    problem: str
+    location: Location = field(default=(), compare=False)
+
+
+class ParseError(Exception):
+    """The file cannot be parsed, so its schema cannot be checked."""
+
+    def __init__(self, *faults: Fault) -> None:
+        self.faults = faults
+
+
+def parse_environment(text: str) -> dict[str, str]:
+    """The syntax is that of EnvironmentFile in systemd.exec(5), so both read the same values."""
     return {
         line["name"].rstrip(" \t"): _unquoted(line["quoted"]) + _unescaped(line["plain"])
-        for line in _LINE.finditer(text)
+        for line in _ENVIRONMENT_LINE.finditer(text)
         if line["plain"] is not None
     }
 
@@ -57,10 +92,14 @@ def _unescaped(text: str) -> str:
 
 
 class Environment:
-    """The file is read only if a variable is asked for."""
+    """Variables from the file `environment` beside the configuration, or else from the process.
+
+    The file wins, since the process's copy of it is only as new as the service's last start. It is
+    read only if a variable is asked for.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE_NAME
+        self._path = folder / ENVIRONMENT_FILE
         self._fault: str | None = None
         self._has_warned = False
 
@@ -75,8 +114,8 @@ class Environment:
             )
         return value
 
-    def lack(self, name: str) -> str:
-        """What to say of a variable that `get` did not find."""
+    def unset_message(self, name: str) -> str:
+        """The message for a variable that `get` did not find."""
         if self._fault:
             return f"the environment has no {name}, and {self._fault}; fix that, or use sudo"
         return (
@@ -89,9 +128,9 @@ class Environment:
         try:
             if not self._path.is_file():
                 return {}
-            if self._path.stat().st_size <= MAX_FILE_BYTES:
-                return parse(self._path.read_bytes().decode("utf-8-sig"))
-            reason = f"larger than {MAX_FILE_BYTES // 1024} KB"
+            if self._path.stat().st_size <= MAX_ENVIRONMENT_BYTES:
+                return parse_environment(self._path.read_bytes().decode("utf-8-sig"))
+            reason = f"larger than {MAX_ENVIRONMENT_BYTES // 1024} KB"
         except OSError as error:
             reason = f"{error.strerror}"
         except UnicodeError:
@@ -100,43 +139,8 @@ class Environment:
         return {}
 
 
-MAX_DEPTH = 20
-MAX_VALUES = 100_000
-"""Counted with aliases written out, which a small file can multiply without bound."""
-MAX_CHARACTERS = 4_000_000
-"""Of keys and values, with aliases and variables written out."""
-MAX_KEYS = 1_000_000
-"""Looked at while `<<` merges blocks, which may be many more than are kept."""
-
-_LIMITS = {"values": MAX_VALUES, "characters": MAX_CHARACTERS, "keys": MAX_KEYS}
-
-Location = tuple[str | int, ...]
-
-_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
-_BLANKS = re.compile(r"\s*")
-_QUOTE_IT = "put a value that holds special characters in 'single quotes'"
-_TAB = "a tab is used to indent; use spaces"
-# What comes along when YAML is copied from a web page.
-_PASTED = {
-    re.compile(r"^ *\xa0|^[^#]*:\xa0"): "this line has a no-break space; type it again",
-    re.compile(r"^```"): "``` is no part of YAML; remove this line",
-}
-
-
-@dataclass(frozen=True, order=True)
-class Fault:
-    line: int
-    problem: str
-    location: Location = field(default=(), compare=False)
-
-
-class UnreadableError(Exception):
-    def __init__(self, *faults: Fault) -> None:
-        self.faults = faults
-
-
 class _Loader(yaml.BaseLoader):
-    """Takes what people type and PyYAML refuses, where it can mean only one thing."""
+    """Accepts tabs, and plain scalars that begin with @, % or `, which PyYAML refuses."""
 
     def __init__(self, content: bytes) -> None:
         self.tab_lines: list[int] = []
@@ -159,13 +163,15 @@ class _Loader(yaml.BaseLoader):
 
 
 class Document:
+    """A parsed file: its `value`, its faults, and the line of each location."""
+
     def __init__(self, content: bytes, environment: Environment) -> None:
         self.faults: list[Fault] = []
         self.unset: list[Fault] = []
         """For each `${NAME}` that has no value."""
         self._environment = environment
         self._lines: dict[Location, int] = {}
-        self._spent: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
         root = _compose(content)
         self.value: Any = self._read(root, ()) if root else None
 
@@ -179,12 +185,12 @@ class Document:
         self._visit(node, len(location))
         self._lines.setdefault(location, _line(node))
         if not node.tag.startswith("tag:yaml.org"):
-            self._fault(location, f"a leading ! has no meaning here; {_QUOTE_IT}")
+            self._fault(location, f"a leading ! has no meaning here; {_QUOTING_ADVICE}")
         if isinstance(node, yaml.SequenceNode):
             return [self._read(item, (*location, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             entries = self._entries(node, location, len(location))
-            self._spend(node, "characters", sum(map(len, entries)))
+            self._count(node, "characters", sum(map(len, entries)))
             self._lines |= {(*location, name): _line(key) for name, (key, _) in entries.items()}
             return {
                 name: self._read(value, (*location, name)) for name, (_, value) in entries.items()
@@ -192,10 +198,10 @@ class Document:
         assert isinstance(node, yaml.ScalarNode)
         if node.style is None and node.value in ("", "~", "null"):
             if location[-1:] == ("password",):
-                self._fault(location, f"is empty (a leading # starts a comment); {_QUOTE_IT}")
+                self._fault(location, f"is empty (a leading # starts a comment); {_QUOTING_ADVICE}")
             return None
-        self._spend(node, "characters", len(node.value))
-        return _VARIABLE.sub(lambda match: self._variable(node, match, location), node.value)
+        self._count(node, "characters", len(node.value))
+        return _VARIABLE.sub(lambda match: self._expand(node, match, location), node.value)
 
     def _entries(
         self, node: yaml.Node, location: Location, depth: int
@@ -205,21 +211,21 @@ class Document:
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         if not isinstance(node, yaml.MappingNode):
-            raise UnreadableError(Fault(_line(node), "<< takes a block of keys", location))
-        self._spend(node, "keys", len(node.value))
+            raise ParseError(Fault(_line(node), "<< takes a block of keys", location))
+        self._count(node, "keys", len(node.value))
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 self._visit(key, depth)
                 self.faults.append(
-                    Fault(_line(key), f"a key must be a word; {_QUOTE_IT}", location)
+                    Fault(_line(key), f"a key must be a word; {_QUOTING_ADVICE}", location)
                 )
             elif key.value == "<<" and key.style is None:
                 for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._entries(part, location, depth + 1) | merged
-                    self._spend(node, "keys", len(merged))
+                    self._count(node, "keys", len(merged))
             elif key.value in own:
                 self._visit(key, depth)
-                self._spend(key, "characters", len(key.value))
+                self._count(key, "characters", len(key.value))
                 first = _line(own[key.value][0])
                 problem = f'key "{key.value}" is repeated; merge it with the one on line {first}'
                 self.faults.append(Fault(_line(key), problem, location))
@@ -227,29 +233,31 @@ class Document:
                 own[key.value] = key, value
         return merged | own
 
-    def _variable(self, node: yaml.Node, match: re.Match[str], location: Location) -> str:
+    def _expand(self, node: yaml.Node, match: re.Match[str], location: Location) -> str:
         escaped, name = match.groups()
         if escaped:
             return f"${{{name}}}"
         value = self._environment.get(name)
         if value is None:
             self._visit(node, len(location))
-            self.unset.append(Fault(self.line_of(location), self._environment.lack(name), location))
+            self.unset.append(
+                Fault(self.line_of(location), self._environment.unset_message(name), location)
+            )
             # Left as it is, it makes no second fault about an empty value.
             return match.group()
-        self._spend(node, "characters", len(value))
+        self._count(node, "characters", len(value))
         return value
 
     def _visit(self, node: yaml.Node, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise UnreadableError(Fault(_line(node), f"nested more than {MAX_DEPTH} deep"))
-        self._spend(node, "values", 1)
+            raise ParseError(Fault(_line(node), f"nested more than {MAX_DEPTH} deep"))
+        self._count(node, "values", 1)
 
-    def _spend(self, node: yaml.Node, what: str, count: int) -> None:
-        self._spent[what] += count
-        if self._spent[what] > _LIMITS[what]:
+    def _count(self, node: yaml.Node, what: str, count: int) -> None:
+        self._counts[what] += count
+        if self._counts[what] > _LIMITS[what]:
             problem = f"more than {_LIMITS[what]:,} {what}, with aliases and variables written out"
-            raise UnreadableError(Fault(_line(node), problem))
+            raise ParseError(Fault(_line(node), problem))
 
     def _fault(self, location: Location, problem: str) -> None:
         self.faults.append(Fault(self.line_of(location), problem, location))
@@ -265,14 +273,14 @@ def _compose(content: bytes) -> yaml.Node | None:
         loader = _Loader(content)
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise UnreadableError(Fault(line, "this is not plain text; save it as UTF-8")) from None
+        raise ParseError(Fault(line, "this is not plain text; save it as UTF-8")) from None
     if pasted := [
         Fault(number, problem)
         for number, line in enumerate(loader.buffer.splitlines(), 1)
-        for pattern, problem in _PASTED.items()
+        for pattern, problem in _PASTE_ARTEFACTS.items()
         if pattern.match(line)
     ]:
-        raise UnreadableError(*pasted)
+        raise ParseError(*pasted)
     try:
         root = loader.get_single_node()
     except RecursionError:
@@ -280,7 +288,7 @@ def _compose(content: bytes) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         faults.append(_syntax_fault(error))
     if faults or loader.tab_lines:
-        raise UnreadableError(*([Fault(line, _TAB) for line in loader.tab_lines] or faults))
+        raise ParseError(*([Fault(line, _TAB_MESSAGE) for line in loader.tab_lines] or faults))
     return root
 
 
@@ -291,5 +299,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError) -> Fault:
         r"(,? but (found|got)|(?<=alias)|(?<=character)) ['\"].*", "", error.problem or ""
     )
     begun = f" in what begins on line {error.context_mark.line + 1}" if error.context_mark else ""
-    advice = f"check the indentation, brackets and the space after each colon, and {_QUOTE_IT}"
+    advice = (
+        f"check the indentation, brackets and the space after each colon, and {_QUOTING_ADVICE}"
+    )
     return Fault(mark.line + 1 if mark else 1, f"not YAML ({problem}{begun}); {advice}")

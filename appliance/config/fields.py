@@ -1,4 +1,4 @@
-"""What every part of the configuration shares."""
+"""The base model and the field types that all sections of the schema share."""
 
 import difflib
 from collections.abc import Iterable
@@ -29,8 +29,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f'did you mean "{close[0]}"?' if close else f"use one of: {', '.join(choices)}"
 
 
-def shortened(message: str) -> str:
-    """One that quotes a huge value keeps its beginning, which says where, and its advice."""
+def truncate_message(message: str) -> str:
+    """Cuts out the middle, since the beginning says where and the end says what to do."""
     half = MAX_MESSAGE_CHARACTERS // 2
     return f"{message[:half]}...{message[-half:]}" if len(message) > 2 * half else message
 
@@ -50,7 +50,7 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return given
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        # Pydantic reports an unknown key with its value, so the known keys travel there.
+        # Pydantic reports an unknown key with its value, so the known keys replace the value.
         return {
             key: value if key in known else known
             for key, value in given.items()
@@ -58,7 +58,7 @@ class Section(BaseModel):
         }
 
 
-def _safe_name(name: str) -> str:
+def _check_name(name: str) -> str:
     if not name.strip() or len(name.encode()) > MAX_NAME_BYTES:
         raise ValueError(f"a name needs 1 to {MAX_NAME_BYTES} bytes")
     if name[0] in ".$" or name != name.strip() or not name.isprintable() or set(name) & {*"/\\+#"}:
@@ -78,10 +78,15 @@ def resolve_path(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"{path} names the home of an unknown user") from None
 
 
+def checks_files(info: ValidationInfo) -> bool:
+    """Whether the files that the configuration names must exist. See `loader.load`."""
+    return bool((info.context or {}).get("check_files", True))
+
+
 def require_file(path: Path, info: ValidationInfo) -> Path:
     path = resolve_path(path, info)
     try:
-        if (info.context or {}).get("check_files", True) and (path.is_dir() or not path.exists()):
+        if checks_files(info) and (path.is_dir() or not path.exists()):
             raise ValueError(
                 f"there is no file {path}; a relative path counts from this file's folder"
             )
@@ -90,13 +95,13 @@ def require_file(path: Path, info: ValidationInfo) -> Path:
     return path
 
 
-def _pair(point: Any) -> Any:
+def _check_pair(point: Any) -> Any:
     if not isinstance(point, list | tuple) or len(point) != 2:
         raise PydanticCustomError("point", "a point is [x, y], such as [0.4, 0.75]")
     return point
 
 
-def _inside_picture(point: tuple[float, float]) -> tuple[float, float]:
+def _check_inside_picture(point: tuple[float, float]) -> tuple[float, float]:
     if not all(0 <= coordinate <= 1 for coordinate in point):
         raise ValueError(
             f"[{point[0]:g}, {point[1]:g}] is outside the picture; points are fractions from 0 "
@@ -105,7 +110,7 @@ def _inside_picture(point: tuple[float, float]) -> tuple[float, float]:
     return point
 
 
-def _encloses_area(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+def _check_polygon(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
     if not 3 <= len(points) <= MAX_POLYGON_POINTS:
         raise ValueError(f"a polygon needs 3 to {MAX_POLYGON_POINTS} points, not {len(points)}")
     (x0, y0), (x1, y1) = min(points), max(points)
@@ -114,7 +119,7 @@ def _encloses_area(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float
     return points
 
 
-def _listed(given: Any) -> Any:
+def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
@@ -124,13 +129,15 @@ def _switch_or_block(given: Any) -> Any:
     return given
 
 
-Name = Annotated[str, AfterValidator(_safe_name)]
+Name = Annotated[str, AfterValidator(_check_name)]
 FolderPath = Annotated[Path, AfterValidator(resolve_path)]
 FilePath = Annotated[Path, AfterValidator(require_file)]
 Seconds = Annotated[float, Field(gt=0)]
-Point = Annotated[tuple[float, float], BeforeValidator(_pair), AfterValidator(_inside_picture)]
-Polygon = Annotated[tuple[Point, ...], AfterValidator(_encloses_area)]
-OneOrMany = BeforeValidator(_listed)
+Point = Annotated[
+    tuple[float, float], BeforeValidator(_check_pair), AfterValidator(_check_inside_picture)
+]
+Polygon = Annotated[tuple[Point, ...], AfterValidator(_check_polygon)]
+OneOrMany = BeforeValidator(_as_list)
 """Lets `actions: fall` stand for `actions: [fall]`."""
 SwitchOrBlock = BeforeValidator(_switch_or_block)
 """Lets `true` stand for a block of defaults, and `false` for none."""

@@ -1,4 +1,4 @@
-"""From a file to settings, or to a list of everything that is wrong with it."""
+"""Loads a configuration file into `Settings`, or raises one error that lists every fault."""
 
 import itertools
 import re
@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from appliance.config.camera import SourceSettings
-from appliance.config.document import Document, Environment, Fault, Location, UnreadableError
-from appliance.config.fields import shortened, suggestion
+from appliance.config.document import Document, Environment, Fault, Location, ParseError
+from appliance.config.fields import suggestion, truncate_message
 from appliance.config.settings import Settings
 from appliance.errors import ConfigError
 
@@ -50,9 +50,9 @@ def load(
     """
     folder = path.absolute().parent
     try:
-        document = Document(_content(path), Environment(folder))
-    except UnreadableError as error:
-        raise _refusal(path, list(error.faults)) from None
+        document = Document(_read_file(path), Environment(folder))
+    except ParseError as error:
+        raise _config_error(path, list(error.faults)) from None
     faults = document.faults + [
         fault
         for fault in document.unset
@@ -63,16 +63,16 @@ def load(
         settings = Settings.model_validate(complete(document.value), context=context)
     except ValidationError as error:
         explained = {fault.location for fault in faults if "repeated" not in fault.problem}
-        found = (_fault(details, document) for details in error.errors())
+        found = (_to_fault(details, document) for details in error.errors())
         unexplained = (fault for fault in found if fault.location not in explained)
         faults += itertools.islice(unexplained, MAX_FAULTS + 1)
     if faults:
-        raise _refusal(path, faults)
+        raise _config_error(path, faults)
     return settings
 
 
 def _drop_if_unused(given: Any, location: Location) -> bool:
-    """Removes the part of the file that holds this place, if recordings have no use for it."""
+    """Removes the part of the file that holds this location, if recordings have no use for it."""
     match location:
         case ("cameras", str(name), str(key), *_) if key in _CONNECTION_KEYS:
             camera = given["cameras"][name]
@@ -84,7 +84,7 @@ def _drop_if_unused(given: Any, location: Location) -> bool:
     return True
 
 
-def _content(path: Path) -> bytes:
+def _read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -98,7 +98,7 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _fault(details: ErrorDetails, document: Document) -> Fault:
+def _to_fault(details: ErrorDetails, document: Document) -> Fault:
     location: Location = tuple(part for part in details["loc"] if part != "[key]")
     line, kind = document.line_of(location), details["type"]
     if kind == "extra_forbidden":
@@ -118,12 +118,12 @@ def _fault(details: ErrorDetails, document: Document) -> Fault:
     return Fault(line, _EXPECTED.get(kind.partition("_")[0], problem), location)
 
 
-def _refusal(path: Path, faults: list[Fault]) -> ConfigError:
+def _config_error(path: Path, faults: list[Fault]) -> ConfigError:
     lines = []
     for fault in sorted(faults)[:MAX_FAULTS]:
         key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in fault.location)
         where = f"{path}:{fault.line}: {key[1:]}: " if key else f"{path}:{fault.line}: "
-        lines.append(shortened(where + fault.problem))
+        lines.append(truncate_message(where + fault.problem))
     if len(faults) > MAX_FAULTS:
         lines.append(f"{path}: there are more faults; fix these first")
     return ConfigError("\n".join(dict.fromkeys(lines)))

@@ -1,11 +1,4 @@
-"""The whole configuration.
-
-Where the set-up page listens, and who may open it.
-
-How much evidence is kept, over all cameras.
-
-How to reach the broker, and what may pass through it.
-"""
+"""The schema of the whole device: the broker, retention, the set-up page and the cameras."""
 
 import difflib
 import hashlib
@@ -30,7 +23,15 @@ from pydantic import (
 )
 
 from appliance.config.camera import CameraSettings
-from appliance.config.fields import FilePath, FolderPath, Name, OneOrMany, Section, SwitchOrBlock
+from appliance.config.fields import (
+    FilePath,
+    FolderPath,
+    Name,
+    OneOrMany,
+    Section,
+    SwitchOrBlock,
+    checks_files,
+)
 from appliance.errors import ConfigError
 from appliance.tls import client_context
 
@@ -45,14 +46,13 @@ MAX_CLIENT_ID_BYTES = 128
 _HOST_NAME = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _IPV6_ADDRESS = re.compile(r"[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*(%[\w.-]+)?")
 
-
-def _checks_files(info: ValidationInfo) -> bool:
-    return bool((info.context or {}).get("check_files", True))
+MAX_CAMERAS = 256
+SERVICE_STATE_DIR = Path("/var/lib/appliance")
 
 
 class TlsSettings(Section):
     ca: FilePath | None = None
-    """With none, the system's authorities are trusted."""
+    """With none, the system's CAs are trusted."""
     cert: FilePath | None = None
     key: FilePath | None = None
 
@@ -61,22 +61,22 @@ class TlsSettings(Section):
         return client_context(self.ca, self.cert, self.key)
 
     @model_validator(mode="after")
-    def _is_usable(self, info: ValidationInfo) -> "TlsSettings":
+    def _check_certificates(self, info: ValidationInfo) -> "TlsSettings":
         if self.key and not self.cert:
             raise ValueError('"key" needs its "cert"; add it')
-        if _checks_files(info) and (self.ca or self.cert):
+        if checks_files(info) and (self.ca or self.cert):
             self.context()
         return self
 
 
-def _host(given: str) -> str:
+def _check_broker_host(given: str) -> str:
     host = given.strip().removeprefix("[").removesuffix("]")
     if not (_HOST_NAME.fullmatch(host) or _IPV6_ADDRESS.fullmatch(host)):
         raise ValueError('expected a host name or address alone; "port" and "tls" have their keys')
     return host
 
 
-def _prefix(given: str) -> str:
+def _check_prefix(given: str) -> str:
     prefix = given.strip().strip("/")
     if not 0 < len(prefix.encode()) <= MAX_PREFIX_BYTES:
         raise ValueError(f"a prefix needs 1 to {MAX_PREFIX_BYTES} bytes")
@@ -87,22 +87,22 @@ def _prefix(given: str) -> str:
     return prefix
 
 
-def _client_id(given: str) -> str:
+def _check_client_id(given: str) -> str:
     if not (0 < len(given.encode()) <= MAX_CLIENT_ID_BYTES and given.isprintable()):
         raise ValueError(f"a client ID needs 1 to {MAX_CLIENT_ID_BYTES} bytes of printable text")
     return given
 
 
 class MqttSettings(Section):
-    host: Annotated[str, AfterValidator(_host)] = "localhost"
+    host: Annotated[str, AfterValidator(_check_broker_host)] = "localhost"
     given_port: Annotated[int, Field(ge=1, le=65535)] | None = Field(None, alias="port")
     tls: Annotated[TlsSettings | None, SwitchOrBlock] = None
     username: Annotated[str, Field(max_length=MAX_LOGIN_BYTES // 4)] | None = None
     password: SecretStr | None = None
     password_file: FilePath | None = None
-    client_id: Annotated[str, AfterValidator(_client_id)] | None = None
+    client_id: Annotated[str, AfterValidator(_check_client_id)] | None = None
     """For a broker whose policy names it. With none, one is derived from the device."""
-    prefix: Annotated[str, AfterValidator(_prefix)] = "appliance"
+    prefix: Annotated[str, AfterValidator(_check_prefix)] = "appliance"
     home_assistant: bool = True
     snapshots: bool = False
     commands: bool = False
@@ -115,7 +115,7 @@ class MqttSettings(Section):
         """Reads its file anew, so that a changed password serves the next connection."""
         if self.password is not None:
             password = self.password.get_secret_value().encode()
-        elif path := self.password_file or _credential():
+        elif path := self.password_file or _credential_path():
             try:
                 with path.open(encoding="utf-8-sig") as file:
                     password = file.read(MAX_LOGIN_BYTES + 1).rstrip("\n").encode()
@@ -132,22 +132,24 @@ class MqttSettings(Section):
         return password
 
     @model_validator(mode="after")
-    def _has_one_login(self, info: ValidationInfo) -> "MqttSettings":
+    def _check_login(self, info: ValidationInfo) -> "MqttSettings":
         if self.password is not None and self.password_file:
             raise ValueError('give "password" or "password_file", not both')
         if (self.password is not None or self.password_file) and not self.username:
             raise ValueError('a password needs a "username"; add it')
-        if _checks_files(info):
+        if checks_files(info):
             self.read_password()
         return self
 
 
-def _credential() -> Path | None:
+def _credential_path() -> Path | None:
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     return Path(folder, CREDENTIAL) if folder and Path(folder, CREDENTIAL).exists() else None
 
 
 class RetentionSettings(Section):
+    """How much evidence is kept, over all cameras."""
+
     days: Annotated[float, Field(gt=0)] = 30
     megabytes: Annotated[float, Field(ge=1)] = 2000
 
@@ -164,25 +166,27 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host == "localhost"
 
 
-def _web_host(given: str) -> str:
+def _check_web_host(given: str) -> str:
     if not (ip_address(given) or re.fullmatch(r"[\w.-]+", given, re.ASCII)):
         raise ValueError("expected a host name or address, with no http:// and no port")
     return given.lower().removesuffix(".")
 
 
-Host = Annotated[str, AfterValidator(_web_host)]
+Host = Annotated[str, AfterValidator(_check_web_host)]
 
 
 class WebSettings(Section):
+    """Where the set-up page listens, and who may open it."""
+
     host: Host = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8080
     """0 takes any free port."""
     password: SecretStr | None = None
     names: Annotated[tuple[Host, ...], OneOrMany] = ()
-    """Public DNS names that lead to the page. Any other could be a stranger's, rebound to here."""
+    """Public DNS names that lead to the page. Others are refused, against DNS rebinding."""
 
     @model_validator(mode="after")
-    def _is_guarded(self) -> "WebSettings":
+    def _check_password(self) -> "WebSettings":
         if self.password is not None and not self.password.get_secret_value():
             raise ValueError('"password" is empty; type one or remove the key')
         if self.password is None and (self.names or not is_loopback(self.host)):
@@ -191,10 +195,6 @@ class WebSettings(Section):
                 '"names" to keep the page on this machine'
             )
         return self
-
-
-MAX_CAMERAS = 256
-SERVICE_STATE_DIR = Path("/var/lib/appliance")
 
 
 def _default_state_dir() -> Path:
@@ -216,7 +216,7 @@ def system_timezone() -> tzinfo:
         ) from None
 
 
-def _timezone(name: Any) -> tzinfo:
+def _parse_timezone(name: Any) -> tzinfo:
     try:
         return zoneinfo.ZoneInfo(name)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
@@ -228,7 +228,9 @@ def _timezone(name: Any) -> tzinfo:
 class Settings(Section):
     device: Name = Field(default_factory=socket.gethostname)
     state_dir: FolderPath = Field(default_factory=_default_state_dir)
-    timezone: Annotated[tzinfo, PlainValidator(_timezone)] = Field(default_factory=system_timezone)
+    timezone: Annotated[tzinfo, PlainValidator(_parse_timezone)] = Field(
+        default_factory=system_timezone
+    )
     accelerator: Literal["auto", "coral", "tensorrt", "cpu"] = "auto"
     mqtt: MqttSettings = Field(default_factory=lambda: MqttSettings.model_validate({}))
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
@@ -237,5 +239,5 @@ class Settings(Section):
 
     @property
     def digest(self) -> str:
-        """Tells one configuration from another. No secret goes into it, so none can be guessed."""
+        """A hash that identifies the configuration. No secret goes into it."""
         return hashlib.sha256(repr(self).encode()).hexdigest()[:12]

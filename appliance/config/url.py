@@ -1,6 +1,6 @@
-"""Keeps the secrets of a camera's URL out of messages when it is given in place of a file.
+"""A network camera's URL: parsed as people type it, and redacted wherever it is printed.
 
-A network camera's URL, as people type it, held so that printing it gives nothing away.
+The login, the path and the query can each hold a secret.
 """
 
 import re
@@ -14,10 +14,13 @@ DEFAULT_PORTS = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443}
 MAX_URL_CHARACTERS = 1000
 MAX_LOGIN_CHARACTERS = 127
 
-_PLACE = re.compile(
+_HOST_AND_PATH = re.compile(
     r"(?P<host>\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?(?P<rest>[/?#].*)?", re.ASCII
 )
 _EXAMPLE = "write it like rtsp://user:password@192.168.1.20:554/stream"
+
+# Also as it is mistyped: with a slash or the colon missing, or with no scheme.
+_URL_LIKE = re.compile(r"://|^(rtsp|http)s?(:|//)|^[^/]*:.*@|\?\w+=", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +42,12 @@ class Address:
             raise ValueError("a URL must begin with rtsp://, rtsps://, http:// or https://")
         if len(text) > MAX_URL_CHARACTERS or not text.isprintable():
             raise ValueError(f"a URL is one line of at most {MAX_URL_CHARACTERS} characters")
-        login, place = _split_login(remainder)
-        port = int(place["port"] or DEFAULT_PORTS[scheme])
+        login, host_part = _split_login(remainder)
+        port = int(host_part["port"] or DEFAULT_PORTS[scheme])
         if not 0 < port < 65536:
             raise ValueError(f"this URL's port is not between 1 and 65535; {_EXAMPLE}")
-        rest = quote(place["rest"] or "", safe="%/?#[]@!$&'()*+,;=:")
-        address = cls(scheme, place["host"].strip("[]"), port, rest)
+        rest = quote(host_part["rest"] or "", safe="%/?#[]@!$&'()*+,;=:")
+        address = cls(scheme, host_part["host"].strip("[]"), port, rest)
         if not login:
             return address
         username, _, password = login.partition(":")
@@ -82,26 +85,26 @@ class Address:
 
 
 def _split_login(text: str) -> tuple[str, re.Match[str]]:
-    """An @ may be in the password or in the path, so the likeliest host decides."""
+    """An @ may be in the password or in the path, so the likeliest split wins."""
     starts = [0, *(at.end() for at in re.finditer("@", text))]
-    readings = [
-        (text[: max(start - 1, 0)], place)
+    splits = [
+        (text[: max(start - 1, 0)], host_part)
         for start in starts
-        if (place := _PLACE.fullmatch(text, start))
+        if (host_part := _HOST_AND_PATH.fullmatch(text, start))
     ]
     # A user name holds none of these, so an @ after one of them is part of the path.
-    readings = [each for each in readings if not re.search("[/?#]", each[0].partition(":")[0])]
-    if not readings:
+    splits = [each for each in splits if not re.search("[/?#]", each[0].partition(":")[0])]
+    if not splits:
         raise ValueError(f"this URL has no valid host and port; {_EXAMPLE}")
-    return max(readings, key=_likelihood)
+    return max(splits, key=_likelihood)
 
 
-def _likelihood(reading: tuple[str, re.Match[str]]) -> tuple[bool, bool, int]:
-    login, place = reading
+def _likelihood(split: tuple[str, re.Match[str]]) -> tuple[bool, bool, int]:
+    login, host_part = split
     ends_in_query = re.search(r"/.*[?&]\w+=", login) is not None
-    is_numeric = re.fullmatch(r"[0-9]+(\.[0-9]+){3}|\[.*|localhost", place["host"]) is not None
+    is_numeric = re.fullmatch(r"[0-9]+(\.[0-9]+){3}|\[.*|localhost", host_part["host"]) is not None
     # Of equals the last wins, which can miss the host but never shows part of a password.
-    return is_numeric, not ends_in_query, place.start()
+    return is_numeric, not ends_in_query, host_part.start()
 
 
 def _unescape(text: str) -> str:
@@ -112,13 +115,9 @@ def _unescape(text: str) -> str:
     return plain if plain.isprintable() and "\ufffd" not in plain else text
 
 
-# Also as it is mistyped: with a slash or the colon missing, or with no scheme.
-_URL = re.compile(r"://|^(rtsp|http)s?(:|//)|^[^/]*:.*@|\?\w+=", re.IGNORECASE | re.DOTALL)
-
-
 def is_url(argument: str) -> bool:
     try:
-        return bool(_URL.search(argument)) and not Path(argument).exists()
+        return bool(_URL_LIKE.search(argument)) and not Path(argument).exists()
     except OSError:
         return True
 

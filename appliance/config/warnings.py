@@ -1,4 +1,4 @@
-"""What a valid configuration asks for in vain, and state that no camera uses any more."""
+"""Warnings about a valid configuration: keys with no effect, and state that no camera uses."""
 
 import itertools
 import os
@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import get_args
 
 from appliance.config.camera import Action, CameraSettings, LineSettings, ZoneSettings
-from appliance.config.fields import shortened, suggestion
+from appliance.config.fields import suggestion, truncate_message
 from appliance.config.settings import Settings
 from appliance.errors import ApplianceError
+from appliance.events import EXCLUDABLE_RULES, ZONE_RULES
 from appliance.geometry import USUAL_ASPECT, crossing_directions
 from appliance.inference import taught_file
 from appliance.schedule import unarmed_windows
@@ -17,12 +18,11 @@ from appliance.schedule import unarmed_windows
 MAX_WARNINGS = 100
 
 _ACTIONS = get_args(Action)
-_EXCLUDABLE_RULES = ("inactivity", "intrusion", "loitering", "left_object")
-_RULES = (*_EXCLUDABLE_RULES, "crowd")
+
 _COMMON_ASPECTS = {"16:9": USUAL_ASPECT, "4:3": 4 / 3}
 _MAX_ASPECT = 4.0
-"""A panoramic camera's. The least is its inverse."""
-_LEARNT = {taught_file.NAME: "taught actions", "anomaly/scene.npz": "a learnt scene"}
+"""A panoramic camera's. The minimum is its inverse."""
+_STATE_FILES = {taught_file.NAME: "taught actions", "anomaly/scene.npz": "a learnt scene"}
 
 
 def find_warnings(settings: Settings) -> list[str]:
@@ -31,7 +31,7 @@ def find_warnings(settings: Settings) -> list[str]:
         _camera_warnings(name, camera, settings.state_dir, None)
         for name, camera in settings.cameras.items()
     )
-    return _first(itertools.chain(_device_warnings(settings), *cameras))
+    return _limited(itertools.chain(_device_warnings(settings), *cameras))
 
 
 def find_page_warnings(
@@ -39,11 +39,11 @@ def find_page_warnings(
 ) -> list[str]:
     """The device's, and those of one camera as it is drawn on a picture of this aspect ratio."""
     own = _camera_warnings(name, camera, settings.state_dir, aspect)
-    return _first(itertools.chain(own, _device_warnings(settings)))
+    return _limited(itertools.chain(own, _device_warnings(settings)))
 
 
-def _first(warnings: Iterator[str]) -> list[str]:
-    first = [shortened(warning) for warning in itertools.islice(warnings, MAX_WARNINGS)]
+def _limited(warnings: Iterator[str]) -> list[str]:
+    first = [truncate_message(warning) for warning in itertools.islice(warnings, MAX_WARNINGS)]
     return [*first, "there are more warnings; fix these first"] if any(warnings) else first
 
 
@@ -58,11 +58,11 @@ def _device_warnings(settings: Settings) -> Iterator[str]:
         if folder.name in settings.cameras:
             continue
         # Unlike Path.exists, this is False for a folder that may not be entered.
-        held = [what for file, what in _LEARNT.items() if os.path.lexists(folder / file)]
-        if held:
+        stored = [what for file, what in _STATE_FILES.items() if os.path.lexists(folder / file)]
+        if stored:
             yield (
-                f'{folder} holds {" and ".join(held)}, but no camera is named "{folder.name}"; if '
-                "it was renamed, stop the service and give the folder the new name, in place of "
+                f'{folder} holds {" and ".join(stored)}, but no camera is named "{folder.name}"; '
+                "if it was renamed, stop the service and give the folder the new name, in place of "
                 "any folder of that name, and otherwise delete it"
             )
 
@@ -99,7 +99,7 @@ def _event_warnings(camera: CameraSettings, taught: Collection[str] | None) -> I
             yield f'.{setting}: has no effect without "{needed}" in "events"; add it there'
     if not (camera.events or camera.zones or camera.lines):
         yield ".events: is empty, so with no zone or line nothing is looked for; add some"
-    if camera.schedule and not _obeys_schedule(camera, taught):
+    if camera.schedule and not _schedule_has_effect(camera, taught):
         yield (
             ".schedule: has no effect, as falls, inactivity, tampering and crossings are "
             "always reported and a zone's own schedule replaces it; remove it"
@@ -108,8 +108,8 @@ def _event_warnings(camera: CameraSettings, taught: Collection[str] | None) -> I
         yield ".schedule: has no effect, as it covers the whole week; check its hours"
 
 
-def _obeys_schedule(camera: CameraSettings, taught: Collection[str] | None) -> bool:
-    """Whether the camera's own schedule can silence anything."""
+def _schedule_has_effect(camera: CameraSettings, taught: Collection[str] | None) -> bool:
+    """Whether the camera's own schedule can suppress any event."""
     other_actions = taught is None or bool(taught or set(camera.actions) - {"fall"})
     return (
         bool({"presence", "anomaly"} & set(camera.events))
@@ -117,13 +117,13 @@ def _obeys_schedule(camera: CameraSettings, taught: Collection[str] | None) -> b
         or any(
             getattr(zone, rule) and rule != "inactivity" and not zone.schedule
             for zone in camera.zones.values()
-            for rule in _RULES
+            for rule in ZONE_RULES
         )
     )
 
 
 def _zone_warnings(zone: ZoneSettings) -> Iterator[str]:
-    rules = [rule for rule in _RULES if getattr(zone, rule)]
+    rules = [rule for rule in ZONE_RULES if getattr(zone, rule)]
     if not zone.kinds:
         yield ".kinds: is empty, so nobody is counted, intrudes or loiters here; name a kind"
     elif "person" not in zone.kinds:
@@ -132,7 +132,7 @@ def _zone_warnings(zone: ZoneSettings) -> Iterator[str]:
                 yield f'.kinds: has no effect on "{rule}", which is always about people'
     if zone.schedule and not (rules or zone.exclude):
         yield '.schedule: has no effect, as the zone has no rule; add one, such as "intrusion"'
-    for rule in _EXCLUDABLE_RULES:
+    for rule in EXCLUDABLE_RULES:
         if rule in rules and rule in zone.exclude:
             yield f".{rule}: has no effect, as the same zone excludes it; remove one of the two"
 
@@ -147,12 +147,12 @@ def _why_never_excluded(
         if label in _ACTIONS and label not in camera.actions:
             return '"actions" lacks it; remove it'
         return None
-    if label in _EXCLUDABLE_RULES:
+    if label in EXCLUDABLE_RULES:
         is_used = any(getattr(zone, label) for zone in camera.zones.values())
         return None if is_used else "no zone has that rule; remove it"
     if taught is None:
         return None
-    choices = [*_ACTIONS, *_EXCLUDABLE_RULES, *taught]
+    choices = [*_ACTIONS, *EXCLUDABLE_RULES, *taught]
     return f"it is neither built in nor taught in {folder}; {suggestion(label, choices)}"
 
 
@@ -164,7 +164,7 @@ def _line_warnings(
     if any(a == b and a in (0, 1) for a, b in zip(line.start, line.end, strict=True)):
         yield ": lies along the picture's edge, where nobody is seen to cross; move it inward"
 
-    is_turned = camera.rotate in (90, 270)
+    is_rotated = camera.rotate in (90, 270)
 
     def reported(ratio: float) -> set[str]:
         return set(crossing_directions(line.start, line.end, ratio))
@@ -177,7 +177,7 @@ def _line_warnings(
         yield f".names: this line is crossed {either(possible)}, never {either(never)}; use those"
     elif line.names and not aspect:
         for shape, ratio in _COMMON_ASPECTS.items():
-            likely = reported(1 / ratio if is_turned else ratio)
+            likely = reported(1 / ratio if is_rotated else ratio)
             if not likely & line.names.keys():
                 yield (
                     f".names: has no effect with a {shape} camera, as the line is then crossed "

@@ -1,4 +1,4 @@
-"""Logs in to the broker, and checks that it takes messages as large as this device sends."""
+"""Checks that the broker accepts the login, and messages as large as this device sends."""
 
 import tempfile
 import time
@@ -23,16 +23,16 @@ SNAPSHOT_BYTES = 250_000
 
 
 @dataclass(frozen=True)
-class _Need:
+class _SizeRequirement:
     size_bytes: int
-    grade: Literal["warn", "FAIL"]
+    status: Literal["warn", "FAIL"]
     consequence: str
 
 
-def try_broker(settings: Settings) -> CheckResult:
+def check_broker(settings: Settings) -> CheckResult:
     """Publishes only on `doctor`, and retains nothing."""
     mqtt, root = settings.mqtt, base_topic(settings)
-    place, topic = f"{mqtt.host}:{mqtt.port}", f"{root}/doctor"
+    address, topic = f"{mqtt.host}:{mqtt.port}", f"{root}/doctor"
     with closing(Client(mqtt, side_client_id(mqtt, "doctor"))) as client:
         try:
             client.connect()
@@ -42,44 +42,46 @@ def try_broker(settings: Settings) -> CheckResult:
         if refusal := _publish(client, topic, b"hello"):
             fix = f"let this user write {root}/# in its access list"
             return CheckResult(
-                "FAIL", "broker", f"{place}: it refused a message ({refusal}); {fix}"
+                "FAIL", "broker", f"{address}: it refused a message ({refusal}); {fix}"
             )
-        if verdict := _check_sizes(client, topic, place, list(_needs(settings))):
-            return verdict
+        if result := _check_sizes(client, topic, address, list(_size_requirements(settings))):
+            return result
     if not is_v5:
         fix = "it would not say so if it refused an event, so prefer a broker with MQTT 5"
-        return CheckResult("warn", "broker", f"{place}: took a message over MQTT 3.1.1; {fix}")
-    return CheckResult("ok", "broker", f"{place}: took a message on {topic}")
+        return CheckResult("warn", "broker", f"{address}: took a message over MQTT 3.1.1; {fix}")
+    return CheckResult("ok", "broker", f"{address}: took a message on {topic}")
 
 
-def _needs(settings: Settings) -> Iterator[_Need]:
-    yield _Need(EVENT_BYTES, "FAIL", "events would be cut short or held back")
+def _size_requirements(settings: Settings) -> Iterator[_SizeRequirement]:
+    yield _SizeRequirement(EVENT_BYTES, "FAIL", "events would be cut short or held back")
     if settings.mqtt.home_assistant:
         # In a folder of its own, since discovery records what it has announced.
         with tempfile.TemporaryDirectory() as folder:
             messages = Discovery(settings, Path(folder)).messages({})
         largest = max(packet_bytes(topic, payload) for topic, payload in messages)
-        yield _Need(largest, "FAIL", "Home Assistant's discovery would be skipped")
+        yield _SizeRequirement(largest, "FAIL", "Home Assistant's discovery would be skipped")
     if settings.mqtt.snapshots:
-        yield _Need(SNAPSHOT_BYTES, "warn", "larger snapshots would be skipped")
+        yield _SizeRequirement(SNAPSHOT_BYTES, "warn", "larger snapshots would be skipped")
 
 
-def _check_sizes(client: Client, topic: str, place: str, needs: list[_Need]) -> CheckResult | None:
+def _check_sizes(
+    client: Client, topic: str, address: str, requirements: list[_SizeRequirement]
+) -> CheckResult | None:
     """Sends padding of each size, smallest first: not every limit is announced in CONNACK."""
-    needs.sort(key=lambda need: need.size_bytes)
+    requirements.sort(key=lambda required: required.size_bytes)
     announced = client.max_packet_bytes
-    for index, need in enumerate(needs):
-        if announced and need.size_bytes > announced:
+    for index, required in enumerate(requirements):
+        if announced and required.size_bytes > announced:
             cause = f"its maximum packet size is {announced} bytes"
-        elif refusal := _publish(client, topic, _padding(topic, need.size_bytes)):
-            cause = f"it refused a packet of {need.size_bytes} bytes ({refusal})"
+        elif refusal := _publish(client, topic, _padding(topic, required.size_bytes)):
+            cause = f"it refused a packet of {required.size_bytes} bytes ({refusal})"
         else:
             continue
-        unmet = needs[index:]
-        consequences = ", and ".join(need.consequence for need in unmet)
+        unmet = requirements[index:]
+        consequences = ", and ".join(required.consequence for required in unmet)
         fix = f"raise its limit to at least {unmet[-1].size_bytes} bytes"
-        is_fatal = any(need.grade == "FAIL" for need in unmet)
-        text = f"{place}: {cause}, so {consequences}; {fix}"
+        is_fatal = any(required.status == "FAIL" for required in unmet)
+        text = f"{address}: {cause}, so {consequences}; {fix}"
         return CheckResult("FAIL" if is_fatal else "warn", "broker", text)
     return None
 

@@ -1,8 +1,7 @@
-"""Estimates how many cameras and tracks this board can carry, by running the real pipeline.
+"""Checks the accelerators and the cameras, and estimates the board's capacity.
 
-Takes pictures from each camera, and measures what reading it costs.
-
-Runs the known-answer check on each accelerator that the service would try, and times it.
+Each accelerator runs the known-answer test and is timed. Each camera is read for a moment. The
+real pipeline then runs on a synthetic busy scene, and its CPU time gives the capacity.
 """
 
 import threading
@@ -32,15 +31,39 @@ from appliance.frame import Frame
 from appliance.inference.crops import SAMPLE_HZ
 from appliance.service.load import TimedAccelerator, usable_cores
 
+# A whole GOP, since key frames cost more to decode than the rest.
+SAMPLE_S = 2.0
+MAX_CONCURRENT_CAMERAS = 8
+# The model samples a track five times a second.
+MIN_FPS = 4.5
+# Beyond full HD, decoding costs far more than everything else and finds no more.
+MAX_USEFUL_PIXELS = 1920 * 1088
+
+SCENE_FPS = 15
+SCENE_S = 6
+SCENE_OBJECTS = 3
+# The rest is for the system, and for the bursts when somebody arrives.
+USABLE_SHARE = 0.8
+FIRST_CAMERA_BYTES = 150 * 2**20
+FURTHER_CAMERA_BYTES = 25 * 2**20
+
 
 @dataclass(frozen=True, slots=True)
-class Trial:
-    verdict: CheckResult
+class AcceleratorCheck:
+    result: CheckResult
     passes_hz: float = 0.0
-    """How many the service would allow it."""
+    """The inference rate that the service would allow on it."""
 
 
-def try_accelerators(settings: Settings) -> Iterator[Trial]:
+@dataclass(frozen=True, slots=True)
+class CameraCheck:
+    result: CheckResult
+    frame: Frame | None = None
+    core_share: float = 0.0
+    """Of one core, to receive and decode it."""
+
+
+def check_accelerators(settings: Settings) -> Iterator[AcceleratorCheck]:
     folder = device_folder(settings.state_dir)
     is_auto = settings.accelerator == "auto"
     names = [
@@ -63,40 +86,23 @@ def try_accelerators(settings: Settings) -> Iterator[Trial]:
                 pass_ms = 1000 * devices.pass_time_s(timed)
         except AcceleratorCrashError as error:
             fix = f"its library may not match its interpreter; see {DEVICES[name].GUIDE}"
-            yield Trial(CheckResult("FAIL", subject, f"{error}; {fix}"))
+            yield AcceleratorCheck(CheckResult("FAIL", subject, f"{error}; {fix}"))
         except ApplianceError as error:
-            yield Trial(CheckResult("FAIL", subject, str(error)))
+            yield AcceleratorCheck(CheckResult("FAIL", subject, str(error)))
         else:
-            verdict = CheckResult(
+            result = CheckResult(
                 "ok", subject, f"gives the known answer, in {pass_ms:.2f} ms a pass"
             )
-            yield Trial(verdict, timed.affordable_hz())
-    yield from map(Trial, check_pcie_coral(settings))
+            yield AcceleratorCheck(result, timed.affordable_hz())
+    yield from map(AcceleratorCheck, check_pcie_coral(settings))
 
 
-# A whole interval between key frames, which cost more than the rest.
-WATCH_S = 2.0
-AT_ONCE = 8
-# The model samples a track five times a second.
-MIN_FPS = 4.5
-# Beyond full HD, decoding costs far more than everything else and finds no more.
-MAX_USEFUL_PIXELS = 1920 * 1088
+def check_cameras(cameras: Mapping[str, CameraSettings]) -> Iterator[CameraCheck]:
+    with ThreadPoolExecutor(MAX_CONCURRENT_CAMERAS) as pool:
+        yield from pool.map(_check_camera, cameras, cameras.values())
 
 
-@dataclass(frozen=True, slots=True)
-class CameraTrial:
-    verdict: CheckResult
-    frame: Frame | None = None
-    core_share: float = 0.0
-    """Of one core, to receive and decode it."""
-
-
-def try_cameras(cameras: Mapping[str, CameraSettings]) -> Iterator[CameraTrial]:
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        yield from pool.map(_try_camera, cameras, cameras.values())
-
-
-def _try_camera(name: str, settings: CameraSettings) -> CameraTrial:
+def _check_camera(name: str, settings: CameraSettings) -> CameraCheck:
     subject, count = f"camera {name}", 0
     first = last = None
     camera = Camera(settings.model_copy(update={"doze": False, "loop": False}))
@@ -105,11 +111,11 @@ def _try_camera(name: str, settings: CameraSettings) -> CameraTrial:
             if isinstance(item, Outage):
                 if last and item.is_final:
                     break
-                return CameraTrial(CheckResult("FAIL", subject, item.reason))
+                return CameraCheck(CheckResult("FAIL", subject, item.reason))
             if first is None:
                 first, began_cpu_s = item, time.thread_time()
             last, count = item, count + 1
-            if last.time_s - first.time_s >= WATCH_S:
+            if last.time_s - first.time_s >= SAMPLE_S:
                 break
     assert first
     assert last
@@ -119,8 +125,8 @@ def _try_camera(name: str, settings: CameraSettings) -> CameraTrial:
     fps = (count - 1) / span_s
     text = f"{settings.source}: {width}x{height} at {fps:.1f} fps, {core_share:.0%} of a core"
     if advice := _advice(last, fps):
-        return CameraTrial(CheckResult("warn", subject, f"{text}; {advice}"), last, core_share)
-    return CameraTrial(CheckResult("ok", subject, text), last, core_share)
+        return CameraCheck(CheckResult("warn", subject, f"{text}; {advice}"), last, core_share)
+    return CameraCheck(CheckResult("ok", subject, text), last, core_share)
 
 
 def _advice(frame: Frame, fps: float) -> str | None:
@@ -131,50 +137,45 @@ def _advice(frame: Frame, fps: float) -> str | None:
     return None
 
 
-FPS = 15
-SCENE_S = 6
-MOVERS = 3
-# The rest is for the system, and for the bursts when somebody arrives.
-USABLE_SHARE = 0.8
-FIRST_CAMERA_BYTES = 150 * 2**20
-FURTHER_CAMERA_BYTES = 25 * 2**20
-
-
 def busy_core_share(settings: CameraSettings, frame: Frame, timezone: tzinfo) -> float:
-    """Of one core, to analyse this camera's scene while a few things move through it."""
+    """Of one core, to analyse this camera's scene while a few objects move through it."""
     pipeline = CameraPipeline(settings, Cpu(), timezone, None).pipeline
-    spent_s = 0.0
-    for each in _with_movers(frame):
+    cpu_s = 0.0
+    for each in _busy_scene(frame):
         began_s = time.thread_time()
         pipeline.step(each)
-        spent_s += time.thread_time() - began_s
-    return spent_s / SCENE_S
+        cpu_s += time.thread_time() - began_s
+    return cpu_s / SCENE_S
 
 
-def judge(cameras: int, reading_share: float, busy_share: float, passes_hz: float) -> CheckResult:
+def check_capacity(
+    cameras: int, reading_share: float, busy_share: float, passes_hz: float
+) -> CheckResult:
     by_cores = USABLE_SHARE * usable_cores() / (reading_share + busy_share)
-    # Decoding spreads over the cores, but much of the analysis holds Python's one lock.
-    by_lock = USABLE_SHARE / busy_share
+    # Decoding spreads over the cores, but much of the analysis holds the GIL.
+    by_gil = USABLE_SHARE / busy_share
     spare_bytes = USABLE_SHARE * psutil.virtual_memory().total - FIRST_CAMERA_BYTES
-    most = int(min(by_cores, by_lock, 1 + spare_bytes / FURTHER_CAMERA_BYTES))
-    # A track costs more than its passes: it is also followed, cropped and judged.
-    tracks = int(min(passes_hz / SAMPLE_HZ, MOVERS * by_lock))
-    text = f"about {most} busy cameras like these, and {tracks} tracks at once at the full rate"
-    if cameras > most:
+    max_cameras = int(min(by_cores, by_gil, 1 + spare_bytes / FURTHER_CAMERA_BYTES))
+    # A track costs more than its passes: it also goes through the tracker, the crops and the rules.
+    tracks = int(min(passes_hz / SAMPLE_HZ, SCENE_OBJECTS * by_gil))
+    text = (
+        f"about {max_cameras} busy cameras like these, and {tracks} tracks at once at the full rate"
+    )
+    if cameras > max_cameras:
         fix = f"{cameras} are configured, so use smaller or slower streams, or another board"
         return CheckResult("warn", "capacity", f"{text}; {fix}")
     return CheckResult("ok", "capacity", text)
 
 
-def _with_movers(frame: Frame) -> Iterator[Frame]:
+def _busy_scene(frame: Frame) -> Iterator[Frame]:
     height, width = frame.luma.shape
-    for tick in range(FPS * SCENE_S):
+    for tick in range(SCENE_FPS * SCENE_S):
         luma = np.array(frame.luma)
-        for mover in range(MOVERS):
-            left = width * ((tick - FPS) / FPS / 8 - mover / 6)
-            top = height * (0.1 + 0.28 * mover)
+        for index in range(SCENE_OBJECTS):
+            left = width * ((tick - SCENE_FPS) / SCENE_FPS / 8 - index / 6)
+            top = height * (0.1 + 0.28 * index)
             for stripe in range(4):
                 corner = (int(left), int(top + stripe * height / 16))
                 size = (width // 16, height // 16 + 1)
                 cv2.rectangle(luma, (*corner, *size), 30 + 200 * (stripe % 2), cv2.FILLED)
-        yield Frame(luma, tick / FPS, frame.colour, pixel_aspect=frame.pixel_aspect)
+        yield Frame(luma, tick / SCENE_FPS, frame.colour, pixel_aspect=frame.pixel_aspect)

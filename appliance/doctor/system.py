@@ -1,8 +1,6 @@
-"""Checks the disk, the clock, the right to open devices, and a Pi 5's boot settings.
+"""Checks the libraries, the disk, the clock, device permissions and a Pi 5's boot settings.
 
-Finds the known clashes between libraries. It imports none of them, since some would crash.
-
-The outcome of one check.
+Library conflicts are found from package metadata alone, since importing some of them would crash.
 """
 
 import mmap
@@ -12,7 +10,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,16 +23,7 @@ from appliance.accelerators import coral
 from appliance.config.camera import Attached, Device
 from appliance.config.settings import Settings
 
-
-@dataclass(frozen=True, slots=True)
-class CheckResult:
-    grade: Literal["ok", "warn", "FAIL"]
-    subject: str
-    text: str
-    """Unless all is well, it ends with the fix."""
-
-
-SHOWN = (
+REPORTED_PACKAGES = (
     "appliance",
     "numpy",
     "av",
@@ -48,16 +36,43 @@ SHOWN = (
 TOO_NEW_FOR_GOOGLES_LIBRARY = (2, 12)
 SYSTEM_PACKAGES = Path("/usr/lib/python3/dist-packages")
 
+MEGABYTE = 10**6
+# Room for the outbox and for what is learnt.
+MIN_FREE_MB = 100
+DEVICES = Path("/dev")
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+DEVICE_TREE_COMPATIBLE = Path("/sys/firmware/devicetree/base/compatible")
+PI_5_SOC = b"brcm,bcm2712"
+CORAL_PCI_ID = b"pci:v00001AC1d0000089A"
+DEVICE_NODE_GLOBS = {
+    "webcam": ("video[0-9]*",),
+    "picamera": ("video[0-9]*", "media[0-9]*", "dma_heap/*cma", "dma_heap/vidbuf_cached"),
+    "csi": ("nvmap",),
+    "tensorrt": ("nvmap", "nvhost-gpu"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    """One line of the doctor's output."""
+
+    status: Literal["ok", "warn", "FAIL"]
+    subject: str
+    text: str
+    """Unless the status is "ok", it ends with the fix."""
+
 
 def check_libraries() -> Iterator[CheckResult]:
-    clashes = [*_numpy_clashes(), *_coral_clashes(), *_onnx_clashes()]
-    yield from (CheckResult("FAIL", "libraries", clash) for clash in clashes)
-    if not clashes:
-        versions = (f"{name} {found.version}" for name in SHOWN if (found := _installed(name)))
+    conflicts = [*_numpy_conflicts(), *_coral_conflicts(), *_onnx_conflicts()]
+    yield from (CheckResult("FAIL", "libraries", conflict) for conflict in conflicts)
+    if not conflicts:
+        versions = (
+            f"{name} {found.version}" for name in REPORTED_PACKAGES if (found := _installed(name))
+        )
         yield CheckResult("ok", "libraries", ", ".join(versions))
 
 
-def _numpy_clashes() -> Iterator[str]:
+def _numpy_conflicts() -> Iterator[str]:
     if _release(_installed("numpy")) < (2,):
         return
     system_numpy = next(
@@ -68,15 +83,15 @@ def _numpy_clashes() -> Iterator[str]:
         "tflite-runtime": _release(_installed("tflite-runtime")) < (2, 18),
         "onnxruntime-gpu": Path("/etc/nv_tegra_release").exists(),
     }
-    for name, is_so in built_for_numpy_1.items():
-        if is_so and _installed(name):
+    for name, needs_numpy_1 in built_for_numpy_1.items():
+        if needs_numpy_1 and _installed(name):
             yield (
                 f"{name} was built for numpy 1, and numpy 2 is installed; run "
                 "`pip install 'numpy<2' 'opencv-python-headless<4.12'` in the virtual environment"
             )
 
 
-def _coral_clashes() -> Iterator[str]:
+def _coral_conflicts() -> Iterator[str]:
     if _installed("pycoral") and not coral.has_googles_pycoral():
         yield "the pycoral that is installed is not Google's; run `pip uninstall pycoral`"
     library = libedgetpu_version()
@@ -90,7 +105,7 @@ def _coral_clashes() -> Iterator[str]:
         )
 
 
-def _onnx_clashes() -> Iterator[str]:
+def _onnx_conflicts() -> Iterator[str]:
     if _installed("onnxruntime") and _installed("onnxruntime-gpu"):
         yield (
             "onnxruntime has overwritten onnxruntime-gpu; uninstall both, and install only "
@@ -115,22 +130,6 @@ def _release(distribution: metadata.Distribution | None) -> tuple[int, ...]:
     return tuple(map(int, re.findall("[0-9]+", distribution.version)[:2])) if distribution else ()
 
 
-MEGABYTE = 10**6
-# Room for the outbox and for what is learnt.
-MIN_FREE_MB = 100
-DEVICES = Path("/dev")
-PCI_DEVICES = Path("/sys/bus/pci/devices")
-BOARD_NAMES = Path("/sys/firmware/devicetree/base/compatible")
-PI_5_SOC = b"brcm,bcm2712"
-CORAL_PCI_ID = b"pci:v00001AC1d0000089A"
-NEEDED_BY = {
-    "webcam": ("video[0-9]*",),
-    "picamera": ("video[0-9]*", "media[0-9]*", "dma_heap/*cma", "dma_heap/vidbuf_cached"),
-    "csi": ("nvmap",),
-    "tensorrt": ("nvmap", "nvhost-gpu"),
-}
-
-
 def check_disk(settings: Settings) -> CheckResult:
     """Makes no folder, since one made by the wrong user would lock the service out."""
     folder = settings.state_dir
@@ -150,10 +149,10 @@ def check_disk(settings: Settings) -> CheckResult:
     return CheckResult("ok", "disk", text)
 
 
-def check_clock(settings: Settings) -> CheckResult:
-    text = f"{datetime.fromtimestamp(time.time(), settings.timezone):%Y-%m-%d %H:%M %Z}"
+def check_clock(settings: Settings, unix_s: float) -> CheckResult:
+    text = f"{datetime.fromtimestamp(unix_s, settings.timezone):%Y-%m-%d %H:%M %Z}"
     fix = "run `sudo timedatectl set-ntp true`, and let the device reach a time server"
-    if not clock.is_set(time.time()):
+    if not clock.is_set(unix_s):
         return CheckResult("FAIL", "clock", f"{text} cannot be right; {fix}")
     if _is_unsynchronised():
         return CheckResult("warn", "clock", f"{text}, but nothing keeps it right; {fix}")
@@ -161,26 +160,28 @@ def check_clock(settings: Settings) -> CheckResult:
 
 
 def check_permissions(settings: Settings) -> Iterator[CheckResult]:
-    nodes = _needed_nodes(settings)
+    nodes = needed_device_nodes(settings)
     if not nodes:
         return
     user = _service_user(settings.state_dir)
-    barred: dict[str, Path] = {}
+    denied: dict[str, Path] = {}
     for node in nodes:
         if not _may_open(user, node):
-            barred.setdefault(_permission_fix(user, node), node)
-    for fix, node in barred.items():
+            denied.setdefault(_permission_fix(user, node), node)
+    for fix, node in denied.items():
         yield CheckResult("FAIL", "permissions", f"{user.pw_name} may not open {node}; {fix}")
-    if not barred:
+    if not denied:
         yield CheckResult("ok", "permissions", f"{user.pw_name} may open the devices that it needs")
 
 
 def check_pcie_coral(settings: Settings) -> Iterator[CheckResult]:
     """On a Pi 5 its driver needs 4K pages, and the PCIe controller's own MSI interrupts."""
-    if settings.accelerator not in {"auto", "coral"} or PI_5_SOC not in _content(BOARD_NAMES):
+    if settings.accelerator not in {"auto", "coral"} or PI_5_SOC not in _read_or_empty(
+        DEVICE_TREE_COMPATIBLE
+    ):
         return
     devices = PCI_DEVICES.glob("*")
-    cards = [card for card in devices if _content(card / "modalias").startswith(CORAL_PCI_ID)]
+    cards = [card for card in devices if _read_or_empty(card / "modalias").startswith(CORAL_PCI_ID)]
     faults = {}
     if cards and mmap.PAGESIZE != 4096:
         faults["kernel=kernel8.img"] = f"its driver needs 4K pages, not {mmap.PAGESIZE // 1024}K"
@@ -196,12 +197,12 @@ def check_pcie_coral(settings: Settings) -> Iterator[CheckResult]:
 def _has_controllers_own_msi(card: Path) -> bool:
     """Read from the live device tree, so that any overlay which does this counts."""
     for device in card.resolve().parents:
-        if msi_parent := _content(device / "of_node/msi-parent"):
-            return msi_parent == _content(device / "of_node/phandle")
+        if msi_parent := _read_or_empty(device / "of_node/msi-parent"):
+            return msi_parent == _read_or_empty(device / "of_node/phandle")
     return True
 
 
-def _content(path: Path) -> bytes:
+def _read_or_empty(path: Path) -> bytes:
     with suppress(OSError):
         return path.read_bytes()
     return b""
@@ -228,7 +229,7 @@ def _may_open(user: pwd.struct_passwd, node: Path) -> bool:
     return done.returncode == 0
 
 
-def _needed_nodes(settings: Settings) -> list[Path]:
+def needed_device_nodes(settings: Settings) -> list[Path]:
     sources = [camera.source for camera in settings.cameras.values()]
     users = {source.kind for source in sources if isinstance(source, Attached)}
     nodes = {source.path for source in sources if isinstance(source, Device)}
@@ -236,7 +237,9 @@ def _needed_nodes(settings: Settings) -> list[Path]:
         nodes.update(coral.device_nodes())
     if settings.accelerator in {"auto", "tensorrt"}:
         users.add("tensorrt")
-    nodes.update(node for user in users for name in NEEDED_BY[user] for node in DEVICES.glob(name))
+    nodes.update(
+        node for user in users for name in DEVICE_NODE_GLOBS[user] for node in DEVICES.glob(name)
+    )
     return sorted(filter(os.path.exists, nodes))
 
 

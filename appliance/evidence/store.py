@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 # Left free for the outbox, what has been learnt and the system; a tenth of a smaller disk.
 RESERVE_BYTES = 200_000_000
 SWEEP_INTERVAL_S = 3600.0
-# A sweep lists every file, so it makes room for many more.
+# A sweep lists every file, so it goes down to this share of the limit and is seldom needed.
 LOW_WATERMARK = 0.9
 MAX_QUEUED_JOBS = 64
 

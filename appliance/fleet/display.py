@@ -1,6 +1,6 @@
-"""The table of devices above the stream of events. Only what fits is laid out.
+"""The output of `appliance watch`: a full-screen table, plain lines or JSON lines.
 
-One line for each event, and for each report of a device.
+Only the rows that fit on the screen are laid out, so drawing stays quick with a large fleet.
 """
 
 import json
@@ -11,41 +11,47 @@ from rich.rule import Rule
 from rich.table import Column, Table
 from rich.text import Text
 
-from appliance.fleet.state import HOT_C, Arrival, Device, Fleet
+from appliance.fleet.state import HOT_C, Device, Fleet, ReceivedEvent
 
-MAX_TEXT = 300
+MAX_TEXT_CHARACTERS = 300
+
+# The summary, the table's heading, the note under it, the rule and one spare.
+_FIXED_ROWS = 5
+_SEVERITY_STYLES = ("bold white on red", "bold red", "red", "yellow")
+_EVENT_STYLES = {"action": "bold red", "inactivity": "bold red", "anomaly": "magenta"}
+_EVENT_STYLES |= {"presence": "cyan", "crossing": "green", "health": "red"}
 
 
 def printable(text: str) -> str:
     """No escape sequence, line break or change of writing direction reaches the terminal."""
-    text = text[:MAX_TEXT]
+    text = text[:MAX_TEXT_CHARACTERS]
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def event_fields(arrival: Arrival) -> list[str]:
-    event = arrival.event
+def event_fields(received: ReceivedEvent) -> list[str]:
+    event = received.event
     return [
         f"{event.time.astimezone():%H:%M:%S}",
-        printable(f"{arrival.device}/{event.camera}" if event.camera else arrival.device),
+        printable(f"{received.device}/{event.camera}" if event.camera else received.device),
         printable(event.heading),
         printable(event.ended or event.phase),
         printable(event.reason),
     ]
 
 
-def json_line(news: Arrival | Device) -> str:
-    if isinstance(news, Arrival):
-        return json.dumps(news.message)
+def json_line(update: ReceivedEvent | Device) -> str:
+    if isinstance(update, ReceivedEvent):
+        return json.dumps(update.message)
     return json.dumps(
         {
             "type": "device",
-            "device": news.name,
-            "online": news.online,
-            "trouble": [text for _, text in news.troubles()],
-            "fps": news.fps,
-            **news.stats.model_dump(include={"cpu_percent", "temperature_c", "outbox"}),
+            "device": update.name,
+            "online": update.online,
+            "trouble": [text for _, text in update.problems()],
+            "fps": update.fps,
+            **update.stats.model_dump(include={"cpu_percent", "temperature_c", "outbox"}),
         }
     )
 
@@ -56,43 +62,39 @@ class PlainLines:
     def __init__(self) -> None:
         self._statuses: dict[str, str] = {}
 
-    def __call__(self, news: Arrival | Device) -> str | None:
-        if isinstance(news, Arrival):
-            return "  ".join(event_fields(news))
-        line = printable(f"{news.name}: {status(news)}")
-        is_unknown = news.online is None and not (news.troubles() or news.name in self._statuses)
-        if is_unknown or self._statuses.get(news.name) == line:
+    def __call__(self, update: ReceivedEvent | Device) -> str | None:
+        if isinstance(update, ReceivedEvent):
+            return "  ".join(event_fields(update))
+        line = printable(f"{update.name}: {status(update)}")
+        is_unknown = update.online is None and not (
+            update.problems() or update.name in self._statuses
+        )
+        if is_unknown or self._statuses.get(update.name) == line:
             return None
-        self._statuses[news.name] = line
+        self._statuses[update.name] = line
         return line
 
 
 def status(device: Device) -> str:
-    troubles = dict.fromkeys(text for _, text in device.troubles())
-    return ", ".join(troubles) or ("online" if device.online else "unknown")
+    problems = dict.fromkeys(text for _, text in device.problems())
+    return ", ".join(problems) or ("online" if device.online else "unknown")
 
 
-_CHROME_ROWS = 5
-_TROUBLE_STYLES = ("bold white on red", "bold red", "red", "yellow")
-_EVENT_STYLES = {"action": "bold red", "inactivity": "bold red", "anomaly": "magenta"}
-_EVENT_STYLES |= {"presence": "cyan", "crossing": "green", "health": "red"}
-
-
-def screen(
-    fleet: Fleet, broker: str, problem: str | None, height: int, caveat: str | None = None
+def render_screen(
+    fleet: Fleet, broker: str, problem: str | None, height: int, limitation: str | None = None
 ) -> Group:
-    rows = max(2, height - _CHROME_ROWS - bool(caveat))
-    devices = fleet.trouble_first()
+    rows = max(2, height - _FIXED_ROWS - bool(limitation))
+    devices = fleet.by_severity()
     shown = devices[: rows * 3 // 5]
     hidden = len(devices) - len(shown)
     note = f"and {hidden:,} more" if hidden else "" if devices else "No device has reported yet."
     return Group(
         _summary(fleet, broker, problem),
-        *([Text(caveat, "yellow", no_wrap=True, overflow="ellipsis")] if caveat else []),
-        _devices(shown),
+        *([Text(limitation, "yellow", no_wrap=True, overflow="ellipsis")] if limitation else []),
+        _device_table(shown),
         Text(note, "dim"),
         Rule("Events", align="left", style="dim"),
-        _events(list(fleet.recent)[len(shown) - rows :]),
+        _event_table(list(fleet.recent)[len(shown) - rows :]),
     )
 
 
@@ -100,16 +102,16 @@ def _summary(fleet: Fleet, broker: str, problem: str | None) -> Text:
     devices = fleet.devices.values()
     counts = {
         f"of {len(devices):,} online": sum(bool(device.online) for device in devices),
-        "in trouble": sum(bool(device.troubles()) for device in devices),
+        "in trouble": sum(bool(device.problems()) for device in devices),
         "events": fleet.events,
         **({"malformed": fleet.skipped} if fleet.skipped else {}),
     }
     facts = ", ".join(f"{count:,} {what}" for what, count in counts.items())
-    news = (printable(problem), "bold red") if problem else facts
-    return Text.assemble((broker, "bold"), "  ", news, no_wrap=True, overflow="ellipsis")
+    text = (printable(problem), "bold red") if problem else facts
+    return Text.assemble((broker, "bold"), "  ", text, no_wrap=True, overflow="ellipsis")
 
 
-def _devices(devices: list[Device]) -> Table:
+def _device_table(devices: list[Device]) -> Table:
     table = Table(
         Column("Device", ratio=3, no_wrap=True),
         Column("Status", ratio=3, no_wrap=True),
@@ -124,23 +126,23 @@ def _devices(devices: list[Device]) -> Table:
         header_style="underline",
     )
     for device in devices:
-        stats, troubles = device.stats, device.troubles()
+        stats, problems = device.stats, device.problems()
         is_hot = (stats.temperature_c or 0) >= HOT_C
         table.add_row(
             Text(printable(device.name)),
             Text(
-                printable(status(device)), _TROUBLE_STYLES[troubles[0][0]] if troubles else "green"
+                printable(status(device)), _SEVERITY_STYLES[problems[0][0]] if problems else "green"
             ),
-            _figure(device, device.fps, "{:.1f}"),
-            _figure(device, stats.cpu_percent, "{:.0f}%"),
-            _figure(device, stats.temperature_c, "{:.0f}°", "yellow" if is_hot else ""),
-            _figure(device, stats.outbox, "{}"),
+            _number_cell(device, device.fps, "{:.1f}"),
+            _number_cell(device, stats.cpu_percent, "{:.0f}%"),
+            _number_cell(device, stats.temperature_c, "{:.0f}°", "yellow" if is_hot else ""),
+            _number_cell(device, stats.outbox, "{}"),
             Text(_last_event(device)),
         )
     return table
 
 
-def _figure(device: Device, value: float | None, form: str, style: str = "") -> Text:
+def _number_cell(device: Device, value: float | None, form: str, style: str = "") -> Text:
     """An offline device's figures are old, and would mislead."""
     if value is None or device.online is False:
         return Text("-", "dim")
@@ -156,7 +158,7 @@ def _last_event(device: Device) -> str:
     return f"{printable(device.last_event.heading)}, {age} ago"
 
 
-def _events(arrivals: list[Arrival]) -> Table:
+def _event_table(received_events: list[ReceivedEvent]) -> Table:
     table = Table.grid(
         Column(width=8, no_wrap=True),
         Column(ratio=3, no_wrap=True),
@@ -166,7 +168,7 @@ def _events(arrivals: list[Arrival]) -> Table:
         padding=(0, 2),
         expand=True,
     )
-    for arrival in arrivals:
-        styles = ("dim", "", _EVENT_STYLES.get(arrival.event.type, "yellow"), "", "dim")
-        table.add_row(*map(Text, event_fields(arrival), styles))
+    for received in received_events:
+        styles = ("dim", "", _EVENT_STYLES.get(received.event.type, "yellow"), "", "dim")
+        table.add_row(*map(Text, event_fields(received), styles))
     return table

@@ -1,6 +1,6 @@
-"""What is known of every device, from the messages on a broker.
+"""The state of every device, built from the MQTT messages on a broker.
 
-What `watch` needs of each message. Anything on a broker may be malformed or hostile.
+Any message may be malformed or hostile, so each is validated and every collection is bounded.
 """
 
 import json
@@ -17,6 +17,20 @@ from appliance.events import title
 MAX_PAYLOAD_BYTES = 1024 * 1024
 # A time at the calendar's very end cannot be moved to the local zone.
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=timezone.utc) for year in (1900, 9000))
+
+MAX_DEVICES = 100_000
+MAX_CAMERAS = 256
+MAX_OPEN_HEALTH = 32
+DEDUPLICATION_WINDOW = 200_000
+"""In messages: over six minutes at 500 a second."""
+MAX_RECENT_EVENTS = 200
+
+HOT_C = 80.0
+"""Where a Raspberry Pi begins to throttle."""
+LOW_DISK_MB = 200.0
+MIN_BACKLOG = 10
+"""A few messages are in any outbox for a moment."""
+_ALARMS = {("action", "fall"), ("action", "fight")}
 
 
 class _Message(BaseModel):
@@ -66,47 +80,34 @@ class State(_Message):
     last: dict[str, dict[str, EventMessage]]
 
 
-def decode(payload: bytes) -> Any:
+def parse_json(payload: bytes) -> Any:
     """Strict JSON, so that it can be written out again. Raises ValueError for anything else."""
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise ValueError("too large")
     try:
-        return json.loads(payload, parse_constant=_refuse, parse_float=_finite)
+        return json.loads(payload, parse_constant=_reject_constant, parse_float=_parse_finite)
     except RecursionError:
         raise ValueError("nested too deeply") from None
 
 
-def _refuse(text: str) -> NoReturn:
+def _reject_constant(text: str) -> NoReturn:
     raise ValueError(f"{text} is not JSON")
 
 
-def _finite(text: str) -> float:
-    return number if math.isfinite(number := float(text)) else _refuse(text)
-
-
-MAX_DEVICES = 100_000
-MAX_CAMERAS = 256
-MAX_OPEN_HEALTH = 32
-REMEMBERED_MESSAGES = 200_000
-"""For telling a repeat from a new event: over six minutes at 500 a second."""
-SCREENFUL = 200
-
-HOT_C = 80.0
-"""Where a Raspberry Pi begins to throttle."""
-LOW_DISK_MB = 200.0
-BACKLOG = 10
-"""A few messages are in any outbox for a moment."""
-_ALARMS = {("action", "fall"), ("action", "fight")}
+def _parse_finite(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _reject_constant(text)
 
 
 @dataclass(slots=True)
 class Device:
+    """What one device last reported."""
+
     name: str
     online: bool | None = None
     stats: Stats = field(default_factory=Stats)
     cameras_online: dict[str, bool] = field(default_factory=dict)
     alarms: dict[str, list[str]] = field(default_factory=dict)
-    """By camera, what is going on there that needs a person."""
+    """By camera, the open events that need a person."""
     health: dict[str, list[EventMessage]] = field(default_factory=dict)
     """The open `health` events, by camera; under "" are those of the whole device."""
     last_event: EventMessage | None = None
@@ -117,8 +118,8 @@ class Device:
         rates = [camera.fps for camera in self.stats.cameras.values() if camera.fps is not None]
         return min(rates, default=None)
 
-    def troubles(self) -> list[tuple[int, str]]:
-        """Each with its rank, the gravest (0) first."""
+    def problems(self) -> list[tuple[int, str]]:
+        """Each with its severity, the worst (0) first."""
         found = [(0, alarm) for alarms in self.alarms.values() for alarm in alarms]
         if self.online is False:
             return [*found, (1, "offline")]
@@ -133,97 +134,101 @@ class Device:
         checks = {
             "name used twice": stats.name_shared,
             "events dropped": stats.outbox_dropped,
-            "backlog": (stats.outbox or 0) >= BACKLOG,
+            "backlog": (stats.outbox or 0) >= MIN_BACKLOG,
             "messages too large": stats.too_large,
             "disk error": stats.disk_error,
             "disk low": stats.disk_free_mb is not None and stats.disk_free_mb < LOW_DISK_MB,
             "hot": (stats.temperature_c or 0) >= HOT_C,
             "clock not set": stats.clock_set is False,
         }
-        return found + [(3, text) for text, is_so in checks.items() if is_so]
+        return found + [(3, text) for text, applies in checks.items() if applies]
 
-    def note(self, event: EventMessage) -> None:
+    def record_event(self, event: EventMessage) -> None:
         if self.last_event is None or event.time >= self.last_event.time:
             self.last_event = event
 
-    def follow_health(self, event: EventMessage) -> None:
+    def update_health(self, event: EventMessage) -> None:
         """For a watcher whose access list lacks the device's `state`, which says the same."""
         others = [known for known in self.health.get("", []) if known.id != event.id]
         self.health[""] = (others + [event] * (event.phase == "start"))[-MAX_OPEN_HEALTH:]
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
+class ReceivedEvent:
     device: str
     event: EventMessage
     message: dict[str, Any]
 
 
 class Fleet:
+    """All devices, and their recent events without duplicates."""
+
     def __init__(self) -> None:
         self.devices: dict[str, Device] = {}
-        self.recent: deque[Arrival] = deque(maxlen=SCREENFUL)
+        self.recent: deque[ReceivedEvent] = deque(maxlen=MAX_RECENT_EVENTS)
         self.events = 0
         self.skipped = 0
         self._seen: OrderedDict[int, None] = OrderedDict()
 
-    def receive(self, topic: str, payload: bytes) -> Arrival | Device | None:
+    def receive(self, topic: str, payload: bytes) -> ReceivedEvent | Device | None:
         """Takes a topic without its prefix. Returns a new event, or a device that reported."""
         name, *rest = topic.split("/")
         if not payload:
-            self._forget(name, rest)
+            self._remove(name, rest)
             return None
         device = self.devices.get(name) or Device(name)
         try:
             _require(name in self.devices or len(self.devices) < MAX_DEVICES)
-            news = self._apply(device, rest, payload)
+            update = self._apply(device, rest, payload)
         except ValueError:
             self.skipped += 1
             return None
         self.devices[name] = device
-        return news
+        return update
 
-    def trouble_first(self) -> list[Device]:
+    def by_severity(self) -> list[Device]:
         def rank(device: Device) -> tuple[float, str]:
-            return min(device.troubles(), default=(float("inf"), ""))[0], device.name
+            return min(device.problems(), default=(float("inf"), ""))[0], device.name
 
         return sorted(self.devices.values(), key=rank)
 
-    def _apply(self, device: Device, topic: list[str], payload: bytes) -> Arrival | Device | None:
+    def _apply(
+        self, device: Device, topic: list[str], payload: bytes
+    ) -> ReceivedEvent | Device | None:
         match topic:
             case ["events"]:
-                return self._arrive(device, decode(payload))
+                return self._receive_event(device, parse_json(payload))
             case ["available"]:
                 device.online = _is_online(payload)
             case ["stats"]:
-                device.stats = Stats.model_validate(decode(payload))
+                device.stats = Stats.model_validate(parse_json(payload))
             case ["state"]:
-                return _take_state(device, "", State.model_validate(decode(payload)))
+                return _apply_state(device, "", State.model_validate(parse_json(payload)))
             case [camera, "available"]:
                 _put(device.cameras_online, camera, _is_online(payload))
             case [camera, "state"]:
-                return _take_state(device, camera, State.model_validate(decode(payload)))
+                return _apply_state(device, camera, State.model_validate(parse_json(payload)))
             case _:
                 raise ValueError("not a topic of a device")
         return device
 
-    def _arrive(self, device: Device, message: Any) -> Arrival | None:
+    def _receive_event(self, device: Device, message: Any) -> ReceivedEvent | None:
         event = EventMessage.model_validate(message)
         key = hash((device.name, event.id, event.phase))
         if key in self._seen:
             return None
         self._seen[key] = None
-        if len(self._seen) > REMEMBERED_MESSAGES:
+        if len(self._seen) > DEDUPLICATION_WINDOW:
             self._seen.popitem(last=False)
-        device.note(event)
+        device.record_event(event)
         if event.type == "health" and not event.camera:
-            device.follow_health(event)
+            device.update_health(event)
         self.events += 1
-        self.recent.append(Arrival(device.name, event, message))
+        self.recent.append(ReceivedEvent(device.name, event, message))
         return self.recent[-1]
 
-    def _forget(self, name: str, topic: list[str]) -> None:
-        """A retained topic was cleared: that device or camera is gone for good."""
+    def _remove(self, name: str, topic: list[str]) -> None:
+        """A retained topic was cleared: that device or camera has been removed."""
         if topic == ["available"]:
             self.devices.pop(name, None)
         elif (len(topic) == 2 or topic == ["state"]) and (device := self.devices.get(name)):
@@ -232,19 +237,19 @@ class Fleet:
                 by_camera.pop(camera, None)
 
 
-def _take_state(device: Device, camera: str, state: State) -> Device | None:
+def _apply_state(device: Device, camera: str, state: State) -> Device | None:
     alarms = [
         event.heading
         for event in state.open
         if (event.type, event.label) in _ALARMS or event.type in ("inactivity", "tamper")
     ]
-    earlier_troubles = device.troubles()
+    earlier_problems = device.problems()
     _put(device.alarms, camera, alarms)
     _put(device.health, camera, [event for event in state.open if event.type == "health"])
     for by_label in state.last.values():
         for event in by_label.values():
-            device.note(event)
-    return device if device.troubles() != earlier_troubles else None
+            device.record_event(event)
+    return device if device.problems() != earlier_problems else None
 
 
 def _is_online(payload: bytes) -> bool:

@@ -1,10 +1,7 @@
-"""Puts the page behind its password.
+"""Access control for the set-up page.
 
-Who has given the password, and how often anyone may try.
-
-Keeps other sites, and names that strangers control, away from the page.
-
-What a request carries.
+`guard` refuses foreign Host headers (DNS rebinding) and cross-site requests (CSRF). `Login` asks
+for the password, rate-limits attempts, and keeps session cookies.
 """
 
 import hmac
@@ -23,22 +20,11 @@ from aiohttp.typedefs import Handler, Middleware
 
 from appliance.config.settings import WebSettings, ip_address, is_loopback
 
-
-async def json_object(request: web.Request) -> dict[str, Any]:
-    try:
-        body = json.loads(await request.read())
-    except (ValueError, RecursionError):
-        body = None
-    if not isinstance(body, dict):
-        raise web.HTTPBadRequest(text="Send one JSON object.")
-    return body
-
-
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?")
 _PRIVATE_DOMAINS = (".local", ".lan", ".home", ".home.arpa", ".internal", ".localdomain")
 """Nobody can register a name in these."""
 
-_HEADERS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -50,29 +36,39 @@ _HEADERS = {
 }
 
 
+SESSION_LIFETIME_S = 7 * 24 * 3600
+MAX_SESSIONS = 100
+RATE_LIMIT_WINDOW_S = 300.0
+MAX_FAILURES_PER_ADDRESS = 5
+MAX_FAILURES = 30
+"""One machine can take many addresses, so all of them together have a limit too."""
+
+_COOKIE = "appliance_session"
+
+
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+    response.headers.update(_SECURITY_HEADERS)
 
 
 def guard(settings: WebSettings) -> Middleware:
     @web.middleware
-    async def refuse_strangers(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not _is_own_name(request.headers.get("Host", ""), settings):
+    async def check_origin(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not _is_allowed_host(request.headers.get("Host", ""), settings):
             raise web.HTTPForbidden(
                 text="The page does not answer to this name. Use the device's address, or set "
                 "web.password and list the name under web.names."
             )
-        if _is_from_another_site(request):
+        if _is_cross_site(request):
             raise web.HTTPForbidden(text="Requests from other sites are refused.")
-        # A browser lets no other site send JSON without asking first, and nothing here agrees.
+        # Cross-site JSON needs a CORS preflight, which is never granted.
         if request.method == "POST" and request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         return await handler(request)
 
-    return refuse_strangers
+    return check_origin
 
 
-def _is_own_name(header: str, settings: WebSettings) -> bool:
+def _is_allowed_host(header: str, settings: WebSettings) -> bool:
     match = _HOST_HEADER.fullmatch(header.lower())
     if not match:
         return False
@@ -83,7 +79,7 @@ def _is_own_name(header: str, settings: WebSettings) -> bool:
     return is_private or bool(ip_address(host)) or host in (settings.host, *settings.names)
 
 
-def _is_from_another_site(request: web.Request) -> bool:
+def _is_cross_site(request: web.Request) -> bool:
     headers = request.headers
     if "Origin" in headers and headers["Origin"].partition("://")[2] != headers["Host"]:
         return True
@@ -91,21 +87,13 @@ def _is_from_another_site(request: web.Request) -> bool:
     return headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not is_link
 
 
-LIFETIME_S = 7 * 24 * 3600
-MAX_SESSIONS = 100
-WINDOW_S = 300.0
-GUESSES_PER_ADDRESS = 5
-GUESSES_IN_ALL = 30
-"""One machine can take many addresses, so all of them together have a limit too."""
-
-
-class TooManyGuessesError(Exception):
+class RateLimitError(Exception):
     def __init__(self, wait_s: float) -> None:
         self.wait_s = math.ceil(wait_s)
 
 
 class Sessions:
-    """They live in memory, so a restart, as for a new password, signs everyone out."""
+    """Session tokens and failed logins. They are in memory, so a restart signs everyone out."""
 
     def __init__(self, password: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._password = password.encode()
@@ -113,17 +101,17 @@ class Sessions:
         self._expiries: dict[str, float] = {}
         self._failures: deque[tuple[float, str]] = deque()
 
-    def sign_in(self, guess: str, address: str) -> str | None:
-        """A new session's token, or None for a wrong guess."""
+    def sign_in(self, password: str, address: str) -> str | None:
+        """A new session's token, or None for a wrong password."""
         now_s = self._clock()
-        self._refuse_a_flood(address, now_s)
-        if not hmac.compare_digest(guess.encode(errors="surrogatepass"), self._password):
+        self._check_rate_limit(address, now_s)
+        if not hmac.compare_digest(password.encode(errors="surrogatepass"), self._password):
             self._failures.append((now_s, address))
             return None
         if len(self._expiries) >= MAX_SESSIONS:
             self.sign_out(next(iter(self._expiries)))
         token = secrets.token_urlsafe(32)
-        self._expiries[token] = now_s + LIFETIME_S
+        self._expiries[token] = now_s + SESSION_LIFETIME_S
         return token
 
     def sign_out(self, token: str) -> None:
@@ -132,19 +120,18 @@ class Sessions:
     def is_valid(self, token: str) -> bool:
         return self._expiries.get(token, -math.inf) > self._clock()
 
-    def _refuse_a_flood(self, address: str, now_s: float) -> None:
-        while self._failures and self._failures[0][0] + WINDOW_S <= now_s:
+    def _check_rate_limit(self, address: str, now_s: float) -> None:
+        while self._failures and self._failures[0][0] + RATE_LIMIT_WINDOW_S <= now_s:
             self._failures.popleft()
         own = [failure for failure in self._failures if failure[1] == address]
-        for failures, limit in ((own, GUESSES_PER_ADDRESS), (self._failures, GUESSES_IN_ALL)):
+        for failures, limit in ((own, MAX_FAILURES_PER_ADDRESS), (self._failures, MAX_FAILURES)):
             if len(failures) >= limit:
-                raise TooManyGuessesError(failures[0][0] + WINDOW_S - now_s)
-
-
-_COOKIE = "appliance_session"
+                raise RateLimitError(failures[0][0] + RATE_LIMIT_WINDOW_S - now_s)
 
 
 class Login:
+    """The sign-in routes, and the middleware that requires a session everywhere else."""
+
     def __init__(self, password: str, form: Path) -> None:
         self._sessions = Sessions(password)
         self._form = form
@@ -163,13 +150,13 @@ class Login:
         raise web.HTTPUnauthorized(text="Sign in first.")
 
     async def _sign_in(self, request: web.Request) -> web.Response:
-        guess = str((await json_object(request)).get("password", ""))
+        password = str((await json_object(request)).get("password", ""))
         try:
-            token = self._sessions.sign_in(guess, request.remote or "")
-        except TooManyGuessesError as flood:
+            token = self._sessions.sign_in(password, request.remote or "")
+        except RateLimitError as error:
             raise web.HTTPTooManyRequests(
-                headers={"Retry-After": str(flood.wait_s)},
-                text=f"Too many wrong passwords. Try again in {math.ceil(flood.wait_s / 60)} min.",
+                headers={"Retry-After": str(error.wait_s)},
+                text=f"Too many wrong passwords. Try again in {math.ceil(error.wait_s / 60)} min.",
             ) from None
         if token is None:
             raise web.HTTPForbidden(text="That is not the password.")
@@ -177,7 +164,7 @@ class Login:
         response.set_cookie(
             _COOKIE,
             token,
-            max_age=LIFETIME_S,
+            max_age=SESSION_LIFETIME_S,
             httponly=True,
             samesite="Lax",
             secure=request.headers.get("Origin", "").startswith("https:"),
@@ -189,3 +176,13 @@ class Login:
         response = web.json_response({})
         response.del_cookie(_COOKIE)
         return response
+
+
+async def json_object(request: web.Request) -> dict[str, Any]:
+    try:
+        body = json.loads(await request.read())
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise web.HTTPBadRequest(text="Send one JSON object.")
+    return body

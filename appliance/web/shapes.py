@@ -1,4 +1,4 @@
-"""A camera's zones, lines, ignored areas and privacy masks, to the page and back to YAML."""
+"""Converts a camera's zones, lines, ignored areas and privacy masks to JSON and to YAML."""
 
 import re
 from collections.abc import Mapping
@@ -13,12 +13,16 @@ from appliance.errors import ApplianceError
 from appliance.geometry import USUAL_ASPECT, crossing_directions
 from appliance.schedule import Window
 
-_SORTS = ("zones", "lines", "ignore", "privacy")
+_SHAPE_KEYS = ("zones", "lines", "ignore", "privacy")
 
 
 def shapes_of(camera: CameraSettings) -> dict[str, Any]:
     """As they would be written in the file, with no key that has its default."""
-    return {sort: _plain(value) for sort in _SORTS if (value := getattr(camera, sort))}
+    return {
+        shape_key: _to_plain(value)
+        for shape_key in _SHAPE_KEYS
+        if (value := getattr(camera, shape_key))
+    }
 
 
 def review(settings: Settings, name: str, drawn: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,11 +30,11 @@ def review(settings: Settings, name: str, drawn: Mapping[str, Any]) -> dict[str,
 
     `drawn` holds the shapes and, once the page has a picture, that picture's `aspect`.
     """
-    shapes = _checked(drawn)
+    shapes = _validate(drawn)
     aspect = drawn.get("aspect")
     if not (isinstance(aspect, int | float) and 0.01 <= aspect <= 100):
         aspect = None
-    camera = settings.cameras[name].model_copy(update={s: getattr(shapes, s) for s in _SORTS})
+    camera = settings.cameras[name].model_copy(update={s: getattr(shapes, s) for s in _SHAPE_KEYS})
     return {
         "yaml": to_yaml(name, camera),
         "warnings": find_page_warnings(settings, name, camera, aspect),
@@ -41,10 +45,10 @@ def review(settings: Settings, name: str, drawn: Mapping[str, Any]) -> dict[str,
     }
 
 
-def _checked(shapes: Mapping[str, Any]) -> CameraSettings:
-    """By the rules of the file, so that what is pasted will load."""
+def _validate(shapes: Mapping[str, Any]) -> CameraSettings:
+    """With the file's schema, so that what is pasted will load."""
     try:
-        given = {sort: shapes.get(sort) for sort in _SORTS}
+        given = {shape_key: shapes.get(shape_key) for shape_key in _SHAPE_KEYS}
         return CameraSettings.model_validate({"source": "webcam", **given})
     except ValidationError as error:
         first = error.errors()[0]
@@ -53,32 +57,32 @@ def _checked(shapes: Mapping[str, Any]) -> CameraSettings:
 
 
 def to_yaml(name: str, camera: CameraSettings) -> str:
-    document = {"cameras": {name: _escaped(shapes_of(camera))}}
+    document = {"cameras": {name: _escape_variables(shapes_of(camera))}}
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
 
 
-def _plain(value: Any) -> Any:
+def _to_plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return {
-            field.alias or key: _plain(getattr(value, key))
+            field.alias or key: _to_plain(getattr(value, key))
             for key, field in type(value).model_fields.items()
             if getattr(value, key) != field.get_default(call_default_factory=True)
         }
     if isinstance(value, Window):
         return str(value)
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _to_plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [_to_plain(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _escaped(value: Any) -> Any:
+def _escape_variables(value: Any) -> Any:
     """In a value, though not in a key, the file takes `${NAME}` from the environment."""
     if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
+        return {key: _escape_variables(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_escaped(item) for item in value]
+        return [_escape_variables(item) for item in value]
     return re.sub(r"\$\{\w+\}", r"$\g<0>", value) if isinstance(value, str) else value
 
 

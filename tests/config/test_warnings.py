@@ -59,7 +59,7 @@ def teach(folder):
         ({"schedule": "sat", "events": "action", "actions": "fall"}, "always reported"),
     ],
 )
-def test_what_can_have_no_effect_is_accepted_and_named(tmp_path, camera, said):
+def test_key_with_no_effect_is_accepted_with_a_warning(tmp_path, camera, said):
     (warning,) = warnings(tmp_path, camera)
     assert warning.startswith("cameras.hall.")
     assert said in warning
@@ -82,7 +82,7 @@ def test_what_can_have_no_effect_is_accepted_and_named(tmp_path, camera, said):
         line((0, 0), (1, 1), names={"left": "in", "down": "in"}),
     ],
 )
-def test_what_has_an_effect_is_not_warned_of(tmp_path, camera):
+def test_key_with_an_effect_gets_no_warning(tmp_path, camera):
     assert warnings(tmp_path / "absent", camera) == []
 
 
@@ -101,7 +101,7 @@ def test_taught_labels_are_looked_up(tmp_path):
     assert "taught.zip cannot be read" in warning
 
 
-def test_state_of_a_renamed_camera_is_pointed_to(tmp_path):
+def test_state_of_a_renamed_camera_gets_a_warning(tmp_path):
     teach(tmp_path / "lobby")
     (tmp_path / "lobby" / "anomaly").mkdir()
     (tmp_path / "lobby" / "anomaly" / "scene.npz").touch()
@@ -111,7 +111,7 @@ def test_state_of_a_renamed_camera_is_pointed_to(tmp_path):
     assert warning.startswith(f"{tmp_path / 'lobby'} holds taught actions and a learnt scene")
 
 
-def test_there_are_only_so_many(tmp_path):
+def test_number_of_warnings_is_limited(tmp_path):
     found = warnings(tmp_path, zone(exclude=[f"label{n}" for n in range(5000)]))
     assert len(found) == MAX_WARNINGS + 1
 

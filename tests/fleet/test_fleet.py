@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from appliance.events import Event
-from appliance.fleet.display import PlainLines, json_line, printable, screen
+from appliance.fleet.display import PlainLines, json_line, printable, render_screen
 from appliance.fleet.state import Fleet
 
 FALL = Event("1", "start", "action", "fall", 0, 1, 0.9, "went down").message("a", "front", 1.8e9)
@@ -24,31 +24,31 @@ def send(fleet, topic, payload):
     return fleet.receive(topic, text.encode())
 
 
-def drawn(fleet, height=24):
+def rendered(fleet, height=24):
     console = Console(file=io.StringIO(), width=100)
-    console.print(screen(fleet, "broker", None, height))
+    console.print(render_screen(fleet, "broker", None, height))
     return console.file.getvalue()
 
 
-def test_trouble_comes_first_and_the_gravest_leads():
+def test_devices_are_sorted_by_their_worst_problem():
     fleet = Fleet()
     for name in ("a-fine", "b-hot", "c-blind", "d-gone", "e-fall"):
         send(fleet, f"{name}/available", "offline" if name == "d-gone" else "online")
         send(fleet, f"{name}/stats", STATS | {"temperature_c": 85 if name == "b-hot" else None})
     send(fleet, "c-blind/front/available", "offline")
     send(fleet, "e-fall/front/state", {"open": [FALL], "last": {"action": {"fall": FALL}}})
-    order = [device.name for device in fleet.trouble_first()]
+    order = [device.name for device in fleet.by_severity()]
     assert order == ["e-fall", "d-gone", "c-blind", "b-hot", "a-fine"]
     assert fleet.devices["e-fall"].last_event.label == "fall"
-    assert "4 of 5 online, 4 in trouble, 0 events" in drawn(fleet)
+    assert "4 of 5 online, 4 in trouble, 0 events" in rendered(fleet)
 
 
-def test_a_cleared_device_or_camera_is_forgotten():
+def test_a_cleared_device_or_camera_is_removed():
     fleet = Fleet()
     for topic in ("a/available", "b/front/available"):
         send(fleet, topic, "offline")
         send(fleet, topic, "")
-    assert [(device.name, device.troubles()) for device in fleet.devices.values()] == [("b", [])]
+    assert [(device.name, device.problems()) for device in fleet.devices.values()] == [("b", [])]
 
 
 @pytest.mark.parametrize("height", [8, 24, 61])
@@ -56,7 +56,7 @@ def test_a_large_fleet_fits_the_screen_with_the_newest_event_showing(height):
     fleet = Fleet()
     for number in range(300):
         send(fleet, f"d{number}/events", FALL | {"reason": f"number {number}"})
-    lines = drawn(fleet, height).splitlines()
+    lines = rendered(fleet, height).splitlines()
     assert len(lines) <= height
     assert "number 299" in lines[-1]
 
@@ -78,13 +78,13 @@ def test_whatever_a_field_holds_only_text_comes_out(key, value, name):
     fleet = Fleet()
     name = name.replace("/", "")
     for topic, payload in (("events", FALL), ("stats", STATS)):
-        if news := send(fleet, f"{name}/{topic}", payload | {key: value}):
-            assert json.loads(json_line(news), parse_constant=pytest.fail)
-            assert (PlainLines()(news) or "").isprintable()
-    assert all(line.isprintable() for line in drawn(fleet).split("\n"))
+        if update := send(fleet, f"{name}/{topic}", payload | {key: value}):
+            assert json.loads(json_line(update), parse_constant=pytest.fail)
+            assert (PlainLines()(update) or "").isprintable()
+    assert all(line.isprintable() for line in rendered(fleet).split("\n"))
 
 
-def test_escape_sequences_are_spelt_out():
+def test_escape_sequences_are_escaped():
     assert printable("é\x1b[2J\n\u202e\x9b") == r"é\x1b[2J\n\u202e\x9b"
 
 
@@ -104,7 +104,7 @@ def test_open_health_events_are_trouble_of_their_device_until_they_end():
     of_camera = [health("slow", "front"), health("offline", "front")]
     assert send(fleet, "a/front/state", {"open": of_camera, "last": {}})
     assert trouble(fleet) == ["front offline", "reload refused", "front: analysis too slow"]
-    assert "1 in trouble" in drawn(fleet)
+    assert "1 in trouble" in rendered(fleet)
     assert send(fleet, "a/front/state", {"open": [], "last": {}})
     send(fleet, "a/state", "")
     assert trouble(fleet) == ["front offline"]
@@ -124,10 +124,10 @@ def test_health_of_a_device_is_followed_from_its_events_alone():
 @pytest.mark.parametrize("known", [FALL, health("disk")])
 def test_words_of_a_newer_release_are_shown(field, known):
     fleet, message = Fleet(), known | {field: "{new}"}
-    arrival = send(fleet, "a/events", message)
+    received = send(fleet, "a/events", message)
     send(fleet, "a/front/state", {"open": [message], "last": {"x": {"y": message}}})
-    assert json.loads(json_line(arrival)) == message
-    assert ("{new}" in drawn(fleet)) == (field not in ("kind", "onset"))
+    assert json.loads(json_line(received)) == message
+    assert ("{new}" in rendered(fleet)) == (field not in ("kind", "onset"))
     assert fleet.skipped == 0
 
 

@@ -10,12 +10,19 @@ from contextlib import contextmanager
 from appliance.capture.camera import Camera, Outage, connect
 from appliance.capture.file import SYSTEM_CLOCK
 from appliance.config.camera import CameraSettings
+from appliance.config.settings import Settings
 from appliance.frame import Frame
 from tests.support.mosquitto import TIMEOUT_S
 
 
 def settings_of(source, **settings):
     return CameraSettings.model_validate({"source": str(source), **settings})
+
+
+def device_settings(**given):
+    return Settings.model_validate(
+        {"device": "pi", "cameras": {"a": {"source": "webcam"}}, **given}
+    )
 
 
 def camera_of(source, clock=SYSTEM_CLOCK, connect=connect, **settings):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from appliance.web.auth import GUESSES_PER_ADDRESS
+from appliance.web.auth import MAX_FAILURES_PER_ADDRESS
 from tests.support.browser import PHONE, fits_its_screen, tab
 from tests.support.mosquitto import eventually
 
@@ -147,9 +147,9 @@ def test_nothing_is_shown_before_the_password_or_after_signing_out(browser, lock
 
 
 def test_guessing_is_stopped_even_at_the_right_password(locked):
-    guesses = [*map(str, range(GUESSES_PER_ADDRESS)), PASSWORD]
+    guesses = [*map(str, range(MAX_FAILURES_PER_ADDRESS)), PASSWORD]
     statuses = [
         ask(locked, "/login", json.dumps({"password": guess}), X_Forwarded_For=guess[0])[0]
         for guess in guesses
     ]
-    assert statuses == [403] * GUESSES_PER_ADDRESS + [429]
+    assert statuses == [403] * MAX_FAILURES_PER_ADDRESS + [429]

@@ -1,4 +1,6 @@
 import os
+import re
+from importlib.resources import files
 
 import pytest
 from hypothesis import given
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 
 from appliance.config import CameraSettings, Settings, load
 from appliance.errors import ApplianceError, ConfigError
+from appliance.events import ZONE_RULES
 from appliance.web.shapes import review, shapes_of
 
 TRIANGLE = [[0, 0], [1, 0], [0.333, 1]]
@@ -41,10 +44,16 @@ def test_the_yaml_loads_as_the_same_shapes(tmp_path_factory, camera, name, sched
     ("aspect", "directions", "warnings"),
     [(9 / 16, ["left", "right"], 0), (16 / 9, ["down", "up"], 1), ("wide", ["down", "up"], 1)],
 )
-def test_a_drawing_is_judged_on_the_cameras_own_picture(aspect, directions, warnings):
+def test_a_drawing_is_checked_at_the_cameras_aspect_ratio(aspect, directions, warnings):
     line = {"from": [0, 0], "to": [1, 1], "names": {"left": "in"}}
     found = review(blank("front"), "front", {"lines": {"a": line}, "aspect": aspect})
     assert (found["directions"], len(found["warnings"])) == ({"a": directions}, warnings)
+
+
+def test_the_page_offers_every_zone_rule():
+    script = files("appliance.web").joinpath("static/rules.js").read_text()
+    table = re.search(r"const ZONE_RULES = \[(.*?)\];", script, re.DOTALL)[1]
+    assert tuple(re.findall(r'\["(\w+)"', table)) == ZONE_RULES
 
 
 def test_a_shape_that_would_not_load_is_named():

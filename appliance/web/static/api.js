@@ -1,14 +1,14 @@
-// Talks to the device, and only while the page can be seen.
+// Requests to the device's API. Polling pauses while the page is hidden.
 
-const PATIENCE_MS = 15000;
+const TIMEOUT_MS = 15000;
 const RETRY_MS = 2000;
 
-export async function ask(path, body) {
+export async function fetchJson(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" } };
   let response;
   try {
     response = await fetch(path, {
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
       ...(body && { ...post, body: JSON.stringify(body) }),
     });
   } catch {
@@ -21,16 +21,16 @@ export async function ask(path, body) {
 
 export const cameraPath = (camera, rest) => `api/cameras/${encodeURIComponent(camera)}/${rest}`;
 
-const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 // One request at a time, so a slow link or board lowers the rate and builds no queue.
-export async function poll(everyMs, step, onError = () => {}) {
+export async function poll(intervalMs, step, onError = () => {}) {
   for (;;) {
     while (document.hidden) {
-      await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
     }
     try {
-      await Promise.all([step(), sleep(everyMs)]);
+      await Promise.all([step(), sleep(intervalMs)]);
     } catch (error) {
       onError(error);
       await sleep(RETRY_MS);

@@ -17,4 +17,4 @@ export const html = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const words = (name) => name.replaceAll("_", " ");
+export const humanise = (name) => name.replaceAll("_", " ");

@@ -1,5 +1,5 @@
-// One camera's shapes, as the user has edited them. Tells of each "change" and "select", and of
-// the "directions" in which the device says that each line is crossed.
+// One camera's shapes, as the user has edited them. Emits "change" and "select", and
+// "directions" when the device has said which ways each line is crossed.
 
 const NAMED = { zones: "zone", lines: "line" };
 

@@ -1,10 +1,10 @@
-// Draws and reshapes on the picture, with a mouse or a finger.
+// Draws and edits shapes on the picture, with a mouse or a finger.
 
 import { byId, svg } from "./dom.js";
 
-const REACH_PX = matchMedia("(pointer: coarse)").matches ? 22 : 12;
-const DRAG_PX = 8; // A tap wanders this far.
-const EDGE_SNAP = 0.012; // Nobody can hit the picture's very edge.
+const HIT_RADIUS_PX = matchMedia("(pointer: coarse)").matches ? 22 : 12;
+const DRAG_PX = 8; // A press that moves less is a tap.
+const EDGE_SNAP = 0.012; // A point this near the picture's edge snaps to it.
 const DOUBLE_TAP_MS = 400;
 
 const CORNERS = "Mark each corner, or drag a box.";
@@ -19,7 +19,7 @@ const HINTS = {
 
 const rounded = (value) => Math.round(value * 1000) / 1000;
 const snapped = (value) => (value < EDGE_SNAP ? 0 : value > 1 - EDGE_SNAP ? 1 : rounded(value));
-const between = ([x0, y0], [x1, y1]) => [rounded((x0 + x1) / 2), rounded((y0 + y1) / 2)];
+const midpoint = ([x0, y0], [x1, y1]) => [rounded((x0 + x1) / 2), rounded((y0 + y1) / 2)];
 const box = ([x0, y0], [x1, y1]) => [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
 
 function shifted(points, by) {
@@ -145,7 +145,7 @@ export class Editor {
 
   mark(point, { isDrag, start }) {
     const { sort, points } = this.draft;
-    const isOn = (other) => other && this.distancePx(point, other) < REACH_PX;
+    const isOn = (other) => other && this.distancePx(point, other) < HIT_RADIUS_PX;
     if (isDrag && !points.length && !isOn(start)) {
       points.push(...(sort === "lines" ? [start, point] : box(start, point)));
       this.finish();
@@ -182,8 +182,8 @@ export class Editor {
     byId("done").disabled = !this.canFinish;
   }
 
-  path(points, look) {
-    return svg("polygon", { class: look, points: points.map((point) => this.pixels(point)).join(" ") });
+  path(points, className) {
+    return svg("polygon", { class: className, points: points.map((point) => this.pixels(point)).join(" ") });
   }
 
   circle(point, r, attributes) {
@@ -217,9 +217,9 @@ export class Editor {
   }
 
   handles({ sort, points }) {
-    const middles = sort === "lines" ? [] : points.map((point, at) => between(point, points[(at + 1) % points.length]));
+    const middles = sort === "lines" ? [] : points.map((point, at) => midpoint(point, points[(at + 1) % points.length]));
     const handle = (role, radius) => (point, at) => [
-      this.circle(point, REACH_PX, { class: "handle", [`data-${role}`]: at }),
+      this.circle(point, HIT_RADIUS_PX, { class: "handle", [`data-${role}`]: at }),
       this.circle(point, radius, { class: role }),
     ];
     return [...middles.flatMap(handle("middle", 4)), ...points.flatMap(handle("corner", 6))];

@@ -1,9 +1,9 @@
 // Recent events, with their evidence.
 
-import { ask, cameraPath, poll } from "./api.js";
+import { cameraPath, fetchJson, poll } from "./api.js";
 import { byId, html } from "./dom.js";
 
-const EVERY_MS = 1000;
+const POLL_MS = 1000;
 const ENDINGS = {
   lost: "lost from view", offline: "camera went offline", disarmed: "disarmed",
   shutdown: "device stopped", eof: "video ended",
@@ -24,7 +24,7 @@ export class EventList {
   openActions = new Map(); // Labels, by track.
 
   constructor() {
-    poll(EVERY_MS, () => this.refresh());
+    poll(POLL_MS, () => this.refresh());
     byId("alerts-only").addEventListener("click", ({ target }) => {
       target.setAttribute("aria-pressed", this.list.classList.toggle("alerts-only"));
     });
@@ -42,7 +42,7 @@ export class EventList {
   async refresh() {
     const { camera } = this;
     if (!camera) return;
-    const events = await ask(cameraPath(camera, "events"));
+    const events = await fetchJson(cameraPath(camera, "events"));
     if (camera === this.camera) this.show(events);
   }
 
@@ -75,7 +75,7 @@ export class EventList {
     };
     const problem = html("p", { class: "problem", role: "alert" });
     const markNormal = () =>
-      ask(path("normal"), {}).then(() => this.refresh(), (error) => (problem.textContent = error.message));
+      fetchJson(path("normal"), {}).then(() => this.refresh(), (error) => (problem.textContent = error.message));
     const verdict = event.marked_normal ? "Marked normal" : "This is normal";
     return html(
       "li",

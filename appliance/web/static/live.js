@@ -1,10 +1,10 @@
-// The picture, with what the pipeline made of that very frame drawn over it.
+// The picture, with the pipeline's output for the same frame drawn over it.
 
-import { ask, cameraPath, poll } from "./api.js";
-import { byId, words } from "./dom.js";
+import { cameraPath, fetchJson, poll } from "./api.js";
+import { byId, humanise } from "./dom.js";
 
-const FRAME_MS = 100;
-const NORMAL_MS = 5000;
+const FRAME_POLL_MS = 100;
+const NORMAL_POLL_MS = 5000;
 const COLOURS = { person: "#ffd83d", vehicle: "#6ee7f0", other: "#c3ccd8", alarm: "#ff5c5c", normal: "#b98aff" };
 
 async function decode(source) {
@@ -28,8 +28,8 @@ export class LiveView {
         this.paint();
       });
     }
-    poll(FRAME_MS, () => this.fetchFrame(), (error) => this.describe("down", "No connection", "", error.message));
-    poll(NORMAL_MS, () => this.fetchNormal());
+    poll(FRAME_POLL_MS, () => this.fetchFrame(), (error) => this.describe("down", "No connection", "", error.message));
+    poll(NORMAL_POLL_MS, () => this.fetchNormal());
     new ResizeObserver(() => this.paint()).observe(this.canvas);
   }
 
@@ -46,7 +46,7 @@ export class LiveView {
   async fetchNormal() {
     const { camera } = this;
     if (!camera || !this.shows("normal")) return;
-    const normal = await ask(cameraPath(camera, "normal"));
+    const normal = await fetchJson(cameraPath(camera, "normal"));
     if (camera !== this.camera) return;
     this.normal = normal;
     this.paint();
@@ -55,7 +55,7 @@ export class LiveView {
   async fetchFrame() {
     const { camera } = this;
     if (!camera) return;
-    const { frame, ...status } = await ask(cameraPath(camera, `live?have=${this.frame?.stamp ?? ""}`));
+    const { frame, ...status } = await fetchJson(cameraPath(camera, `live?have=${this.frame?.stamp ?? ""}`));
     const [picture, history] = await Promise.all([frame?.picture, frame?.history].map(decode));
     if (camera !== this.camera) return;
     if (frame) {
@@ -90,57 +90,57 @@ export class LiveView {
     canvas.width = width * devicePixelRatio;
     canvas.height = height * devicePixelRatio;
     if (!frame) return;
-    const pen = canvas.getContext("2d");
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.drawImage(frame.picture, 0, 0, width, height);
-    if (this.shows("normal") && this.normal) paintNormal(pen, this.normal, width, height);
-    if (this.shows("history")) pen.drawImage(frame.history, 0, 0, width, height);
+    const context = canvas.getContext("2d");
+    context.scale(devicePixelRatio, devicePixelRatio);
+    context.drawImage(frame.picture, 0, 0, width, height);
+    if (this.shows("normal") && this.normal) paintNormal(context, this.normal, width, height);
+    if (this.shows("history")) context.drawImage(frame.history, 0, 0, width, height);
     for (const track of this.shows("tracks") ? frame.tracks : []) {
       // Someone who is still down is no longer falling, but is still the subject of a fall.
       const action = this.events.openActions.get(track.id) ?? track.action;
-      paintTrack(pen, { ...track, action }, width, height);
+      paintTrack(context, { ...track, action }, width, height);
     }
   }
 }
 
-function paintNormal(pen, { activity, heading }, width, height) {
-  pen.save();
-  pen.fillStyle = COLOURS.normal;
-  pen.strokeStyle = "#fff";
-  pen.lineWidth = 1.5;
-  pen.lineCap = pen.lineJoin = "round";
+function paintNormal(context, { activity, heading }, width, height) {
+  context.save();
+  context.fillStyle = COLOURS.normal;
+  context.strokeStyle = "#fff";
+  context.lineWidth = 1.5;
+  context.lineCap = context.lineJoin = "round";
   activity.forEach((cells, row) => {
-    const [across, down] = [width / cells.length, height / activity.length];
+    const [cellWidth, cellHeight] = [width / cells.length, height / activity.length];
     cells.forEach((level, column) => {
       if (!level) return;
-      pen.globalAlpha = 0.12 + 0.4 * level;
-      pen.fillRect(column * across + 1, row * down + 1, across - 2, down - 2);
+      context.globalAlpha = 0.12 + 0.4 * level;
+      context.fillRect(column * cellWidth + 1, row * cellHeight + 1, cellWidth - 2, cellHeight - 2);
       const [dx, dy] = heading[row][column];
-      const reach = Math.hypot(dx, dy) * Math.min(across, down) * 0.36;
-      if (reach < 3) return;
-      pen.save();
-      pen.globalAlpha = 0.9;
-      pen.translate((column + 0.5) * across, (row + 0.5) * down);
-      pen.rotate(Math.atan2(dy, dx));
-      pen.stroke(new Path2D(`M${-reach} 0H${reach}m-4 -3l4 3l-4 3`));
-      pen.restore();
+      const halfLength = Math.hypot(dx, dy) * Math.min(cellWidth, cellHeight) * 0.36;
+      if (halfLength < 3) return;
+      context.save();
+      context.globalAlpha = 0.9;
+      context.translate((column + 0.5) * cellWidth, (row + 0.5) * cellHeight);
+      context.rotate(Math.atan2(dy, dx));
+      context.stroke(new Path2D(`M${-halfLength} 0H${halfLength}m-4 -3l4 3l-4 3`));
+      context.restore();
     });
   });
-  pen.restore();
+  context.restore();
 }
 
-function paintTrack(pen, { id, box, kind, action, hidden }, width, height) {
-  const [x, y, across, down] = box.map((value, at) => value * (at % 2 ? height : width));
+function paintTrack(context, { id, box, kind, action, hidden }, width, height) {
+  const [x, y, boxWidth, boxHeight] = box.map((value, at) => value * (at % 2 ? height : width));
   const colour = COLOURS[["fall", "fight"].includes(action) ? "alarm" : (kind ?? "other")];
-  const label = [`${kind ?? "track"} ${id}`, action && words(action)].filter(Boolean).join(" · ");
-  pen.strokeStyle = pen.fillStyle = colour;
-  pen.lineWidth = 2;
-  pen.setLineDash(hidden ? [5, 4] : []);
-  pen.strokeRect(x, y, across, down);
-  pen.font = `600 12px ${getComputedStyle(document.body).fontFamily}`;
-  const labelWidth = pen.measureText(label).width + 10;
+  const label = [`${kind ?? "track"} ${id}`, action && humanise(action)].filter(Boolean).join(" · ");
+  context.strokeStyle = context.fillStyle = colour;
+  context.lineWidth = 2;
+  context.setLineDash(hidden ? [5, 4] : []);
+  context.strokeRect(x, y, boxWidth, boxHeight);
+  context.font = `600 12px ${getComputedStyle(document.body).fontFamily}`;
+  const labelWidth = context.measureText(label).width + 10;
   const [left, top] = [Math.max(0, Math.min(x - 1, width - labelWidth)), Math.max(0, y - 19)];
-  pen.fillRect(left, top, labelWidth, 19);
-  pen.fillStyle = "#10141a";
-  pen.fillText(label, left + 5, top + 14);
+  context.fillRect(left, top, labelWidth, 19);
+  context.fillStyle = "#10141a";
+  context.fillText(label, left + 5, top + 14);
 }

@@ -1,10 +1,10 @@
-import { ask } from "./api.js";
+import { fetchJson } from "./api.js";
 
 const form = document.querySelector("form");
 form.addEventListener("submit", async (submit) => {
   submit.preventDefault();
   try {
-    await ask("login", { password: form.password.value });
+    await fetchJson("login", { password: form.password.value });
     location.reload();
   } catch (error) {
     form.querySelector(".problem").textContent = error.message;

@@ -1,4 +1,6 @@
-import { ask, poll } from "./api.js";
+// The set-up page's entry point: builds its parts, and opens the camera named in the URL.
+
+import { fetchJson, poll } from "./api.js";
 import { byId, html } from "./dom.js";
 import { Drawing } from "./drawing.js";
 import { Editor } from "./editor.js";
@@ -32,9 +34,9 @@ function openCamera() {
   events.open(camera.name);
 }
 
-// Asked again and again, so that an open page follows a restart with new settings.
+// Polled, so that an open page follows a restart with new settings.
 poll(3000, async () => {
-  const latest = await ask("api/device");
+  const latest = await fetchJson("api/device");
   if (JSON.stringify(latest) === JSON.stringify(device)) return;
   device = latest;
   byId("device").textContent = device.name;
@@ -43,4 +45,4 @@ poll(3000, async () => {
 });
 
 addEventListener("hashchange", openCamera);
-byId("sign-out").addEventListener("click", () => ask("logout", {}).then(() => location.reload()));
+byId("sign-out").addEventListener("click", () => fetchJson("logout", {}).then(() => location.reload()));

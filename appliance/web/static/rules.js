@@ -4,43 +4,46 @@ import { byId, html } from "./dom.js";
 
 const TITLES = { zones: "Zone", lines: "Line", ignore: "Ignored area", privacy: "Privacy mask" };
 const DEFAULT_KINDS = ["person", "vehicle"];
-const LIMITS = [
+// Each zone rule's label and, if it takes a number, its default and its unit.
+const ZONE_RULES = [
+  ["intrusion", "Someone enters"],
   ["loitering", "Someone loiters for", 30, "seconds"],
   ["inactivity", "A person is still for", 600, "seconds"],
   ["left_object", "An object is left for", 60, "seconds"],
   ["crowd", "A crowd gathers, of", 6, "people"],
 ];
 
-function check(text, checked, onChange) {
+function checkbox(text, checked, onChange) {
   const change = ({ target }) => onChange(target.checked);
   return html("label", {}, html("input", { type: "checkbox", checked, change }), text);
 }
 
-function field(text, value, onInput, placeholder) {
+function textField(text, value, onInput, placeholder) {
   const input = ({ target }) => onInput(target.value.trim());
   const box = html("input", { type: "text", value, input, placeholder, autocapitalize: "off", spellcheck: "false" });
   return html("label", {}, html("span", { class: "what" }, text), box);
 }
 
-function limit([key, text, usual, unit], rules, set) {
+function zoneRule([key, text, initial, unit], rules, set) {
+  if (!unit) return checkbox(text, rules[key], (isOn) => set(key, isOn || undefined));
   const update = () => {
     amount.disabled = !toggle.control.checked;
     set(key, amount.disabled ? undefined : Number(amount.value));
   };
-  const toggle = check(text, key in rules, update);
+  const toggle = checkbox(text, key in rules, update);
   toggle.className = "what";
   const amount = html("input", {
-    type: "number", min: 1, step: "any", value: rules[key] ?? usual, disabled: !(key in rules),
+    type: "number", min: 1, step: "any", value: rules[key] ?? initial, disabled: !(key in rules),
     "aria-label": `${key} ${unit}`, input: update,
   });
   return html("div", {}, toggle, amount, html("span", { class: "unit" }, unit));
 }
 
-function choices(title, key, options, usual, rules, set) {
+function choices(title, key, options, initial, rules, set) {
   const boxes = options.map((option) =>
-    check(option, (rules[key] ?? usual).includes(option), (isOn) => {
-      const chosen = [...(rules[key] ?? usual).filter((other) => other !== option), ...(isOn ? [option] : [])].sort();
-      set(key, chosen.join() === usual.join() ? undefined : chosen);
+    checkbox(option, (rules[key] ?? initial).includes(option), (isOn) => {
+      const chosen = [...(rules[key] ?? initial).filter((other) => other !== option), ...(isOn ? [option] : [])].sort();
+      set(key, chosen.join() === initial.join() ? undefined : chosen);
     }),
   );
   return html("div", { role: "group", "aria-label": title }, html("span", { class: "what" }, title), boxes);
@@ -64,7 +67,7 @@ function showDirections(drawing) {
       const names = Object.entries({ ...rules.names, [direction]: name }).filter(([, given]) => given);
       setter(shape, drawing)("names", names.length ? Object.fromEntries(names) : undefined);
     };
-    return field(`Call crossing ${direction}`, rules.names?.[direction], rename, direction);
+    return textField(`Call crossing ${direction}`, rules.names?.[direction], rename, direction);
   });
   box.replaceChildren(...fields);
 }
@@ -77,14 +80,13 @@ function form(shape, drawing, label) {
     drawing.changed();
   };
   const zoneRules = () => [
-    check("Someone enters", rules.intrusion, (isOn) => set("intrusion", isOn || undefined)),
-    ...LIMITS.map((rule) => limit(rule, rules, set)),
+    ...ZONE_RULES.map((rule) => zoneRule(rule, rules, set)),
     choices("Never report", "exclude", ["fall", "fight", "inactivity"], [], rules, set),
   ];
   return html(
     "div",
     { class: "rules" },
-    field("Name", shape.name, rename),
+    textField("Name", shape.name, rename),
     choices("Applies to", "kinds", [...DEFAULT_KINDS, "other"], DEFAULT_KINDS, rules, set),
     shape.sort === "zones" ? zoneRules() : html("div", { class: "directions" }),
   );

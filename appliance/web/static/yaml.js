@@ -1,6 +1,6 @@
 // The device writes the YAML, having checked it as it would check the file.
 
-import { ask, cameraPath } from "./api.js";
+import { cameraPath, fetchJson } from "./api.js";
 import { byId, html } from "./dom.js";
 
 const FILE_NAME = "zones.yaml";
@@ -23,7 +23,7 @@ export function showYaml(drawing) {
     let problem = "";
     try {
       const drawn = { ...drawing.toSettings(), aspect: drawing.aspect };
-      ({ yaml, warnings, directions } = await ask(cameraPath(drawing.camera.name, "yaml"), drawn));
+      ({ yaml, warnings, directions } = await fetchJson(cameraPath(drawing.camera.name, "yaml"), drawn));
     } catch (error) {
       problem = error.message;
     }

@@ -10,6 +10,18 @@ from appliance.errors import ConfigError
 
 CLEAN = "device: porch\ncameras:\n  front:\n    source: webcam\n"
 
+KEYS = st.sampled_from(
+    ["source", "zones", "lines", "polygon", "from", "to", "schedule", "ignore", "kinds", "crowd"]
+)
+VALUES = st.recursive(
+    st.none() | st.floats() | st.text(max_size=8) | KEYS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+LONG = "x" * 200_000
+ZONE = "cameras: {a: {source: webcam, zones: {z: {polygon: [[0, 0], [1, 0], [1, 1]], %s}}}}"
+BLOCK = "{" + ",".join(f"k{n}" for n in range(2000)) + "}"
+
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
@@ -119,24 +131,10 @@ def test_mistyped_password_is_not_repeated(read, line):
     assert "hunter2" not in "".join(faults(read, f"{CLEAN}mqtt:\n  {line}\n"))
 
 
-KEYS = st.sampled_from(
-    ["source", "zones", "lines", "polygon", "from", "to", "schedule", "ignore", "kinds", "crowd"]
-)
-VALUES = st.recursive(
-    st.none() | st.floats() | st.text(max_size=8) | KEYS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
-)
-
-
 @given(VALUES, st.sampled_from(["mqtt", "web", "timezone", "state_dir", "device", "retention"]))
 def test_any_value_anywhere_is_taken_or_refused_but_never_crashes(read, value, key):
     with contextlib.suppress(ConfigError):
         assert read(json.dumps({key: value, "cameras": {"front": value}})).cameras
-
-
-LONG = "x" * 200_000
-ZONE = "cameras: {a: {source: webcam, zones: {z: {polygon: [[0, 0], [1, 0], [1, 1]], %s}}}}"
-BLOCK = "{" + ",".join(f"k{n}" for n in range(2000)) + "}"
 
 
 @pytest.mark.parametrize(
@@ -163,3 +161,18 @@ def test_refusal_stays_short_however_much_is_wrong(read):
     assert len(found) == 101
     assert max(map(len, found)) < 1100
     assert "more faults" in found[-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cameras: {a: {source: 'rtsp://cam/1', username: me, password: '${UNSET_SECRET}'}}",
+        "cameras: {a: {source: webcam}}\nweb: {password: '${UNSET_SECRET}'}",
+    ],
+)
+def test_an_unset_variable_is_the_only_fault_named(text, tmp_path):
+    (path := tmp_path / "appliance.yaml").write_text(text)
+    with pytest.raises(ConfigError) as refusal:
+        load(path)
+    (line,) = str(refusal.value).splitlines()
+    assert "the environment has no UNSET_SECRET" in line

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from appliance.commands.selection import select_camera
 from appliance.config import load
-from appliance.config.document import parse
+from appliance.config.document import parse_environment
 from appliance.errors import ConfigError
 from tests.support.command import appliance
 
@@ -73,13 +73,13 @@ def test_virtual_environment_of_that_name_is_passed_over(config, monkeypatch, ca
     ],
 )
 def test_syntax_is_systemds(text, value):
-    assert parse(text).get("A") == value
+    assert parse_environment(text).get("A") == value
 
 
 @given(st.text("ab \t\n'\"\\$#="))
 def test_any_value_survives_double_quotes(value):
     escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-    assert parse(f'A="{escaped}"\nB=1') == {"A": value, "B": "1"}
+    assert parse_environment(f'A="{escaped}"\nB=1') == {"A": value, "B": "1"}
 
 
 def test_recordings_need_no_secret_that_they_do_not_use(config):

@@ -1,0 +1,45 @@
+import pytest
+
+from appliance.doctor import hardware
+from appliance.doctor.hardware import check_accelerators, check_cameras
+from tests.support import devices
+from tests.support.cameras import device_settings, refusing_camera
+from tests.support.videos import write_walk
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "words"), [("", "ok", "ms a pass"), ("segfault", "FAIL", "may not match")]
+)
+def test_auto_tries_a_coral_that_is_present(tmp_path, monkeypatch, fault, status, words):
+    devices.attach_coral(tmp_path, monkeypatch)
+    monkeypatch.setenv("FAKE_EDGETPU_FAULT", fault)
+    _, coral = check_accelerators(device_settings(state_dir=tmp_path))
+    assert (coral.result.subject, coral.result.status) == ("accelerator coral", status)
+    assert words in coral.result.text
+
+
+def test_a_camera_too_slow_for_falls_is_pointed_out(tmp_path):
+    cameras = {"a": {"source": write_walk(tmp_path / "a.mp4", 2, rate=3)}}
+    [check] = check_cameras(device_settings(cameras=cameras).cameras)
+    assert (check.result.status, "raise its rate" in check.result.text) == ("warn", True)
+
+
+def test_capacity_is_limited_by_cores_and_by_the_gil(monkeypatch):
+    monkeypatch.setattr(hardware, "usable_cores", lambda: 4)
+    assert (
+        "about 6 busy cameras like these, and 20 tracks"
+        in hardware.check_capacity(1, 0.4, 0.1, 100).text
+    )
+    assert "and 24 tracks" in hardware.check_capacity(1, 0.4, 0.1, 1000).text
+    assert "about 8 busy" in hardware.check_capacity(8, 0.01, 0.1, 100).text
+    assert [hardware.check_capacity(count, 0.01, 0.1, 100).status for count in (8, 9)] == [
+        "ok",
+        "warn",
+    ]
+
+
+def test_a_camera_that_wants_sha_256_is_named_as_such():
+    with refusing_camera('Digest realm="a", nonce="1", algorithm=SHA-256') as server:
+        cameras = {"a": {"source": f"rtsp://admin:hunter2@{server.place}/a"}}
+        [check] = check_cameras(device_settings(cameras=cameras).cameras)
+    assert "SHA-256 digest" in check.result.text

@@ -1,7 +1,4 @@
-"""A few words for an event, the same on the page, in the report and in `watch`.
-
-An event, and the JSON object that users receive for it.
-"""
+"""Events: their types, the JSON message that users receive, and their titles."""
 
 import os
 import time
@@ -36,6 +33,21 @@ EXCLUDABLE_RULES = tuple(rule for rule in ZONE_RULES if rule != "crowd")
 """What a zone's `exclude` may name besides actions. A crowd has no one place."""
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_TITLE_FORMATS = {
+    "presence": "{label}",
+    "action": "{label}",
+    "anomaly": "unusual {label}",
+    "tamper": "camera {label}",
+    "crossing": "crossed {label}, {direction}",
+}
+_HEALTH_TITLES = {
+    "offline": "camera offline",
+    "slow": "analysis too slow",
+    "disk": "disk full or failing",
+    "config": "reload refused",
+    "state": "stored data damaged or lost",
+    "delivery": "alerts not getting through",
+}
 
 
 def new_id() -> str:
@@ -91,25 +103,11 @@ class Event:
         }
 
 
-_FORMS = {
-    "presence": "{label}",
-    "action": "{label}",
-    "anomaly": "unusual {label}",
-    "tamper": "camera {label}",
-    "crossing": "crossed {label}, {direction}",
-}
-_HEALTH = {
-    "offline": "camera offline",
-    "slow": "analysis too slow",
-    "disk": "disk full or failing",
-    "config": "reload refused",
-    "state": "stored data damaged or lost",
-    "delivery": "alerts not getting through",
-}
-
-
 def title(event_type: str, label: str, direction: str | None = None) -> str:
-    if event_type == "health" and label in _HEALTH:
-        return _HEALTH[label]
-    form = _FORMS.get(event_type, "{rule}: {label}")
-    return form.format(rule=event_type.replace("_", " "), label=label, direction=direction or "")
+    """A few words for an event, the same on the page, in the report and in `watch`."""
+    if event_type == "health" and label in _HEALTH_TITLES:
+        return _HEALTH_TITLES[label]
+    template = _TITLE_FORMATS.get(event_type, "{rule}: {label}")
+    return template.format(
+        rule=event_type.replace("_", " "), label=label, direction=direction or ""
+    )

@@ -1,1 +1,1 @@
-"""One file for each type of event. `registry.py` lists them."""
+"""Rules turn observations into findings, and the event life cycle turns those into events."""

@@ -1,6 +1,7 @@
 """Running, walking and taught actions.
 
-How the model's answers, sample after sample, add up to an action.
+Each track has a one-sided CUSUM for each action, which integrates the action's probability over
+time. An action is reported from when the sum reaches its threshold until it is back at zero.
 """
 
 from collections.abc import Collection, Hashable
@@ -12,125 +13,143 @@ from appliance.inference.heads import ACTIONS
 from appliance.observation import Observation, Prediction, Track
 from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
 
-# A sample speaks for one step of the grid, or for a few if it ends a burst.
+# A sample counts for the time since the last: one sampling period, or a few after a pause.
 SAMPLE_S = 1 / SAMPLE_HZ
 _MAX_SAMPLE_S = 0.4
 # The network needs about this long to notice an action.
 _LAG_S = 0.4
-# In a crowd, tracks are sampled in turns; the last answer stands meanwhile.
+# In a crowd, tracks are sampled in turns; the last prediction holds for this long.
 STALE_S = 4.0
 
 
 @dataclass(frozen=True)
 class CusumParameters:
-    """Evidence is the time spent above the `even` probability, weighted by how far above."""
-
-    even: float
-    needed_s: float
+    reference: float
+    """The probability above which the sum grows, and below which it shrinks."""
+    threshold_s: float
+    """Of the sum, which is in probability times seconds."""
     release_s: float
-    doing: str
+    description: str
+    """Completes "has been ..." in the event's reason."""
+
+
+BUILT_IN = {
+    "run": CusumParameters(reference=0.4, threshold_s=0.08, release_s=1.5, description="running"),
+    "walk": CusumParameters(reference=0.35, threshold_s=0.12, release_s=2.0, description="walking"),
+}
+TAUGHT = CusumParameters(
+    reference=0.5, threshold_s=0.1, release_s=2.0, description="moving as in the taught clips"
+)
 
 
 @dataclass
 class Cusum:
-    rule: CusumParameters
-    since_s: float = 0.0
-    evidence_s: float = 0.0
-    peak: float = 0.0
-    is_sure: bool = False
+    """The sum is capped at 1.5 thresholds, so that it is soon back at zero after the action."""
 
-    def weigh(
-        self, track: Track, probability: float, time_s: float, waited_s: float, can_do: bool = True
+    parameters: CusumParameters
+    since_s: float = 0.0
+    sum_s: float = 0.0
+    peak: float = 0.0
+    is_detected: bool = False
+
+    def update(
+        self,
+        track: Track,
+        probability: float,
+        time_s: float,
+        elapsed_s: float,
+        is_possible: bool = True,
     ) -> None:
-        if self.evidence_s <= 0:
+        if self.sum_s <= 0:
             self.since_s = max(time_s - _LAG_S, track.born_s)
-        needed_s = self.rule.needed_s
-        gained_s = (probability * can_do - self.rule.even) * min(waited_s, _MAX_SAMPLE_S)
-        self.evidence_s = min(max(self.evidence_s + gained_s, 0), 1.5 * needed_s)
-        self.is_sure = self.evidence_s >= needed_s or (self.is_sure and self.evidence_s > 0)
+        threshold_s = self.parameters.threshold_s
+        excess = probability * is_possible - self.parameters.reference
+        increment_s = excess * min(elapsed_s, _MAX_SAMPLE_S)
+        self.sum_s = min(max(self.sum_s + increment_s, 0), 1.5 * threshold_s)
+        self.is_detected = self.sum_s >= threshold_s or (self.is_detected and self.sum_s > 0)
         self.peak = max(self.peak, probability)
 
     def finding(
-        self, label: str, whose: Hashable, kind: Kind, track: Track, now_s: float
+        self, label: str, owner: Hashable, kind: Kind, track: Track, now_s: float
     ) -> Finding:
         return Finding(
             "action",
-            (label, whose),
+            (label, owner),
             label,
             self.since_s,
             self.peak,
-            f"has been {self.rule.doing} for {now_s - self.since_s:.1f} s",
+            f"has been {self.parameters.description} for {now_s - self.since_s:.1f} s",
             kind,
             track.id,
             track.box,
-            release_s=self.rule.release_s,
+            release_s=self.parameters.release_s,
         )
-
-
-RULES = {
-    "run": CusumParameters(even=0.4, needed_s=0.08, release_s=1.5, doing="running"),
-    "walk": CusumParameters(even=0.35, needed_s=0.12, release_s=2.0, doing="walking"),
-}
-TAUGHT = CusumParameters(
-    even=0.5, needed_s=0.1, release_s=2.0, doing="moving as in the taught clips"
-)
 
 
 class ActionRule:
     def __init__(self, actions: Collection[str]) -> None:
-        self._wanted = set(actions) & set(RULES)
-        self._beliefs: dict[int, dict[str, Cusum]] = {}
+        self._enabled = set(actions) & set(BUILT_IN)
+        self._cusums: dict[int, dict[str, Cusum]] = {}
         self._sampled_s: dict[int, float] = {}
 
     def observe(self, observation: Observation) -> RuleResult:
-        if not observation.predictions and not self._beliefs:
+        if not observation.predictions and not self._cusums:
             return NO_FINDINGS
         now_s = observation.time_s
-        self._beliefs = {key: self._beliefs.get(key, {}) for key in observation.predictions}
-        self._sampled_s = {k: s for k, s in self._sampled_s.items() if k in self._beliefs}
+        self._cusums = {key: self._cusums.get(key, {}) for key in observation.predictions}
+        self._sampled_s = {k: s for k, s in self._sampled_s.items() if k in self._cusums}
         findings = []
         for track in observation.tracks:
-            seen = observation.predictions.get(track.id)
-            if seen is None:
+            prediction = observation.predictions.get(track.id)
+            if prediction is None:
                 continue
-            if seen.time_s != self._sampled_s.get(track.id):
-                self._weigh(track, _with_huddle(track, seen, observation))
-            if now_s - min(seen.time_s, track.moved_s) < STALE_S and not track.hidden:
+            if prediction.time_s != self._sampled_s.get(track.id):
+                self._update(track, _with_group_actions(track, prediction, observation))
+            if now_s - min(prediction.time_s, track.moved_s) < STALE_S and not track.hidden:
                 findings += [
-                    belief.finding(
-                        label, track.id, "person" if label in RULES else seen.kind, track, now_s
+                    cusum.finding(
+                        label,
+                        track.id,
+                        "person" if label in BUILT_IN else prediction.kind,
+                        track,
+                        now_s,
                     )
-                    for label, belief in self._beliefs[track.id].items()
-                    if belief.is_sure
+                    for label, cusum in self._cusums[track.id].items()
+                    if cusum.is_detected
                 ]
         return RuleResult(findings)
 
-    def _weigh(self, track: Track, seen: Prediction) -> None:
-        waited_s = seen.time_s - self._sampled_s.get(track.id, seen.time_s - SAMPLE_S)
-        self._sampled_s[track.id] = seen.time_s
-        beliefs = self._beliefs[track.id]
-        for label in beliefs.keys() - seen.actions.keys():
-            del beliefs[label]
-        for label, probability in seen.actions.items():
-            if label in ACTIONS and label not in self._wanted:
+    def _update(self, track: Track, prediction: Prediction) -> None:
+        elapsed_s = prediction.time_s - self._sampled_s.get(track.id, prediction.time_s - SAMPLE_S)
+        self._sampled_s[track.id] = prediction.time_s
+        cusums = self._cusums[track.id]
+        for label in cusums.keys() - prediction.actions.keys():
+            del cusums[label]
+        for label, probability in prediction.actions.items():
+            if label in ACTIONS and label not in self._enabled:
                 continue
-            rule = RULES.get(label, TAUGHT)
-            can_do = label not in RULES or seen.kind == "person"
-            if probability * can_do <= rule.even and label not in beliefs:
+            parameters = BUILT_IN.get(label, TAUGHT)
+            is_possible = label not in BUILT_IN or prediction.kind == "person"
+            if probability * is_possible <= parameters.reference and label not in cusums:
                 continue
-            belief = beliefs.setdefault(label, Cusum(rule))
-            belief.weigh(track, probability, seen.time_s, waited_s, can_do)
-            if belief.evidence_s <= 0:
-                del beliefs[label]
+            cusum = cusums.setdefault(label, Cusum(parameters))
+            cusum.update(track, probability, prediction.time_s, elapsed_s, is_possible)
+            if cusum.sum_s <= 0:
+                del cusums[label]
 
 
-def _with_huddle(track: Track, seen: Prediction, observation: Observation) -> Prediction:
-    """What was taught may take two, and show only in the crop that holds both."""
-    if not observation.group or not seen.actions:
-        return seen
-    knot, together = observation.group
-    if track.id not in (knot.id, *knot.touching):
-        return seen
-    taught = seen.actions.keys() - ACTIONS
-    best = {label: max(seen.actions[label], together.actions.get(label, 0)) for label in taught}
-    return replace(seen, actions={**seen.actions, **best})
+def _with_group_actions(
+    track: Track, prediction: Prediction, observation: Observation
+) -> Prediction:
+    """A taught action may involve two people, and show only in the group's crop."""
+    if not observation.group or not prediction.actions:
+        return prediction
+    group, group_prediction = observation.group
+    if track.id not in (group.id, *group.touching):
+        return prediction
+    taught = prediction.actions.keys() - ACTIONS
+    best = {
+        label: max(prediction.actions[label], group_prediction.actions.get(label, 0))
+        for label in taught
+    }
+    return replace(prediction, actions={**prediction.actions, **best})

@@ -1,4 +1,7 @@
-"""A track's feet have crossed a line."""
+"""Line crossing: a track's feet pass from one side of a line segment to the other.
+
+A side counts only beyond a margin of jitter (hysteresis). Distances are in picture heights.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -6,53 +9,54 @@ from dataclasses import dataclass, field
 from appliance.config.camera import LineSettings
 from appliance.geometry import Point, crossing_directions
 from appliance.observation import Observation, Track
-from appliance.rules.base import RIM, Finding, RuleResult, jitter_margin
+from appliance.rules.base import EDGE_MARGIN, Finding, RuleResult, jitter_margin
 from appliance.rules.zones import subject
 
 _KIND_WAIT_S = 3.0
-"""A fast mover can cross before the model has said what it is."""
+"""A fast track can cross before the model has classified it."""
 _RETURN_S = 3.0
-_RETURN_CLEAR_S = 0.8
-"""A way back so soon must last this long or go far, since a reflection makes the feet jump."""
+_MIN_RETURN_STAY_S = 0.8
+"""A return within `_RETURN_S` must last this long or go far: a reflection makes the feet jump."""
 _END_TOLERANCE = 1e-3
 
 
 @dataclass
-class _Passage:
-    """One track's way past the line."""
+class _TrackState:
+    """One track's position relative to the line, as `CrossingRule._locate` gives it."""
 
     is_ahead: bool
     """The side that it was last clearly on."""
     ahead: float
     along: float
     time_s: float
-    met_s: float | None = None
+    intersected_s: float | None = None
     """When it last passed over the line itself, and not beyond one of its ends."""
     crossed_s: float = -math.inf
     unclear_s: float = -math.inf
     """When it was last not clearly on the other side."""
     unreported: list[tuple[bool, float]] = field(default_factory=list)
+    """The new side and the time of each crossing that waits for the track's kind."""
 
 
 class CrossingRule:
     def __init__(self, name: str, line: LineSettings) -> None:
         self._name, self._line = name, line
-        self._passages: dict[int, _Passage] = {}
-        # A box near the camera reaches past the picture's edge, so a line that ends there runs on.
+        self._states: dict[int, _TrackState] = {}
+        # A box near the camera reaches past the picture's edge, so a line that ends there extends.
         self._min_along = -math.inf if _leaves_picture(line.end, line.start) else -_END_TOLERANCE
         self._max_along = math.inf if _leaves_picture(line.start, line.end) else 1 + _END_TOLERANCE
 
     def observe(self, observation: Observation) -> RuleResult:
         findings = []
-        passages = {}
+        states = {}
         for track in observation.tracks:
-            passage = self._passages.get(track.id) or self._begin(track, observation)
-            passages[track.id] = passage
+            state = self._states.get(track.id) or self._initial_state(track, observation)
+            states[track.id] = state
             if not track.hidden:
-                self._advance(passage, track, observation)
-            if passage.unreported:
-                findings += self._report(passage, track, observation)
-        self._passages = passages
+                self._update(state, track, observation)
+            if state.unreported:
+                findings += self._take_findings(state, track, observation)
+        self._states = states
         return RuleResult(findings)
 
     def _locate(self, point: Point, aspect: float) -> tuple[float, float]:
@@ -62,49 +66,52 @@ class CrossingRule:
         length = math.hypot(dx, dy)
         return (x * dy - y * dx) / length, (x * dx + y * dy) / length**2
 
-    def _begin(self, track: Track, observation: Observation) -> _Passage:
+    def _initial_state(self, track: Track, observation: Observation) -> _TrackState:
         ahead, along = self._locate(track.origin.feet, observation.frame.aspect)
-        return _Passage(ahead > 0, ahead, along, track.born_s)
+        return _TrackState(ahead > 0, ahead, along, track.born_s)
 
-    def _advance(self, passage: _Passage, track: Track, observation: Observation) -> None:
+    def _update(self, state: _TrackState, track: Track, observation: Observation) -> None:
         ahead, along = self._locate(track.box.feet, observation.frame.aspect)
-        if (ahead > 0) != (passage.ahead > 0):
-            share = passage.ahead / (passage.ahead - ahead)
-            met_along = passage.along + share * (along - passage.along)
-            met_s = passage.time_s + share * (observation.time_s - passage.time_s)
-            passage.met_s = met_s if self._min_along <= met_along <= self._max_along else None
-        passage.ahead, passage.along, passage.time_s = ahead, along, observation.time_s
+        if (ahead > 0) != (state.ahead > 0):
+            share = state.ahead / (state.ahead - ahead)
+            hit_along = state.along + share * (along - state.along)
+            intersected_s = state.time_s + share * (observation.time_s - state.time_s)
+            is_on_segment = self._min_along <= hit_along <= self._max_along
+            state.intersected_s = intersected_s if is_on_segment else None
+        state.ahead, state.along, state.time_s = ahead, along, observation.time_s
         now_s = observation.time_s
-        if (ahead > 0) == passage.is_ahead or abs(ahead) < jitter_margin(track.box):
-            passage.unclear_s = now_s
+        if (ahead > 0) == state.is_ahead or abs(ahead) < jitter_margin(track.box):
+            state.unclear_s = now_s
         elif (
-            now_s - passage.crossed_s > _RETURN_S
-            or now_s - passage.unclear_s > _RETURN_CLEAR_S
+            now_s - state.crossed_s > _RETURN_S
+            or now_s - state.unclear_s > _MIN_RETURN_STAY_S
             or abs(ahead) > track.box.height / 2
         ):
-            passage.is_ahead = ahead > 0
-            if passage.met_s is not None:
-                passage.crossed_s = now_s
-                passage.unreported.append((passage.is_ahead, passage.met_s))
+            state.is_ahead = ahead > 0
+            if state.intersected_s is not None:
+                state.crossed_s = now_s
+                state.unreported.append((state.is_ahead, state.intersected_s))
 
-    def _report(self, passage: _Passage, track: Track, observation: Observation) -> list[Finding]:
+    def _take_findings(
+        self, state: _TrackState, track: Track, observation: Observation
+    ) -> list[Finding]:
         prediction = observation.predictions.get(track.id)
         if prediction is None or prediction.kind not in self._line.kinds:
             oldest_s = observation.time_s - _KIND_WAIT_S
-            passage.unreported = [entry for entry in passage.unreported if entry[1] >= oldest_s]
+            state.unreported = [entry for entry in state.unreported if entry[1] >= oldest_s]
             return []
         findings = []
         line = self._line
         onward, back = crossing_directions(line.start, line.end, observation.frame.aspect)
-        for is_ahead, met_s in passage.unreported:
-            seen = onward if is_ahead else back
-            direction = line.names.get(seen, seen)
+        for is_ahead, intersected_s in state.unreported:
+            default_name = onward if is_ahead else back
+            direction = line.names.get(default_name, default_name)
             findings.append(
                 Finding(
                     "crossing",
                     (self._name, track.id),
                     self._name,
-                    met_s,
+                    intersected_s,
                     prediction.kind_score,
                     f"{subject(prediction.kind)} crossed, going {direction}",
                     prediction.kind,
@@ -114,11 +121,11 @@ class CrossingRule:
                     role="once",
                 )
             )
-        passage.unreported = []
+        state.unreported = []
         return findings
 
 
 def _leaves_picture(start: Point, end: Point) -> bool:
     """Whether the line would be outside the picture if it went on a little beyond `end`."""
-    step = RIM / math.dist(start, end)
+    step = EDGE_MARGIN / math.dist(start, end)
     return any(not 0 <= to + step * (to - at) <= 1 for at, to in zip(start, end, strict=True))

@@ -1,4 +1,8 @@
-"""Makes events of findings. The one owner of ids, hysteresis, arming and endings."""
+"""The event life cycle: findings in, start and end events out.
+
+It alone owns event ids, hysteresis, arming, exclusions and endings. An event is pending from its
+first finding, starts after `confirm_s`, and ends after `release_s` without one.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Iterable
@@ -8,19 +12,19 @@ from typing import get_args
 
 from appliance.config import CameraSettings
 from appliance.config.camera import Action
-from appliance.events import Ending, Event, Phase, new_id
+from appliance.events import EXCLUDABLE_RULES, ZONE_RULES, Ending, Event, Phase, new_id
 from appliance.rules.base import Area, Finding
 from appliance.schedule import is_scheduled
 
-_ZONE_RULES = {"intrusion", "loitering", "inactivity", "left_object", "crowd"}
-_EXCLUDED_BY_TYPE = {"intrusion", "loitering", "inactivity", "left_object"}
-# After a break, tracks of those who left meanwhile coast for up to 2 s.
-_RESUME_S = 2.5
+# After a break, tracks of those who left meanwhile coast for up to 2 s, so nothing resumes sooner.
+_RESUME_DELAY_S = 2.5
 _ALWAYS_ARMED = {"inactivity", "tamper", "crossing", "health"}
 
 
 @dataclass
-class _Happening:
+class _OpenEvent:
+    """An event that is pending or has started, and has not ended."""
+
     latest: Finding
     first_reported_s: float
     last_reported_s: float
@@ -28,13 +32,14 @@ class _Happening:
     zones: dict[str, None]
     """Every zone visited, in order."""
     started: Event | None = None
+    """None while it is pending."""
     not_before_s: float = -math.inf
 
 
 class EventLifecycle:
     def __init__(self, settings: CameraSettings, new_id: Callable[[], str] = new_id) -> None:
         self._new_id = new_id
-        self._happenings: dict[tuple[str, Hashable], _Happening] = {}
+        self._open_events: dict[tuple[str, Hashable], _OpenEvent] = {}
         self._local_time: datetime | None = None
         self.armed_by_command = True
         self.configure(settings, 0.0)
@@ -43,7 +48,7 @@ class EventLifecycle:
         """Ends the events whose rule is no longer in the settings."""
         self._settings = settings
         self._areas = {name: Area(zone.polygon) for name, zone in settings.zones.items()}
-        gone = [key for key, each in self._happenings.items() if not self._has_rule(each.latest)]
+        gone = [key for key, each in self._open_events.items() if not self._has_rule(each.latest)]
         return [event for key in gone for event in self._end(key, "disarmed", time_s)]
 
     @property
@@ -53,70 +58,71 @@ class EventLifecycle:
     def update(
         self, findings: Iterable[Finding], time_s: float, local_time: datetime | None
     ) -> list[Event]:
+        """Takes one frame's findings. Returns the events that start or end with them."""
         self._local_time = local_time
         events: list[Event] = []
         for finding in findings:
             if self._is_armed_for(finding):
-                events += self._note(finding, time_s)
-        for key, happening in list(self._happenings.items()):
-            unreported_s = time_s - happening.last_reported_s
-            if not self._is_armed_for(happening.latest):
+                events += self._add_finding(finding, time_s)
+        for key, open_event in list(self._open_events.items()):
+            unreported_s = time_s - open_event.last_reported_s
+            if not self._is_armed_for(open_event.latest):
                 events += self._end(key, "disarmed", time_s)
-            elif unreported_s > happening.latest.release_s:
-                events += self._end(key, happening.latest.if_gone, time_s)
+            elif unreported_s > open_event.latest.release_s:
+                events += self._end(key, open_event.latest.if_gone, time_s)
         return events
 
     def interrupt(self, ending: Ending, time_s: float) -> list[Event]:
         """Ends every open event. One that is still reported afterwards starts again."""
         events = []
-        for key, happening in list(self._happenings.items()):
-            if happening.started:
+        for key, open_event in list(self._open_events.items()):
+            if open_event.started:
                 events += self._end(key, ending, time_s)
-                self._happenings[key] = replace(
-                    happening, started=None, zones={}, not_before_s=time_s + _RESUME_S
+                self._open_events[key] = replace(
+                    open_event, started=None, zones={}, not_before_s=time_s + _RESUME_DELAY_S
                 )
         return events
 
-    def _note(self, finding: Finding, time_s: float) -> list[Event]:
+    def _add_finding(self, finding: Finding, time_s: float) -> list[Event]:
         key = finding.type, finding.key
         zones = self._zones_of(finding)
         if finding.role == "once":
             return [self._event("once", finding, time_s, zones)]
-        happening = self._happenings.get(key)
-        if not (happening and happening.started) and self._is_excluded(finding, zones):
+        open_event = self._open_events.get(key)
+        if not (open_event and open_event.started) and self._is_excluded(finding, zones):
             return []
-        if happening is None:
+        if open_event is None:
             if finding.role != "start":
                 return []
-            happening = self._happenings[key] = _Happening(finding, time_s, time_s, finding, {})
-        happening.latest = finding if finding.box else replace(finding, box=happening.latest.box)
-        happening.last_reported_s = time_s
-        happening.zones |= dict.fromkeys(zones)
+            open_event = self._open_events[key] = _OpenEvent(finding, time_s, time_s, finding, {})
+        open_event.latest = finding if finding.box else replace(finding, box=open_event.latest.box)
+        open_event.last_reported_s = time_s
+        open_event.zones |= dict.fromkeys(zones)
         if finding.role == "resolve":
             return self._end(key, "resolved", time_s)
-        if finding.score > happening.peak.score:
-            happening.peak = finding
-        is_confirmed = time_s - happening.first_reported_s >= finding.confirm_s
-        is_confirmed &= time_s >= happening.not_before_s
-        if happening.started or finding.role == "sustain" or not is_confirmed:
+        if finding.score > open_event.peak.score:
+            open_event.peak = finding
+        is_confirmed = time_s - open_event.first_reported_s >= finding.confirm_s
+        is_confirmed &= time_s >= open_event.not_before_s
+        if open_event.started or finding.role == "sustain" or not is_confirmed:
             return []
-        happening.started = self._event("start", finding, time_s, zones)
-        return [happening.started]
+        open_event.started = self._event("start", finding, time_s, zones)
+        return [open_event.started]
 
     def _end(self, key: tuple[str, Hashable], ending: Ending, time_s: float) -> list[Event]:
-        happening = self._happenings.pop(key)
-        if happening.started is None:
+        open_event = self._open_events.pop(key)
+        if open_event.started is None:
             return []
-        latest, peak = happening.latest, happening.peak
+        latest, peak = open_event.latest, open_event.peak
         return [
             replace(
-                happening.started,
+                open_event.started,
                 phase="end",
-                time_s=max(time_s, happening.started.time_s),
-                score=max(_unit(peak.score), happening.started.score),
+                time_s=max(time_s, open_event.started.time_s),
+                score=max(_clamp_score(peak.score), open_event.started.score),
                 reason=latest.reason if latest.role == "resolve" else peak.reason,
                 box=latest.box,
-                zones=tuple(happening.zones),
+                zones=tuple(open_event.zones),
                 ended=ending,
             )
         ]
@@ -129,7 +135,7 @@ class EventLifecycle:
             label=finding.label,
             start_s=min(finding.since_s, time_s),
             time_s=time_s,
-            score=_unit(finding.score),
+            score=_clamp_score(finding.score),
             reason=finding.reason,
             kind=finding.kind,
             track=finding.track,
@@ -139,7 +145,7 @@ class EventLifecycle:
         )
 
     def _zones_of(self, finding: Finding) -> list[str]:
-        own_zone = finding.label if finding.type in _ZONE_RULES else None
+        own_zone = finding.label if finding.type in ZONE_RULES else None
         return [
             name
             for name, area in self._areas.items()
@@ -147,7 +153,7 @@ class EventLifecycle:
         ]
 
     def _is_excluded(self, finding: Finding, zones: list[str]) -> bool:
-        if finding.type != "action" and finding.type not in _EXCLUDED_BY_TYPE:
+        if finding.type != "action" and finding.type not in EXCLUDABLE_RULES:
             return False
         name = finding.label if finding.type == "action" else finding.type
         return any(
@@ -157,14 +163,14 @@ class EventLifecycle:
 
     def _has_rule(self, finding: Finding) -> bool:
         settings = self._settings
-        if finding.type in _ZONE_RULES:
+        if finding.type in ZONE_RULES:
             return bool(getattr(settings.zones.get(finding.label), finding.type, None))
         is_built_in = finding.type == "action" and finding.label in get_args(Action)
         is_switched_off = is_built_in and finding.label not in settings.actions
         return finding.type in settings.events and not is_switched_off
 
     def _is_armed_for(self, finding: Finding) -> bool:
-        if finding.type in _ZONE_RULES:
+        if finding.type in ZONE_RULES:
             own_schedule = self._settings.zones[finding.label].schedule
             if own_schedule:
                 obeys_command = finding.type not in _ALWAYS_ARMED
@@ -175,5 +181,5 @@ class EventLifecycle:
         return is_fall or finding.type in _ALWAYS_ARMED or self.is_armed
 
 
-def _unit(score: float) -> float:
+def _clamp_score(score: float) -> float:
     return min(max(float(score), 0.0), 1.0)

@@ -1,4 +1,4 @@
-"""A person or a vehicle is in view."""
+"""Presence: a person or a vehicle is in view. Also the hints that keep people tracked."""
 
 from appliance.events import Kind
 from appliance.observation import Hints, Observation, Track
@@ -7,11 +7,12 @@ from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
 PARKED_S = 30.0
 """Longer than a stop at a gate or a junction."""
 _CONFIRM_S = 0.3
-"""The model's first look at a track often catches only part of it."""
-_SURE = 0.75
-_DOUBT_S = 1.5
-"""A kind that is less sure waits until its track has come further into the picture."""
-_SURELY_NOBODY = 0.8
+"""The model's first crop of a track often holds only part of it."""
+_MIN_KIND_SCORE = 0.75
+_LOW_SCORE_WAIT_S = 1.5
+"""A track with a lower score waits this long, until it has come further into the picture."""
+_MIN_OTHER_SCORE = 0.8
+"""From this score, a track of kind `other` is taken to be no person and no vehicle."""
 _RELEASE_S = 3.0
 """Bridges a walk behind a pillar, or a step out of the picture and back."""
 
@@ -32,37 +33,37 @@ class PresenceRule:
 
 def _finding(kind: Kind, tracks: list[Track], observation: Observation) -> Finding:
     predictions = observation.predictions
-    surest = max(tracks, key=lambda track: (not track.hidden, predictions[track.id].kind_score))
-    score = predictions[surest.id].kind_score
-    is_sure = score >= _SURE or observation.time_s - surest.born_s >= _DOUBT_S
+    best = max(tracks, key=lambda track: (not track.hidden, predictions[track.id].kind_score))
+    score = predictions[best.id].kind_score
+    is_confident = score >= _MIN_KIND_SCORE or observation.time_s - best.born_s >= _LOW_SCORE_WAIT_S
     several = f"{len(tracks)} {'people' if kind == 'person' else 'vehicles'} are in view"
     return Finding(
         "presence",
         kind,
         kind,
-        # Whatever has stood for long and only now counts, as a car that unparks, begins now.
+        # An old track that only now counts, such as a parked car that drives off, begins now.
         since_s=max(min(track.born_s for track in tracks), observation.time_s - PARKED_S / 3),
         score=score,
         reason=several if len(tracks) > 1 else f"a {kind} is in view",
         kind=kind,
-        track=surest.id,
-        box=surest.box,
-        role="start" if is_sure and not surest.hidden else "sustain",
+        track=best.id,
+        box=best.box,
+        role="start" if is_confident and not best.hidden else "sustain",
         confirm_s=_CONFIRM_S,
         release_s=_RELEASE_S,
     )
 
 
 class HoldPeopleRule:
-    """Finds nothing, but tells the gate who must not fade into the background, and what may."""
+    """Gives hints only: people must not be absorbed into the background, and objects may be."""
 
     def observe(self, observation: Observation) -> RuleResult:
         people = [t.id for t in observation.tracks if observation.kind_of(t) == "person"]
-        nobodies = [
+        objects = [
             key
-            for key, seen in observation.predictions.items()
-            if seen.kind == "other" and seen.kind_score >= _SURELY_NOBODY
+            for key, prediction in observation.predictions.items()
+            if prediction.kind == "other" and prediction.kind_score >= _MIN_OTHER_SCORE
         ]
-        if not people and not nobodies:
+        if not people and not objects:
             return NO_FINDINGS
-        return RuleResult(hints=Hints(hold=frozenset(people), doubt=frozenset(nobodies)))
+        return RuleResult(hints=Hints(hold=frozenset(people), doubt=frozenset(objects)))

@@ -1,9 +1,10 @@
-"""Which detectors a camera's settings ask for."""
+"""The registry of rules: which ones a camera's settings ask for, and in what order they run."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from appliance.config.camera import CameraSettings, ZoneSettings
+from appliance.config.camera import CameraSettings
+from appliance.events import ZONE_RULES
 from appliance.rules.actions import ActionRule
 from appliance.rules.base import Rule
 from appliance.rules.crossing import CrossingRule
@@ -11,37 +12,32 @@ from appliance.rules.fall import FallRule
 from appliance.rules.fight import FightRule
 from appliance.rules.presence import HoldPeopleRule, PresenceRule
 from appliance.rules.tamper import TamperRule
-from appliance.rules.zones import (
-    CrowdRule,
-    InactivityRule,
-    IntrusionRule,
-    LeftObjectRule,
-    LoiteringRule,
-    Visits,
-)
+from appliance.rules.zones import Visits, ZoneRule
 
-_Recipe = tuple[Callable[..., Rule], tuple[Any, ...]]
-"""A detector's class and its arguments."""
+_RuleSpec = tuple[Callable[..., Rule], tuple[Any, ...]]
+"""A rule's class and its arguments."""
+
+_ZONE_RULE_CLASSES = {rule.type: rule for rule in ZoneRule.__subclasses__()}
 
 
 class RuleRegistry:
-    """The anomaly detector has stored state, so it is made apart."""
+    """Every rule but the anomaly rule, which has stored state and is made by `CameraPipeline`."""
 
     def __init__(self) -> None:
         self.visits = Visits({})
-        self._made: list[tuple[_Recipe, Rule]] = []
+        self._rules: list[tuple[_RuleSpec, Rule]] = []
 
     def configure(self, settings: CameraSettings) -> list[Rule]:
-        """In the order in which they observe. Those whose settings are unchanged are kept."""
+        """The rules in running order. Those whose settings are unchanged keep their state."""
         self.visits.configure(settings.zones)
-        self._made = [(recipe, self._detector(recipe)) for recipe in self._recipes(settings)]
-        return [*([self.visits] if settings.zones else []), *(made for _, made in self._made)]
+        self._rules = [(spec, self._reuse_or_create(spec)) for spec in self._specs(settings)]
+        return [*([self.visits] if settings.zones else []), *(rule for _, rule in self._rules)]
 
-    def _detector(self, recipe: _Recipe) -> Rule:
-        make, arguments = recipe
-        return next((made for old, made in self._made if old == recipe), None) or make(*arguments)
+    def _reuse_or_create(self, spec: _RuleSpec) -> Rule:
+        create, arguments = spec
+        return next((rule for old, rule in self._rules if old == spec), None) or create(*arguments)
 
-    def _recipes(self, settings: CameraSettings) -> Iterator[_Recipe]:
+    def _specs(self, settings: CameraSettings) -> Iterator[_RuleSpec]:
         yield HoldPeopleRule, ()
         if "presence" in settings.events:
             yield PresenceRule, ()
@@ -54,18 +50,8 @@ class RuleRegistry:
         if "tamper" in settings.events:
             yield TamperRule, ()
         for name, zone in settings.zones.items():
-            yield from self._zone_rules(name, zone)
+            for event_type in ZONE_RULES:
+                if limit := getattr(zone, event_type):
+                    yield _ZONE_RULE_CLASSES[event_type], (self.visits, name, limit)
         for name, line in settings.lines.items():
             yield CrossingRule, (name, line)
-
-    def _zone_rules(self, name: str, zone: ZoneSettings) -> Iterator[_Recipe]:
-        if zone.intrusion:
-            yield IntrusionRule, (self.visits, name)
-        if zone.loitering:
-            yield LoiteringRule, (self.visits, name, zone.loitering)
-        if zone.inactivity:
-            yield InactivityRule, (self.visits, name, zone.inactivity)
-        if zone.left_object:
-            yield LeftObjectRule, (self.visits, name, zone.left_object)
-        if zone.crowd:
-            yield CrowdRule, (self.visits, name, zone.crowd)

@@ -1,18 +1,13 @@
-"""Too many people are in a zone.
+"""Zone rules: intrusion, loitering, inactivity, left object and crowd.
 
-An object has been left in a zone, or a vehicle has stopped there.
-
-A person in a zone has stopped moving.
-
-Someone has stayed in a zone too long.
-
-Someone has entered a zone.
-
-Who is in which zone, steadied against jitter at its edge and against broken tracks.
+`Visits` keeps which tracks have their feet in which zone, with hysteresis at the boundary and
+across broken tracks. Each rule reads the visits of one zone.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from appliance.config.camera import ZoneSettings
 from appliance.events import EventType, Kind
@@ -26,10 +21,22 @@ _ENTER_S = 0.25
 _LEAVE_S = 0.5
 HANDOVER_S = 3.0
 """A track that begins this soon after another vanished, and beside it, is the same visitor."""
+_MIN_OBJECT_AREA = 0.0015
+"""Share of the picture. Anything smaller may as well be a mark or a reflection."""
+_OBJECT_STILL_S = 2.0
+"""An object must be motionless this long, since a person misclassified as one still moves."""
+_CROWD_CONFIRM_S = 1.0
+"""Outlasts a person who is briefly tracked in two pieces."""
+_CROWD_RELEASE_S = 5.0
+"""People in a crowd hide one another, so the count dips."""
+_CROWD_DIP_S = 0.5
+"""A longer dip below the limit restarts the confirmation."""
 
 
 @dataclass(eq=False)
 class Visit:
+    """One stay in one zone. It outlasts a broken track."""
+
     zone: str
     track: Track
     entered_s: float
@@ -55,11 +62,11 @@ class Visit:
 
 
 class Visits:
-    """Observes before the zone rules, which all read it."""
+    """The visits of every zone. It runs before the zone rules, which all read it."""
 
     def __init__(self, zones: Mapping[str, ZoneSettings]) -> None:
         self._visits: dict[str, dict[int, Visit]] = {}
-        self._vanished: list[Visit] = []
+        self._lost: list[Visit] = []
         self.configure(zones)
 
     def configure(self, zones: Mapping[str, ZoneSettings]) -> None:
@@ -68,53 +75,56 @@ class Visits:
         self._areas = {name: Area(zone.polygon) for name, zone in zones.items()}
         self._visits = {name: self._visits.get(name, {}) for name in zones}
 
-    def of(self, zone: str) -> Iterator[Visit]:
+    def in_zone(self, zone: str) -> Iterator[Visit]:
         return (visit for visit in self._visits[zone].values() if visit.is_confirmed)
 
-    def subject_to_rules(self, zone: str) -> Iterator[Visit]:
-        return (visit for visit in self.of(zone) if visit.kind in self.zones[zone].kinds)
+    def of_watched_kinds(self, zone: str) -> Iterator[Visit]:
+        return (visit for visit in self.in_zone(zone) if visit.kind in self.zones[zone].kinds)
 
     def occupancy(self) -> dict[str, dict[str, int]]:
         """For each zone, how many of each of its kinds are in it."""
         return {
-            name: {kind: sum(visit.kind == kind for visit in self.of(name)) for kind in zone.kinds}
+            name: {
+                kind: sum(visit.kind == kind for visit in self.in_zone(name)) for kind in zone.kinds
+            }
             for name, zone in self.zones.items()
         }
 
     def observe(self, observation: Observation) -> RuleResult:
         now_s = observation.time_s
-        self._vanished = [v for v in self._vanished if now_s - v.inside_s <= HANDOVER_S]
+        self._lost = [v for v in self._lost if now_s - v.inside_s <= HANDOVER_S]
         alive = {track.id for track in observation.tracks}
         for zone, visits in self._visits.items():
             gone = [visits.pop(track_id) for track_id in visits.keys() - alive]
-            self._vanished += [visit for visit in gone if visit.is_confirmed]
+            self._lost += [visit for visit in gone if visit.is_confirmed]
             for track in observation.tracks:
-                self._follow(zone, track, observation)
+                self._update(zone, track, observation)
         return NO_FINDINGS
 
-    def _follow(self, zone: str, track: Track, observation: Observation) -> None:
+    def _update(self, zone: str, track: Track, observation: Observation) -> None:
         visits, now_s = self._visits[zone], observation.time_s
-        depth = self._areas[zone].depth(track.box.feet)
+        inside_by = self._areas[zone].signed_distance(track.box.feet)
         visit = visits.get(track.id)
         if visit is None:
-            if depth < 0 or track.hidden:
+            if inside_by < 0 or track.hidden:
                 return
             visit = visits[track.id] = self._begin(zone, track, now_s, observation.frame.aspect)
         visit.track = track
         if prediction := observation.predictions.get(track.id):
             visit.kind, visit.score = observation.kind_of(track), prediction.kind_score
-        if depth >= (-jitter_margin(track.box) if visit.is_confirmed else 0):
+        if inside_by >= (-jitter_margin(track.box) if visit.is_confirmed else 0):
             visit.inside_s = now_s
             visit.is_confirmed |= not track.hidden and now_s - visit.entered_s >= _ENTER_S
         elif not visit.is_confirmed or now_s - visit.inside_s >= _LEAVE_S:
             del visits[track.id]
 
     def _begin(self, zone: str, track: Track, now_s: float, aspect: float) -> Visit:
+        """A new visit, or that of a lost or hidden track which this one replaces."""
         if now_s - track.born_s > HANDOVER_S:
             return Visit(zone, track, now_s, now_s)
-        for visit in self._vanished:
+        for visit in self._lost:
             if visit.zone == zone and _begins_at(track, visit, aspect):
-                self._vanished.remove(visit)
+                self._lost.remove(visit)
                 return visit
         for track_id, visit in self._visits[zone].items():
             if visit.is_confirmed and visit.track.hidden and _begins_at(track, visit, aspect):
@@ -129,114 +139,125 @@ def _begins_at(track: Track, visit: Visit, aspect: float) -> bool:
 
 
 def subject(kind: Kind | None) -> str:
+    """The subject of an event's reason."""
     return f"a {kind}" if kind in ("person", "vehicle") else "something"
 
 
-class IntrusionRule:
-    def __init__(self, visits: Visits, zone: str) -> None:
-        self._visits, self._zone = visits, zone
+class ZoneRule(ABC):
+    """The registry makes the subclass whose `type` is in `events.ZONE_RULES` and set on a zone."""
+
+    type: ClassVar[EventType]
+
+    def __init__(self, visits: Visits, zone: str, limit: float) -> None:
+        """`limit` is the value of the zone's setting: seconds, a count, or just true."""
+        self._visits, self._zone, self._limit = visits, zone, limit
+
+    @abstractmethod
+    def observe(self, observation: Observation) -> RuleResult: ...
+
+
+class IntrusionRule(ZoneRule):
+    """Something of the zone's kinds has entered it."""
+
+    type = "intrusion"
 
     def observe(self, observation: Observation) -> RuleResult:
         return RuleResult(
             [
-                visit.finding("intrusion", visit.entered_s, f"{subject(visit.kind)} entered")
-                for visit in self._visits.subject_to_rules(self._zone)
+                visit.finding(self.type, visit.entered_s, f"{subject(visit.kind)} entered")
+                for visit in self._visits.of_watched_kinds(self._zone)
                 if not is_parked(visit.track, visit.kind, observation.time_s)
             ]
         )
 
 
-class LoiteringRule:
-    def __init__(self, visits: Visits, zone: str, limit_s: float) -> None:
-        self._visits, self._zone, self._limit_s = visits, zone, limit_s
+class LoiteringRule(ZoneRule):
+    """Something of the zone's kinds has stayed for `limit` seconds."""
+
+    type = "loitering"
 
     def observe(self, observation: Observation) -> RuleResult:
-        visits = list(self._visits.subject_to_rules(self._zone))
-        stay = f"has stayed for {self._limit_s:g} s or more"
+        visits = list(self._visits.of_watched_kinds(self._zone))
+        stay = f"has stayed for {self._limit:g} s or more"
         return RuleResult(
             [
-                visit.finding("loitering", visit.entered_s, f"{subject(visit.kind)} {stay}")
+                visit.finding(self.type, visit.entered_s, f"{subject(visit.kind)} {stay}")
                 for visit in visits
-                if visit.inside_s - visit.entered_s >= self._limit_s
+                if visit.inside_s - visit.entered_s >= self._limit
             ],
             Hints(hold=frozenset(visit.track.id for visit in visits)) if visits else None,
         )
 
 
-class InactivityRule:
-    def __init__(self, visits: Visits, zone: str, limit_s: float) -> None:
-        self._visits, self._zone, self._limit_s = visits, zone, limit_s
+class InactivityRule(ZoneRule):
+    """A person has not moved for `limit` seconds."""
+
+    type = "inactivity"
 
     def observe(self, observation: Observation) -> RuleResult:
         findings = []
-        for visit in self._visits.of(self._zone):
+        for visit in self._visits.in_zone(self._zone):
             if visit.kind != "person":
                 continue
             moved_s = visit.track.moved_s
-            if observation.time_s - moved_s >= self._limit_s:
-                reason = f"a person has not moved for {self._limit_s:g} s or more"
+            if observation.time_s - moved_s >= self._limit:
+                reason = f"a person has not moved for {self._limit:g} s or more"
                 # Losing sight of someone who was not moving is no sign that they are well.
-                finding = replace(visit.finding("inactivity", moved_s, reason), if_gone="lost")
+                finding = replace(visit.finding(self.type, moved_s, reason), if_gone="lost")
             else:
                 reason = "the person moved again"
-                finding = replace(visit.finding("inactivity", moved_s, reason), role="resolve")
+                finding = replace(visit.finding(self.type, moved_s, reason), role="resolve")
             findings.append(finding)
         return RuleResult(findings)
 
 
-_MIN_AREA = 0.0015
-"""Of the picture. Anything smaller is as likely a scuff or a glint."""
-_STILL_S = 2.0
-"""Someone whom the model takes for an object gives themselves away by stirring."""
+class LeftObjectRule(ZoneRule):
+    """An object has lain, or a vehicle has stood, for `limit` seconds."""
 
-
-class LeftObjectRule:
-    def __init__(self, visits: Visits, zone: str, limit_s: float) -> None:
-        self._visits, self._zone, self._limit_s = visits, zone, limit_s
+    type = "left_object"
 
     def observe(self, observation: Observation) -> RuleResult:
-        candidates = [visit for visit in self._visits.of(self._zone) if self._counts(visit)]
+        candidates = [
+            visit for visit in self._visits.in_zone(self._zone) if self._is_candidate(visit)
+        ]
         findings = []
         for visit in candidates:
             track = visit.track
-            if observation.time_s - track.settled_s >= self._limit_s:
+            if observation.time_s - track.settled_s >= self._limit:
                 what = "a vehicle has stood" if visit.kind == "vehicle" else "an object has lain"
-                reason = f"{what} here for {self._limit_s:g} s or more"
-                finding = visit.finding("left_object", track.settled_s, reason)
-                is_still = observation.time_s - track.moved_s >= min(_STILL_S, self._limit_s)
-                is_sure = not track.hidden and (is_still or visit.kind == "vehicle")
-                findings.append(finding if is_sure else replace(finding, role="sustain"))
+                reason = f"{what} here for {self._limit:g} s or more"
+                finding = visit.finding(self.type, track.settled_s, reason)
+                is_still = observation.time_s - track.moved_s >= min(_OBJECT_STILL_S, self._limit)
+                may_start = not track.hidden and (is_still or visit.kind == "vehicle")
+                findings.append(finding if may_start else replace(finding, role="sustain"))
         held = frozenset(visit.track.id for visit in candidates)
         return RuleResult(findings, Hints(hold=held) if held else None)
 
-    def _counts(self, visit: Visit) -> bool:
+    def _is_candidate(self, visit: Visit) -> bool:
         if visit.kind == "vehicle":
             return "vehicle" in self._visits.zones[self._zone].kinds
-        return visit.kind == "other" and visit.track.box.area >= _MIN_AREA
+        return visit.kind == "other" and visit.track.box.area >= _MIN_OBJECT_AREA
 
 
-_CONFIRM_S = 1.0
-"""Outlasts a person who is briefly tracked in two pieces."""
-_RELEASE_S = 5.0
-"""People in a crowd hide one another, so the count dips."""
-_DIP_S = 0.5
+class CrowdRule(ZoneRule):
+    """At least `limit` people are in the zone."""
 
+    type = "crowd"
 
-class CrowdRule:
-    def __init__(self, visits: Visits, zone: str, limit: int) -> None:
-        self._visits, self._zone, self._limit = visits, zone, limit
+    def __init__(self, visits: Visits, zone: str, limit: float) -> None:
+        super().__init__(visits, zone, limit)
         self._since_s = self._crowded_s = float("-inf")
 
     def observe(self, observation: Observation) -> RuleResult:
-        people = [visit for visit in self._visits.of(self._zone) if visit.kind == "person"]
+        people = [visit for visit in self._visits.in_zone(self._zone) if visit.kind == "person"]
         if len(people) < self._limit:
             return NO_FINDINGS
         now_s = observation.time_s
-        if now_s - self._crowded_s > _DIP_S:
+        if now_s - self._crowded_s > _CROWD_DIP_S:
             self._since_s = now_s
         self._crowded_s = now_s
         finding = Finding(
-            "crowd",
+            self.type,
             self._zone,
             self._zone,
             self._since_s,
@@ -244,7 +265,7 @@ class CrowdRule:
             reason=f"{len(people)} people are here" if len(people) > 1 else "a person is here",
             kind="person",
             box=Box.around(visit.track.box for visit in people),
-            role="start" if now_s - self._since_s >= _CONFIRM_S else "sustain",
-            release_s=_RELEASE_S,
+            role="start" if now_s - self._since_s >= _CROWD_CONFIRM_S else "sustain",
+            release_s=_CROWD_RELEASE_S,
         )
         return RuleResult([finding])

@@ -7,15 +7,20 @@ from hypothesis import strategies as st
 
 from appliance.geometry import Box
 from appliance.inference.heads import ACTIONS, POSTURES
-from appliance.rules.fall import EMPTY_S, LOST_S, FallRule
+from appliance.rules.base import NO_FINDINGS
+from appliance.rules.fall import EMPTY_S, LOST_S, FallRule, HeightMap
 from models.synthetic.figures import falls
 from models.synthetic.figures.routine import Routine
 from models.synthetic.figures.skeleton import pose
 from models.synthetic.figures.view import View
 from tests.support import figures
-from tests.support.recognised import Stage, mover
+from tests.support.predictions import MIDDLE, RulePlayer, predicted_track
 
-FALLING, LYING, WALKING = mover("fall", "down"), mover("other", "down"), mover("walk")
+FALLING, LYING, WALKING = (
+    predicted_track("fall", "down"),
+    predicted_track("other", "down"),
+    predicted_track("walk"),
+)
 BED = {"bed": {"polygon": [[0.3, 0.3], [0.7, 0.3], [0.7, 0.75], [0.3, 0.75]], "exclude": ["fall"]}}
 BESIDE_BED = Box(0.4, 0.55, 0.2, 0.3)
 
@@ -26,53 +31,56 @@ def outline(events):
 
 @pytest.fixture
 def down():
-    stage = Stage(FallRule())
-    events = stage.play(2, WALKING) + stage.play(0.6, FALLING) + stage.play(3, LYING)
+    player = RulePlayer(FallRule())
+    events = player.play(2, WALKING) + player.play(0.6, FALLING) + player.play(3, LYING)
     assert outline(events) == [("start", None)]
     assert 1.5 < events[0].start_s <= 2.0 < events[0].time_s < 4
-    return stage
+    return player
 
 
 def test_a_stumble_is_no_fall():
-    stage = Stage(FallRule())
-    assert stage.play(0.4, mover("fall", "low")) + stage.play(5, WALKING) == []
+    player = RulePlayer(FallRule())
+    assert player.play(0.4, predicted_track("fall", "low")) + player.play(5, WALKING) == []
 
 
 def test_lying_down_without_falling_is_no_fall():
-    assert Stage(FallRule()).play(20, LYING) == []
+    assert RulePlayer(FallRule()).play(20, LYING) == []
 
 
 def test_a_vehicle_does_not_fall():
-    assert Stage(FallRule()).play(3, mover("fall", "down", kind="vehicle")) == []
+    assert RulePlayer(FallRule()).play(3, predicted_track("fall", "down", kind="vehicle")) == []
 
 
 @pytest.mark.parametrize(("left", "count"), [(0.61, 1), (0.9, 2)])
 def test_a_body_in_two_pieces_is_one_fall_but_two_people_apart_are_two(left, count):
-    stage, box = Stage(FallRule()), Box(left, 0.5, 0.1, 0.1)
-    stage.play(1, mover("walk", key=2, box=box, origin=Box(left, 0.2, 0.1, 0.1)))
-    events = stage.play(0.6, FALLING, mover("fall", "down", key=2, box=box))
-    assert len(events + stage.play(5, LYING, mover("other", "down", key=2, box=box))) == count
+    player, box = RulePlayer(FallRule()), Box(left, 0.5, 0.1, 0.1)
+    player.play(1, predicted_track("walk", key=2, box=box, origin=Box(left, 0.2, 0.1, 0.1)))
+    events = player.play(0.6, FALLING, predicted_track("fall", "down", key=2, box=box))
+    assert (
+        len(events + player.play(5, LYING, predicted_track("other", "down", key=2, box=box)))
+        == count
+    )
 
 
 def test_only_standing_up_resolves_it(down):
-    assert down.play(20, mover("other", "low")) + down.play(0.6, WALKING) == []
+    assert down.play(20, predicted_track("other", "low")) + down.play(0.6, WALKING) == []
     assert down.play(1, FALLING) + down.play(5, LYING) == []
     assert outline(down.play(2, WALKING)) == [("end", "resolved")]
 
 
 def test_a_helper_who_stands_over_them_does_not_resolve_it(down):
-    helper = mover("walk", key=2, origin=Box(0, 0, 0.1, 0.3), touching=(1,))
-    assert down.play(10, mover("other", "upright", touching=(2,)), helper) == []
+    helper = predicted_track("walk", key=2, origin=Box(0, 0, 0.1, 0.3), touching=(1,))
+    assert down.play(10, predicted_track("other", "upright", touching=(2,)), helper) == []
 
 
 def test_a_new_track_in_its_place_carries_it_on(down):
-    assert down.play(2 * LOST_S, mover("other", "down", key=2)) == []
-    assert outline(down.play(2, mover("walk", key=2))) == [("end", "resolved")]
+    assert down.play(2 * LOST_S, predicted_track("other", "down", key=2)) == []
+    assert outline(down.play(2, predicted_track("walk", key=2))) == [("end", "resolved")]
 
 
-def test_a_fall_that_passed_to_a_scrap_of_the_body_ends_when_the_body_gets_up(down):
-    scrap = mover("other", "low", key=2, box=Box(0.45, 0.5, 0.04, 0.04), kind="other")
-    assert down.play(2, mover("other", "down", hidden=True), scrap) == []
+def test_a_fall_that_passed_to_a_fragment_of_the_body_ends_when_the_body_gets_up(down):
+    scrap = predicted_track("other", "low", key=2, box=Box(0.45, 0.5, 0.04, 0.04), kind="other")
+    assert down.play(2, predicted_track("other", "down", hidden=True), scrap) == []
     assert down.play(2, LYING, scrap) == []
     assert outline(down.play(2, WALKING, scrap)) == [("end", "resolved")]
 
@@ -82,31 +90,35 @@ def test_losing_the_track_is_not_getting_up(down):
 
 
 def test_an_empty_floor_ends_it_in_the_light_but_not_in_the_dark(down):
-    nobody = mover("other", "low", hidden=True, moved_s=0)
+    nobody = predicted_track("other", "low", hidden=True, moved_s=0)
     assert down.play(7200, nobody, brightness=10, step_s=10) == []
     assert outline(down.play(EMPTY_S + 20, nobody, step_s=10)) == [("end", "lost")]
 
 
 def test_a_drop_onto_an_excluded_bed_is_no_fall_even_on_sitting_up():
-    stage = Stage(FallRule(), zones=BED)
-    assert stage.play(0.6, FALLING) + stage.play(60, LYING) == []
-    assert stage.play(10, mover("other", "low", box=BESIDE_BED)) == []
+    player = RulePlayer(FallRule(), zones=BED)
+    assert player.play(0.6, FALLING) + player.play(60, LYING) == []
+    assert player.play(10, predicted_track("other", "low", box=BESIDE_BED)) == []
 
 
 def test_a_fall_out_of_an_excluded_bed_is_reported_from_when_it_happened():
-    stage = Stage(FallRule(), zones=BED)
-    assert stage.play(0.6, FALLING) + stage.play(60, LYING) == []
-    events = stage.play(0.6, mover("fall", "down", box=BESIDE_BED))
-    events += stage.play(3, mover("other", "down", box=BESIDE_BED))
+    player = RulePlayer(FallRule(), zones=BED)
+    assert player.play(0.6, FALLING) + player.play(60, LYING) == []
+    events = player.play(0.6, predicted_track("fall", "down", box=BESIDE_BED))
+    events += player.play(3, predicted_track("other", "down", box=BESIDE_BED))
     assert outline(events) == [("start", None)]
     assert events[0].start_s > 59
 
 
 @given(st.lists(st.tuples(*map(st.sampled_from, ((0.2, 1, 3), ACTIONS, POSTURES))), max_size=12))
 def test_one_person_has_one_fall_open_at_a_time(script):
-    stage = Stage(FallRule())
-    events = [event for seconds, *doing in script for event in stage.play(seconds, mover(*doing))]
-    events += stage.play(3, WALKING)
+    player = RulePlayer(FallRule())
+    events = [
+        event
+        for seconds, *doing in script
+        for event in player.play(seconds, predicted_track(*doing))
+    ]
+    events += player.play(3, WALKING)
     assert [event.phase for event in events] == ["start", "end"] * (len(events) // 2)
     assert not events or any(action == "fall" for _, action, _ in script)
 
@@ -179,23 +191,38 @@ def test_a_fall_that_was_replayed_late_is_found_with_its_true_start():
         ]
         return track, replace(seen, replayed=tuple(earlier))
 
-    stage = Stage(FallRule())
-    (event,) = stage.play(4, WALKING) + stage.play(0.2, after_replay) + stage.play(1, LYING)
+    player = RulePlayer(FallRule())
+    (event,) = player.play(4, WALKING) + player.play(0.2, after_replay) + player.play(1, LYING)
     assert event.start_s == pytest.approx(2.3)
 
 
 @pytest.mark.parametrize(("walker_height", "count"), [(None, 0), (0.7, 0), (0.12, 1)])
 def test_something_small_that_drops_is_a_fall_only_where_people_are_small(walker_height, count):
-    stage, small = Stage(FallRule()), Box(0.45, 0.5, 0.06, 0.05)
+    player, small = RulePlayer(FallRule()), Box(0.45, 0.5, 0.06, 0.05)
     if walker_height:
         box = Box(0.45, 0.55 - walker_height / 2, 0.05, walker_height)
-        stage.play(1, mover("walk", key=2, box=box, origin=replace(box, left=0.1)))
-    events = stage.play(0.6, mover("fall", "down", box=small))
-    assert len(events + stage.play(3, mover("other", "down", box=small))) == count
+        player.play(1, predicted_track("walk", key=2, box=box, origin=replace(box, left=0.1)))
+    events = player.play(0.6, predicted_track("fall", "down", box=small))
+    assert len(events + player.play(3, predicted_track("other", "down", box=small))) == count
 
 
-def test_statures_are_forgotten_when_the_camera_is_moved():
-    stage, giant = Stage(FallRule()), Box(0.3, 0.0, 0.4, 1.0)
-    stage.play(1, mover("walk", key=2, box=giant, origin=replace(giant, left=-0.2)))
-    stage.play(0.2, new_view=True)
-    assert outline(stage.play(0.6, FALLING) + stage.play(3, LYING)) == [("start", None)]
+def test_height_map_is_reset_when_the_camera_is_moved():
+    player, giant = RulePlayer(FallRule()), Box(0.3, 0.0, 0.4, 1.0)
+    player.play(1, predicted_track("walk", key=2, box=giant, origin=replace(giant, left=-0.2)))
+    player.play(0.2, new_view=True)
+    assert outline(player.play(0.6, FALLING) + player.play(3, LYING)) == [("start", None)]
+
+
+class HeightMapRule(HeightMap):
+    def observe(self, observation):
+        self.update(observation)
+        return NO_FINDINGS
+
+
+@pytest.mark.parametrize(("own_heights", "is_walker"), [(0.25, False), (0.35, True)])
+@pytest.mark.parametrize("way", [(9 / 16, 0), (0, 1)])
+def test_travel_is_the_same_across_a_wide_picture_as_down_it(way, own_heights, is_walker):
+    dx, dy = (own_heights * MIDDLE.height * share for share in way)
+    origin = replace(MIDDLE, left=MIDDLE.left - dx, top=MIDDLE.top - dy)
+    RulePlayer(height_map := HeightMapRule()).play(1, predicted_track("walk", origin=origin))
+    assert (height_map.min_height_at(MIDDLE) == MIDDLE.height) == is_walker

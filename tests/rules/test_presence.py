@@ -10,12 +10,12 @@ BOX = Box(0.4, 0.4, 0.1, 0.3)
 
 def told(in_view, seconds, stops_s=float("inf")):
     """`in_view` gives the kind and score of each track at a time."""
-    detector, lifecycle, events = PresenceRule(), EventLifecycle(CameraSettings.defaults()), []
+    rule, lifecycle, events = PresenceRule(), EventLifecycle(CameraSettings.defaults()), []
     for time_s in (step / 10 for step in range(10 * seconds)):
         seen = {n: Prediction(time_s, *each, {}, None) for n, each in enumerate(in_view(time_s))}
         moved_s = min(time_s, stops_s)
         tracks = tuple(Track(n, BOX, (0, 0), 0, moved_s, moved_s, BOX) for n in seen)
-        report = detector.observe(Observation(Frame(None, time_s, None), None, tracks, seen, None))
+        report = rule.observe(Observation(Frame(None, time_s, None), None, tracks, seen, None))
         events += lifecycle.update(report.findings, time_s, None)
     return [(event.label, event.phase, round(event.time_s)) for event in events]
 
@@ -30,7 +30,7 @@ def test_each_kind_is_one_event_however_many_are_in_view():
     ]
 
 
-def test_doubtful_first_look_is_not_announced():
+def test_low_first_score_is_not_announced():
     glimpsed = told(lambda time_s: [("vehicle", 0.55) if time_s < 1 else ("person", 0.6)], 3)
     assert glimpsed == [("person", "start", 2)]
 

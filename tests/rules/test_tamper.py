@@ -27,7 +27,7 @@ BLUR = cv2.GaussianBlur(ROOM, (0, 0), 2.5)
 
 class Camera:
     def __init__(self, view=ROOM):
-        self.detector, self.lifecycle = TamperRule(), EventLifecycle(CameraSettings.defaults())
+        self.rule, self.lifecycle = TamperRule(), EventLifecycle(CameraSettings.defaults())
         self.rng = np.random.default_rng(1)
         self.time_s, self.events, self.hints = 0.0, [], []
         self.show(view, 5)
@@ -40,9 +40,7 @@ class Camera:
             frame = Frame(picture, self.time_s, None)
             break_s = 0.0 if after_break and not number else None
             motion = Motion(False, (), picture, picture, picture)
-            report = self.detector.observe(
-                Observation(frame, motion, (), {}, None, break_s=break_s)
-            )
+            report = self.rule.observe(Observation(frame, motion, (), {}, None, break_s=break_s))
             self.events += self.lifecycle.update(report.findings, self.time_s, None)
             self.hints += [report.hints] if report.hints else []
         return self
@@ -90,7 +88,7 @@ def test_hunting_lens_is_not_tampering():
     assert camera.told == []
 
 
-def test_stuck_picture_is_frozen_until_a_new_one_comes():
+def test_repeated_picture_is_frozen_until_a_new_one_comes():
     camera = Camera().show(ROOM, 100, noise=0)
     assert camera.told == [("frozen", "start")]
     assert camera.events[0].start_s == pytest.approx(5, abs=3)

@@ -18,19 +18,19 @@ PICTURE = np.zeros((9, 16), np.uint8)
 
 
 @dataclass
-class Actor:
+class ScriptedTrack:
     """Its feet go from `start` to `end` during one call of `play`."""
 
     start: Point
     end: Point | None = None
     id: int = 1
     kind: str | None = "person"
-    stirs: bool = False
+    moves_in_place: bool = False
     hidden: bool = False
     size: Point = (0.1, 0.3)
 
 
-class Rules:
+class ZonePlayer:
     def __init__(self, step_s=0.1, clock=None, **camera):
         settings = CameraSettings.model_validate({"source": "webcam", "events": [], **camera})
         registry = RuleRegistry()
@@ -44,28 +44,32 @@ class Rules:
     def zone(cls, step_s=0.1, clock=None, **rules):
         return cls(step_s, clock, zones={"yard": {"polygon": RIGHT_HALF, **rules}})
 
-    def play(self, seconds, *actors):
+    def play(self, seconds, *tracks):
         """The events that these seconds bring."""
         count, events = max(round(seconds / self._step_s), 1), []
         for index in range(count):
             self.time_s += self._step_s
-            self._tracks = {actor.id: self._track(actor, (index + 1) / count) for actor in actors}
-            seen = {
-                actor.id: Prediction(self.time_s, actor.kind, 0.9, {}, np.zeros(1, np.float32))
-                for actor in actors
-                if actor.kind
+            self._tracks = {
+                scripted.id: self._track(scripted, (index + 1) / count) for scripted in tracks
+            }
+            predictions = {
+                scripted.id: Prediction(
+                    self.time_s, scripted.kind, 0.9, {}, np.zeros(1, np.float32)
+                )
+                for scripted in tracks
+                if scripted.kind
             }
             observation = Observation(
                 Frame(PICTURE, self.time_s, PICTURE.copy),
                 Motion(True, (), PICTURE, PICTURE, PICTURE),
                 tuple(self._tracks.values()),
-                seen,
+                predictions,
                 self._local_time(),
             )
             findings, self.hints = [], Hints()
-            for report in (detector.observe(observation) for detector in self._rules):
-                findings += report.findings
-                self.hints |= report.hints or Hints()
+            for result in (rule.observe(observation) for rule in self._rules):
+                findings += result.findings
+                self.hints |= result.hints or Hints()
             events += self._lifecycle.update(findings, self.time_s, observation.local_time)
         self.events += events
         return events
@@ -75,14 +79,16 @@ class Rules:
             return None
         return datetime.fromtimestamp(self._clock.timestamp() + self.time_s, self._clock.tzinfo)
 
-    def _track(self, actor, share):
-        now_s, end = self.time_s, actor.end or actor.start
-        x, y = (a + (b - a) * share for a, b in zip(actor.start, end, strict=True))
-        width, height = actor.size
+    def _track(self, scripted, share):
+        now_s, end = self.time_s, scripted.end or scripted.start
+        x, y = (a + (b - a) * share for a, b in zip(scripted.start, end, strict=True))
+        width, height = scripted.size
         box = Box(x - width / 2, y - height, width, height)
-        last = self._tracks.get(actor.id) or Track(actor.id, box, (0, 0), now_s, now_s, now_s, box)
-        moved_s = now_s if actor.end or actor.stirs else last.moved_s
-        settled_s = now_s if actor.end else last.settled_s
+        last = self._tracks.get(scripted.id) or Track(
+            scripted.id, box, (0, 0), now_s, now_s, now_s, box
+        )
+        moved_s = now_s if scripted.end or scripted.moves_in_place else last.moved_s
+        settled_s = now_s if scripted.end else last.settled_s
         return Track(
-            actor.id, box, (0, 0), last.born_s, moved_s, settled_s, last.origin, actor.hidden
+            scripted.id, box, (0, 0), last.born_s, moved_s, settled_s, last.origin, scripted.hidden
         )

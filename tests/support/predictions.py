@@ -1,4 +1,4 @@
-"""Plays the network's answers to a detector, from a script."""
+"""Plays scripted predictions to one rule and an event life cycle."""
 
 import numpy as np
 
@@ -17,47 +17,49 @@ def _spread(names, chosen, probability):
     return dict.fromkeys(names, rest) | {chosen: probability}
 
 
-def mover(action, posture="upright", sure=0.95, *, key=1, box=MIDDLE, kind="person", **track):
+def predicted_track(
+    action, posture="upright", probability=0.95, *, key=1, box=MIDDLE, kind="person", **track
+):
     def at(time_s):
-        actions, postures = _spread(ACTIONS, action, sure), _spread(POSTURES, posture, 0.95)
+        actions, postures = _spread(ACTIONS, action, probability), _spread(POSTURES, posture, 0.95)
         known = {"born_s": 0.0, "moved_s": time_s, "settled_s": time_s, "origin": box}
         known |= {"velocity": (0, 0)} | track
-        seen = Prediction(time_s, kind, 0.9, actions, np.zeros(1, np.float32), postures)
-        return Track(key, box, **known), seen
+        prediction = Prediction(time_s, kind, 0.9, actions, np.zeros(1, np.float32), postures)
+        return Track(key, box, **known), prediction
 
     return at
 
 
-class Stage:
-    def __init__(self, detector, **settings):
-        self._detector = detector
+class RulePlayer:
+    def __init__(self, rule, **settings):
+        self._rule = rule
         self._lifecycle = EventLifecycle(CameraSettings(source="webcam", **settings))
         self.time_s = 0.0
 
     def play(
         self,
         seconds,
-        *movers,
+        *scripts,
         brightness=150,
         step_s=0.2,
         new_view=False,
         group=None,
-        is_astir=True,
+        has_motion=True,
     ):
         """The events that these seconds bring."""
         picture, events = np.full((9, 16), brightness, np.uint8), []
         for _ in range(round(seconds / step_s)):
             self.time_s += step_s
-            now = [at(self.time_s) for at in movers]
+            now = [at(self.time_s) for at in scripts]
             observation = Observation(
                 Frame(picture, self.time_s, picture.copy),
-                Motion(True, (), picture, picture, np.full_like(picture, 255 * is_astir)),
+                Motion(True, (), picture, picture, np.full_like(picture, 255 * has_motion)),
                 tuple(track for track, _ in now),
-                {track.id: seen for track, seen in now},
+                {track.id: prediction for track, prediction in now},
                 None,
                 Hints(new_view=new_view),
                 group and group(self.time_s),
             )
-            findings = self._detector.observe(observation).findings
+            findings = self._rule.observe(observation).findings
             events += self._lifecycle.update(findings, self.time_s, None)
         return events

@@ -19,7 +19,7 @@ ZONES = {
 NOON = datetime(2027, 1, 4, 12, tzinfo=timezone.utc)
 
 
-def ledger_with(**settings):
+def lifecycle_with(**settings):
     return EventLifecycle(
         CameraSettings.model_validate({"source": "webcam", "zones": ZONES, **settings})
     )
@@ -37,7 +37,7 @@ def play(lifecycle, steps, local_time=None):
 
 def test_end_carries_peak_score_last_box_and_every_zone():
     steps = [[finding()], [finding(score=0.9)], [finding(score=0.2, box=RIGHT)], []]
-    start, end = play(ledger_with(), steps)
+    start, end = play(lifecycle_with(), steps)
     assert (start.score, start.box, start.zones) == (0.5, LEFT, ("left",))
     assert (end.id, end.score, end.box, end.zones) == (start.id, 0.9, RIGHT, ("left", "right"))
     assert end.ended == "resolved"
@@ -45,17 +45,17 @@ def test_end_carries_peak_score_last_box_and_every_zone():
 
 def test_gap_shorter_than_the_release_does_not_split_an_event():
     found = [finding(release_s=2, if_gone="lost")]
-    events = play(ledger_with(), [found, [], [], found, [], [], []])
+    events = play(lifecycle_with(), [found, [], [], found, [], [], []])
     assert [(event.time_s, event.ended) for event in events] == [(0, None), (6, "lost")]
 
 
 def test_finding_that_is_never_confirmed_says_nothing():
-    assert play(ledger_with(), [[finding(confirm_s=2)]] * 2 + [[]]) == []
+    assert play(lifecycle_with(), [[finding(confirm_s=2)]] * 2 + [[]]) == []
 
 
 def test_excluded_action_starts_only_outside_its_zone():
     zones = ZONES | {"left": ZONES["left"] | {"exclude": ["fight"]}}
-    (start,) = play(ledger_with(zones=zones), [[finding()], [finding(box=RIGHT)], [finding()]])
+    (start,) = play(lifecycle_with(zones=zones), [[finding()], [finding(box=RIGHT)], [finding()]])
     assert start.time_s == 1
 
 
@@ -68,7 +68,7 @@ def test_disarmed_camera_keeps_only_falls_inactivity_tamper_and_crossings(by_sch
         finding("crossing", "gate", role="once"),
     ]
     dropped = [finding(), finding("presence", "person"), finding("intrusion", "left")]
-    lifecycle = ledger_with(schedule=["mon 11:00-13:00"])
+    lifecycle = lifecycle_with(schedule=["mon 11:00-13:00"])
     assert len(lifecycle.update(kept + dropped, 0, NOON)) == 7
     lifecycle.armed_by_command = by_schedule
     events = lifecycle.update(kept + dropped, 1, NOON.replace(hour=14) if by_schedule else NOON)
@@ -91,7 +91,7 @@ FINDINGS = st.builds(
 
 @given(st.lists(st.tuples(st.lists(FINDINGS, max_size=3), st.booleans()), max_size=30))
 def test_every_start_has_exactly_one_end(steps):
-    lifecycle, events = ledger_with(), []
+    lifecycle, events = lifecycle_with(), []
     for time_s, (findings, lifecycle.armed_by_command) in enumerate(steps):
         events += lifecycle.update(findings, time_s, None)
     by_id = defaultdict(list)

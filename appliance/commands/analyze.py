@@ -17,7 +17,7 @@ from appliance.events import utc_text
 from appliance.recordings.analysis import Analysis, FileEvent, FrameSummary, Splicer
 from appliance.recordings.batch import Batch
 from appliance.recordings.output import Output, refuse_to_replace
-from appliance.recordings.playlist import Recording, find_files, inspect
+from appliance.recordings.playlist import Recording, find_files, probe
 from appliance.report.collector import Collector, FileReport
 
 
@@ -32,7 +32,7 @@ def analyze(
     """Whether every file could be read."""
     if sys.stdout is None:
         raise ApplianceError("cannot write: the output was closed")
-    # Unwinds as Ctrl-C does, so that no draft is left behind.
+    # Unwinds as Ctrl-C does, so that no temporary file is left behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     settings, state_folder = camera.settings, camera.folder_to_read()
     files, notes = find_files(videos)
@@ -43,40 +43,40 @@ def analyze(
 
     with ExitStack() as stack:
         # Before the work, so that a wrong path does not cost hours.
-        traced, page = (
+        trace_file, page = (
             stack.enter_context(Output(path)) if path else None for path in (trace, report)
         )
-        recordings = inspect(files, start, camera.timezone)
+        recordings = probe(files, start, camera.timezone)
         batch = Batch(recordings, Orientation.from_settings(settings.rotate, settings.flip), notes)
         collector = Collector(FileReport(each.file, each.epoch_s) for each in recordings)
         job = partial(Analysis, settings, camera.timezone, state_folder, bool(trace), bool(report))
-        for found in Splicer().splice(stack.enter_context(closing(batch.run(job, "Analysing")))):
-            if isinstance(found, FileEvent):
-                print(json.dumps(_message(found, recordings[found.file], camera)), flush=True)
+        for result in Splicer().splice(stack.enter_context(closing(batch.run(job, "Analysing")))):
+            if isinstance(result, FileEvent):
+                print(json.dumps(_message(result, recordings[result.file], camera)), flush=True)
                 if page:
-                    collector.add_event(found.file, found.event, found.start_unix_s, found.jpeg)
+                    collector.add_event(result.file, result.event, result.start_unix_s, result.jpeg)
                 continue
-            if traced:
-                traced.write([json.dumps(_trace_line(found, recordings[found.file])), "\n"])
+            if trace_file:
+                trace_file.write([json.dumps(_trace_line(result, recordings[result.file])), "\n"])
             if page:
-                timeline = collector.files[found.file].timeline
-                timeline.add(found.offset_s, found.motion, found.anomaly)
+                timeline = collector.files[result.file].timeline
+                timeline.add(result.offset_s, result.motion, result.anomaly)
         if page:
             from appliance.report.page import render
 
-            for remark in batch.remarks:
-                collector.files[remark.file].omissions.append(remark.text)
+            for notice in batch.notices:
+                collector.files[notice.file].omissions.append(notice.text)
             page.write(render(collector.files, camera.timezone, notes))
-        for output in filter(None, (traced, page)):
+        for output in filter(None, (trace_file, page)):
             # A mistyped name must not cost the last report.
             output.commit(may_replace=batch.failures < len(recordings))
     return not batch.failures
 
 
-def _message(found: FileEvent, recording: Recording, camera: Selection) -> dict[str, Any]:
-    event = found.event
+def _message(result: FileEvent, recording: Recording, camera: Selection) -> dict[str, Any]:
+    event = result.event
     message = event.message(camera.device, camera.name, recording.epoch_s or 0.0)
-    start = utc_text(found.start_unix_s)
+    start = utc_text(result.start_unix_s)
     return message | {
         "start": start,
         # Creation times are rough, so a file may seem to begin before the last one ended.
@@ -87,12 +87,12 @@ def _message(found: FileEvent, recording: Recording, camera: Selection) -> dict[
     }
 
 
-def _trace_line(seen: FrameSummary, recording: Recording) -> dict[str, Any]:
+def _trace_line(summary: FrameSummary, recording: Recording) -> dict[str, Any]:
     return {
         "file": recording.file,
-        "frame": seen.frame,
-        "offset": round(seen.offset_s, 3),
-        "motion": seen.motion,
-        "anomaly": None if seen.anomaly is None else round(seen.anomaly, 6),
-        "tracks": seen.tracks,
+        "frame": summary.frame,
+        "offset": round(summary.offset_s, 3),
+        "motion": summary.motion,
+        "anomaly": None if summary.anomaly is None else round(summary.anomaly, 6),
+        "tracks": summary.tracks,
     }

@@ -1,1 +1,1 @@
-"""Work on video files: which there are, which follow on, and how they are shared among cores."""
+"""Batch work on video files: listing them, joining segments, and running on several cores."""

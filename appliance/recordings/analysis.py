@@ -1,4 +1,8 @@
-"""The pipeline as a job on recordings, and the splicing of its runs into one list of events."""
+"""The pipeline as a job on recordings, and the splicing of its runs into one list of events.
+
+A run hands over to the next once both have the same foreground, tracks and open events. The
+splicer then renumbers the later run's tracks, and pairs its ends with the earlier run's starts.
+"""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +17,7 @@ from appliance.config import CameraSettings
 from appliance.events import Event
 from appliance.frame import Frame
 from appliance.observation import Observation, Track
-from appliance.recordings.parts import Place, Remark
+from appliance.recordings.parts import FrameLocation, Notice
 from appliance.recordings.playlist import clock_text
 from appliance.report.collector import Thumbnails
 
@@ -21,7 +25,7 @@ from appliance.report.collector import Thumbnails
 _AGREEMENT_S = 2.0
 # Two runs' foregrounds may differ by this share of their union, plus this share of the picture.
 _MAX_DIFFERING_SHARE = 0.25
-_SPECKS = 0.001
+_NOISE_SHARE = 0.001
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,8 @@ class FileEvent:
 
 @dataclass(frozen=True, slots=True)
 class FrameSummary:
+    """One line of the trace, and one point of the report's timeline."""
+
     file: int
     frame: int
     offset_s: float
@@ -75,10 +81,9 @@ class Analysis:
         traces: bool = False,
         reports: bool = False,
     ) -> None:
-        self._assembly = CameraPipeline(settings, open_accelerator("cpu"), timezone, state_folder)
-        self.pipeline = self._assembly.pipeline
+        self._pipeline = CameraPipeline(settings, open_accelerator("cpu"), timezone, state_folder)
         self._traces, self._reports = traces, reports
-        self._times_stays = any(
+        self._has_dwell_rules = any(
             zone.loitering or zone.inactivity or zone.left_object
             for zone in settings.zones.values()
         )
@@ -89,58 +94,62 @@ class Analysis:
         self._open: dict[str, Event] = {}
         self._recent: deque[Event] = deque()
 
-    def step(self, frame: Frame, place: Place) -> Iterator[Result]:
-        if place.position.file != self._file:
-            self._file, self._file_began_s = place.position.file, frame.time_s
-            self._epoch_s = place.epoch_s or 0.0
+    def step(self, frame: Frame, location: FrameLocation) -> Iterator[Result]:
+        if location.position.file != self._file:
+            self._file, self._file_began_s = location.position.file, frame.time_s
+            self._epoch_s = location.epoch_s or 0.0
             self._thumbnails.begin_file()
         self._time_s = frame.time_s
         while self._recent and frame.time_s - self._recent[0].time_s > _AGREEMENT_S:
             self._recent.popleft()
-        result = self.pipeline.step(frame, place.unix_s)
+        result = self._pipeline.step(frame, location.unix_s)
         for event in result.events:
             self._recent.append(event)
             if event.phase == "start":
                 self._open[event.id] = event
             elif event.phase == "end":
                 del self._open[event.id]
-            shows = self._reports and event.phase != "end"
-            yield self._located(event, self._thumbnails.of(event, frame) if shows else None)
+            has_thumbnail = self._reports and event.phase != "end"
+            yield self._in_file_time(
+                event, self._thumbnails.make(event, frame) if has_thumbnail else None
+            )
         if observation := result.observation:
             self._highest_track = max([self._highest_track, *(t.id for t in observation.tracks)])
-            self._tracks = _traced(observation) if self._traces else []
-        if (observation := self.pipeline.observation) and (self._traces or self._reports):
-            motion, anomaly = observation.motion.is_open, self._assembly.anomaly_score
-            yield FrameSummary(*place.position, place.offset_s, motion, anomaly, self._tracks)
+            self._tracks = _trace_tracks(observation) if self._traces else []
+        if (observation := self._pipeline.observation) and (self._traces or self._reports):
+            motion, anomaly = observation.motion.is_open, self._pipeline.anomaly_score
+            yield FrameSummary(*location.position, location.offset_s, motion, anomaly, self._tracks)
 
-    def finish(self) -> Iterator[Result | Remark]:
-        if (suspected_s := self.pipeline.suspected_fall_s) is not None:
+    def finish(self) -> Iterator[Result | Notice]:
+        if (suspected_s := self._pipeline.suspected_fall_s) is not None:
             at = clock_text(max(suspected_s - self._file_began_s, 0))
-            yield Remark(self._file, f"ends on a suspected fall, at {at}, too soon to confirm it")
-        yield from map(self._located, self.pipeline.finish("eof", self._time_s))
+            yield Notice(self._file, f"ends on a suspected fall, at {at}, too soon to confirm it")
+        yield from map(self._in_file_time, self._pipeline.finish("eof", self._time_s))
         yield EndOfStream(self._file, self._time_s - self._file_began_s)
 
     def hand_over(self, later: "Analysis", later_began_s: float) -> Result | None:
-        """What came before `later` began must be seen by both, and no rule may time its stay."""
+        """Tracks older than `later` must be seen by both runs, and have no dwell timer running."""
         own, others = self._tracks_in_view(), later._tracks_in_view()
-        same = {track.id: other.id for other in others for track in own if _is_same(track, other)}
+        same = {
+            track.id: other.id for other in others for track in own if _is_same_track(track, other)
+        }
         earlier = {track.id for track in own if track.born_s <= later_began_s}
         if not (
-            earlier <= (set() if self._times_stays else same.keys())
+            earlier <= (set() if self._has_dwell_rules else same.keys())
             and {other.id for other in others} <= {*same.values()}
-            and _have_same_foreground(self.pipeline.observation, later.pipeline.observation)
-            and self.pipeline.suspected_fall_s is None
-            and later.pipeline.suspected_fall_s is None
-            and _tally(self._open.values()) == _tally(later._open.values())
-            and _tally(self._recent) == _tally(later._recent)
+            and _have_same_foreground(self._pipeline.observation, later._pipeline.observation)
+            and self._pipeline.suspected_fall_s is None
+            and later._pipeline.suspected_fall_s is None
+            and _count_events(self._open.values()) == _count_events(later._open.values())
+            and _count_events(self._recent) == _count_events(later._recent)
         ):
             return None
         return Splice(self._highest_track, {other: track for track, other in same.items()})
 
     def _tracks_in_view(self) -> Sequence[Track]:
-        return self.pipeline.observation.tracks if self.pipeline.observation else ()
+        return self._pipeline.observation.tracks if self._pipeline.observation else ()
 
-    def _located(self, event: Event, jpeg: bytes | None = None) -> FileEvent:
+    def _in_file_time(self, event: Event, jpeg: bytes | None = None) -> FileEvent:
         began_s = self._file_began_s
         start_s, time_s = event.start_s - began_s, event.time_s - began_s
         moved = replace(event, start_s=max(start_s, 0.0) if began_s else start_s, time_s=time_s)
@@ -152,22 +161,25 @@ def _have_same_foreground(one: Observation | None, other: Observation | None) ->
     if not (one and other and one.motion.foreground.shape == other.motion.foreground.shape):
         return False
     first, second = one.motion.foreground > 0, other.motion.foreground > 0
-    return bool((first ^ second).mean() <= _MAX_DIFFERING_SHARE * (first | second).mean() + _SPECKS)
+    return bool(
+        (first ^ second).mean() <= _MAX_DIFFERING_SHARE * (first | second).mean() + _NOISE_SHARE
+    )
 
 
-def _is_same(one: Track, other: Track) -> bool:
+def _is_same_track(one: Track, other: Track) -> bool:
+    """Each box holds over half of the other."""
     return one.box.shared_area(other.box) > max(one.box.area, other.box.area) / 2
 
 
-def _tally(events: Iterable[Event]) -> Counter[tuple[str, str, str, str | None]]:
+def _count_events(events: Iterable[Event]) -> Counter[tuple[str, str, str, str | None]]:
     return Counter((event.type, event.label, event.phase, event.direction) for event in events)
 
 
-def _traced(observation: Observation) -> list[dict[str, Any]]:
+def _trace_tracks(observation: Observation) -> list[dict[str, Any]]:
     tracks = []
     for track in observation.tracks:
-        seen = observation.predictions.get(track.id)
-        actions = seen.actions if seen else {}
+        prediction = observation.predictions.get(track.id)
+        actions = prediction.actions if prediction else {}
         tracks.append(
             {
                 "id": track.id,
@@ -191,37 +203,39 @@ class Splicer:
         self._open: dict[str, FileEvent] = {}
         self._inherited: set[str] = set()
         """Those of the open events that an earlier run started."""
-        self._track_shift = 0
+        self._track_offset = 0
         self._same_tracks: dict[int, int] = {}
 
     def splice(self, results: Iterable[Result]) -> Iterator[FileEvent | FrameSummary]:
         for result in results:
             if isinstance(result, FileEvent):
-                yield from self._continued(result)
+                yield from self._splice_event(result)
             elif isinstance(result, FrameSummary):
-                if self._track_shift and result.tracks:
-                    tracks = [track | {"id": self._number(track["id"])} for track in result.tracks]
+                if self._track_offset and result.tracks:
+                    tracks = [
+                        track | {"id": self._renumber(track["id"])} for track in result.tracks
+                    ]
                     result = replace(result, tracks=tracks)
                 yield result
             elif isinstance(result, Splice):
                 self._inherited = set(self._open)
                 same = result.same_tracks.items()
-                self._same_tracks = {later: self._number(earlier) for later, earlier in same}
-                self._track_shift += result.highest_track
+                self._same_tracks = {later: self._renumber(earlier) for later, earlier in same}
+                self._track_offset += result.highest_track
             else:
-                yield from self._unmatched(result)
-                self._track_shift, self._same_tracks = 0, {}
+                yield from self._end_open_events(result)
+                self._track_offset, self._same_tracks = 0, {}
 
-    def _number(self, track: int) -> int:
-        return self._same_tracks.get(track, track + self._track_shift)
+    def _renumber(self, track: int) -> int:
+        return self._same_tracks.get(track, track + self._track_offset)
 
-    def _continued(self, found: FileEvent) -> Iterator[FileEvent]:
+    def _splice_event(self, found: FileEvent) -> Iterator[FileEvent]:
         event = found.event
         if event.track is not None:
-            event = replace(event, track=self._number(event.track))
+            event = replace(event, track=self._renumber(event.track))
             found = replace(found, event=event)
         if event.phase == "end":
-            key = event.id if event.id in self._open else self._counterpart(found)
+            key = event.id if event.id in self._open else self._matching_start(found)
             if key is None:
                 yield replace(found, event=replace(event, phase="start", ended=None))
             else:
@@ -231,13 +245,13 @@ class Splicer:
             self._open[event.id] = found
         yield found
 
-    def _unmatched(self, end: EndOfStream) -> Iterator[FileEvent]:
+    def _end_open_events(self, end: EndOfStream) -> Iterator[FileEvent]:
         for start in self._open.values():
             event = replace(start.event, phase="end", time_s=end.offset_s, ended="eof")
             yield _as_end_of(start, FileEvent(end.file, event, start.start_unix_s))
         self._open, self._inherited = {}, set()
 
-    def _counterpart(self, end: FileEvent) -> str | None:
+    def _matching_start(self, end: FileEvent) -> str | None:
         def distance(key: str) -> tuple[bool, float, str]:
             start = self._open[key]
             apart_s = abs(start.start_unix_s - end.start_unix_s)

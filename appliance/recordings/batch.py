@@ -1,4 +1,7 @@
-"""Runs one job over many video files: on every core, in order, and past those that fail."""
+"""Runs one job over many video files on a process pool, in order, and past those that fail.
+
+Workers spool their results to temporary files, and share their progress through memory.
+"""
 
 import multiprocessing
 import os
@@ -19,41 +22,41 @@ from rich.progress import Progress
 
 from appliance.capture.pictures import Orientation
 from appliance.errors import ApplianceError
-from appliance.recordings.parts import Handover, Job, PartReader, Plan, Position, Remark, split
+from appliance.recordings.parts import Handover, Job, Notice, PartReader, Plan, Position, split
 from appliance.recordings.playlist import Recording
 
 _REDRAW_S = 0.25
 
 _Result = TypeVar("_Result")
 _ReadPart = Callable[[int], Iterable[tuple[Position, Any]]]
-_Show = Callable[[Sequence[float]], None]
+_ShowProgress = Callable[[Sequence[float]], None]
 
 
 class Batch:
     def __init__(
-        self, recordings: Sequence[Recording], mounting: Orientation, notes: Iterable[str] = ()
+        self, recordings: Sequence[Recording], orientation: Orientation, notes: Iterable[str] = ()
     ) -> None:
-        self.recordings, self._mounting = recordings, mounting
-        self.remarks: list[Remark] = []
+        self.recordings, self._orientation = recordings, orientation
+        self.notices: list[Notice] = []
         self._console = Console(stderr=True, soft_wrap=True)
         for note in notes:
             self._console.out(note, highlight=False)
         for index, recording in enumerate(recordings):
-            if recording.fault:
-                self._say(Remark(index, recording.fault, is_failure=True))
+            if recording.problem:
+                self._report(Notice(index, recording.problem, is_failure=True))
 
     @property
     def failures(self) -> int:
-        return sum(remark.is_failure for remark in self.remarks)
+        return sum(notice.is_failure for notice in self.notices)
 
-    def run(self, job: Job[_Result], verb: str) -> Generator[_Result, None, None]:
+    def run(self, job: Job[_Result], description: str) -> Generator[_Result, None, None]:
         """Yields the job's results in order. They must pickle."""
-        plan = Plan(job, self.recordings, self._mounting, split(self.recordings))
+        plan = Plan(job, self.recordings, self._orientation, split(self.recordings))
         workers = min(len(plan.parts), _job_limit())
         starts = [part.start for part in plan.parts]
         with (
-            self._progress(verb) as show,
-            _in_workers(plan, show, workers) if workers > 1 else _in_turn(plan, show) as read,
+            self._progress(description) as show,
+            _parallel(plan, show, workers) if workers > 1 else _serial(plan, show) as read,
         ):
             begin = Position(0, 0)
             while begin.file < len(self.recordings):
@@ -62,21 +65,23 @@ class Batch:
                         continue
                     if isinstance(result, Handover):
                         begin = result.position
-                    elif isinstance(result, Remark):
-                        self._say(result)
+                    elif isinstance(result, Notice):
+                        self._report(result)
                     else:
                         yield result
 
     @contextmanager
-    def _progress(self, verb: str) -> Iterator[_Show]:
-        lengths = [each.duration_s for each in self.recordings if not each.fault]
+    def _progress(self, description: str) -> Iterator[_ShowProgress]:
+        lengths = [each.duration_s for each in self.recordings if not each.problem]
         with Progress(
             console=self._console,
             auto_refresh=False,
             disable=not lengths,
             redirect_stdout=bool(sys.stdout and sys.stdout.isatty()),
         ) as bar:
-            task = bar.add_task(verb, total=sum(filter(None, lengths)) if all(lengths) else None)
+            task = bar.add_task(
+                description, total=sum(filter(None, lengths)) if all(lengths) else None
+            )
             drawn_s = bar.get_time()
 
             def show(reached_s: Sequence[float]) -> None:
@@ -88,9 +93,9 @@ class Batch:
             yield show
             bar.update(task, total=1, completed=1)
 
-    def _say(self, remark: Remark) -> None:
-        self.remarks.append(remark)
-        self._console.out(f"{self.recordings[remark.file].file}: {remark.text}", highlight=False)
+    def _report(self, notice: Notice) -> None:
+        self.notices.append(notice)
+        self._console.out(f"{self.recordings[notice.file].file}: {notice.text}", highlight=False)
 
 
 def _job_limit() -> int:
@@ -101,20 +106,20 @@ def _job_limit() -> int:
 
 
 @contextmanager
-def _in_turn(plan: Plan, show: _Show) -> Iterator[_ReadPart]:
+def _serial(plan: Plan, show: _ShowProgress) -> Iterator[_ReadPart]:
     reached_s = [0.0] * len(plan.recordings)
 
-    def reached(index: int, offset_s: float) -> None:
+    def on_progress(index: int, offset_s: float) -> None:
         reached_s[index] = max(reached_s[index], offset_s)
         show(reached_s)
 
-    yield lambda number: PartReader(plan, plan.parts[number], reached)
+    yield lambda number: PartReader(plan, plan.parts[number], on_progress)
 
 
-class _Board:
+class _SharedState:
     """Memory that forked workers share with their parent."""
 
-    current: "_Board"
+    current: "_SharedState"
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -123,10 +128,10 @@ class _Board:
         self.is_cancelled = multiprocessing.RawArray("b", len(plan.parts))
         self.parent = os.getpid()
 
-    def join(self) -> None:
+    def init_worker(self) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        _Board.current = self
+        _SharedState.current = self
 
     def cancel_overtaken_by(self, number: int) -> None:
         """A part that was read right through without a handover is not needed."""
@@ -137,37 +142,37 @@ class _Board:
 
 
 def _spool(number: int, spool: Path) -> None:
-    board = _Board.current
+    shared = _SharedState.current
 
-    def reached(index: int, offset_s: float) -> None:
-        if os.getppid() != board.parent:
+    def on_progress(index: int, offset_s: float) -> None:
+        if os.getppid() != shared.parent:
             os._exit(1)
-        if board.is_cancelled[number]:
+        if shared.is_cancelled[number]:
             raise KeyboardInterrupt
-        board.file_of_part[number] = index
-        board.reached_s[index] = max(board.reached_s[index], offset_s)
+        shared.file_of_part[number] = index
+        shared.reached_s[index] = max(shared.reached_s[index], offset_s)
 
     with spool.open("wb") as file:
-        for item in PartReader(board.plan, board.plan.parts[number], reached):
+        for item in PartReader(shared.plan, shared.plan.parts[number], on_progress):
             pickle.dump(item, file)
 
 
 @contextmanager
-def _in_workers(plan: Plan, show: _Show, workers: int) -> Iterator[_ReadPart]:
+def _parallel(plan: Plan, show: _ShowProgress, workers: int) -> Iterator[_ReadPart]:
     """Results wait on disk for their turn, so memory does not grow with the footage."""
-    board = _Board(plan)
+    shared = _SharedState(plan)
     fork = multiprocessing.get_context("fork")
     with (
         tempfile.TemporaryDirectory(prefix="appliance-") as folder,
-        ProcessPoolExecutor(workers, fork, board.join) as pool,
+        ProcessPoolExecutor(workers, fork, shared.init_worker) as pool,
     ):
         spools = [Path(folder, str(number)) for number in range(len(plan.parts))]
 
         def read(number: int) -> Iterator[tuple[Position, Any]]:
             while not wait([futures[number]], _REDRAW_S).done:
-                board.cancel_overtaken_by(number)
-                show(board.reached_s[:])
-            board.cancel_overtaken_by(number)
+                shared.cancel_overtaken_by(number)
+                show(shared.reached_s[:])
+            shared.cancel_overtaken_by(number)
             futures[number].result()
             with spools[number].open("rb") as file, suppress(EOFError):
                 while True:
@@ -182,5 +187,5 @@ def _in_workers(plan: Plan, show: _Show, workers: int) -> Iterator[_ReadPart]:
                 "a worker was killed, perhaps for lack of memory; try APPLIANCE_JOBS=1"
             ) from None
         finally:
-            board.is_cancelled[:] = [1] * len(plan.parts)
+            shared.is_cancelled[:] = [1] * len(plan.parts)
             pool.shutdown(cancel_futures=True)

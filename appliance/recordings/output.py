@@ -1,4 +1,4 @@
-"""A trace or a report, which replaces the last one only when it is whole, and never an input."""
+"""Atomic output of a trace or a report. It replaces the last one when whole, never an input."""
 
 import os
 import secrets
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from appliance.errors import ApplianceError, UsageError
 
-_OWN_BEGINNINGS = (b'{"file": ', b"<!doctype html>")
+_OUTPUT_PREFIXES = (b'{"file": ', b"<!doctype html>")
 _HEAD_BYTES = 4096
 
 
@@ -20,10 +20,10 @@ def refuse_to_replace(path: Path, inputs: Iterable[Path], state_folder: Path | N
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
     # `--trace *.mp4` takes the first video for the output.
-    is_precious = b"\0" in head or any(_is_same_file(path, each) for each in inputs)
-    if state_folder and head and not head.startswith(_OWN_BEGINNINGS):
-        is_precious |= any(_is_same_file(path, each) for each in state_folder.rglob("*"))
-    if is_precious:
+    is_protected = b"\0" in head or any(_is_same_file(path, each) for each in inputs)
+    if state_folder and head and not head.startswith(_OUTPUT_PREFIXES):
+        is_protected |= any(_is_same_file(path, each) for each in state_folder.rglob("*"))
+    if is_protected:
         raise UsageError(f"{path} is not an earlier trace or report; name another file")
 
 
@@ -32,18 +32,18 @@ class Output:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._draft: Path | None = None
+        self._temporary: Path | None = None
         with _writing(path):
             # A link stays a link. A pipe, a device or /dev/stdout cannot be replaced.
             self._target = Path(os.path.realpath(path))
             if not path.exists() or (path.is_file() and not _is_standard_stream(path)):
-                self._draft = self._target.with_name(f".appliance-{secrets.token_hex(4)}.part")
-            if self._draft and path.exists():
+                self._temporary = self._target.with_name(f".appliance-{secrets.token_hex(4)}.part")
+            if self._temporary and path.exists():
                 path.open("a").close()  # Refuses a file that is read-only.
-            mode = "x" if self._draft else "a"
-            self._file = (self._draft or path).open(mode, encoding="utf-8", errors="replace")
-            if self._draft and path.exists():
-                shutil.copymode(path, self._draft)
+            mode = "x" if self._temporary else "a"
+            self._file = (self._temporary or path).open(mode, encoding="utf-8", errors="replace")
+            if self._temporary and path.exists():
+                shutil.copymode(path, self._temporary)
 
     def __enter__(self) -> "Output":
         return self
@@ -51,8 +51,8 @@ class Output:
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):
             self._file.close()
-        if self._draft:
-            self._draft.unlink(missing_ok=True)
+        if self._temporary:
+            self._temporary.unlink(missing_ok=True)
 
     def write(self, pieces: Iterable[str]) -> None:
         with _writing(self._path):
@@ -61,9 +61,9 @@ class Output:
     def commit(self, may_replace: bool) -> None:
         with _writing(self._path):
             self._file.flush()
-            if self._draft and (may_replace or not self._target.exists()):
+            if self._temporary and (may_replace or not self._target.exists()):
                 os.fsync(self._file.fileno())
-                self._draft.replace(self._target)
+                self._temporary.replace(self._target)
 
 
 @contextmanager

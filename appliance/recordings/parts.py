@@ -19,7 +19,7 @@ from appliance.capture.pictures import Orientation
 from appliance.errors import CaptureError
 from appliance.frame import Frame
 from appliance.recordings.playlist import (
-    SEAM_FRAMES,
+    BOUNDARY_FRAMES,
     Recording,
     clock_text,
     may_follow,
@@ -33,7 +33,7 @@ MIN_PART_S = 30.0
 # Enough to keep 16 cores busy to the end. More would only add overlaps.
 MAX_PARTS = 64
 MAX_GAPS_NAMED = 20
-_FRAMES_A_REPORT = 100
+_PROGRESS_FRAMES = 100
 
 _Result_co = TypeVar("_Result_co", covariant=True)
 _Run = TypeVar("_Run")
@@ -46,7 +46,7 @@ class Position(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class FrameLocation:
     """Where a frame lies. Its own time is on the clock of the run that is given it."""
 
     position: Position
@@ -61,8 +61,8 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Remark:
-    """Something of a file that was not examined, or not to the end."""
+class Notice:
+    """Tells the user of a file, or a part of one, that was not analysed."""
 
     file: int
     text: str
@@ -79,9 +79,9 @@ class Handover:
 class Run(Protocol[_Result_co]):
     """A job's work on one stream, whose clock starts at 0."""
 
-    def step(self, frame: Frame, place: Place) -> Iterable[_Result_co]: ...
+    def step(self, frame: Frame, location: FrameLocation) -> Iterable[_Result_co]: ...
 
-    def finish(self) -> Iterable[_Result_co | Remark]: ...
+    def finish(self) -> Iterable[_Result_co | Notice]: ...
 
     def hand_over(self: _Run, later: _Run, later_began_s: float) -> _Result_co | None:
         """A last result, if `later`, which began then on this clock, knows all that matters."""
@@ -108,17 +108,17 @@ class _Stream(Generic[_Result_co]):
     """When the present file began, on the run's clock."""
     time_s: float = 0.0
 
-    def step(self, frame: Frame, place: Place) -> list[_Result_co]:
+    def step(self, frame: Frame, location: FrameLocation) -> list[_Result_co]:
         self.time_s = self.file_began_s + frame.time_s
         shifted = replace(frame, time_s=self.time_s) if self.file_began_s else frame
-        return list(self.run.step(shifted, place))
+        return list(self.run.step(shifted, location))
 
 
 @dataclass(frozen=True)
 class Plan:
     job: Job[Any]
     recordings: Sequence[Recording]
-    mounting: Orientation
+    orientation: Orientation
     parts: Sequence[range]
 
 
@@ -128,11 +128,11 @@ class PartReader:
 
     plan: Plan
     part: range
-    reached: Callable[[int, float], None]
-    """Is told a file's index and an offset in it, every so often."""
+    on_progress: Callable[[int, float], None]
+    """Called with a file's index and an offset in it, every so often."""
     _stream: _Stream[Any] | None = None
     _successor: _Stream[Any] | None = None
-    _tail: deque[Frame] = field(default_factory=lambda: deque(maxlen=SEAM_FRAMES))
+    _tail: deque[Frame] = field(default_factory=lambda: deque(maxlen=BOUNDARY_FRAMES))
     _tail_end_s: float = 0.0
     """Where the last frame that was read ends, in its file."""
 
@@ -144,7 +144,7 @@ class PartReader:
             handover = None
             if not self._stream and index not in self.part:
                 handover = Handover(Position(index, 0))
-            elif not recordings[index].fault:
+            elif not recordings[index].problem:
                 handover = yield from self._read(index)
             if handover:
                 yield handover.position, handover
@@ -156,9 +156,9 @@ class PartReader:
     def _read(self, index: int) -> Generator[tuple[Position, Any], None, Handover | None]:
         recording = self.plan.recordings[index]
         try:
-            with VideoFile(recording.file, self.plan.mounting) as video:
+            with VideoFile(recording.file, self.plan.orientation) as video:
                 frames = iter(video)
-                head = list(islice(frames, SEAM_FRAMES)) if self._stream else []
+                head = list(islice(frames, BOUNDARY_FRAMES)) if self._stream else []
                 if self._stream and not self._join(index, head):
                     yield from self._finish(index - 1)
                     if index not in self.part:
@@ -168,12 +168,12 @@ class PartReader:
                     return handover
                 steps_s = [b.time_s - a.time_s for a, b in pairwise(self._tail)]
                 self._tail_end_s = self._tail[-1].time_s + median(steps_s or [video.step_s])
-                remarks = [Remark(index, text) for text in _omissions(video)]
+                notices = [Notice(index, text) for text in _omissions(video)]
         except CaptureError as error:
             yield from self._finish(index - 1)
-            remarks = [Remark(index, str(error).removeprefix(f"{recording.file}: "), True)]
-        yield from ((_end_of(index), remark) for remark in remarks)
-        self.reached(index, recording.duration_s or 0.0)
+            notices = [Notice(index, str(error).removeprefix(f"{recording.file}: "), True)]
+        yield from ((_end_of(index), notice) for notice in notices)
+        self.on_progress(index, recording.duration_s or 0.0)
         return None
 
     def _join(self, index: int, head: list[Frame]) -> bool:
@@ -195,16 +195,18 @@ class PartReader:
     ) -> Generator[tuple[Position, Any], None, Handover | None]:
         epoch_s = self.plan.recordings[index].epoch_s
         for number, frame in enumerate(frames):
-            if number % _FRAMES_A_REPORT == 0:
-                self.reached(index, frame.time_s)
+            if number % _PROGRESS_FRAMES == 0:
+                self.on_progress(index, frame.time_s)
             self._tail.append(frame)
             position = Position(index, number)
-            place = Place(position, frame.time_s, epoch_s)
+            location = FrameLocation(position, frame.time_s, epoch_s)
             stream = self._stream = self._stream or _Stream(self.plan.job())
-            yield from ((position, result) for result in stream.step(frame, place))
+            yield from ((position, result) for result in stream.step(frame, location))
             if successor := self._successor:
-                is_its_first = not (number or successor.file_began_s)
-                successor.step(replace(frame, after_break=False) if is_its_first else frame, place)
+                is_first_frame = not (number or successor.file_began_s)
+                successor.step(
+                    replace(frame, after_break=False) if is_first_frame else frame, location
+                )
                 if successor.time_s < MIN_OVERLAP_S:
                     continue
                 began_s = stream.time_s - successor.time_s

@@ -1,6 +1,7 @@
-"""Whether a file carries on the stream of the file before it.
+"""From a command's arguments to a list of video files, each with its start time.
 
-From the arguments of a command to a list of video files, each with the time it begins.
+Two files are segments of one stream if their times meet, they show the same view, and there is no
+jump cut between them.
 """
 
 import os
@@ -29,6 +30,18 @@ VIDEO_SUFFIXES = frozenset(
 )
 _HEAD_BYTES = 4096
 
+# Creation times are whole seconds, and a file's sound may outlast its pictures.
+TIME_TOLERANCE_S = 2.0
+BOUNDARY_FRAMES = 6
+"""How many are compared on each side of a boundary."""
+# Grey levels of the small picture: more than a key frame changes, a mover, and a body.
+_CHANGED_LEVELS, _MOVING_LEVELS, _SOLID_LEVELS = 12, 15, 24
+# These leave room for the frames that a recorder drops between two files.
+_MAX_BOUNDARY_RATIO = 2.0
+_DILATION_PX = 5
+# Of the picture: more than a burnt-in clock, and less than a person across a room.
+_MIN_CUT_SHARE = 0.004
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -37,7 +50,7 @@ class Recording:
     epoch_s: float | None = None
     """The Unix time of its first frame, if known."""
     duration_s: float | None = None
-    fault: str | None = None
+    problem: str | None = None
     """Why none of it can be read."""
     is_assumed_to_follow: bool = False
     """Its time comes from `--start` and the files before it, and not from the recorder."""
@@ -72,46 +85,46 @@ def _entries(argument: str) -> list[Path]:
     return sorted(entries, key=natural_key) if argument else []
 
 
-def inspect(files: Sequence[str], start: datetime | None, timezone: tzinfo) -> list[Recording]:
+def probe(files: Sequence[str], start: datetime | None, timezone: tzinfo) -> list[Recording]:
     """`start` is when the first file begins, on the clock of `timezone` unless it says."""
-    recordings = [_inspect(file, timezone, measure=start is not None) for file in files]
-    return _following_on(recordings, _unix_s(start, timezone)) if start else recordings
+    recordings = [_probe_file(file, timezone, measure=start is not None) for file in files]
+    return _dated_in_sequence(recordings, _unix_s(start, timezone)) if start else recordings
 
 
 def clock_text(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def _inspect(file: str, timezone: tzinfo, measure: bool) -> Recording:
+def _probe_file(file: str, timezone: tzinfo, measure: bool) -> Recording:
     if is_url(file):
-        fault = 'not a file; to watch a camera, use "appliance demo" or "appliance run"'
-        return Recording(redacted(file), fault=fault)
+        problem = 'not a file; to watch a camera, use "appliance demo" or "appliance run"'
+        return Recording(redacted(file), problem=problem)
     try:
         with VideoFile(file) as video:
             epoch_s = _unix_s(video.created, timezone) if video.created else None
             return Recording(file, epoch_s, video.measure_s() if measure else video.duration_s)
     except CaptureError as error:
-        fault = str(error).removeprefix(f"{file}: ")
+        problem = str(error).removeprefix(f"{file}: ")
         if os.access(file, os.R_OK) and Path(file).is_dir():
-            fault = "this folder holds no video; its subfolders are not searched"
-        return Recording(file, fault=fault)
+            problem = "this folder holds no video; its subfolders are not searched"
+        return Recording(file, problem=problem)
 
 
 def _unix_s(time: datetime, timezone: tzinfo) -> float:
     return time.replace(tzinfo=time.tzinfo or timezone).timestamp()
 
 
-def _following_on(recordings: Sequence[Recording], start_s: float) -> list[Recording]:
-    """An unreadable segment took time too: what the creation times say, or else the usual."""
-    readable = [each for each in recordings if not each.fault]
-    usual_s = median([each.duration_s or 0.0 for each in readable] or [0.0])
+def _dated_in_sequence(recordings: Sequence[Recording], start_s: float) -> list[Recording]:
+    """An unreadable segment took time too: what the creation times say, or else the median."""
+    readable = [each for each in recordings if not each.problem]
+    median_s = median([each.duration_s or 0.0 for each in readable] or [0.0])
     patterns = {_name_pattern(each.file) for each in readable}
     dated: list[Recording] = []
     next_s = start_s
     shift_s = None  # From the recorder's clock to that of `start_s`.
     lost: list[int] = []
     for recording in recordings:
-        if recording.fault:
+        if recording.problem:
             lost += [len(dated)] if _is_segment(recording.file, patterns) else []
             dated.append(recording)
             continue
@@ -119,10 +132,10 @@ def _following_on(recordings: Sequence[Recording], start_s: float) -> list[Recor
         if lost and created_s is not None and shift_s is not None and created_s + shift_s > next_s:
             next_s = created_s + shift_s
         elif lost:
-            next_s += len(lost) * usual_s
-            guess = f"later times assume that it lasted {clock_text(usual_s)}, like the others"
+            next_s += len(lost) * median_s
+            guess = f"later times assume that it lasted {clock_text(median_s)}, like the others"
             for index in lost:
-                dated[index] = replace(dated[index], fault=f"{dated[index].fault}; {guess}")
+                dated[index] = replace(dated[index], problem=f"{dated[index].problem}; {guess}")
         dated.append(replace(recording, epoch_s=next_s, is_assumed_to_follow=True))
         shift_s, lost = None if created_s is None else next_s - created_s, []
         next_s += recording.duration_s or 0.0
@@ -146,19 +159,6 @@ def _is_segment(file: str, patterns: set[tuple[str, str]]) -> bool:
     except OSError:
         return True
     return not head or b"\0" in head
-
-
-# Creation times are whole seconds, and a file's sound may outlast its pictures.
-TIME_TOLERANCE_S = 2.0
-SEAM_FRAMES = 6
-"""How many are compared on each side of a boundary."""
-# Grey levels of the small picture: more than a key frame changes, a mover, and a body.
-_CHANGED_LEVELS, _MOVING_LEVELS, _SOLID_LEVELS = 12, 15, 24
-# These leave room for the frames that a recorder drops between two files.
-_MAX_SEAM_RATIO = 2.0
-_REACH_PX = 5
-# Of the picture: more than a burnt-in clock, and less than a person across a room.
-_MIN_CUT_SHARE = 0.004
 
 
 def may_follow(earlier: Recording, later: Recording) -> bool:
@@ -192,15 +192,15 @@ def is_jump_cut(tail: Sequence[Frame], head: Sequence[Frame]) -> bool:
     if any(picture.shape != after[0].shape for picture in (*before, *after)):
         return True
     across = cv2.absdiff(before[-1], after[0])
-    beside = max(_above(cv2.absdiff(each[0], each[-1])).mean() for each in (before, after))
-    excess = _above(across).mean() - _MAX_SEAM_RATIO * beside
-    moving = _above(np.maximum(np.ptp(before, axis=0), np.ptp(after, axis=0)), _MOVING_LEVELS)
-    near = cv2.dilate(moving, np.ones((2 * _REACH_PX + 1,) * 2, np.uint8))
-    elsewhere = (_above(across, _SOLID_LEVELS, side_px=3) > near).mean()
+    beside = max(_threshold(cv2.absdiff(each[0], each[-1])).mean() for each in (before, after))
+    excess = _threshold(across).mean() - _MAX_BOUNDARY_RATIO * beside
+    moving = _threshold(np.maximum(np.ptp(before, axis=0), np.ptp(after, axis=0)), _MOVING_LEVELS)
+    near = cv2.dilate(moving, np.ones((2 * _DILATION_PX + 1,) * 2, np.uint8))
+    elsewhere = (_threshold(across, _SOLID_LEVELS, side_px=3) > near).mean()
     return bool(max(excess, elsewhere) > _MIN_CUT_SHARE)
 
 
-def _above(difference: Any, levels: int = _CHANGED_LEVELS, side_px: int = 2) -> Image:
-    """1 where it exceeds the level, without specks of under `side_px`."""
+def _threshold(difference: Any, levels: int = _CHANGED_LEVELS, side_px: int = 2) -> Image:
+    """1 where it exceeds the level, after a morphological opening of `side_px`."""
     mask, kernel = (difference > levels).astype(np.uint8), np.ones((side_px, side_px), np.uint8)
     return cast(Image, cv2.morphologyEx(mask, cv2.MORPH_OPEN, kernel))

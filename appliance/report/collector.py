@@ -1,8 +1,6 @@
-"""Gathers what the report shows of each file.
+"""Gathers what the report shows of each file: its events, their thumbnails, and a timeline.
 
-A small picture of an event, with a frame around what it is about.
-
-Motion and anomaly score over a video of any length, in bounded memory.
+The timeline of motion and anomaly score doubles its bin width as needed, so memory is bounded.
 """
 
 from collections import Counter
@@ -19,6 +17,12 @@ from appliance.geometry import Box, Polygon
 MAX_BINS = 32_768
 """A day has bins of 4 s."""
 FIRST_BIN_S = 0.25
+LARGE_PX, SMALL_PX = 384, 160
+LARGE_COUNT = 300
+"""Of each type. Later thumbnails are small, so that a busy day stays a file one can open."""
+MAX_THUMBNAILS = 10_000
+"""Of each type, so that a stream of cars never costs a fall its picture."""
+_YELLOW = (61, 216, 255)
 
 
 @dataclass(slots=True)
@@ -60,14 +64,6 @@ class Timeline:
         self.bin_s *= 2
 
 
-LARGE_PX, SMALL_PX = 384, 160
-LARGE_COUNT = 300
-"""Of each type. Later thumbnails are small, so that a busy day stays a file one can open."""
-MAX_THUMBNAILS = 10_000
-"""Of each type, so that a stream of cars never costs a fall its picture."""
-_YELLOW = (61, 216, 255)
-
-
 class Thumbnails:
     def __init__(self, privacy: Sequence[Polygon]) -> None:
         self._privacy = privacy
@@ -76,7 +72,7 @@ class Thumbnails:
     def begin_file(self) -> None:
         self._counts.clear()
 
-    def of(self, event: Event, frame: Frame) -> bytes | None:
+    def make(self, event: Event, frame: Frame) -> bytes | None:
         self._counts[event.type] += 1
         count = self._counts[event.type]
         if count > MAX_THUMBNAILS:
@@ -96,7 +92,9 @@ def _thumbnail(frame: Frame, privacy: Sequence[Polygon], box: Box | None, side_p
 
 
 @dataclass(slots=True)
-class Happening:
+class Entry:
+    """One event, by its first and last messages."""
+
     first: Event
     last: Event
     start_unix_s: float
@@ -110,7 +108,7 @@ class FileReport:
     file: str
     epoch_s: float | None
     timeline: Timeline = field(default_factory=Timeline)
-    happenings: list[Happening] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
     continuing: list[Event] = field(default_factory=list)
     """Events of earlier files that go on in this one."""
     omissions: list[str] = field(default_factory=list)
@@ -122,17 +120,17 @@ class Collector:
 
     def __init__(self, files: Iterable[FileReport]) -> None:
         self.files = list(files)
-        self._open: dict[str, tuple[int, Happening]] = {}
+        self._open: dict[str, tuple[int, Entry]] = {}
 
     def add_event(self, file: int, event: Event, start_unix_s: float, jpeg: bytes | None) -> None:
         if event.phase != "end":
-            happening = Happening(event, event, start_unix_s, jpeg)
-            self.files[file].happenings.append(happening)
+            entry = Entry(event, event, start_unix_s, jpeg)
+            self.files[file].entries.append(entry)
             if event.phase == "start":
-                self._open[event.id] = file, happening
+                self._open[event.id] = file, entry
             return
-        first_file, happening = self._open.pop(event.id)
-        happening.last = event
+        first_file, entry = self._open.pop(event.id)
+        entry.last = event
         for report in self.files[first_file + 1 : file + 1]:
             report.continuing.append(event)
-            happening.last_file = report.file
+            entry.last_file = report.file

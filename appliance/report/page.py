@@ -36,7 +36,7 @@ def render(
         "series": _series,
         "event_title": lambda event: title(event.type, event.label, event.direction),
         "local": lambda unix_s: datetime.fromtimestamp(unix_s, zone),
-        "type_counts": lambda happenings: Counter(one.first.type for one in happenings),
+        "type_counts": lambda entries: Counter(one.first.type for one in entries),
     }
     script = _text("report/static/report.js")
     return templates.get_template("report.html").generate(

@@ -49,13 +49,13 @@ def crops():
     return model.known_crops(model.describe().crop_px)
 
 
-def test_it_gives_the_known_answer(accelerator, crops):
+def test_accelerator_gives_the_known_answer(accelerator, crops):
     embedding, _ = run(accelerator, crops)
     assert (embedding.dtype, embedding.shape) == (np.float32, (model.describe().embedding_size,))
     assert known_answer.error_of(accelerator) <= known_answer.MAX_ERROR
 
 
-def test_the_past_counts(accelerator, crops):
+def test_earlier_crops_change_the_embedding(accelerator, crops):
     assert not np.array_equal(run(accelerator, crops)[0], run(accelerator, crops[-1:])[0])
 
 

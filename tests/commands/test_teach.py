@@ -36,8 +36,8 @@ def perform(path, label, seed):
 
 
 @pytest.fixture(scope="module")
-def lesson(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lesson")
+def taught_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("taught_folder")
     for offset, label in enumerate(MOVES):
         for number in range(5):
             perform(folder / "clips" / label / f"{number}.mp4", label, 5 * offset + number)
@@ -49,8 +49,8 @@ def lesson(tmp_path_factory):
 
 
 @pytest.fixture
-def copy(lesson, tmp_path):
-    shutil.copytree(lesson, tmp_path, dirs_exist_ok=True)
+def copy(taught_folder, tmp_path):
+    shutil.copytree(taught_folder, tmp_path, dirs_exist_ok=True)
     return tmp_path
 
 
@@ -67,15 +67,15 @@ def rewrite_index(path, **changes):
             archive.writestr(name, content)
 
 
-def test_other_people_are_recognised_and_falls_still_are(lesson, tmp_path):
+def test_other_people_are_recognised_and_falls_still_are(taught_folder, tmp_path):
     clips = {perform(tmp_path / f"{label}.mp4", label, 21): label for label in MOVES}
     pictures = figures.film(figures.fallen())
     fall = write_video(tmp_path / "fall.mp4", pictures, rate=figures.FPS)
-    analyses = analyze([*clips, fall], options=["--state", lesson / "state"])
+    analyses = analyze([*clips, fall], options=["--state", taught_folder / "state"])
     for path, label in clips.items():
         assert {event["label"] for event in analyses[path].begun("action")} == {label}
     assert len(analyses[fall].begun("action", "fall")) == 1
-    printed = (lesson / "printed").read_text()
+    printed = (taught_folder / "printed").read_text()
     assert "taken for wave" in printed
     assert "cannot be told apart" not in printed
 
@@ -101,7 +101,7 @@ def test_teaching_again_replaces_the_set_and_says_what_cannot_be_told_apart(copy
         ("wave/still.mp4", lambda path: write_video(path, [figures.room()] * 20), "moves"),
     ],
 )
-def test_a_fault_is_named_and_the_old_set_stays(copy, name, spoil, complaint):
+def test_a_bad_clip_is_named_and_the_old_set_stays(copy, name, spoil, complaint):
     for clip in (copy / "clips").glob("*/[1-4].mp4"):
         clip.unlink()
     before = (copy / "state" / TAUGHT_FILE).read_bytes()

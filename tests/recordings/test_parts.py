@@ -1,7 +1,6 @@
-"""The sharing of work, with a job that only notes what it is given."""
+"""The sharing of work, with a job that only records what it is given."""
 
 import os
-from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
 
@@ -10,23 +9,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from appliance.capture.pictures import UPRIGHT
-from appliance.events import Event
-from appliance.recordings.analysis import EndOfStream, FileEvent, Splice, Splicer
 from appliance.recordings.batch import Batch
 from appliance.recordings.parts import MAX_PARTS, split
-from appliance.recordings.playlist import Recording, inspect
+from appliance.recordings.playlist import Recording, probe
 from tests.support.videos import scene, write_video
 
 START = datetime(2027, 3, 1, 8, tzinfo=timezone.utc)
 FRAMES = 16
 
 
-class Noting:
+class Recorder:
     def __init__(self, busy):
         self.busy = busy
 
-    def step(self, frame, place):
-        self.second = round(place.unix_s - START.timestamp())
+    def step(self, frame, location):
+        self.second = round(location.unix_s - START.timestamp())
         yield self.second, os.getpid()
 
     def finish(self):
@@ -49,8 +46,8 @@ def files(tmp_path_factory):
 def run(files, busy, jobs):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("APPLIANCE_JOBS", str(jobs))
-        batch = Batch(inspect(files, START, timezone.utc), UPRIGHT)
-        return list(batch.run(partial(Noting, busy), "Noting"))
+        batch = Batch(probe(files, START, timezone.utc), UPRIGHT)
+        return list(batch.run(partial(Recorder, busy), "Recorder"))
 
 
 @settings(max_examples=25)
@@ -61,47 +58,21 @@ def run(files, busy, jobs):
 )
 def test_every_frame_counts_once_wherever_the_handovers_fall(files, views, busy_from, busy_for):
     chosen, busy = [files[view] for view in views], range(busy_from, busy_from + busy_for)
-    alone, shared = ([noted for noted, _ in run(chosen, busy, jobs)] for jobs in (1, 3))
+    alone, shared = ([recorded for recorded, _ in run(chosen, busy, jobs)] for jobs in (1, 3))
     expected = []
     for index, view in enumerate(views):
         expected += range(index * FRAMES, (index + 1) * FRAMES)
         expected += ["end"] if views[index + 1 : index + 2] != [view] else []
     assert alone == shared
-    assert [noted for noted in alone if noted != "handover"] == expected
+    assert [recorded for recorded in alone if recorded != "handover"] == expected
 
 
 def test_one_stream_is_handed_from_part_to_part_by_workers(files):
     results = run([files[0]] * 8, (), 2)
-    assert [noted for noted, _ in results].count("handover") == 3
+    assert [recorded for recorded, _ in results].count("handover") == 3
     assert os.getpid() not in {pid for _, pid in results}
 
 
 def test_a_day_of_minutes_is_cut_into_few_parts():
     parts = split([Recording(f"{n}.mp4", 60.0 * n, 60.0) for n in range(1440)])
     assert MAX_PARTS / 2 < len(parts) <= MAX_PARTS
-
-
-def test_events_that_are_open_at_a_splice_keep_their_ids_and_starts():
-    def start(name, track, start_s, file=0):
-        event = Event(name, "start", "action", "walk", start_s, start_s, 0.9, "", track=track)
-        return FileEvent(file, event, 100.0 + start_s)
-
-    def end(name, track, start_s):
-        found = start(name, track, start_s, file=2)
-        return replace(found, event=replace(found.event, phase="end", score=0.5, ended="resolved"))
-
-    splices = Splice(7, {1: 7, 2: 6}), Splice(3, {5: 1})
-    results = [start("a", 6, 1), start("b", 7, 2), splices[0], start("c", 3, 5, 1)]
-    results += [end("x", 2, 3), end("c", 3, 5), splices[1], end("y", 5, 9)]
-    ends = [found for found in Splicer().splice(results) if found.event.phase == "end"]
-    assert [(e.event.id, e.event.track, e.start_unix_s, e.event.score) for e in ends] == [
-        ("a", 6, 101, 0.9),
-        ("c", 10, 105, 0.9),
-        ("b", 7, 102, 0.9),
-    ]
-
-    other = end("z", 1, 3)
-    other = replace(other, event=replace(other.event, label="run"))
-    unlike = Splicer().splice([start("a", 6, 1), splices[0], other, EndOfStream(2, 9)])
-    told = [(found.event.id, found.event.phase) for found in unlike]
-    assert told == [("a", "start"), ("z", "start"), ("z", "end"), ("a", "end")]

@@ -23,7 +23,7 @@ def frame_at(time_s):
     return Frame(PICTURE[..., 0], time_s, lambda: PICTURE)
 
 
-def happening(time_s, event_type="presence", label="person", reason="a person came"):
+def reported(time_s, event_type="presence", label="person", reason="a person came"):
     box = Box(0.7, 0.2, 0.1, 0.5)
     return Event(
         f"{label}{time_s}", "start", event_type, label, time_s, time_s, 0.8, reason, box=box
@@ -36,12 +36,12 @@ def day(tmp_path_factory):
     report, thumbnails = FileReport(MARKUP, 1_798_761_600), Thumbnails([])
     collector = Collector([report])
     for time_s in range(0, DAY_S, 2):
-        events = [happening(time_s)] if time_s % 60 == 0 else []
+        events = [reported(time_s)] if time_s % 60 == 0 else []
         if time_s == DAY_S // 2:
-            events.append(happening(time_s, "action", "fall", MARKUP))
+            events.append(reported(time_s, "action", "fall", MARKUP))
         report.timeline.add(time_s, bool(events), 0.2)
         for event in events:
-            jpeg = thumbnails.of(event, frame_at(time_s))
+            jpeg = thumbnails.make(event, frame_at(time_s))
             collector.add_event(0, event, report.epoch_s + time_s, jpeg)
     path = tmp_path_factory.mktemp("report") / "day.html"
     path.write_text("".join(render([report], ZoneInfo("Asia/Tokyo"))))
@@ -79,10 +79,10 @@ def test_a_day_opens_alone_and_can_be_narrowed_to_one_event(day):
 def test_an_event_is_one_entry_with_a_masked_thumbnail():
     privacy = [[[0, 0], [0.5, 0], [0.5, 1], [0, 1]]]
     settings = CameraSettings.model_validate({"source": "webcam", "privacy": privacy})
-    collector, start = Collector([FileReport("a.mp4", None)]), happening(1)
-    collector.add_event(0, start, 1, Thumbnails(settings.privacy).of(start, frame_at(1)))
+    collector, start = Collector([FileReport("a.mp4", None)]), reported(1)
+    collector.add_event(0, start, 1, Thumbnails(settings.privacy).make(start, frame_at(1)))
     collector.add_event(0, replace(start, phase="end", ended="eof"), 1, None)
-    (entry,) = collector.files[0].happenings
+    (entry,) = collector.files[0].entries
     picture = cv2.imdecode(np.frombuffer(entry.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
     assert entry.last.ended == "eof"
     assert picture[:, : picture.shape[1] * 2 // 5].max() < 10 < picture[:, -5:].min()

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import click
 
-from appliance.config.url import is_url, without_urls
 from appliance.errors import ApplianceError
 
 DEFAULT_CONFIG = Path("/etc/appliance/appliance.yaml")
@@ -29,6 +28,8 @@ class _PathNotUrl(click.Path):
     """Refuses a URL, which may hold a password that an error about a file would repeat."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from appliance.config.url import is_url
+
         if isinstance(value, str) and is_url(value):
             self.fail("this is a URL, and a path is needed", param, ctx)
         return super().convert(value, param, ctx)
@@ -61,6 +62,8 @@ def _handle_errors(ctx: click.Context) -> Iterator[None]:
             if sys.stdout:
                 sys.stdout.flush()
     except click.UsageError as error:
+        from appliance.config.url import without_urls
+
         message = without_urls(error.format_message(), ctx.meta["arguments"])
         if message != error.format_message():
             raise click.UsageError(message, error.ctx) from None

@@ -21,6 +21,14 @@ def test_wrong_usage_exits_2(arguments):
     assert appliance(*arguments).returncode == 2
 
 
+def test_help_loads_neither_the_schema_nor_numpy():
+    command = [sys.executable, "-X", "importtime", "-m", "appliance", "--help"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    assert "click" in loaded
+    assert not loaded & {"pydantic", "yaml", "numpy"}
+
+
 def test_check_loads_no_video_or_network_library(tmp_path):
     (config := tmp_path / "a.yaml").write_text("cameras: {a: {source: 'rtsp://camera.invalid/'}}")
     done = appliance("check", config, program=[sys.executable, "-Ximporttime", "-m", "appliance"])

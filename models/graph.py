@@ -1,4 +1,4 @@
-"""The network as plain arrays, between the training framework and the files that ship."""
+"""The networks as plain arrays, between the training framework and the files that ship."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -57,10 +57,12 @@ class Conv:
     relu6: bool
     limits: tuple[float, float]
     """Of its output."""
+    is_stem: bool = False
+    """A stem may have one input without being depthwise."""
 
     @property
     def is_depthwise(self) -> bool:
-        return bool(self.weights.shape[1] == 1)
+        return bool(self.weights.shape[1] == 1) and not self.is_stem
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,3 +84,28 @@ class Graph:
     def states(self) -> dict[str, str]:
         count = sum(block.shifted > 0 for block in self.blocks)
         return {f"state_in_{number}": f"state_out_{number}" for number in range(count)}
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """One stride of a feature pyramid.
+
+    It adds the coarser level, upsampled by nearest neighbour, to a projection of the backbone.
+    """
+
+    tap: int
+    """The backbone's block whose output it takes."""
+    lateral: Conv
+    sum_limits: tuple[float, float]
+    block: Block
+
+
+@dataclass(frozen=True, eq=False)
+class DetectorGraph:
+    size_px: int
+    backbone: list[Block]
+    levels: list[Level]
+    """The coarsest first."""
+    head: Block
+    logits: Conv
+    log_distances: Conv

@@ -10,7 +10,8 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
 from appliance.inference.model import CROP, EMBEDDING
-from models.graph import INPUT_SCALE, Block, Conv, Graph
+from appliance.inference.object_detector import LOG_DISTANCES, LOGITS
+from models.graph import INPUT_SCALE, Block, Conv, DetectorGraph, Graph
 
 _OP = schema.BuiltinOperator
 # The versions that Google's own int8 models carry. The Edge TPU compiler refuses later ones.
@@ -21,6 +22,8 @@ VERSIONS = {
     _OP.CONCATENATION: 2,
     _OP.STRIDED_SLICE: 2,
     _OP.MEAN: 2,
+    # Version 3 adds half-pixel centres, which doubling a size does not need.
+    _OP.RESIZE_NEAREST_NEIGHBOR: 2,
 }
 # Weights too small to matter would otherwise have a bias too large for 32 bits.
 _MAX_BIAS = 2**24
@@ -52,6 +55,22 @@ def to_tflite(graph: Graph) -> bytes:
     embedding = writer.tensor((1, tensor.shape[3]), *grid((0, graph.embedding_limit)), EMBEDDING)
     writer.operator(_OP.MEAN, "Reducer", [tensor.index, writer.integers([1, 2])], embedding)
     writer.graph.outputs.insert(0, embedding.index)
+    return writer.finish()
+
+
+def detector_to_tflite(graph: DetectorGraph) -> bytes:
+    writer = _Writer()
+    tensor = writer.tensor((1, graph.size_px, graph.size_px, 1), INPUT_SCALE, 0, CROP)
+    writer.graph.inputs.append(tensor.index)
+    features = [tensor := writer.block(block, tensor, tensor) for block in graph.backbone]
+    for level in graph.levels:
+        merged = writer.conv(level.lateral, features[level.tap])
+        if level is not graph.levels[0]:
+            merged = writer.add(merged, writer.upsample(tensor), level.sum_limits)
+        tensor = writer.block(level.block, merged, merged)
+    tensor = writer.block(graph.head, tensor, tensor)
+    for name, conv in ((LOGITS, graph.logits), (LOG_DISTANCES, graph.log_distances)):
+        writer.graph.outputs.append(writer.conv(conv, tensor, name).index)
     return writer.finish()
 
 
@@ -93,11 +112,19 @@ class _Writer:
 
     def block(self, block: Block, source: _Tensor, branch: _Tensor) -> _Tensor:
         for conv in block.convs:
-            branch = self._conv(conv, branch)
-        if block.sum_limits is None:
-            return branch
-        total = self.tensor(source.shape, *grid(block.sum_limits))
-        return self.operator(_OP.ADD, "Add", [source.index, branch.index], total)
+            branch = self.conv(conv, branch)
+        return self.add(source, branch, block.sum_limits) if block.sum_limits else branch
+
+    def add(self, first: _Tensor, second: _Tensor, limits: tuple[float, float]) -> _Tensor:
+        total = self.tensor(first.shape, *grid(limits))
+        return self.operator(_OP.ADD, "Add", [first.index, second.index], total)
+
+    def upsample(self, source: _Tensor) -> _Tensor:
+        """To twice the height and width, by nearest neighbour."""
+        size = [2 * side for side in source.shape[1:3]]
+        output = self.tensor((1, *size, source.shape[3]), source.scale, source.zero)
+        inputs = [source.index, self.integers(size)]
+        return self.operator(_OP.RESIZE_NEAREST_NEIGHBOR, "ResizeNearestNeighbor", inputs, output)
 
     def shift(self, source: _Tensor, channels: int, state_in: str, state_out: str) -> _Tensor:
         """Everything here shares one quantization, so a state goes back in as it came out."""
@@ -127,7 +154,7 @@ class _Writer:
         builder.Finish(_made("Model", version=3, **parts).Pack(builder), b"TFL3")
         return bytes(builder.Output())
 
-    def _conv(self, conv: Conv, source: _Tensor) -> _Tensor:
+    def conv(self, conv: Conv, source: _Tensor, name: str = "") -> _Tensor:
         scales = np.maximum(
             np.abs(conv.weights).max(axis=(1, 2, 3)) / 127,
             np.abs(conv.bias) / source.scale / _MAX_BIAS + 1e-8,
@@ -145,7 +172,7 @@ class _Writer:
             self._constant(bias, scale=bias_scales, zeroPoint=zeros),
         ]
         side = -(-source.shape[1] // conv.stride)
-        output = self.tensor((1, side, side, len(bias)), *grid(conv.limits))
+        output = self.tensor((1, side, side, len(bias)), *grid(conv.limits), name)
         activation = schema.ActivationFunctionType
         settings = {
             "padding": schema.Padding.SAME,

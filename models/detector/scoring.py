@@ -15,7 +15,7 @@ from appliance.inference.object_detector import (
     model_input,
     window_around,
 )
-from models.detector.photos import ROOMS, Photo
+from models.detector.photos import PERSON, ROOMS, Photo
 from models.detector.sampling import Maps
 
 Model = Callable[[Image], tuple[Maps, Maps]]
@@ -37,6 +37,8 @@ _ROOM_REGIONS = [
 class Scores:
     named: list[list[list[float]]] = field(default_factory=lambda: [[] for _ in CLASSES])
     """By true class, for each object: the best score of each class on it."""
+    lying: list[list[float]] = field(default_factory=list)
+    """The same for the people whose boxes are wider than they are high."""
     ranked: list[list[tuple[float, bool]]] = field(default_factory=lambda: [[] for _ in CLASSES])
     """By class, for each detection: its score, and whether it found its window's object."""
 
@@ -67,8 +69,8 @@ def score_objects(model: Model, photos: Sequence[Photo], scores: Scores) -> None
     rng = np.random.default_rng(0)
     for photo in photos:
         boxes, classes = _boxes(photo), photo.objects[:, 4].astype(int)
-        sides = (photo.objects[:, 2:4] - photo.objects[:, :2]).max(1)
-        asked = np.flatnonzero(photo.objects[:, 5] * (sides >= _MIN_OBJECT_PX))
+        sides = photo.objects[:, 2:4] - photo.objects[:, :2]
+        asked = np.flatnonzero(photo.objects[:, 5] * (sides.max(1) >= _MIN_OBJECT_PX))
         for number in rng.permutation(asked)[:_MAX_OBJECTS_A_PHOTO]:
             box, (x, y, wider, taller) = boxes[number], rng.normal(0, 0.12, 4)
             corner = box.left + x * box.width, box.top + y * box.height
@@ -76,7 +78,9 @@ def score_objects(model: Model, photos: Sequence[Photo], scores: Scores) -> None
                 model, photo, Box(*corner, box.width * np.exp(wider), box.height * np.exp(taller))
             )
             on_it = [one for one in found if one.box.iou(box) >= _MIN_NAMING_IOU]
-            scores.named[classes[number]].append([_best(on_it, name) for name in CLASSES])
+            scores.named[classes[number]].append(best := [_best(on_it, name) for name in CLASSES])
+            if classes[number] == PERSON and sides[number, 0] > sides[number, 1]:
+                scores.lying.append(best)
             is_found = False
             for one in found:
                 index = CLASSES.index(one.label)
@@ -102,6 +106,13 @@ def _row(title: str, scores: Maps) -> str:
     return f"{title:<44}" + "".join(f"{(scores >= least).mean():7.3f}" for least in THRESHOLDS)
 
 
+def _naming(objects: list[list[float]]) -> Iterator[str]:
+    """An object is called by the class that scores best on it."""
+    scores = np.array(objects, np.float32)
+    for index, name in enumerate(CLASSES):
+        yield _row(f"  called {name}", scores[:, index] * (scores.argmax(1) == index))
+
+
 def report(model: Model, sets: Mapping[str, Sequence[Photo]]) -> Iterator[str]:
     """A table of shares, with a column for each threshold."""
     yield f"{'score at least':<44}" + "".join(f"{least:7.1f}" for least in THRESHOLDS)
@@ -112,13 +123,15 @@ def report(model: Model, sets: Mapping[str, Sequence[Photo]]) -> Iterator[str]:
             score_objects(model, photos, groups.setdefault(group, Scores()))
     for group, scores in groups.items():
         for index, name in enumerate(CLASSES):
-            if len(named := np.array(scores.named[index], np.float32)):
+            if named := scores.named[index]:
                 precision = scores.average_precision(index)
                 yield f"{group}, {len(named)} of class {name}: AP50 {precision:.3f}"
-                for other, called in enumerate(CLASSES):
-                    yield _row(f"  called {called}", named[:, other])
+                yield from _naming(named)
+        if scores.lying:
+            yield f"{group}, {len(scores.lying)} people wider than high"
+            yield from _naming(scores.lying)
     rooms = score_rooms(model, [room for room in sets[ROOMS] if not len(room.objects)])
     yield f"{len(rooms)} empty rooms, {len(_ROOM_REGIONS)} windows each"
     for index, name in enumerate(CLASSES):
         yield _row(f"  windows with a false {name}", rooms[..., index])
-    yield _row("  rooms with a false person in any window", rooms[..., 0].max(1))
+    yield _row("  rooms with a false person in any window", rooms[..., PERSON].max(1))

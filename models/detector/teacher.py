@@ -38,6 +38,8 @@ _COCO_CLASSES = {
     **dict.fromkeys(("bicycle", "car", "motorcycle", "bus", "train", "truck"), VEHICLE),
     **dict.fromkeys(("bird", "cat", "dog", "horse", "sheep", "cow", "bear"), ANIMAL),
 }
+# The teacher often misses someone who lies on the floor, as people in these clips may.
+_ON_THE_FLOOR = ("fall_floor", "fight")
 _MIN_SCORE = 0.3
 _TEACHER_HEIGHT_PX = 352
 _MAX_KEPT_HEIGHT_PX = 360
@@ -75,6 +77,12 @@ def _resized(picture: Image, height_px: int) -> Image:
     scale = height_px / len(picture)
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     return cast(Image, cv2.resize(picture, None, None, scale, scale, method))
+
+
+def with_unseen_people(photo: Photo) -> Photo:
+    """No part of the picture counts as free of people."""
+    everywhere = as_objects([[0, 0, *photo.luma.shape[::-1], PERSON, False]])
+    return Photo(photo.luma, np.vstack([photo.objects, everywhere]))
 
 
 def with_foreground(photos: list[Photo], index: int) -> Iterator[Photo]:
@@ -117,7 +125,8 @@ class Teacher:
             labelled = [self._labelled(bgr) for bgr in _frames(video, count)]
             if source == "actions":
                 # Every action clip shows someone, so a frame with nobody found is a miss.
-                yield from (photo for photo in labelled if photo.objects[:, 5].any())
+                found = (photo for photo in labelled if photo.objects[:, 5].any())
+                yield from map(with_unseen_people, found) if video.label in _ON_THE_FLOOR else found
             elif video.label in CLASSES:
                 yield from with_foreground(labelled, CLASSES.index(video.label))
             else:

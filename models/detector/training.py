@@ -135,6 +135,9 @@ def losses(logits: Tensor, log_distances: Tensor, batch: Batch) -> tuple[Tensor,
     heat, counted, wanted, box_weights = map(torch.from_numpy, batch[1:])
     entropy = functional.binary_cross_entropy_with_logits(logits, heat, reduction="none")
     focal = entropy * (logits.sigmoid() - heat).square() * counted
+    # Where there is an object, a softmax across the classes tells a person from an animal.
+    confusion = -(heat.square() * logits.log_softmax(-1)).sum()
+    class_loss = (4 * focal.sum() + confusion) / heat.sum().clamp(min=len(heat))
     found = log_distances.clamp(max=4).exp()
 
     def area(distances: Tensor) -> Tensor:
@@ -144,4 +147,4 @@ def losses(logits: Tensor, log_distances: Tensor, batch: Batch) -> tuple[Tensor,
     union = area(found) + area(wanted) - shared
     giou = shared / union - (hull - union) / hull
     box_loss = ((1 - giou) * box_weights).sum() / box_weights.sum().clamp(min=1)
-    return 4 * focal.sum() / heat.sum().clamp(min=len(heat)), box_loss
+    return class_loss, box_loss

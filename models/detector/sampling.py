@@ -28,7 +28,7 @@ SHARES = {
     "scooters": 1,
     "road_vehicles": 4.5,
     "openimages_cars": 3.5,
-    "cats_dogs": 6,
+    "cats_dogs": 8,
     "wildlife": 3,
     "deer": 4,
     ROOMS: 15,
@@ -39,8 +39,11 @@ SHARES = {
 """How often each set is drawn from, against the others."""
 # Sets in which nobody is left unlabelled, so that a false person is truly false.
 _MINED = {ROOMS, "cats_dogs", "wildlife", "deer", RENDERED, "scenes"}
-_HARD_SHARE = 0.1
-_MIN_HARD_SCORE = 0.25
+# A false alarm on furniture or a pet costs trust, so background in these counts for more.
+_PEOPLE_FREE = {ROOMS, "cats_dogs", "wildlife", "deer"}
+_PEOPLE_FREE_WEIGHT = 2.5
+_HARD_SHARE = 0.14
+_MIN_HARD_SCORE = 0.35
 _MAX_HARD = 1500
 _BACKGROUND_SHARE = 0.08
 _PASTED_SHARE = 0.35
@@ -73,7 +76,7 @@ class Batch(NamedTuple):
     heat: Maps
     """The score that each cell should have, for each class."""
     counted: Maps
-    """0 where a cell's score is neither right nor wrong."""
+    """The weight of each score: 0 where it is neither right nor wrong."""
     distances: Maps
     """To the four sides of the cell's object, in cells."""
     box_weights: Maps
@@ -100,7 +103,10 @@ class Sampler:
             if placement.source == ROOMS and rng.random() < _PASTED_SHARE:
                 objects = np.vstack([objects, self._paste(rng, luma)])
             crop = normalize_contrast(degraded(rng, luma, objects))
-            samples.append((crop, *targets(objects, size_px)))
+            heat, counted, *boxes = targets(objects, size_px)
+            if placement.source in _PEOPLE_FREE:
+                counted[heat == 0] *= _PEOPLE_FREE_WEIGHT
+            samples.append((crop, heat, counted, *boxes))
         return Batch(*map(np.stack, zip(*samples, strict=True)))
 
     def mine(self, placements: list[Placement], false_scores: Sequence[float]) -> None:

@@ -70,7 +70,7 @@ class Trainer:
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * rate * schedule
             with torch.autocast("cpu", enabled=self._dtype == torch.bfloat16):
                 optimizer.step()
-        false_scores = logits.detach().sigmoid().numpy() * batch.counted * (batch.heat == 0)
+        false_scores = logits.detach().sigmoid().numpy() * (batch.counted > 0) * (batch.heat == 0)
         self._sampler.mine(placements, false_scores.max((1, 2, 3)).tolist())
         self._update_average(1 / (_AVERAGED_SHARE * self.steps + 1))
         return class_loss.item(), box_loss.item()

@@ -67,7 +67,7 @@ def normalize_contrast(luma: Image) -> Image:
 
 def model_input(picture: Picture, window: Window) -> Image:
     """Of shape (CROP_PX, CROP_PX, 1)."""
-    return normalize_contrast(picture.cut(window, CROP_PX, picture.grey_near(window)))[..., None]
+    return normalize_contrast(picture.cut(window, CROP_PX, picture.mean_grey(window)))[..., None]
 
 
 def decode(

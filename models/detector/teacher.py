@@ -10,8 +10,8 @@ from typing import cast
 import cv2
 import numpy as np
 import torch
-from appliance.capture.video_file import VideoFile
 
+from appliance.capture.file import VideoFile
 from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.inference.object_detector import CLASSES

@@ -1,4 +1,4 @@
-"""Boils observations down to the few numbers that are learnt and judged."""
+"""Feature extraction: an observation reduced to optical flow vectors and track embeddings."""
 
 import math
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from appliance.observation import Observation
 # Samples a second. Twice as many cost twice as much, and found no more.
 BUSY_HZ = 5
 IDLE_HZ = 1
-# A longer wait between frames is time that nobody watched.
+# A longer wait between frames does not count as watched time.
 MAX_STEP_S = 10.0
-# The gate needs a moment with a new stream before it can say what is real.
+# The gate needs a moment with a new stream before its foreground is reliable.
 SETTLING_S = 1.0
 # A source with up to this many times the gate's pixels is used as it is.
 UNSCALED_PIXELS = 5
@@ -35,13 +35,17 @@ class TrackEmbedding:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Features:
+    """One sample."""
+
     time_s: float
     step_s: float
     """The time watched since the sample before; 0 for the first of a stream."""
     hour: int | None
     places: Floats
+    """A row for each flow point, in fractions of the picture."""
     velocities: Floats
-    looks: tuple[TrackEmbedding, ...] = ()
+    """A row for each flow point, in picture heights a second."""
+    embeddings: tuple[TrackEmbedding, ...] = ()
     trusted: bool = True
     """If not, it is given a score, but is not learnt and starts no alarm."""
     new_view: bool = False
@@ -58,36 +62,36 @@ class FeatureExtractor:
         since_s, step_s = self._time_s, time_s - self._time_s
         if observation.break_s is not None or hints.new_view or step_s > MAX_STEP_S:
             self._flow, self._began_s, step_s = None, time_s, 0.0
-        settling = time_s - self._began_s < SETTLING_S
-        busy = (motion.is_open or settling) and not hints.stop_learning
-        waking = busy and not self._flow
+        is_settling = time_s - self._began_s < SETTLING_S
+        is_busy = (motion.is_open or is_settling) and not hints.stop_learning
+        is_starting = is_busy and not self._flow
         due_s = next_look_s(since_s, BUSY_HZ if self._flow else IDLE_HZ) if step_s else time_s
-        if time_s < due_s and not waking:
+        if time_s < due_s and not is_starting:
             return None
         self._time_s = time_s
 
         places = velocities = NO_POINTS
-        if not busy:
+        if not is_busy:
             self._flow = None
         elif self._flow is None:
-            self._flow = OpticalFlow(_picture(observation), time_s)
+            self._flow = OpticalFlow(_flow_picture(observation), time_s)
         else:
-            where = None if settling else _peopled(observation)
-            picture, tracks = _picture(observation), observation.tracks
-            places, velocities = self._flow.update(picture, time_s, where, tracks)
+            mask = None if is_settling else _flow_mask(observation)
+            picture, tracks = _flow_picture(observation), observation.tracks
+            places, velocities = self._flow.update(picture, time_s, mask, tracks)
         return Features(
             time_s,
             step_s,
             observation.local_time.hour if observation.local_time else None,
             places,
             velocities,
-            _looks(observation, since_s) if busy else (),
-            trusted=not (settling or hints.stop_learning),
+            _track_embeddings(observation, since_s) if is_busy else (),
+            trusted=not (is_settling or hints.stop_learning),
             new_view=hints.new_view,
         )
 
 
-def _picture(observation: Observation) -> Image:
+def _flow_picture(observation: Observation) -> Image:
     """Twice the gate's width and height, where the source has that much detail."""
     luma, small = observation.frame.luma, observation.motion.picture
     if luma.size <= small.size:
@@ -98,7 +102,7 @@ def _picture(observation: Observation) -> Image:
     return cast(Image, cv2.resize(luma, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR))
 
 
-def _peopled(observation: Observation) -> Image:
+def _flow_mask(observation: Observation) -> Image:
     """The gate loses people in a crowd, so there every row that the crowd fills counts."""
     foreground, tracks = observation.motion.foreground, observation.tracks
     if len(tracks) < CROWD:
@@ -106,19 +110,21 @@ def _peopled(observation: Observation) -> Image:
     height = len(foreground)
     top = round(height * min(track.box.top for track in tracks))
     bottom = round(height * max(track.box.bottom for track in tracks))
-    where = foreground.copy()
-    where[max(top, 0) : bottom] = 255
-    return where
+    mask = foreground.copy()
+    mask[max(top, 0) : bottom] = 255
+    return mask
 
 
-def _looks(observation: Observation, since_s: float) -> tuple[TrackEmbedding, ...]:
+def _track_embeddings(observation: Observation, since_s: float) -> tuple[TrackEmbedding, ...]:
     """Of moving tracks that the model has just seen, for long enough to know their action."""
     return tuple(
         TrackEmbedding(
-            track.id, track.box, seen.embedding / (np.linalg.norm(seen.embedding) + 1e-6)
+            track.id,
+            track.box,
+            prediction.embedding / (np.linalg.norm(prediction.embedding) + 1e-6),
         )
         for track in observation.tracks
-        if (seen := observation.predictions.get(track.id))
-        and seen.actions
-        and min(seen.time_s, track.moved_s) > since_s
+        if (prediction := observation.predictions.get(track.id))
+        and prediction.actions
+        and min(prediction.time_s, track.moved_s) > since_s
     )

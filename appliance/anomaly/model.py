@@ -1,12 +1,11 @@
-"""Everything a camera knows, and the part of it that is not on disk yet.
+"""The scene model: everything that a camera has learnt to be normal.
 
-What an incident was like, kept so that a user can say later that it was normal.
-
-A bounded set of embeddings that stands for everything the camera usually sees.
-
-Counts of what moves where, how fast, which way and when.
+It has motion histograms on a grid, a gallery of embeddings, histograms of each cue's peak scores,
+and the signatures of past anomalies, which suppress similar ones once a user marks them normal.
+All are updated a window of a few seconds at a time, with exponential forgetting.
 """
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -16,22 +15,92 @@ import numpy as np
 from appliance.anomaly.cues import (
     CELLS,
     COLUMNS,
+    DAY_S,
     HEADINGS,
     HOURS,
     MOVEMENT_CUES,
+    PEAK_BINS,
     ROWS,
     SPEEDS,
     Counts,
-    Experience,
     Floats,
     Indices,
-    fading,
 )
+
+# Old counts lose half their weight in this much watched time.
+HALF_LIFE_S = 21 * DAY_S
+# A running camera must see day and night, and this many active windows unless a week brings fewer.
+READY_WINDOWS = 200
+READY_TIMEOUT_S = 7 * DAY_S
+
+# The gallery is condensed from the first size to the second, so that this cost is paid seldom.
+MAX_EMBEDDINGS = 512
+CONDENSED_EMBEDDINGS = 416
+# An embedding that was seen once is forgotten after two half-lives.
+MIN_WEIGHT = 0.25
+
+# Of the incidents that were marked normal, and as many again of the others.
+MAX_INCIDENTS = 200
+# In log speed. The next cyclist may be a fifth faster than the one that was marked normal.
+SPEED_MARGIN = 0.18
+# An object looks different as it turns, so a signature keeps several embeddings, whose cosine
+# similarity is below the limit.
+MAX_SIGNATURE_EMBEDDINGS = 8
+MAX_SIGNATURE_SIMILARITY = 0.93
+# How many bins each label's cells are split into, and how many to either side count as similar.
+BINS = {"speed": HEADINGS, "direction": HEADINGS, "place": HEADINGS, "hour": HOURS}
+_SPREAD = {"speed": 1, "direction": 1, "place": HEADINGS // 2, "hour": 0}
+
+
+def decay(watched_s: float) -> float:
+    """The forgetting factor over this much watched time."""
+    return float(0.5 ** (watched_s / HALF_LIFE_S))
 
 
 @dataclass(frozen=True, eq=False)
-class Habits:
-    """A lesson counts once in a cell however long it lingers, so these count visits."""
+class PeakStatistics:
+    """How much has been watched, and how high the cues rose in that time."""
+
+    peaks: Counts = field(default_factory=lambda: np.zeros((0, PEAK_BINS)))
+    """For each cue, a histogram of its highest value in each window, taken before the update.
+    A window weighs as much as was then known, since a new model scores everything high."""
+    exposure_s: float = 0.0
+    """Watched time, weighted like `peaks`."""
+    windows: float = 0.0
+    """Update windows with something in them. Like the fields above, it decays."""
+    watched_s: float = 0.0
+    """Does not decay."""
+    is_ready: bool = False
+    """It is enough for alarms: the camera has watched long enough, or was given footage."""
+
+    @classmethod
+    def none(cls, cues: int) -> "PeakStatistics":
+        return cls(np.zeros((cues, PEAK_BINS)))
+
+    @property
+    def weight(self) -> float:
+        """Of the next window."""
+        return self.windows + 1
+
+    @property
+    def progress(self) -> float:
+        seen = max(self.windows / READY_WINDOWS, self.watched_s / READY_TIMEOUT_S)
+        return 1.0 if self.is_ready else min(self.watched_s / DAY_S, seen, 1.0)
+
+    def merge(self, later: "PeakStatistics") -> "PeakStatistics":
+        kept = decay(later.watched_s)
+        return PeakStatistics(
+            self.peaks * kept + later.peaks,
+            self.exposure_s * kept + later.exposure_s,
+            self.windows * kept + later.windows,
+            self.watched_s + later.watched_s,
+            self.progress == 1 or later.is_ready,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MotionHistograms:
+    """Counts of visits: a window counts once in a cell, however long something stays there."""
 
     speeds: Counts = field(default_factory=lambda: np.zeros((CELLS, SPEEDS)))
     """Visits by their top speed."""
@@ -39,102 +108,90 @@ class Habits:
     """Visits that went each way."""
     hours_watched_s: Counts = field(default_factory=lambda: np.zeros(HOURS))
     hours_active_s: Counts = field(default_factory=lambda: np.zeros(HOURS))
-    experience: Experience = field(default_factory=lambda: Experience.none(len(MOVEMENT_CUES)))
+    experience: PeakStatistics = field(
+        default_factory=lambda: PeakStatistics.none(len(MOVEMENT_CUES))
+    )
 
-    def then(self, later: "Habits") -> "Habits":
-        kept = fading(later.experience.watched_s)
-        return Habits(
+    def merge(self, later: "MotionHistograms") -> "MotionHistograms":
+        kept = decay(later.experience.watched_s)
+        return MotionHistograms(
             self.speeds * kept + later.speeds,
             self.headings * kept + later.headings,
             self.hours_watched_s * kept + later.hours_watched_s,
             self.hours_active_s * kept + later.hours_active_s,
-            self.experience.then(later.experience),
+            self.experience.merge(later.experience),
         )
 
 
-# It is condensed from the first size to the second, so that the cost of doing so is rare.
-MAX_LOOKS = 512
-CONDENSED_LOOKS = 416
-# A look seen once is forgotten after two half-lives.
-MIN_WEIGHT = 0.25
-
-
-def no_looks() -> Floats:
+def no_embeddings() -> Floats:
     return np.zeros((0, 0), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Gallery:
-    looks: Floats = field(default_factory=no_looks)
+    """A bounded set of embeddings that stands for everything that the camera usually sees."""
+
+    embeddings: Floats = field(default_factory=no_embeddings)
     """Rows of unit length."""
     weights: Counts = field(default_factory=lambda: np.zeros(0))
     """How many sightings each stands for."""
-    experience: Experience = field(default_factory=lambda: Experience.none(cues=1))
+    experience: PeakStatistics = field(default_factory=lambda: PeakStatistics.none(cues=1))
 
-    def then(self, later: "Gallery") -> "Gallery":
-        looks = stacked(self.looks, later.looks)
-        weights = np.append(self.weights * fading(later.experience.watched_s), later.weights)
+    def merge(self, later: "Gallery") -> "Gallery":
+        embeddings = stack_embeddings(self.embeddings, later.embeddings)
+        weights = np.append(self.weights * decay(later.experience.watched_s), later.weights)
         if weights.min(initial=1) < MIN_WEIGHT:
-            looks, weights = looks[weights >= MIN_WEIGHT], weights[weights >= MIN_WEIGHT]
-        if len(looks) > MAX_LOOKS:
-            while len(looks) > CONDENSED_LOOKS:
-                looks, weights = _condensed(looks, weights)
-        return Gallery(looks, weights, self.experience.then(later.experience))
+            embeddings, weights = embeddings[weights >= MIN_WEIGHT], weights[weights >= MIN_WEIGHT]
+        if len(embeddings) > MAX_EMBEDDINGS:
+            while len(embeddings) > CONDENSED_EMBEDDINGS:
+                embeddings, weights = _condense(embeddings, weights)
+        return Gallery(embeddings, weights, self.experience.merge(later.experience))
 
 
-def stacked(*sets: Floats) -> Floats:
-    filled = [looks for looks in sets if len(looks)] or [no_looks()]
+def stack_embeddings(*tables: Floats) -> Floats:
+    filled = [embeddings for embeddings in tables if len(embeddings)] or [no_embeddings()]
     return filled[0] if len(filled) == 1 else np.concatenate(filled)
 
 
-def _condensed(looks: Floats, weights: Counts) -> tuple[Floats, Counts]:
-    """Joins the likest pairs, so that a day of near copies cannot push out the night's looks."""
-    likeness = looks @ looks.T
-    np.fill_diagonal(likeness, -np.inf)
-    partners = likeness.argmax(axis=1)
-    looks, weights = looks.copy(), weights.copy()
-    kept = np.ones(len(looks), bool)
-    for index in np.argsort(-likeness.max(axis=1))[: len(looks) - CONDENSED_LOOKS]:
-        partner = partners[index]
-        if kept[partner]:
-            joined = looks[partner] * weights[partner] + looks[index] * weights[index]
-            looks[partner] = joined / (np.linalg.norm(joined) + 1e-6)
-            weights[partner] += weights[index]
+def _condense(embeddings: Floats, weights: Counts) -> tuple[Floats, Counts]:
+    """Merges nearest neighbours, so that a day's near copies cannot push out the night's rows."""
+    similarity = embeddings @ embeddings.T
+    np.fill_diagonal(similarity, -np.inf)
+    neighbours = similarity.argmax(axis=1)
+    embeddings, weights = embeddings.copy(), weights.copy()
+    kept = np.ones(len(embeddings), bool)
+    for index in np.argsort(-similarity.max(axis=1))[: len(embeddings) - CONDENSED_EMBEDDINGS]:
+        neighbour = neighbours[index]
+        if kept[neighbour]:
+            joined = embeddings[neighbour] * weights[neighbour] + embeddings[index] * weights[index]
+            embeddings[neighbour] = joined / (np.linalg.norm(joined) + 1e-6)
+            weights[neighbour] += weights[index]
             kept[index] = False
-    return looks[kept], weights[kept]
-
-
-# The next cyclist may be a fifth faster than the one that was marked normal.
-PACE_MARGIN = 0.18
-# Of one incident, each this unlike the others. A thing looks different as it turns.
-MAX_SIGNATURE_EMBEDDINGS = 8
-ALIKE = 0.93
-
-BINS = {"speed": HEADINGS, "direction": HEADINGS, "place": HEADINGS, "hour": HOURS}
-"""What each label's cells are split by."""
-_SPREAD = {"speed": 1, "direction": 1, "place": HEADINGS // 2, "hour": 0}
-"""How many bins to either side are alike."""
+    return embeddings[kept], weights[kept]
 
 
 @dataclass(frozen=True, eq=False)
 class Signature:
+    """What an incident was like, kept so that a user can mark it normal later."""
+
     marks: Mapping[str, int] = field(default_factory=dict)
     """For each label that alarmed, a set of bits: one for each bin of each cell where it did."""
     excess: float = 0.0
     """The highest value of its speed cue."""
-    looks: Floats = field(default_factory=no_looks)
-    pardoned: bool = False
+    embeddings: Floats = field(default_factory=no_embeddings)
+    is_normal: bool = False
 
     def __or__(self, other: "Signature") -> "Signature":
         marks = {label: self.marks.get(label, 0) | bits for label, bits in other.marks.items()}
-        looks = self.looks
-        for look in other.looks:
-            if not len(looks) or (
-                len(looks) < MAX_SIGNATURE_EMBEDDINGS and (looks @ look).max() < ALIKE
+        embeddings = self.embeddings
+        for embedding in other.embeddings:
+            if not len(embeddings) or (
+                len(embeddings) < MAX_SIGNATURE_EMBEDDINGS
+                and (embeddings @ embedding).max() < MAX_SIGNATURE_SIMILARITY
             ):
-                looks = stacked(looks, look[None])
+                embeddings = stack_embeddings(embeddings, embedding[None])
         excess = max(self.excess, other.excess)
-        return Signature({**self.marks, **marks}, excess, looks, self.pardoned)
+        return Signature({**self.marks, **marks}, excess, embeddings, self.is_normal)
 
 
 def marks_at(label: str, cells: Indices, bins: Indices | int) -> dict[str, int]:
@@ -142,21 +199,21 @@ def marks_at(label: str, cells: Indices, bins: Indices | int) -> dict[str, int]:
 
 
 class Suppressions:
-    """For each label, the values that no longer count, by cell and bin."""
+    """What was marked normal: embeddings, and for each label a limit by cell and bin."""
 
-    def __init__(self, likenesses: Iterable[Signature]) -> None:
-        pardoned = [likeness for likeness in likenesses if likeness.pardoned]
-        self.looks = stacked(*(each.looks for each in pardoned))
+    def __init__(self, signatures: Iterable[Signature]) -> None:
+        normal = [signature for signature in signatures if signature.is_normal]
+        self.embeddings = stack_embeddings(*(each.embeddings for each in normal))
         self.limits: dict[str, Floats] = {}
-        for each in pardoned:
+        for each in normal:
             for label, bits in each.marks.items():
-                limit = each.excess + PACE_MARGIN if label == "speed" else np.inf
-                limits = np.where(_around(label, bits), limit, 0).astype(np.float32)
+                limit = each.excess + SPEED_MARGIN if label == "speed" else np.inf
+                limits = np.where(_dilate(label, bits), limit, 0).astype(np.float32)
                 self.limits[label] = np.maximum(limits, self.limits.get(label, limits))
 
 
-def _around(label: str, bits: int) -> np.ndarray:
-    """The marked cells and bins, with their neighbours."""
+def _dilate(label: str, bits: int) -> np.ndarray:
+    """The marked cells and bins, dilated to their neighbours."""
     packed = np.frombuffer(bits.to_bytes(CELLS * BINS[label] // 8, "little"), np.uint8)
     marked = np.unpackbits(packed, bitorder="little").reshape(ROWS, COLUMNS, -1)
     near = cv2.dilate(marked, np.ones((3, 3), np.uint8)).reshape(CELLS, -1)
@@ -164,52 +221,69 @@ def _around(label: str, bits: int) -> np.ndarray:
     return np.asarray(np.any([np.roll(near, shift, axis=1) for shift in shifts], axis=0))
 
 
-MAX_INCIDENTS = 200
-"""Of those that were marked normal, and as many again of the others."""
-
-
 @dataclass(frozen=True, eq=False)
 class SceneStatistics:
-    """It adds up, so a lesson, an hour's learning and a whole life are all the same type."""
+    """Statistics can be merged, so one window, one hour and the whole model share this type."""
 
-    habits: Habits = field(default_factory=Habits)
+    habits: MotionHistograms = field(default_factory=MotionHistograms)
     gallery: Gallery = field(default_factory=Gallery)
     incidents: Mapping[str, Signature] = field(default_factory=dict)
     """By event id, oldest first."""
 
-    def then(self, later: "SceneStatistics") -> "SceneStatistics":
+    def merge(self, later: "SceneStatistics") -> "SceneStatistics":
         incidents = self.incidents
         if later.incidents:
             incidents = _latest({**incidents, **later.incidents})
-        habits, gallery = self.habits.then(later.habits), self.gallery.then(later.gallery)
+        habits, gallery = self.habits.merge(later.habits), self.gallery.merge(later.gallery)
         return SceneStatistics(habits, gallery, incidents)
 
 
 class SceneModel:
+    """The statistics of one camera, and the part of them that is not on disk yet."""
+
     def __init__(self, known: SceneStatistics | None = None) -> None:
         self.known = known or SceneStatistics()
         self.unsaved: SceneStatistics | None = None
-        self.starts_afresh = False
+        self.is_reset = False
         """What is on disk is of another view, so `unsaved` replaces it."""
+        self._detached: SceneStatistics | None = None
+        """What `known` was at the last `detach`."""
 
-    def add(self, news: SceneStatistics) -> None:
-        self.known = self.known.then(news)
-        self.unsaved = self.unsaved.then(news) if self.unsaved else news
+    def add(self, update: SceneStatistics) -> None:
+        self.known = self.known.merge(update)
+        self.unsaved = self.unsaved.merge(update) if self.unsaved else update
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.known = self.unsaved = SceneStatistics()
-        self.starts_afresh = True
+        self.is_reset = True
 
-    def on_top_of(self, stored: SceneStatistics) -> SceneStatistics:
-        if self.starts_afresh:
+    def merged_into(self, stored: SceneStatistics) -> SceneStatistics:
+        """`stored` with what is unsaved merged into it."""
+        if self.is_reset:
             return self.known
-        return stored.then(self.unsaved) if self.unsaved else stored
+        return stored.merge(self.unsaved) if self.unsaved else stored
 
-    def saved_as(self, stored: SceneStatistics) -> None:
-        self.known, self.unsaved, self.starts_afresh = stored, None, False
+    def detach(self) -> "SceneModel":
+        """A copy that takes over what is unsaved, for another thread to save."""
+        detached = copy.copy(self)
+        self.unsaved, self.is_reset, self._detached = None, False, self.known
+        return detached
+
+    def reattach(self, detached: "SceneModel") -> None:
+        """Takes the copy back, saved or not, and keeps all that was learnt meanwhile."""
+        if self.is_reset:
+            return
+        if detached.known is not self._detached:
+            self.known = self.merged_into(detached.known)
+        if detached.unsaved:
+            self.unsaved = self.merged_into(detached.unsaved)
+        self.is_reset = detached.is_reset
+
+    def mark_saved(self, stored: SceneStatistics) -> None:
+        self.known, self.unsaved, self.is_reset = stored, None, False
 
 
 def _latest(incidents: Mapping[str, Signature]) -> dict[str, Signature]:
-    pardoned = [name for name, each in incidents.items() if each.pardoned]
-    others = [name for name, each in incidents.items() if not each.pardoned]
-    return {name: incidents[name] for name in pardoned[-MAX_INCIDENTS:] + others[-MAX_INCIDENTS:]}
+    normal = [name for name, each in incidents.items() if each.is_normal]
+    others = [name for name, each in incidents.items() if not each.is_normal]
+    return {name: incidents[name] for name in normal[-MAX_INCIDENTS:] + others[-MAX_INCIDENTS:]}

@@ -1,6 +1,7 @@
-"""Keeps a camera's memory on disk, where the service and `learn` may both add to it.
+"""The scene model on disk: two NumPy archives, which docs/anomalies.md describes.
 
-Knowledge as two NumPy archives, and back. docs/anomalies.md describes them.
+The service and `learn` may both add to them. A save takes a file lock, reads what is there and
+merges what is unsaved into it, so that neither loses the other's updates.
 """
 
 import errno
@@ -21,94 +22,117 @@ from typing import Any
 
 import numpy as np
 
-from appliance.anomaly.cues import CELLS, PEAK_BINS, Counts, Experience
+from appliance.anomaly.cues import CELLS, PEAK_BINS, Counts
 from appliance.anomaly.model import (
     BINS,
     Gallery,
-    Habits,
+    MotionHistograms,
+    PeakStatistics,
     SceneModel,
     SceneStatistics,
     Signature,
-    stacked,
+    stack_embeddings,
 )
 from appliance.errors import ApplianceError
 from appliance.inference.model import describe
 from appliance.storage import make_private_folder, write_atomically
 
+log = logging.getLogger(__name__)
+
 VERSION = 1
 # Far above any real count, and low enough that their sums stay finite in float32.
 MAX_COUNT = 1e24
 
+# SD cards wear out, and an hour's learning is little to lose.
+SAVE_EVERY_S = 3600.0
+RETRY_S = 300.0
+# Makes the next `maintain` look at the files.
+_STALE = (-1, -1)
+MAX_PROBLEMS = 20
+
 _COUNTS = ("speeds", "headings", "hours_watched_s", "hours_active_s")
-_TOTALS = ("exposure_s", "lessons", "watched_s")
 
 _Archive = Mapping[str, Any]
 
 
 class DamagedError(Exception):
-    pass
+    """The file's content cannot be used."""
 
 
-class NewerError(Exception):
-    pass
+class NewerFormatError(Exception):
+    """The file is of a later format, and must be left as it is."""
 
 
-def scene_bytes(knowledge: SceneStatistics) -> bytes:
+def encode_scene(statistics: SceneStatistics) -> bytes:
     incidents = [
         {
             "id": name,
             "marks": {label: f"{bits:x}" for label, bits in each.marks.items()},
             "excess": each.excess,
-            "normal": each.pardoned,
+            "normal": each.is_normal,
         }
-        for name, each in knowledge.incidents.items()
+        for name, each in statistics.incidents.items()
     ]
-    counts = {name: getattr(knowledge.habits, name).astype(np.float32) for name in _COUNTS}
-    return _archive(knowledge.habits.experience, {"incidents": incidents}, counts)
+    counts = {name: getattr(statistics.habits, name).astype(np.float32) for name in _COUNTS}
+    return _archive_bytes(statistics.habits.experience, {"incidents": incidents}, counts)
 
 
-def appearance_bytes(knowledge: SceneStatistics, model_hash: str) -> bytes:
-    gallery, incidents = knowledge.gallery, knowledge.incidents
-    owners = [name for name, each in incidents.items() for _ in each.looks]
-    looks = stacked(gallery.looks, *(each.looks for each in incidents.values()))
-    return _archive(
+def encode_appearance(statistics: SceneStatistics, model_hash: str) -> bytes:
+    gallery, incidents = statistics.gallery, statistics.incidents
+    owners = [name for name, each in incidents.items() for _ in each.embeddings]
+    embeddings = stack_embeddings(
+        gallery.embeddings, *(each.embeddings for each in incidents.values())
+    )
+    return _archive_bytes(
         gallery.experience,
         {"model": model_hash, "incidents": owners},
-        {"looks": looks.astype(np.float16), "weights": gallery.weights},
+        {"looks": embeddings.astype(np.float16), "weights": gallery.weights},
     )
 
 
-def read_scene(content: bytes) -> SceneStatistics:
-    with _opened(content) as (header, archive):
-        blank = Habits()
-        counts = {name: _counts(archive[name], getattr(blank, name).shape) for name in _COUNTS}
-        experience = _experience(header, archive, len(blank.experience.peaks))
-        incidents = {str(each["id"]): _likeness(each) for each in header["incidents"]}
-        return SceneStatistics(Habits(**counts, experience=experience), incidents=incidents)
-
-
-def with_appearance(knowledge: SceneStatistics, content: bytes, model_hash: str) -> SceneStatistics:
-    """Another model's embeddings mean nothing to this one, and are left out."""
-    embedding_size = describe().embedding_size
-    with _opened(content) as (header, archive):
-        if header["model"] != model_hash:
-            return knowledge
-        looks, owners = archive["looks"].astype(np.float32), np.array(header["incidents"], str)
-        is_table = looks.ndim == 2 and (not len(looks) or looks.shape[1] == embedding_size)
-        if not is_table or not (np.abs(looks) <= 1).all():
-            raise ValueError("its looks are not unit vectors of this model")
-        usual, others = np.split(looks, [len(looks) - len(owners)])
-        weights = _counts(archive["weights"], (len(usual),))
-        incidents = {
-            name: replace(each, looks=others[owners == name])
-            for name, each in knowledge.incidents.items()
+def decode_scene(content: bytes) -> SceneStatistics:
+    with _open_archive(content) as (header, archive):
+        empty = MotionHistograms()
+        counts = {
+            name: _checked_counts(archive[name], getattr(empty, name).shape) for name in _COUNTS
         }
-        gallery = Gallery(usual, weights, _experience(header, archive, 1))
-        return SceneStatistics(knowledge.habits, gallery, incidents)
+        experience = _read_peaks(header, archive, len(empty.experience.peaks))
+        incidents = {str(each["id"]): _read_signature(each) for each in header["incidents"]}
+        return SceneStatistics(
+            MotionHistograms(**counts, experience=experience), incidents=incidents
+        )
 
 
-def _archive(experience: Experience, header: _Archive, arrays: _Archive) -> bytes:
-    totals = {name: getattr(experience, name) for name in _TOTALS}
+def decode_appearance(
+    statistics: SceneStatistics, content: bytes, model_hash: str
+) -> SceneStatistics:
+    """Adds the embeddings to `statistics`, unless they are another model's and so mean nothing."""
+    embedding_size = describe().embedding_size
+    with _open_archive(content) as (header, archive):
+        if header["model"] != model_hash:
+            return statistics
+        embeddings, owners = archive["looks"].astype(np.float32), np.array(header["incidents"], str)
+        is_table = embeddings.ndim == 2 and (
+            not len(embeddings) or embeddings.shape[1] == embedding_size
+        )
+        if not is_table or not (np.abs(embeddings) <= 1).all():
+            raise ValueError("its looks are not unit vectors of this model")
+        common, others = np.split(embeddings, [len(embeddings) - len(owners)])
+        weights = _checked_counts(archive["weights"], (len(common),))
+        incidents = {
+            name: replace(each, embeddings=others[owners == name])
+            for name, each in statistics.incidents.items()
+        }
+        gallery = Gallery(common, weights, _read_peaks(header, archive, 1))
+        return SceneStatistics(statistics.habits, gallery, incidents)
+
+
+def _archive_bytes(experience: PeakStatistics, header: _Archive, arrays: _Archive) -> bytes:
+    totals = {
+        "exposure_s": experience.exposure_s,
+        "lessons": experience.windows,
+        "watched_s": experience.watched_s,
+    }
     text = json.dumps({"version": VERSION, "ready": experience.progress == 1, **totals, **header})
     file = io.BytesIO()
     np.savez_compressed(
@@ -118,7 +142,7 @@ def _archive(experience: Experience, header: _Archive, arrays: _Archive) -> byte
 
 
 @contextmanager
-def _opened(content: bytes) -> Iterator[tuple[_Archive, _Archive]]:
+def _open_archive(content: bytes) -> Iterator[tuple[_Archive, _Archive]]:
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
             # NumPy may stop short of a member's end, which is where its CRC is checked.
@@ -126,48 +150,39 @@ def _opened(content: bytes) -> Iterator[tuple[_Archive, _Archive]]:
                 raise ValueError("a checksum is wrong")
             header = json.loads(archive["header"].tobytes())
             if header["version"] > VERSION:
-                raise NewerError(f"format {header['version']}, and this one reads {VERSION}")
+                raise NewerFormatError(f"format {header['version']}, and this one reads {VERSION}")
             yield header, archive
-    except NewerError:
+    except NewerFormatError:
         raise
     except Exception as error:
         # Flipped bits surface from zipfile, zlib, tokenize and NumPy as a dozen kinds of error.
         raise DamagedError(str(error) or type(error).__name__) from None
 
 
-def _experience(header: _Archive, archive: _Archive, cues: int) -> Experience:
-    exposure_s, lessons, watched_s = _counts([header[name] for name in _TOTALS], (3,)).tolist()
-    peaks = _counts(archive["peaks"], (cues, PEAK_BINS))
-    return Experience(peaks, exposure_s, lessons, watched_s, bool(header["ready"]))
+def _read_peaks(header: _Archive, archive: _Archive, cues: int) -> PeakStatistics:
+    totals = header["exposure_s"], header["lessons"], header["watched_s"]
+    exposure_s, windows, watched_s = _checked_counts(totals, (3,)).tolist()
+    peaks = _checked_counts(archive["peaks"], (cues, PEAK_BINS))
+    return PeakStatistics(peaks, exposure_s, windows, watched_s, bool(header["ready"]))
 
 
-def _counts(stored: Any, shape: tuple[int, ...]) -> Counts:
+def _checked_counts(stored: Any, shape: tuple[int, ...]) -> Counts:
     counts = np.asarray(stored, np.float64)
     if counts.shape != shape or not ((counts >= 0) & (counts <= MAX_COUNT)).all():
         raise ValueError("it holds impossible counts")
     return counts
 
 
-def _likeness(entry: _Archive) -> Signature:
+def _read_signature(entry: _Archive) -> Signature:
     marks = {label: int(digits, 16) for label, digits in entry["marks"].items()}
     if any(bits >> CELLS * BINS[label] for label, bits in marks.items()):
         raise ValueError("it marks cells outside the picture")
     if not 0 <= (excess := float(entry["excess"])) <= MAX_COUNT:
         raise ValueError("it holds an impossible speed")
-    return Signature(marks, excess, pardoned=bool(entry["normal"]))
+    return Signature(marks, excess, is_normal=bool(entry["normal"]))
 
 
-# SD cards wear out, and an hour's learning is little to lose.
-SAVE_EVERY_S = 3600.0
-RETRY_S = 300.0
-# Makes the next `maintain` look at the files.
-_STALE = (-1, -1)
-MAX_PROBLEMS = 20
-
-_log = logging.getLogger(__name__)
-
-
-class _HeldFolder:
+class _OpenFolder:
     """Keeps a folder open, so that one made in its place cannot be given the same inode."""
 
     def __init__(self, path: Path) -> None:
@@ -181,6 +196,8 @@ class _HeldFolder:
 
 
 class SceneStore:
+    """For one thread at a time, except that any may call `take_problems`."""
+
     def __init__(
         self, state_folder: Path, model_hash: str, clock: Callable[[], float] = time.monotonic
     ) -> None:
@@ -193,11 +210,11 @@ class SceneStore:
         self._due_s = clock() + SAVE_EVERY_S
         self._not_before_s = clock()
         self._stamp: tuple[int, int] | None = None
-        """Of the scene file that the memory rests on."""
-        self._held: _HeldFolder | None = None
+        """Of the scene file that the model was last merged with."""
+        self._open_folder: _OpenFolder | None = None
         self._problems: deque[str] = deque(maxlen=MAX_PROBLEMS)
-        self._told: set[str] = set()
-        """Since the last good save, so that a lasting fault is told once."""
+        self._reported: set[str] = set()
+        """Since the last good save, so that a lasting fault is reported once."""
 
     def take_problems(self) -> list[str]:
         """What was found damaged, lost or unusable since the last call, one sentence each."""
@@ -208,85 +225,89 @@ class SceneStore:
         try:
             stamp = self._current_stamp()
             stored, damage = self._read()
-            self._held = _HeldFolder(self._state_folder) if stamp else None
+            self._open_folder = _OpenFolder(self._state_folder) if stamp else None
         except (OSError, ApplianceError) as error:
-            self._tell(self._explained(error), "; anomaly detection starts without it")
+            self._report(self._error_text(error), "; anomaly detection starts without it")
             return SceneModel()
         for path, fault in damage.items():
-            self._tell(f"{path} is damaged ({fault})", ", so what it held must be learnt again")
+            self._report(f"{path} is damaged ({fault})", ", so what it held must be learnt again")
         self._stamp = _STALE if damage else stamp
         return SceneModel(stored)
 
-    def maintain(self, memory: SceneModel) -> None:
+    def maintain(self, model: SceneModel) -> None:
         """Picks up what `learn` wrote, and saves when it is time. It never raises."""
         now_s = self._clock()
         if now_s < self._not_before_s:
             return
-        news = memory.unsaved.incidents.values() if memory.unsaved else ()
-        urgent = memory.starts_afresh or any(each.pardoned for each in news)
+        incidents = model.unsaved.incidents.values() if model.unsaved else ()
+        is_urgent = model.is_reset or any(each.is_normal for each in incidents)
         try:
-            if urgent or now_s >= self._due_s or self._current_stamp() != self._stamp:
-                self.save(memory)
+            if is_urgent or now_s >= self._due_s or self._current_stamp() != self._stamp:
+                self.save(model)
         except (OSError, ApplianceError) as error:
-            self._tell(self._explained(error))
+            self._report(self._error_text(error))
             self._not_before_s = now_s + RETRY_S
 
-    def save(self, memory: SceneModel) -> None:
-        """Adds what is unsaved to whatever is on disk by now, and takes up the sum."""
+    def save(self, model: SceneModel) -> None:
+        """Adds what is unsaved to whatever is on disk by now, and gives the model the sum."""
         try:
             with self._locked():
                 stored, damage = self._read()
                 for path, fault in damage.items():
                     aside = _set_aside(path)
-                    _log.warning("%s is set aside as %s", path, aside.name)
-                    self._tell(f"{path} is damaged ({fault})", ", and is written again")
+                    log.warning("%s is set aside as %s", path, aside.name)
+                    self._report(f"{path} is damaged ({fault})", ", and is written again")
                 is_lost = self._is_lost()
                 if is_lost:
-                    self._tell(
+                    self._report(
                         f"{self._state_folder} was deleted",
                         "; the learnt scene is written again, but any taught actions are gone",
                     )
-                knowledge = memory.known if damage or is_lost else memory.on_top_of(stored)
-                if memory.unsaved or damage or is_lost:
-                    looks = appearance_bytes(knowledge, self._model_hash)
-                    write_atomically(self._appearance, looks)
-                    write_atomically(self._scene, scene_bytes(knowledge))
+                statistics = model.known if damage or is_lost else model.merged_into(stored)
+                if model.unsaved or damage or is_lost:
+                    content = encode_appearance(statistics, self._model_hash)
+                    write_atomically(self._appearance, content)
+                    write_atomically(self._scene, encode_scene(statistics))
                 self._stamp = self._current_stamp()
-                self._held = _HeldFolder(self._state_folder) if self._stamp else None
+                self._open_folder = _OpenFolder(self._state_folder) if self._stamp else None
         except OSError as error:
-            raise ApplianceError(self._explained(error)) from None
-        memory.saved_as(knowledge)
+            raise ApplianceError(self._error_text(error)) from None
+        model.mark_saved(statistics)
         self._due_s = self._clock() + SAVE_EVERY_S
-        self._told.clear()
+        self._reported.clear()
 
     def _is_lost(self) -> bool:
         """Deleting the `anomaly` folder alone is no loss: it is how a user starts afresh."""
-        return self._held is not None and self._held.was_replaced and not self._scene.exists()
+        return (
+            self._open_folder is not None
+            and self._open_folder.was_replaced
+            and not self._scene.exists()
+        )
 
-    def _tell(self, fault: str, consequence: str = "") -> None:
-        if fault not in self._told:
-            self._told.add(fault)
+    def _report(self, fault: str, consequence: str = "") -> None:
+        if fault not in self._reported:
+            self._reported.add(fault)
             self._problems.append(fault + consequence)
-            _log.warning("%s%s", fault, consequence)
+            log.warning("%s%s", fault, consequence)
 
     def _read(self) -> tuple[SceneStatistics, dict[Path, str]]:
         """What is stored, and what is wrong with each file that could not be used."""
-        knowledge, damage = SceneStatistics(), {}
+        statistics, damage = SceneStatistics(), {}
         for path in filter(Path.exists, (self._scene, self._appearance)):
             try:
-                content = _content(path)
+                content = _read_bytes(path)
                 if path == self._scene:
-                    knowledge = read_scene(content)
+                    statistics = decode_scene(content)
                 else:
-                    knowledge = with_appearance(knowledge, content, self._model_hash)
+                    statistics = decode_appearance(statistics, content, self._model_hash)
             except DamagedError as error:
                 damage[path] = str(error)
-            except NewerError as error:
+            except NewerFormatError as error:
                 raise ApplianceError(
                     f"{path} is from a newer release ({error}) and is left as it is; "
                     "upgrade appliance, or remove the file to learn afresh"
                 ) from None
-        return knowledge, damage
+        return statistics, damage
 
     def _current_stamp(self) -> tuple[int, int] | None:
         try:
@@ -305,13 +326,13 @@ class SceneStore:
         finally:
             os.close(descriptor)
 
-    def _explained(self, error: Exception) -> str:
+    def _error_text(self, error: Exception) -> str:
         if isinstance(error, OSError):
             return f"cannot use {self._folder} for what is learnt: {error.strerror}"
         return str(error)
 
 
-def _content(path: Path) -> bytes:
+def _read_bytes(path: Path) -> bytes:
     """Other errors, such as a lack of permission, may pass and leave the file as good as ever."""
     if not path.is_file():
         raise DamagedError("it is not a file")

@@ -1,8 +1,11 @@
-"""Everything that follows from what is known, worked out once for each lesson.
+"""Likelihoods and thresholds, derived from the scene model once for each update window.
 
-Turns counts into tables of how surprising each movement would be.
+Smoothed motion histograms give each cell's usual speeds and the negative log-likelihood of each
+place, direction and hour. Each cue's threshold comes from an exponential tail fitted to its past
+peaks (peaks over threshold), at the rate of false alarms that the user allows.
 """
 
+import math
 from dataclasses import dataclass
 from typing import cast
 
@@ -13,18 +16,24 @@ from appliance.anomaly.cues import (
     APPEARANCE,
     CELLS,
     COLUMNS,
-    HALF_LIFE_S,
+    DAY_S,
     HEADINGS,
     MOVEMENT_CUES,
+    PEAK_BINS,
     ROWS,
     SPEED_STEP,
     SPEEDS,
     Counts,
     Cue,
     Floats,
-    Scale,
 )
-from appliance.anomaly.model import Habits, SceneStatistics, Suppressions
+from appliance.anomaly.model import (
+    HALF_LIFE_S,
+    MotionHistograms,
+    PeakStatistics,
+    SceneStatistics,
+    Suppressions,
+)
 
 # How much a cell borrows from its neighbours. Things look alike in size along a row and grow
 # down the picture, so speeds are shared widely sideways and little up and down.
@@ -33,21 +42,168 @@ NEAR_KERNEL = np.array([0.5, 1, 0.5])
 # A seldom visited cell takes its speeds from its row and the scene, as if from so many visits.
 ROW_VISITS = 4.0
 SCENE_VISITS = 2.0
-# The top pace is the one that this share of visits exceeds, or fewer where many are known.
+# The top speed is the one that this share of visits exceeds, or fewer where many are known.
 TOP_SHARE = 0.1
-# Added to the top pace where nothing is known, and less as visits add up.
-DOUBT_PACE = 0.5
+# Added to the top log speed where nothing is known, and less as visits add up.
+SPEED_UNCERTAINTY = 0.5
 # What was never seen counts as seen this often.
-UNSEEN_VISITS = 0.3
+PRIOR_VISITS = 0.3
 # People stray from a path, which a few minutes will not show. A cell whose surroundings are busy
-# in every lesson counts as visited this often; against days of footage that is nothing.
-BESIDE_VISITS = 12.0
+# in every window counts as visited this often; against days of footage that is nothing.
+NEIGHBOURHOOD_VISITS = 12.0
 WIDE_KERNEL = np.full(7, 1 / 7)
-# An empty scene teaches that its places are empty, at one lesson for this long.
-EMPTY_LESSON_S = 300.0
-# An hour is judged once it has been watched on three days.
+# An empty scene shows that its places are empty, and counts as one window for this long.
+EMPTY_S_PER_WINDOW = 300.0
+# An hour is scored once it has been watched on three days.
 MIN_HOUR_WATCHED_S = 2.5 * 3600
-UNSEEN_ACTIVE_S = 2.0
+PRIOR_ACTIVE_S = 2.0
+# With fewer sightings in the gallery, every newcomer is unlike the rest.
+MIN_SIGHTINGS = 100
+
+# The threshold is extrapolated from the value that this many windows exceeded, so that one or two
+# real incidents in the past do not raise it.
+ANCHOR_WINDOWS = 3.0
+# The tail is fitted from the anchor down to this many windows, or this share of them if fewer.
+TAIL_WINDOWS = 30.0
+TAIL_SHARE = 0.2
+# A long tail that few windows show is likely longer still. With this many, its excess is doubled.
+UNCERTAIN_TAIL_WINDOWS = 4.0
+# However little was seen, the threshold is this many default tails above an ordinary peak.
+MIN_TAILS = 6
+# Minutes of footage say little of a day. They are taken to stand for this long.
+MIN_EXPOSURE_S = 4 * 3600.0
+
+
+class Likelihoods:
+    """By cell: log speeds, and negative log-likelihood ratios (ln of how many times rarer)."""
+
+    def __init__(self, habits: MotionHistograms) -> None:
+        self.top_log_speed, self.median_log_speed = _speed_quantiles(habits.speeds)
+        visits = _smooth(habits.speeds.sum(axis=1, keepdims=True))
+        experience = habits.experience
+        windows = experience.windows + min(experience.watched_s, HALF_LIFE_S) / EMPTY_S_PER_WINDOW
+        neighbourhood = _smooth(visits, WIDE_KERNEL, WIDE_KERNEL) / (windows + 1)
+        self.place = _log_rarity(
+            visits + NEIGHBOURHOOD_VISITS * neighbourhood, windows, PRIOR_VISITS
+        )[:, 0]
+        headings = _smooth_circular(_smooth(habits.headings))
+        self.direction = _log_rarity(headings, visits, PRIOR_VISITS)
+
+
+def hour_rarities(habits: MotionHistograms) -> Floats:
+    """For each hour, ln of how many times quieter it is than average."""
+    watched_s, active_s = habits.hours_watched_s, habits.hours_active_s
+    expected_s = _smooth_circular(watched_s) * active_s.sum() / max(watched_s.sum(), 1)
+    rarities = _log_rarity(_smooth_circular(active_s), expected_s, PRIOR_ACTIVE_S)
+    return np.where(watched_s >= MIN_HOUR_WATCHED_S, rarities, np.float32(0))
+
+
+def _log_rarity(seen: Counts, expected: Counts | float, prior: float) -> Floats:
+    return cast(Floats, np.log(np.maximum((expected + prior) / (seen + prior), 1), dtype="f"))
+
+
+def _smooth(counts: Counts, across: Counts = NEAR_KERNEL, down: Counts = NEAR_KERNEL) -> Counts:
+    grid = counts.reshape(ROWS, COLUMNS, -1)
+    return cast(Counts, cv2.sepFilter2D(grid, -1, across, down).reshape(CELLS, -1))
+
+
+def _smooth_circular(counts: Counts) -> Counts:
+    """Along the last axis, which is a circle."""
+    return counts + (np.roll(counts, 1, -1) + np.roll(counts, -1, -1)) / 2
+
+
+def _speed_quantiles(speeds: Counts) -> tuple[Floats, Floats]:
+    """The top and the median log speed of each cell's visits."""
+    if not speeds.any():
+        return np.full(CELLS, np.inf, np.float32), np.zeros(CELLS, np.float32)
+    smoothed = _smooth(speeds, *SPEED_KERNELS).reshape(ROWS, COLUMNS, SPEEDS)
+    rows, scene = smoothed.mean(axis=1, keepdims=True), speeds.sum(axis=0)
+    rows *= ROW_VISITS / np.maximum(rows.sum(axis=2, keepdims=True), ROW_VISITS)
+    pooled = (smoothed + rows + scene * (SCENE_VISITS / scene.sum())).reshape(CELLS, SPEEDS)
+    cumulative = pooled.cumsum(axis=1)
+    visits = cumulative[:, -1]
+    top = _quantile(pooled, cumulative, visits - np.minimum(visits * TOP_SHARE, np.sqrt(visits)))
+    uncertainty = SPEED_UNCERTAINTY / np.sqrt(smoothed.sum(axis=2).ravel() + 1, dtype="f")
+    return top + uncertainty, _quantile(pooled, cumulative, visits / 2)
+
+
+def _quantile(counts: Counts, cumulative: Counts, ranks: Counts) -> Floats:
+    bins = (cumulative >= ranks[:, None]).argmax(axis=1)
+    at = np.arange(CELLS), bins
+    within = (cumulative[at] - ranks) / counts[at]
+    return cast(Floats, ((bins + 1 - within) * SPEED_STEP).astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Maps the values of one cue to levels, which can be compared between cues."""
+
+    ordinary: float
+    """The median peak of a window."""
+    threshold: float
+
+    @classmethod
+    def of(
+        cls, cue: Cue, peaks: Counts, experience: PeakStatistics, false_alarms_per_day: float
+    ) -> "Scale":
+        """From the peaks that this camera has seen, for a rate of false alarms."""
+        above = peaks[::-1].cumsum() / experience.weight
+
+        def exceeded_by(windows: float) -> float:
+            return cue.ceiling * (1 - int(np.searchsorted(above, windows, "right")) / PEAK_BINS)
+
+        exposure_s = max(experience.exposure_s / experience.weight, MIN_EXPOSURE_S)
+        allowed = false_alarms_per_day * cue.alarm_share * exposure_s / DAY_S
+        anchor = max(allowed, ANCHOR_WINDOWS)
+        ordinary = exceeded_by(above[-1] / 2)
+        # The tail is taken as exponential, with the slope that it has just below the anchor.
+        lower = min(TAIL_WINDOWS, above[-1] * TAIL_SHARE)
+        span = math.log(max(lower / anchor, 1))
+        rise = exceeded_by(anchor) - exceeded_by(lower) if span else 0.0
+        tail = (rise + cue.tail) / (span + 1)
+        tail += max(tail - cue.tail, 0) * UNCERTAIN_TAIL_WINDOWS / max(lower, ANCHOR_WINDOWS)
+        threshold = exceeded_by(anchor) + tail * math.log(anchor / allowed)
+        return cls(ordinary, max(threshold, cue.min_threshold, ordinary + MIN_TAILS * cue.tail))
+
+    def level(self, value: float) -> float:
+        """0 for an ordinary peak and 1 at the threshold."""
+        return (value - self.ordinary) / (self.threshold - self.ordinary)
+
+    def value(self, level: float) -> float:
+        return self.ordinary + level * (self.threshold - self.ordinary)
+
+
+class Thresholds:
+    """All that the scorer needs of one state of the scene model."""
+
+    def __init__(
+        self,
+        known: SceneStatistics,
+        false_alarms_per_day: float,
+        earlier: "Thresholds | None",
+        ongoing: frozenset[str] = frozenset(),
+    ) -> None:
+        """The incidents whose ids are in `ongoing` suppress nothing yet."""
+        self.known, self.ongoing = known, ongoing
+        self.likelihoods = Likelihoods(known.habits)
+        self.hours = hour_rarities(known.habits)
+        self.suppressions: Suppressions = (
+            earlier.suppressions
+            if earlier and earlier.known.incidents is known.incidents and earlier.ongoing == ongoing
+            else Suppressions(each for name, each in known.incidents.items() if name not in ongoing)
+        )
+        self.scales: dict[Cue, Scale] = {}
+        self.ready: set[Cue] = set()
+        for cues, experience in (
+            (MOVEMENT_CUES, known.habits.experience),
+            ((APPEARANCE,), known.gallery.experience),
+        ):
+            for cue, peaks in zip(cues, experience.peaks, strict=True):
+                self.scales[cue] = Scale.of(cue, peaks, experience, false_alarms_per_day)
+            if experience.progress == known.habits.experience.progress == 1:
+                self.ready.update(cues)
+        if known.gallery.weights.sum() < MIN_SIGHTINGS:
+            self.ready.discard(APPEARANCE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,104 +216,12 @@ class Overlay:
     """The usual (dx, dy), y down. Its length, 0 to 1, is how one-way the cell is."""
 
 
-class Usual:
-    """Surprises are natural logarithms of how many times rarer than usual something is."""
-
-    def __init__(self, habits: Habits) -> None:
-        self.top_pace, self.middle_pace = _paces(habits.speeds)
-        visits = _near(habits.speeds.sum(axis=1, keepdims=True))
-        experience = habits.experience
-        lessons = experience.lessons + min(experience.watched_s, HALF_LIFE_S) / EMPTY_LESSON_S
-        beside = _near(visits, WIDE_KERNEL, WIDE_KERNEL) / (lessons + 1)
-        self.place = _surprise(visits + BESIDE_VISITS * beside, lessons, UNSEEN_VISITS)[:, 0]
-        headings = _with_neighbours(_near(habits.headings))
-        self.direction = _surprise(headings, visits, UNSEEN_VISITS)
-
-
-def hour_surprises(habits: Habits) -> Floats:
-    watched_s, active_s = habits.hours_watched_s, habits.hours_active_s
-    expected_s = _with_neighbours(watched_s) * active_s.sum() / max(watched_s.sum(), 1)
-    surprises = _surprise(_with_neighbours(active_s), expected_s, UNSEEN_ACTIVE_S)
-    return np.where(watched_s >= MIN_HOUR_WATCHED_S, surprises, np.float32(0))
-
-
-def overlay(habits: Habits) -> Overlay:
+def overlay(habits: MotionHistograms) -> Overlay:
     visits = habits.speeds.sum(axis=1)
     angles = np.arange(HEADINGS) * 2 * np.pi / HEADINGS
-    pull = habits.headings @ np.column_stack([np.cos(angles), np.sin(angles)])
-    heading = pull / (habits.headings.sum(axis=1, keepdims=True) + 1)
+    resultant = habits.headings @ np.column_stack([np.cos(angles), np.sin(angles)])
+    heading = resultant / (habits.headings.sum(axis=1, keepdims=True) + 1)
     return Overlay(
         (visits / max(visits.max(), 1)).reshape(ROWS, COLUMNS).astype(np.float32),
         heading.reshape(ROWS, COLUMNS, 2).astype(np.float32),
     )
-
-
-def _surprise(seen: Counts, expected: Counts | float, unseen: float) -> Floats:
-    return cast(Floats, np.log(np.maximum((expected + unseen) / (seen + unseen), 1), dtype="f"))
-
-
-def _near(counts: Counts, across: Counts = NEAR_KERNEL, down: Counts = NEAR_KERNEL) -> Counts:
-    grid = counts.reshape(ROWS, COLUMNS, -1)
-    return cast(Counts, cv2.sepFilter2D(grid, -1, across, down).reshape(CELLS, -1))
-
-
-def _with_neighbours(counts: Counts) -> Counts:
-    """Along the last axis, which is a circle."""
-    return counts + (np.roll(counts, 1, -1) + np.roll(counts, -1, -1)) / 2
-
-
-def _paces(speeds: Counts) -> tuple[Floats, Floats]:
-    """The top and the median pace of each cell's visits."""
-    if not speeds.any():
-        return np.full(CELLS, np.inf, np.float32), np.zeros(CELLS, np.float32)
-    near = _near(speeds, *SPEED_KERNELS).reshape(ROWS, COLUMNS, SPEEDS)
-    rows, scene = near.mean(axis=1, keepdims=True), speeds.sum(axis=0)
-    rows *= ROW_VISITS / np.maximum(rows.sum(axis=2, keepdims=True), ROW_VISITS)
-    pooled = (near + rows + scene * (SCENE_VISITS / scene.sum())).reshape(CELLS, SPEEDS)
-    running = pooled.cumsum(axis=1)
-    visits = running[:, -1]
-    top = _quantile(pooled, running, visits - np.minimum(visits * TOP_SHARE, np.sqrt(visits)))
-    doubt = DOUBT_PACE / np.sqrt(near.sum(axis=2).ravel() + 1, dtype="f")
-    return top + doubt, _quantile(pooled, running, visits / 2)
-
-
-def _quantile(counts: Counts, running: Counts, ranks: Counts) -> Floats:
-    bins = (running >= ranks[:, None]).argmax(axis=1)
-    at = np.arange(CELLS), bins
-    within = (running[at] - ranks) / counts[at]
-    return cast(Floats, ((bins + 1 - within) * SPEED_STEP).astype(np.float32))
-
-
-# Against fewer looks than this, every newcomer is unlike the rest.
-MIN_SIGHTINGS = 100
-
-
-class Standards:
-    def __init__(
-        self,
-        known: SceneStatistics,
-        alarms_a_day: float,
-        earlier: "Standards | None",
-        ongoing: frozenset[str] = frozenset(),
-    ) -> None:
-        """The incidents whose ids are in `ongoing` suppress nothing yet."""
-        self.known, self.ongoing = known, ongoing
-        self.usual = Usual(known.habits)
-        self.hours = hour_surprises(known.habits)
-        self.pardons: Suppressions = (
-            earlier.pardons
-            if earlier and earlier.known.incidents is known.incidents and earlier.ongoing == ongoing
-            else Suppressions(each for name, each in known.incidents.items() if name not in ongoing)
-        )
-        self.scales: dict[Cue, Scale] = {}
-        self.ready: set[Cue] = set()
-        for cues, experience in (
-            (MOVEMENT_CUES, known.habits.experience),
-            ((APPEARANCE,), known.gallery.experience),
-        ):
-            for cue, peaks in zip(cues, experience.peaks, strict=True):
-                self.scales[cue] = Scale.of(cue, peaks, experience, alarms_a_day)
-            if experience.progress == known.habits.experience.progress == 1:
-                self.ready.update(cues)
-        if known.gallery.weights.sum() < MIN_SIGHTINGS:
-            self.ready.discard(APPEARANCE)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from appliance.geometry import Box, distance
-from appliance.inference.following import change_within
 from appliance.inference.scheduler import FIGHT_MIN_HEIGHT
 from appliance.observation import Motion, Observation, Prediction, Track
 from appliance.rules.actions import SAMPLE_S, STALE_S, Cusum, CusumParameters
@@ -132,7 +131,7 @@ def _has_established_track(box: Box, observation: Observation) -> bool:
 
 
 def _has_motion(box: Box, motion: Motion) -> bool:
-    return change_within(motion, box) >= MIN_CHANGED_SHARE * box.area
+    return motion.changed_share(box) >= MIN_CHANGED_SHARE * box.area
 
 
 def _candidates(observation: Observation) -> Iterator[tuple[int, Track, Prediction, float]]:

@@ -13,18 +13,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.anomaly import store as formats
-from appliance.anomaly.cues import CELLS, Experience
+from appliance.anomaly.cues import CELLS
 from appliance.anomaly.model import (
     BINS,
+    MAX_EMBEDDINGS,
     MAX_INCIDENTS,
-    MAX_LOOKS,
+    MAX_SIGNATURE_EMBEDDINGS,
     Gallery,
-    Habits,
+    MotionHistograms,
+    PeakStatistics,
     SceneModel,
     SceneStatistics,
     Signature,
 )
-from appliance.anomaly.model import MAX_SIGNATURE_EMBEDDINGS as INCIDENT_LOOKS
 from appliance.anomaly.store import SAVE_EVERY_S, SceneStore
 from appliance.errors import ApplianceError
 from tests.accuracy.walkway import Walkway
@@ -32,34 +33,34 @@ from tests.support.damage import flips_and_cuts
 
 
 @pytest.fixture(scope="module")
-def lesson():
+def update():
     walkway = Walkway(time_s=12 * 3600)
     walkway.cross()
     return walkway.memory.known
 
 
-def learnt(store, *lessons):
-    memory = store.load()
-    for lesson in lessons:
-        memory.add(lesson)
-    store.save(memory)
-    return memory
+def learnt(store, *updates):
+    model = store.load()
+    for update in updates:
+        model.add(update)
+    store.save(model)
+    return model
 
 
-def watched_s(memory):
-    return memory.known.habits.experience.watched_s
+def watched_s(model):
+    return model.known.habits.experience.watched_s
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in (folder / "anomaly").iterdir()}
 
 
-def test_what_is_saved_is_loaded(tmp_path, lesson):
-    learnt(SceneStore(tmp_path, "a"), lesson)
+def test_what_is_saved_is_loaded(tmp_path, update):
+    learnt(SceneStore(tmp_path, "a"), update)
     loaded = SceneStore(tmp_path, "a").load().known
-    np.testing.assert_allclose(loaded.habits.speeds, lesson.habits.speeds, rtol=1e-6)
-    np.testing.assert_allclose(loaded.habits.experience.peaks, lesson.habits.experience.peaks)
-    np.testing.assert_allclose(loaded.gallery.looks, lesson.gallery.looks, atol=1e-3)
+    np.testing.assert_allclose(loaded.habits.speeds, update.habits.speeds, rtol=1e-6)
+    np.testing.assert_allclose(loaded.habits.experience.peaks, update.habits.experience.peaks)
+    np.testing.assert_allclose(loaded.gallery.embeddings, update.gallery.embeddings, atol=1e-3)
 
 
 def test_loading_writes_nothing(tmp_path):
@@ -67,173 +68,173 @@ def test_loading_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_new_model_relearns_appearance_alone(tmp_path, lesson):
-    learnt(SceneStore(tmp_path, "a"), lesson)
+def test_new_model_relearns_appearance_alone(tmp_path, update):
+    learnt(SceneStore(tmp_path, "a"), update)
     known = SceneStore(tmp_path, "b").load().known
     assert known.habits.speeds.any()
-    assert len(known.gallery.looks) == known.gallery.experience.progress == 0
+    assert len(known.gallery.embeddings) == known.gallery.experience.progress == 0
 
 
-def test_service_takes_up_what_learn_wrote_and_keeps_its_own(tmp_path, lesson):
+def test_service_takes_up_what_learn_wrote_and_keeps_its_own(tmp_path, update):
     service = SceneStore(tmp_path, "a")
-    memory = learnt(service, lesson)
-    once_s = watched_s(memory)
-    memory.add(lesson)
-    learnt(SceneStore(tmp_path, "a"), lesson, lesson)
-    service.maintain(memory)
-    assert watched_s(memory) == pytest.approx(4 * once_s)
+    model = learnt(service, update)
+    once_s = watched_s(model)
+    model.add(update)
+    learnt(SceneStore(tmp_path, "a"), update, update)
+    service.maintain(model)
+    assert watched_s(model) == pytest.approx(4 * once_s)
     assert watched_s(SceneStore(tmp_path, "a").load()) == pytest.approx(4 * once_s)
 
 
-def test_writers_at_the_same_time_lose_nothing(tmp_path, lesson):
+def test_writers_at_the_same_time_lose_nothing(tmp_path, update):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: learnt(SceneStore(tmp_path, "a"), lesson), range(12)))
-    expected_s = 12 * lesson.habits.experience.watched_s
+        list(pool.map(lambda _: learnt(SceneStore(tmp_path, "a"), update), range(12)))
+    expected_s = 12 * update.habits.experience.watched_s
     assert watched_s(SceneStore(tmp_path, "a").load()) == pytest.approx(expected_s)
 
 
-def test_writes_hourly_but_feedback_at_once(tmp_path, lesson):
+def test_writes_hourly_but_feedback_at_once(tmp_path, update):
     now_s = 0.0
     store = SceneStore(tmp_path, "a", lambda: now_s)
-    memory = learnt(store, lesson)
+    model = learnt(store, update)
     before = contents(tmp_path)
-    memory.add(lesson)
+    model.add(update)
     now_s = SAVE_EVERY_S - 1
-    store.maintain(memory)
+    store.maintain(model)
     assert contents(tmp_path) == before
     now_s = SAVE_EVERY_S
-    store.maintain(memory)
+    store.maintain(model)
     assert contents(tmp_path) != before
-    memory.add(SceneStatistics(incidents={"id": Signature(pardoned=True)}))
-    store.maintain(memory)
-    assert store.load().known.incidents["id"].pardoned
+    model.add(SceneStatistics(incidents={"id": Signature(is_normal=True)}))
+    store.maintain(model)
+    assert store.load().known.incidents["id"].is_normal
 
 
-def test_moved_camera_replaces_what_was_stored(tmp_path, lesson):
+def test_moved_camera_replaces_what_was_stored(tmp_path, update):
     store = SceneStore(tmp_path, "a")
-    memory = learnt(store, lesson)
-    memory.forget()
-    store.maintain(memory)
+    model = learnt(store, update)
+    model.reset()
+    store.maintain(model)
     assert watched_s(store.load()) == 0
 
 
 @pytest.mark.parametrize("name", ["scene", "appearance"])
-def test_damaged_file_is_set_aside_and_learning_goes_on(tmp_path, lesson, caplog, name):
-    learnt(SceneStore(tmp_path, "a"), lesson)
+def test_damaged_file_is_set_aside_and_learning_goes_on(tmp_path, update, caplog, name):
+    learnt(SceneStore(tmp_path, "a"), update)
     path = tmp_path / "anomaly" / f"{name}.npz"
     path.write_bytes(cut := path.read_bytes()[:500])
     store = SceneStore(tmp_path, "a")
-    memory = store.load()
+    model = store.load()
     assert f"{path} is damaged" in caplog.text
     assert path.read_bytes() == cut
-    assert memory.known.habits.speeds.any() == (name != "scene")
+    assert model.known.habits.speeds.any() == (name != "scene")
 
-    store.maintain(memory)
+    store.maintain(model)
     assert path.with_suffix(".damaged").read_bytes() == cut
     assert "set aside" in caplog.text
-    assert learnt(store, lesson).known.habits.speeds.any()
+    assert learnt(store, update).known.habits.speeds.any()
 
 
-def test_file_damaged_under_a_running_service_is_written_again_from_memory(tmp_path, lesson):
+def test_file_damaged_under_a_running_service_is_written_again_from_memory(tmp_path, update):
     store = SceneStore(tmp_path, "a")
-    memory = learnt(store, lesson)
+    model = learnt(store, update)
     (tmp_path / "anomaly" / "scene.npz").write_bytes(b"")
-    store.save(memory)
-    assert watched_s(store.load()) == lesson.habits.experience.watched_s
+    store.save(model)
+    assert watched_s(store.load()) == update.habits.experience.watched_s
 
 
 @given(st.data())
-def test_any_changed_byte_is_refused_or_harmless(lesson, data):
-    content = bytearray(formats.scene_bytes(lesson))
+def test_any_changed_byte_is_refused_or_harmless(update, data):
+    content = bytearray(formats.encode_scene(update))
     content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
     try:
-        read = formats.read_scene(bytes(content))
+        read = formats.decode_scene(bytes(content))
     except formats.DamagedError:
         return
-    np.testing.assert_allclose(read.habits.speeds, lesson.habits.speeds, rtol=1e-6)
+    np.testing.assert_allclose(read.habits.speeds, update.habits.speeds, rtol=1e-6)
 
 
-def test_file_of_a_newer_release_is_never_overwritten(tmp_path, lesson, caplog):
+def test_file_of_a_newer_release_is_never_overwritten(tmp_path, update, caplog):
     (tmp_path / "anomaly").mkdir()
     newer = io.BytesIO()
     np.savez(newer, header=np.frombuffer(json.dumps({"version": 2}).encode(), np.uint8))
     (tmp_path / "anomaly" / "scene.npz").write_bytes(newer.getvalue())
     with pytest.raises(ApplianceError, match="newer release"):
-        learnt(SceneStore(tmp_path, "a"), lesson)
+        learnt(SceneStore(tmp_path, "a"), update)
     assert contents(tmp_path) == {"scene.npz": newer.getvalue()}
 
 
-def test_disk_that_fails_is_logged_seldom_and_nothing_is_forgotten(tmp_path, lesson, caplog):
+def test_disk_that_fails_is_logged_seldom_and_nothing_is_forgotten(tmp_path, update, caplog):
     (tmp_path / "camera").write_text("a file where the folder should be")
-    store, memory = SceneStore(tmp_path / "camera", "a"), SceneModel()
-    memory.add(lesson)
+    store, model = SceneStore(tmp_path / "camera", "a"), SceneModel()
+    model.add(update)
     for _ in range(3):
-        store.maintain(memory)
+        store.maintain(model)
     assert [record.levelno for record in caplog.records] == [logging.WARNING]
     (tmp_path / "camera").unlink()
-    store.save(memory)
+    store.save(model)
     assert watched_s(store.load()) > 0
 
 
 def test_fullest_possible_state_is_under_five_megabytes():
     random = np.random.default_rng(0)
-    looks = random.random((MAX_LOOKS, 256), np.float32)
+    embeddings = random.random((MAX_EMBEDDINGS, 256), np.float32)
 
-    def likeness(pardoned):
+    def signature(is_normal):
         marks = {
             label: int.from_bytes(random.bytes(CELLS * bins // 8), "big")
             for label, bins in BINS.items()
         }
-        return Signature(marks, 1.0, random.random((INCIDENT_LOOKS, 256)), pardoned)
+        return Signature(marks, 1.0, random.random((MAX_SIGNATURE_EMBEDDINGS, 256)), is_normal)
 
-    blank = Habits()
-    news = SceneStatistics(
-        Habits(
+    blank = MotionHistograms()
+    incoming = SceneStatistics(
+        MotionHistograms(
             random.random(blank.speeds.shape),
             random.random(blank.headings.shape),
-            experience=Experience(random.random(blank.experience.peaks.shape)),
+            experience=PeakStatistics(random.random(blank.experience.peaks.shape)),
         ),
-        Gallery(looks, np.ones(len(looks))),
-        {str(number): likeness(pardoned=number % 2 == 0) for number in range(3 * MAX_INCIDENTS)},
+        Gallery(embeddings, np.ones(len(embeddings))),
+        {str(number): signature(is_normal=number % 2 == 0) for number in range(3 * MAX_INCIDENTS)},
     )
-    full = SceneStatistics().then(news)
+    full = SceneStatistics().merge(incoming)
     assert len(full.incidents) == 2 * MAX_INCIDENTS
-    assert len(formats.scene_bytes(full)) + len(formats.appearance_bytes(full, "a")) < 5e6
+    assert len(formats.encode_scene(full)) + len(formats.encode_appearance(full, "a")) < 5e6
 
 
-def test_deleted_state_folder_is_written_again_whole_and_told(tmp_path, lesson):
+def test_deleted_state_folder_is_written_again_whole_and_reported(tmp_path, update):
     store = SceneStore(tmp_path / "hall", "a")
-    learnt(SceneStore(tmp_path / "hall", "a"), lesson)
-    memory = store.load()
+    learnt(SceneStore(tmp_path / "hall", "a"), update)
+    model = store.load()
     for is_made_again in (False, True):
         shutil.rmtree(tmp_path / "hall")
         if is_made_again:
             (tmp_path / "hall" / "evidence").mkdir(parents=True)
-        store.maintain(memory)
+        store.maintain(model)
         known = SceneStore(tmp_path / "hall", "a").load().known
-        assert known.habits.experience.watched_s == lesson.habits.experience.watched_s
-        assert len(known.gallery.looks) == len(lesson.gallery.looks) > 0
+        assert known.habits.experience.watched_s == update.habits.experience.watched_s
+        assert len(known.gallery.embeddings) == len(update.gallery.embeddings) > 0
         (problem,) = store.take_problems()
         assert "hall was deleted" in problem
 
 
-def test_deleting_the_anomaly_folder_alone_starts_afresh(tmp_path, lesson):
+def test_deleting_the_anomaly_folder_alone_starts_afresh(tmp_path, update):
     store = SceneStore(tmp_path, "a")
-    memory = learnt(store, lesson)
+    model = learnt(store, update)
     shutil.rmtree(tmp_path / "anomaly")
-    store.maintain(memory)
-    assert (watched_s(memory), store.take_problems()) == (0, [])
+    store.maintain(model)
+    assert (watched_s(model), store.take_problems()) == (0, [])
 
 
 @pytest.mark.parametrize("name", ["scene.npz", "appearance.npz"])
-def test_anything_in_a_files_place_is_told_once_and_replaced(tmp_path, lesson, name):
+def test_anything_in_a_files_place_is_reported_once_and_replaced(tmp_path, update, name):
     path = tmp_path / "anomaly" / name
 
     def failing_disk(path):
         path.symlink_to("/proc/self/mem")  # Reading its first page gives EIO.
 
     for make in (Path.touch, Path.mkdir, os.mkfifo, Path.mkdir, failing_disk):
-        learnt(SceneStore(tmp_path, "a"), lesson)
+        learnt(SceneStore(tmp_path, "a"), update)
         path.unlink()
         make(path)
         store = SceneStore(tmp_path, "a")
@@ -244,32 +245,32 @@ def test_anything_in_a_files_place_is_told_once_and_replaced(tmp_path, lesson, n
         assert store.take_problems() == []
 
 
-def test_lasting_fault_is_told_once(tmp_path, lesson):
+def test_lasting_fault_is_reported_once(tmp_path, update):
     (tmp_path / "anomaly").write_text("a file where the folder should be")
     now_s = 0.0
     store = SceneStore(tmp_path, "a", lambda: now_s)
-    memory = store.load()
+    model = store.load()
     for _ in range(3):
-        store.maintain(memory)
+        store.maintain(model)
         now_s += SAVE_EVERY_S
     assert 1 <= len(store.take_problems()) <= 2
 
 
 def test_every_flipped_bit_and_cut_is_refused_or_harmless():
     gallery = Gallery(np.eye(1, 256, dtype=np.float32), np.ones(1))
-    content = formats.appearance_bytes(SceneStatistics(gallery=gallery), "a")
+    content = formats.encode_appearance(SceneStatistics(gallery=gallery), "a")
     for damaged in flips_and_cuts(content):
         with suppress(formats.DamagedError):
-            read = formats.with_appearance(SceneStatistics(), damaged, "a").gallery
-            assert (read.looks == gallery.looks).all()
+            read = formats.decode_appearance(SceneStatistics(), damaged, "a").gallery
+            assert (read.embeddings == gallery.embeddings).all()
             assert read.weights.tolist() == [1]
 
 
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("scene", {"speeds": np.full(Habits().speeds.shape, np.nan)}),
-        ("scene", {"speeds": np.full(Habits().speeds.shape, 1e300)}),
+        ("scene", {"speeds": np.full(MotionHistograms().speeds.shape, np.nan)}),
+        ("scene", {"speeds": np.full(MotionHistograms().speeds.shape, 1e300)}),
         ("scene", {"headings": np.zeros(3)}),
         ("scene", {"incidents": [{"id": "a", "marks": {}, "excess": np.nan, "normal": True}]}),
         ("scene", {"incidents": [{"id": "a", "marks": {"x": "1"}, "excess": 0, "normal": True}]}),
@@ -280,8 +281,8 @@ def test_every_flipped_bit_and_cut_is_refused_or_harmless():
         ("appearance", {"watched_s": None}),
     ],
 )
-def test_impossible_content_with_good_checksums_is_damage(tmp_path, lesson, name, change):
-    learnt(SceneStore(tmp_path, "a"), lesson)
+def test_impossible_content_with_good_checksums_is_damage(tmp_path, update, name, change):
+    learnt(SceneStore(tmp_path, "a"), update)
     path = tmp_path / "anomaly" / f"{name}.npz"
     with np.load(path) as archive:
         arrays = dict(archive)

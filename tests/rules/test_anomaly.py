@@ -95,7 +95,7 @@ def test_day_and_infrared_are_both_normal(walkway):
     assert walkway.cross(look=DAYLIGHT) + walkway.cross(look=INFRARED) == []
 
 
-def test_one_happening_that_trips_every_cue_is_one_event(walkway):
+def test_one_incident_that_trips_every_cue_is_one_event(walkway):
     assert len(walkway.cross(haste=2.5, leftwards=True, look=STRANGE)) == 1
 
 
@@ -154,14 +154,14 @@ def test_camera_that_was_moved_while_switched_off_settles_down(walkway):
     assert sum(alarms[20:]) == 0
 
 
-def taught_by(show):
+def learnt_from(show):
     """A few minutes of footage, as `learn` takes it."""
-    memory = SceneModel()
-    scene = AnomalyScorer(memory, 1, all_normal=True)
+    model = SceneModel()
+    scorer = AnomalyScorer(model, 1, all_normal=True)
     for n in range(1200):
-        scene.step(Features(n * STEP_S, STEP_S, None, *show()))
-    scene.finish_lesson()
-    return Walkway(memory)
+        scorer.step(Features(n * STEP_S, STEP_S, None, *show()))
+    scorer.finish_lesson()
+    return Walkway(model)
 
 
 def test_crowd_that_scatters_alarms_at_a_speed_that_one_person_may_reach():
@@ -176,7 +176,7 @@ def test_crowd_that_scatters_alarms_at_a_speed_that_one_person_may_reach():
         velocities = np.column_stack([np.cos(turns), np.sin(turns)]) * speeds[:, None]
         return places.astype(np.float32), velocities.astype(np.float32)
 
-    square = taught_by(crowd)
+    square = learnt_from(crowd)
     assert not any(square.show(STEP_S, *crowd(hurrying=1)) for _ in range(8))
     assert not any(square.show(STEP_S, *crowd()) for _ in range(50))
     (event,) = [each for _ in range(8) for each in square.show(STEP_S, *crowd(hurrying=30))]
@@ -184,7 +184,7 @@ def test_crowd_that_scatters_alarms_at_a_speed_that_one_person_may_reach():
     assert event.box.width > 0.5
 
 
-def test_appearance_is_not_judged_against_a_handful_of_looks():
+def test_appearance_is_not_scored_against_a_handful_of_embeddings():
     walkway = Walkway(time_s=8 * 3600)
     for _ in range(10):
         walkway.cross()
@@ -195,7 +195,7 @@ def test_appearance_is_not_judged_against_a_handful_of_looks():
 
 def test_minutes_of_footage_allow_a_step_off_the_path_but_not_a_far_corner():
     places = np.mgrid[0.02:0.98:16j, 0.7:0.8:2j].reshape(2, -1).T.astype(np.float32)
-    path = taught_by(lambda: (places, np.full_like(places, (0.2, 0))))
+    path = learnt_from(lambda: (places, np.full_like(places, (0.2, 0))))
     assert path.cross(y=0.55) == []
     assert labels(path.cross(y=0.15)) == ["place"]
 
@@ -209,7 +209,7 @@ def test_minutes_of_footage_allow_a_step_off_the_path_but_not_a_far_corner():
         ({"look": STRANGE}, {"look": STRANGE[::-1]}),
     ],
 )
-def test_feedback_silences_its_like_and_nothing_else(walkway, tmp_path, marked, other):
+def test_feedback_suppresses_similar_events_and_nothing_else(walkway, tmp_path, marked, other):
     (event,) = walkway.cross(**marked)
     assert walkway.cross(**marked)
     store = SceneStore(tmp_path, "model")

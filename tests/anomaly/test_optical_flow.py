@@ -28,10 +28,10 @@ def picture(*corners):
     return canvas
 
 
-def follow(pictures, fps=10, where=None):
+def follow(pictures, fps=10, mask=None):
     flow = OpticalFlow(pictures[0], 0)
     for number, each in enumerate(pictures[1:], 1):
-        places, velocities = flow.update(each, number / fps, where)
+        places, velocities = flow.update(each, number / fps, mask)
     return places, velocities * HEIGHT
 
 
@@ -63,7 +63,7 @@ def test_only_the_masked_part_is_followed():
     left_half = np.zeros((120, 160), np.uint8)
     left_half[:, :80] = 255
     pictures = [picture((50 + 3 * n, 100), (230 + 3 * n, 100)) for n in range(6)]
-    places, _ = follow(pictures, where=left_half)
+    places, _ = follow(pictures, mask=left_half)
     assert 0 < places[:, 0].max() < 0.5
 
 

@@ -1,4 +1,4 @@
-"""The staged product, noting beside its configuration how far each message has got.
+"""The staged product, logging beside its configuration how far each message has got.
 
 A line is `decided ID PHASE TIME`, `queued ID PHASE`, `stored` (all that was queued is on the disk
 now) or `started`.
@@ -17,27 +17,27 @@ AUDIT = os.open(f"{sys.argv[-1]}.audit", os.O_WRONLY | os.O_APPEND | os.O_CREAT,
 publish, add, write = CameraWorker._publish, Outbox.add, Outbox._write
 
 
-def note(*words):
+def audit(*words):
     os.write(AUDIT, " ".join(map(str, words)).encode() + b"\n")
 
 
-def noted_publish(self, events, frame):
+def audited_publish(self, events, frame):
     for event in events:
-        note("decided", event.id, event.phase, time.monotonic())
+        audit("decided", event.id, event.phase, time.monotonic())
     publish(self, events, frame)
 
 
-def noted_add(self, message, *more):
-    note("queued", message["id"], message["phase"])
+def audited_add(self, message, *more):
+    audit("queued", message["id"], message["phase"])
     return add(self, message, *more)
 
 
-def noted_write(self, disk):
+def audited_write(self, disk):
     write(self, disk)
-    note("stored")
+    audit("stored")
 
 
-CameraWorker._publish, Outbox.add, Outbox._write = noted_publish, noted_add, noted_write
-note("started")
+CameraWorker._publish, Outbox.add, Outbox._write = audited_publish, audited_add, audited_write
+audit("started")
 add_cued_detector()
 main()

@@ -1,4 +1,4 @@
-"""The product with one more detector, which does what a cue file beside the video says.
+"""The product with one more rule, which does what a cue file beside the video says.
 
     python -m tests.support.staged run CONFIG
 
@@ -41,7 +41,7 @@ class CuedRule:
         self._cue = Path(video).with_suffix(".cue")
         self._keys = count()
         self._churning = deque(maxlen=CHURN_FRAMES)
-        self._owed = 0.0
+        self._remainder = 0.0
 
     def observe(self, observation):
         from appliance.rules.base import Finding, RuleResult
@@ -53,15 +53,15 @@ class CuedRule:
         if words == ["crawl"]:
             time.sleep(0.6)
             words = []
-        going_on = [(word, word) for word in words]
+        active = [(word, word) for word in words]
         if words[:1] == ["churn"]:
-            new, self._owed = divmod(self._owed + float(words[1]), 1)
+            new, self._remainder = divmod(self._remainder + float(words[1]), 1)
             self._churning.append([(next(self._keys), "fall") for _ in range(int(new))])
-            going_on = [each for of_frame in self._churning for each in of_frame]
+            active = [each for of_frame in self._churning for each in of_frame]
         return RuleResult(
             [
                 Finding("action", ("cued", key), label, observation.time_s, 0.9, "on cue")
-                for key, label in going_on
+                for key, label in active
             ]
         )
 

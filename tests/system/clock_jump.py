@@ -29,7 +29,7 @@ class WallClock:
             "NO_FAKE_STAT": "1",
         }
 
-    def be_off_by(self, seconds):
+    def set_offset(self, seconds):
         self._file.with_suffix(".new").write_text(f"{round(seconds):+d}")
         self._file.with_suffix(".new").replace(self._file)
 
@@ -43,7 +43,7 @@ def cue(stage, words):
 
 def test_queued_events_get_their_true_time_and_jumps_change_no_length(tmp_path):
     stage, clock = Stage(tmp_path), WallClock(tmp_path)
-    clock.be_off_by(1000 - time.time())
+    clock.set_offset(1000 - time.time())
     camera = stage.camera(events=["action", "anomaly", "tamper"], evidence="clips")
     with (
         Mosquitto(tmp_path) as broker,
@@ -54,15 +54,19 @@ def test_queued_events_get_their_true_time_and_jumps_change_no_length(tmp_path):
         with Process(config, "tests.support.misdated", clock.environment) as process:
             process.wait_for_log("front: online")
             began_s, ended_s = cue(stage, "fall"), cue(stage, "")
-            clock.be_off_by(0)
+            clock.set_offset(0)
             broker.thaw()
             queued = event_seen(seen, label="fall", phase="end")
             errors_s = [unix_s(queued["start"]) - began_s, unix_s(queued["time"]) - ended_s]
             assert "clock_unset" not in queued
 
-            for label, off_s in [("fight", YEAR_S), ("run", -3600), ("walk", 1000 - time.time())]:
+            for label, offset_s in [
+                ("fight", YEAR_S),
+                ("run", -3600),
+                ("walk", 1000 - time.time()),
+            ]:
                 began_s = cue(stage, label)
-                clock.be_off_by(off_s)
+                clock.set_offset(offset_s)
                 time.sleep(2 * SLACK_S)
                 ended_s = cue(stage, "")
                 start, end = (event_seen(seen, label=label, phase=p) for p in ("start", "end"))

@@ -55,7 +55,7 @@ def read_only(disk):
     disk.remount("rw")
 
 
-def happen(stage, seen, label):
+def play_event(stage, seen, label):
     stage.cue(label)
     start = event_seen(seen, label=label)
     stage.cue("")
@@ -63,7 +63,7 @@ def happen(stage, seen, label):
     return start
 
 
-def wait_until_sound(seen):
+def wait_for_no_disk_error(seen):
     eventually(lambda: not seen.on("+/+/stats")[-1].json["disk_error"], "stats with no disk error")
 
 
@@ -72,7 +72,7 @@ def distinct(seen):
     return list({(each["id"], each["phase"]): each for each in messages}.values())
 
 
-def assert_whole(messages):
+def assert_every_start_is_ended(messages):
     starts, ends = ([m["id"] for m in messages if m["phase"] == each] for each in ("start", "end"))
     assert starts == ends
 
@@ -81,42 +81,42 @@ def test_full_disk_costs_evidence_and_no_event(tmp_path, broker, seen, disk):
     stage = Stage(tmp_path)
     config = write_config(tmp_path, broker, {"front": stage.camera(events=["action", "anomaly"])})
     with Process(config, STAGED, wrapper=disk.enter) as process:
-        assert "snapshot" in happen(stage, seen, "fall")
+        assert "snapshot" in play_event(stage, seen, "fall")
         with filled(disk):
-            assert "snapshot" not in happen(stage, seen, "fight")
+            assert "snapshot" not in play_event(stage, seen, "fight")
             broker.set_acl(SHUT)
             stage.cue("churn 4")
             stats = stats_seen(seen, lambda stats: stats["outbox_in_memory"] >= 1000)
             stage.cue("")
             assert "cannot be written" in stats["disk_error"]
             broker.set_acl(OPEN)
-            happen(stage, seen, "run")
-        wait_until_sound(seen)
-        assert "snapshot" in happen(stage, seen, "walk")
+            play_event(stage, seen, "run")
+        wait_for_no_disk_error(seen)
+        assert "snapshot" in play_event(stage, seen, "walk")
         assert process.stop() == 0
-    assert_whole(distinct(seen))
+    assert_every_start_is_ended(distinct(seen))
     assert seen.on("+/+/stats")[-1].json["outbox_dropped"] == 0
     assert "Traceback" not in process.log
     print(f"\n{len(distinct(seen))} messages, {stats['outbox_in_memory']} waiting in memory")
 
 
-@pytest.mark.parametrize("trouble", [filled, read_only])
+@pytest.mark.parametrize("fault", [filled, read_only])
 @pytest.mark.parametrize("has_backlog", [False, True])
-def test_service_starts_on_a_disk_that_refuses(tmp_path, broker, seen, disk, trouble, has_backlog):
+def test_service_starts_on_a_disk_that_refuses(tmp_path, broker, seen, disk, fault, has_backlog):
     stage = Stage(tmp_path)
     cameras = {"front": stage.camera(events=["action", "anomaly"])}
     if has_backlog:
         queue_backlog(tmp_path, stage, cameras, 100, disk.enter)
-    troubled = ExitStack()
-    troubled.enter_context(trouble(disk))
+    faults = ExitStack()
+    faults.enter_context(fault(disk))
     with Process(write_config(tmp_path, broker, cameras), STAGED, wrapper=disk.enter) as process:
-        assert "snapshot" not in happen(stage, seen, "fight")
+        assert "snapshot" not in play_event(stage, seen, "fight")
         stats_seen(seen, lambda stats: stats["disk_error"])
-        troubled.close()
-        assert "snapshot" in happen(stage, seen, "run")
-        wait_until_sound(seen)
+        faults.close()
+        assert "snapshot" in play_event(stage, seen, "run")
+        wait_for_no_disk_error(seen)
         assert process.stop() == 0
-    assert_whole(distinct(seen))
+    assert_every_start_is_ended(distinct(seen))
     assert len(distinct(seen)) >= 4 + 100 * has_backlog
     assert "Traceback" not in process.log
 
@@ -152,26 +152,26 @@ def overwritten(content, offset, length):
 
 
 @pytest.mark.parametrize(
-    ("damage", "most_lost"),
+    ("damage", "max_lost"),
     [
-        pytest.param(lambda sound: overwritten(sound, 0, 100), 0, id="header"),
-        pytest.param(lambda sound: overwritten(sound, 4096 * 50, 4096), 8, id="page"),
-        pytest.param(lambda sound: sound[:-8192], 16, id="tail"),
-        pytest.param(lambda sound: overwritten(sound, 0, len(sound)), 10**6, id="all"),
+        pytest.param(lambda content: overwritten(content, 0, 100), 0, id="header"),
+        pytest.param(lambda content: overwritten(content, 4096 * 50, 4096), 8, id="page"),
+        pytest.param(lambda content: content[:-8192], 16, id="tail"),
+        pytest.param(lambda content: overwritten(content, 0, len(content)), 10**6, id="all"),
         pytest.param(lambda _: b"", 10**6, id="emptied"),
     ],
 )
-def test_damaged_outbox_costs_only_what_is_gone(tmp_path, broker, seen, backlog, damage, most_lost):
+def test_damaged_outbox_costs_only_what_is_gone(tmp_path, broker, seen, backlog, damage, max_lost):
     (tmp_path / "state/.device").mkdir(parents=True)
     (tmp_path / "state/.device/outbox.sqlite").write_bytes(damage(backlog))
     stage = Stage(tmp_path)
     with Process(write_config(tmp_path, broker, {"front": stage.camera()}), STAGED) as process:
-        happen(stage, seen, "fight")
+        play_event(stage, seen, "fight")
         assert process.stop() == 0
     waiting = backlog.count(b'{"number":') - backlog.count(b'"value":{"number":')
     saved = distinct(seen)[:-2]
     print(f"\n{len(saved)} of {waiting} messages were saved")
-    assert waiting - most_lost <= len(saved) <= waiting
+    assert waiting - max_lost <= len(saved) <= waiting
     assert [each["time"] for each in saved] == sorted(each["time"] for each in saved)
     assert "is damaged" in process.log
     event_seen(seen, type="health", label="state")

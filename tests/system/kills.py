@@ -20,30 +20,30 @@ OPEN, SHUT = "topic readwrite #", "topic read #"
 LONG_FREEZE_S = 45
 
 
-class Mayhem:
+class FaultInjector:
     def __init__(self, config, broker, seen):
         self.done = Counter()
         self.killed_s = []
         self._config, self._broker, self._seen = config, broker, seen
         self._audit = Path(f"{config}.audit")
         self._audit.touch()
-        self._chance = random.Random(7)
+        self._rng = random.Random(7)
         self.process = Process(config, "tests.support.audited")
 
     @property
     def events(self):
         return self._audit.read_text().count(" start\n")
 
-    def strike(self):
-        chance = self._chance
-        if chance.random() < 0.85:
-            # Otherwise the blow may fall while it starts.
+    def inject(self):
+        rng = self._rng
+        if rng.random() < 0.85:
+            # Otherwise the fault may come while it starts.
             before = self.events
             eventually(lambda: self.events > before, "the service to detect", 5 * TIMEOUT_S)
-        time.sleep(chance.uniform(0, 1))
-        blows = [self.kill_service, self.kill_broker, self.freeze_broker, self.refuse]
-        [blow] = chance.choices(blows, [5, 4, 1, 1])
-        blow()
+        time.sleep(rng.uniform(0, 1))
+        faults = [self.kill_service, self.kill_broker, self.freeze_broker, self.refuse]
+        [fault] = rng.choices(faults, [5, 4, 1, 1])
+        fault()
 
     def kill_service(self):
         assert self.process.is_running, self.process.log
@@ -92,8 +92,8 @@ class Mayhem:
         return stored, decided
 
     def _pause(self):
-        time.sleep(self._chance.uniform(0.2, 3))
-        if self._chance.random() < 0.2:
+        time.sleep(self._rng.uniform(0.2, 3))
+        if self._rng.random() < 0.2:
             self.kill_service()
 
 
@@ -106,30 +106,30 @@ def test_no_event_is_lost_or_out_of_order_and_every_start_is_ended(tmp_path):
         Subscriber(broker, f"{BASE}/events", qos=0) as seen,
     ):
         config = write_config(tmp_path, broker, {"front": stage.camera(evidence="none")})
-        mayhem = Mayhem(config, broker, seen)
+        injector = FaultInjector(config, broker, seen)
         try:
-            done = mayhem.done
+            done = injector.done
             while (
                 done["service killed"] + done["broker killed"] < KILLS
-                or mayhem.events < 1.02 * EVENTS
+                or injector.events < 1.02 * EVENTS
             ):
-                mayhem.strike()
+                injector.inject()
             stage.cue("fight")
             eventually(lambda: "fight" in str(seen.messages[-100:]), "the backlog", 600)
-            assert mayhem.process.stop() == 0
+            assert injector.process.stop() == 0
             eventually(lambda: b"shutdown" in seen.messages[-1].payload)
         finally:
-            mayhem.process.kill()
+            injector.process.kill()
 
     first = {}
     for sent in seen.messages:
         key = sent.json["id"], sent.json["phase"]
         assert first.setdefault(key, sent).payload == sent.payload, "a message has changed"
-    stored, decided = mayhem.read_audit()
-    place = {key: index for index, key in enumerate(first)}
+    stored, decided = injector.read_audit()
+    position = {key: index for index, key in enumerate(first)}
     starts = [key for key, phase in first if phase == "start"]
     unstored_ms = [
-        1000 * (mayhem.killed_s[bisect(mayhem.killed_s, time_s)] - time_s)
+        1000 * (injector.killed_s[bisect(injector.killed_s, time_s)] - time_s)
         for key, time_s in decided.items()
         if key not in first
     ]
@@ -139,6 +139,6 @@ def test_no_event_is_lost_or_out_of_order_and_every_start_is_ended(tmp_path):
     print(f"lost: {len(set(stored) - set(first))}; sent again: {len(seen.messages) - len(first)}")
     print(f"killed on the way to the disk: {len(unstored_ms)}, the oldest at {oldest_ms:.0f} ms")
     assert set(stored) <= set(first)
-    assert [place[key] for key in stored] == sorted(place[key] for key in stored)
-    assert all(place[key, "start"] < place[key, "end"] for key in starts)
+    assert [position[key] for key in stored] == sorted(position[key] for key in stored)
+    assert all(position[key, "start"] < position[key, "end"] for key in starts)
     assert len(first) == 2 * len(starts) >= 2 * EVENTS

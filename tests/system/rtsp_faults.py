@@ -32,7 +32,7 @@ def videos(tmp_path_factory):
     return paths
 
 
-class Watch:
+class Observer:
     def __init__(self, seen):
         self.seen = seen
 
@@ -61,24 +61,26 @@ class Watch:
         eventually(self.open_events, "people to be seen again")
 
 
-def break_in_every_way(camera, watch, other_video):
-    watch.seen.wait_for("appliance/pi/available", "online")
-    watch.expect_offline("absent at the start")
+def inject_every_fault(camera, observer, other_video):
+    observer.seen.wait_for("appliance/pi/available", "online")
+    observer.expect_offline("absent at the start")
     # Long enough for the retries to have slowed as far as they do.
     time.sleep(7)
     camera.start()
-    watch.expect_back("absent at the start")
+    observer.expect_back("absent at the start")
     for fault in (camera.kill, camera.freeze, camera.freeze_picture, camera.unplug):
-        were_open = watch.open_events()
+        were_open = observer.open_events()
         fault()
-        watch.expect_offline(fault.__name__)
-        endings = {event.get("ended") for event in watch.seen.events() if event["id"] in were_open}
+        observer.expect_offline(fault.__name__)
+        endings = {
+            event.get("ended") for event in observer.seen.events() if event["id"] in were_open
+        }
         assert "offline" in endings
         time.sleep(4)
         camera.kill()
         camera.video, other_video = other_video, camera.video
         camera.start()
-        watch.expect_back(f"{fault.__name__}, then another size")
+        observer.expect_back(f"{fault.__name__}, then another size")
 
 
 @pytest.mark.parametrize("variant", ["tcp", "udp", "tls", "doze"])
@@ -106,10 +108,10 @@ def test_a_bad_camera_is_reported_recovers_and_troubles_no_other(tmp_path, video
             json.dumps(settings | {"cameras": {"bad": bad, "good": {"source": good.url}}})
         )
         command = [sys.executable, "-m", "appliance", "run", config]
-        service, watch = subprocess.Popen(command, stdout=output, stderr=output), Watch(seen)
+        service, observer = subprocess.Popen(command, stdout=output, stderr=output), Observer(seen)
         try:
-            break_in_every_way(camera, watch, videos[1])
-            states = watch.states("good")
+            inject_every_fault(camera, observer, videos[1])
+            states = observer.states("good")
             camera.freeze()
             service.terminate()
             assert service.wait(10) == 0

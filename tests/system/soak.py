@@ -40,7 +40,7 @@ def ffmpeg(*words):
     subprocess.run([program("ffmpeg"), "-v", "error", *words], check=True)
 
 
-def live_a_day(folder, camera, mqtt=None, **more):
+def run_a_day(folder, camera, mqtt=None, **more):
     """What the process held at each moment, and the events that a subscriber got."""
     samples = []
     with (
@@ -74,7 +74,7 @@ def test_memory_threads_and_descriptors_stay_flat(folder):
         "-f", "concat", "-safe", "0", "-i", folder / "hours.txt", "-c", "copy", folder / "day.mp4"
     )
     camera = {"source": folder / "day.mp4", **EVERYTHING}
-    samples, events = live_a_day(folder, camera, {"snapshots": True}, retention={"megabytes": 5})
+    samples, events = run_a_day(folder, camera, {"snapshots": True}, retention={"megabytes": 5})
 
     def by_quarter(name):
         quarters = [[s[name] for s in samples if s["uptime_s"] * 4 // DAY_S == n] for n in range(4)]
@@ -98,6 +98,6 @@ def test_idle_device_writes_little(folder):
     night = folder / "night.mp4"
     appliance("learn", SCENES / "tracking/PETS09-S2L1.mp4", "--state", folder / "state/front")
     ffmpeg("-i", HOURS[3], "-r", "1", "-preset", "ultrafast", "-crf", "18", night)
-    samples, events = live_a_day(folder, {"source": night})
+    samples, events = run_a_day(folder, {"source": night})
     print(f"\n{samples[-1]['written_mb']:.2f} MB written in a day, with {len(events)} events")
     assert 0 < samples[-1]["written_mb"] < 10

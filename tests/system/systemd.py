@@ -92,7 +92,7 @@ def show(board, name):
     return board.run(f"systemctl show --value -p {name} appliance")
 
 
-def hear(board, pattern, after=":"):
+def receive(board, pattern, after=":"):
     """Waits for a message that comes after a command, and returns its payload."""
     board.run(f": >/run/heard; {after}")
     return board.wait_for(f"grep -m1 -aE '{pattern}' /run/heard").partition(" ")[2]
@@ -128,7 +128,7 @@ def test_event_is_received_after_a_boot(board):
 
 
 def test_root_can_send_a_test_event_through_the_service(board):
-    test = json.loads(hear(board, '/events .*"test":true', after="appliance test-event fall"))
+    test = json.loads(receive(board, '/events .*"test":true', after="appliance test-event fall"))
     assert board.run(f"stat -c '%U %a' /var/lib/appliance/{test['snapshot']}") == "appliance 600"
 
 
@@ -141,15 +141,15 @@ def test_bad_configuration_is_refused_by_a_reload_and_stops_a_start_for_good(boa
     time.sleep(5)
     assert (show(board, "ActiveState"), show(board, "ExecMainStatus")) == ("failed", "78")
     board.write(CONFIG, OUR_CONFIG, 0o640)
-    hear(board, '/events .*"start"', after="systemctl start appliance")
+    receive(board, '/events .*"start"', after="systemctl start appliance")
 
 
 def test_hung_pipeline_is_restarted_by_the_watchdog(board):
     # The camera's thread reads this file when it changes, and a pipe with no writer never opens.
     scene, began_s = "/var/lib/appliance/front/anomaly/scene.npz", time.monotonic()
-    hear(board, "/front/available offline", after=f"rm {scene}; mkfifo -m 644 {scene}")
+    receive(board, "/front/available offline", after=f"rm {scene}; mkfifo -m 644 {scene}")
     offline_s = time.monotonic() - began_s
-    ended = json.loads(hear(board, '/events .*"offline"', after=f"rm {scene}"))
+    ended = json.loads(receive(board, '/events .*"offline"', after=f"rm {scene}"))
     board.wait_for('grep -m1 \'/events .*"phase":"start"\' /run/heard')
     print(f"offline after {offline_s:.0f} s, detecting after {time.monotonic() - began_s:.0f} s")
     assert (ended["phase"], show(board, "NRestarts")) == ("end", "1")
@@ -167,7 +167,7 @@ def test_failed_upgrade_leaves_the_old_version_working(board, module, fault):
     board.run(f"mv /root/sound.py {path}")
     assert (result.returncode, "still in place" in result.stdout) == (1, True), result.stdout
     assert board.run("ls /opt/appliance/releases") == release
-    hear(board, '/stats .*"online":true')
+    receive(board, '/stats .*"online":true')
 
 
 def test_upgrade_keeps_configuration_and_unsent_events(board):
@@ -181,7 +181,9 @@ def test_upgrade_keeps_configuration_and_unsent_events(board):
     assert len(board.run("ls /opt/appliance/releases").split()) == 1
     listen = "systemctl start mosquitto; systemctl restart listener; sleep 3"
     process = show(board, "MainPID")
-    hear(board, '/events .*"fight"', after=f"kill -STOP {process}; {listen}; kill -CONT {process}")
+    receive(
+        board, '/events .*"fight"', after=f"kill -STOP {process}; {listen}; kill -CONT {process}"
+    )
     board.wait_for("grep -m1 '/stats .*9.9.9' /run/heard")
 
 

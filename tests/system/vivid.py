@@ -43,7 +43,7 @@ def debian_kernel():
     return image, image.name.removeprefix("vmlinuz-")
 
 
-def make_initial_disk(folder, release):
+def make_initramfs(folder, release):
     (folder / "bin").mkdir(parents=True)
     shutil.copy(program("busybox"), folder / "bin")
     output(program("depmod"), "-b", CACHE, release)
@@ -69,7 +69,7 @@ def test_a_kernel_camera_is_read_frozen_unplugged_and_read_again(tmp_path):
     kernel, release = debian_kernel()
     console = output(
         *(qemu, "-cpu", "Nehalem", "-m", "1500", "-nographic", "-no-reboot", "-nic", "none"),
-        *("-kernel", kernel, "-initrd", make_initial_disk(tmp_path / "disk", release)),
+        *("-kernel", kernel, "-initrd", make_initramfs(tmp_path / "disk", release)),
         *("-append", "console=ttyS0 quiet panic=-1 mitigations=off"),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
         stdin=subprocess.DEVNULL,

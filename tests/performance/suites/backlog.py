@@ -28,13 +28,13 @@ def measure(quick: bool) -> list[Figure]:
             with device:
                 eventually(lambda: device.outbox.depth < 0.9 * backlog)
                 fell_s, fall = time.monotonic(), device.send(event())
-                told = seen.wait_for(f"{BASE}/front/state", lambda sent: fall.id in sent.text)
+                state = seen.wait_for(f"{BASE}/front/state", lambda sent: fall.id in sent.text)
                 eventually(lambda: not device.outbox.depth, "the backlog to drain", 900)
                 wall_s, cpu_s = time.monotonic() - began_s, time.process_time() - began_cpu_s
     return [
         Figure("messages a second that the broker accepts", backlog / wall_s, at_least=2000),
         Figure("ms of CPU for each", 1000 * cpu_s / backlog),
-        Figure("s until state shows the new fall", told.received_s - fell_s, at_most=1.0),
+        Figure("s until state shows the new fall", state.received_s - fell_s, at_most=1.0),
     ]
 
 

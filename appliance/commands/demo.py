@@ -18,10 +18,10 @@ from appliance.fleet.display import printable
 from appliance.fleet.listener import Listener
 from appliance.service import systemd
 from appliance.service.service import Service
-from models.synthetic.demo_scene import write_scene
 
 NAME = "demo"
 """Of the device and of its camera."""
+_SCENE = Path(__file__).parents[1] / "demo.mp4"
 # Not 1883, where a broker that is restarting would lose its clients to this one.
 _BROKER_PORT = 18830
 _PAGE_PORT = 8080
@@ -59,7 +59,7 @@ def _settings(source: str | None, config: Path | None, folder: Path, broker_port
             if source:
                 own = own | {"source": _parse_source(source)}
             elif "source" not in own:
-                own = _simulated(folder) | own
+                own = _simulated() | own
             cameras = cameras | {NAME: own}
         defaults = {
             "device": NAME,
@@ -82,10 +82,9 @@ def _parse_source(source: str) -> str | Path:
     return parsed if isinstance(parsed, Path) else source
 
 
-def _simulated(folder: Path) -> dict[str, Any]:
+def _simulated() -> dict[str, Any]:
     _print_status("Playing a simulated scene: someone walks in, falls, gets up and leaves.")
-    write_scene(path := folder / "simulated.mp4")
-    return {"source": path, "loop": True}
+    return {"source": _SCENE, "loop": True}
 
 
 def _print_arrivals(listener: Listener, settings: Settings, seconds: float) -> None:

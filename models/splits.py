@@ -6,8 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+import av
 import yaml
 
+from appliance.geometry import Box
 from models.footage import ACTIONS, SCENES
 
 Split = Literal["train", "validation", "test"]
@@ -53,13 +55,17 @@ def hits_a_thing(clip: Labelled) -> bool:
     return clip.subject in manifest()["hit_things"]
 
 
-def foreground(video: Path) -> dict[int, list[list[float]]]:
-    """Boxes in pixels, by frame, for the frames that the publishers labelled."""
-    boxes: dict[int, list[list[float]]] = {}
+def foreground(video: Path) -> dict[int, list[Box]]:
+    """Ground-truth boxes by frame number, for the frames that the publishers labelled."""
+    boxes: dict[int, list[Box]] = {}
     if (path := video.with_suffix(".csv")).exists():
+        with av.open(video) as container:
+            stream = container.streams.video[0]
+            sizes_px = dict(zip("xywh", (stream.width, stream.height) * 2, strict=True))
         with path.open() as file:
             for row in csv.DictReader(file):
                 if "x" in row:
                     found = boxes.setdefault(int(row["frame"]), [])
-                    found += [[float(row[key]) for key in "xywh"]] if row["x"] else []
+                    if row["x"]:
+                        found.append(Box(*(float(row[key]) / px for key, px in sizes_px.items())))
     return boxes

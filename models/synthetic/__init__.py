@@ -1,1 +1,1 @@
-"""Rendered footage of what real footage lacks."""
+"""Synthetic footage, for what real footage lacks: falls from any angle, pets and weather."""

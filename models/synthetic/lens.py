@@ -1,4 +1,4 @@
-"""What a camera does to a scene."""
+"""Camera effects: uneven shading, blur, sensor noise, downscaling and JPEG artefacts."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,21 +9,23 @@ import numpy as np
 
 from appliance.frame import Image
 
-_GRAIN_PX = 1 << 21
+_NOISE_TABLE_PX = 1 << 21
 
 
 @cache
-def _grain() -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(_GRAIN_PX, np.float32)
+def _noise_table() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(_NOISE_TABLE_PX, np.float32)
 
 
 def noisy(rng: np.random.Generator, picture: Image, noise: float, gain: float = 1.0) -> Any:
-    grain = _grain()[rng.integers(_GRAIN_PX - picture.size) :][: picture.size]
+    grain = _noise_table()[rng.integers(_NOISE_TABLE_PX - picture.size) :][: picture.size]
     grain = grain.reshape(picture.shape)
     return cv2.addWeighted(picture, gain, grain, noise, 16 * (1 - gain), dtype=cv2.CV_8U)
 
 
-def through_a_lens(rng: np.random.Generator, pictures: Sequence[Image], may_shrink: bool) -> Image:
+def with_camera_effects(
+    rng: np.random.Generator, pictures: Sequence[Image], may_shrink: bool
+) -> Image:
     blur, noise, chance = rng.uniform(0.3, 0.9), rng.uniform(0.3, 2), rng.random(3)
     size = pictures[0].shape[::-1]
     shading = cv2.resize(rng.uniform(0.65, 1.15, (3, 3)).astype(np.float32), size)

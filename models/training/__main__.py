@@ -11,9 +11,9 @@ import torch
 from appliance.inference import model
 from models.footage import DATA
 from models.training.ablations import BASE, ablate
-from models.training.preparing import CORES, prepare
+from models.training.dataset import CORES, prepare
+from models.training.experiment import train
 from models.training.recipe import Recipe
-from models.training.runs import train
 
 _ROOT = Path(__file__).parents[2]
 _VALIDATION_SHARDS = 4

@@ -1,4 +1,4 @@
-"""A label is the set of answers that may be right, as bits, so that it can be vague."""
+"""Partial labels: each is the set of classes that may be right, as a bit mask."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -18,7 +18,7 @@ ACTIVITIES = (
 GROUPS = (KINDS, ACTIONS, POSTURES, ACTIVITIES)
 
 STANCE_STEPS = 60
-"""A rendered body's measures, such as the height of its head, are told by the steps they pass."""
+"""Bits of the stance: a rendered body's measures, such as head height, in thermometer code."""
 _STEP_BITS = 1 << np.arange(STANCE_STEPS)
 
 Label = tuple[int, int, int, int, int]

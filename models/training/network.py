@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from models import graph
 from models.tflite import grid
-from models.training.recalling import Recall
+from models.training.heads import TemporalHeads
 from models.training.recipe import Recipe
 
 PRETRAINED = "timm/mobilenetv2_100.ra_in1k"
@@ -103,7 +103,7 @@ class Network(nn.Module):
             self.blocks.append(Block(layers, shape.is_residual, shifted))
         self.blocks.append(Block([Layer(shape.outputs, recipe.embedding_size, 1)]))
         self.meter = Meter()
-        self.heads = Recall(recipe)
+        self.heads = TemporalHeads(recipe)
 
     def embed(self, crops: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """From uint8 crops of shape (runs, samples, height, width, 3)."""

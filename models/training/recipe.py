@@ -6,7 +6,7 @@ from typing import Literal
 from appliance.inference.crops import SAMPLE_HZ
 
 RUN_S = 2.8
-RECALLED_S = 2.0
+HISTORY_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Recipe:
     quantize_after: float = 1.0
     """The share of the steps after which training rounds as int8 does."""
     distil_from: str = ""
-    """Another run, whose answers are learnt beside the labels."""
+    """Another run, whose outputs are distilled beside the labels."""
     seed: int = 0
 
     @property

@@ -1,4 +1,4 @@
-"""Judges the action events of labelled clips. Each function gives right or wrong for each clip."""
+"""Scores the action events of labelled clips: right or wrong for each clip, by group."""
 
 import csv
 from collections.abc import Callable, Mapping, Sequence
@@ -11,22 +11,22 @@ from typing import Any
 from models import splits
 from models.footage import ACTIONS
 from tests.accuracy.analysis import Analysis, analyze
-from tests.accuracy.copies import UNCHANGED, Change, copy_of
+from tests.accuracy.copies import ORIGINAL, Degradation, degraded_copy
 
 Analyser = Callable[[Sequence[Path], Mapping[str, Any] | None], dict[Path, Analysis]]
-Marks = dict[str, list[bool]]
+Outcomes = dict[str, list[bool]]
 
 HELD_S = 3.0
 FOUND_WITHIN_S = 3.0
 _GAITS = {"run": "run", "running": "run", "jogging": "run", "walk": "walk", "walking": "walk"}
 
 
-def percent(marks: Sequence[bool]) -> float:
-    return 100 * fmean(marks)
+def percent(outcomes: Sequence[bool]) -> float:
+    return 100 * fmean(outcomes)
 
 
-def count(marks: Sequence[bool]) -> str:
-    return f"{sum(marks)} of {len(marks)}"
+def count(outcomes: Sequence[bool]) -> str:
+    return f"{sum(outcomes)} of {len(outcomes)}"
 
 
 def spans(analysis: Analysis, event_type: str, label: str) -> list[tuple[float, float]]:
@@ -38,50 +38,50 @@ def spans(analysis: Analysis, event_type: str, label: str) -> list[tuple[float, 
 
 
 @dataclass(frozen=True)
-class Trial:
+class ActionTest:
     every: int = 1
-    """A quick trial takes one clip in so many."""
-    change: Change = UNCHANGED
+    """A quick run takes every n-th clip."""
+    degradation: Degradation = ORIGINAL
     analyser: Analyser = analyze
     split: splits.Split = "test"
 
-    def falls(self) -> Marks:
-        return _once(Trial._falls, self)
+    def falls(self) -> Outcomes:
+        return _cached(ActionTest._falls, self)
 
-    def fights(self) -> Marks:
-        return _once(Trial._fights, self)
+    def fights(self) -> Outcomes:
+        return _cached(ActionTest._fights, self)
 
-    def gaits(self) -> Marks:
-        return _once(Trial._gaits, self)
+    def gaits(self) -> Outcomes:
+        return _cached(ActionTest._gaits, self)
 
-    def marks(self) -> list[bool]:
+    def outcomes(self) -> list[bool]:
         tasks = self.falls(), self.fights(), self.gaits()
-        return [mark for task in tasks for group in task.values() for mark in group]
+        return [outcome for task in tasks for group in task.values() for outcome in group]
 
-    def _falls(self) -> Marks:
-        marks: Marks = {"cam0": [], "cam1": [], "everyday": []}
-        held = replace(self, change=replace(self.change, held_s=HELD_S))
+    def _falls(self) -> Outcomes:
+        outcomes: Outcomes = {"cam0": [], "cam1": [], "everyday": []}
+        held = replace(self, degradation=replace(self.degradation, held_s=HELD_S))
         for clip, analysis in held._analyses(splits.actions("urfd", "test")):
             alarms_s = [event["offset"] for event in analysis.begun("action", "fall")]
             if clip.start_s is None or clip.end_s is None:
-                marks["everyday"].append(not alarms_s)
+                outcomes["everyday"].append(not alarms_s)
             else:
                 first_s, last_s = clip.start_s, clip.end_s + FOUND_WITHIN_S
-                marks[clip.path.stem[-4:]].append(any(first_s <= s <= last_s for s in alarms_s))
-        return marks
+                outcomes[clip.path.stem[-4:]].append(any(first_s <= s <= last_s for s in alarms_s))
+        return outcomes
 
-    def _fights(self) -> Marks:
-        marks: Marks = {"fight": [], "no_fight": []}
+    def _fights(self) -> Outcomes:
+        outcomes: Outcomes = {"fight": [], "no_fight": []}
         for clip, analysis in self._analyses(splits.actions("surveillance_fights", self.split)):
             alarmed = bool(analysis.begun("action", "fight"))
-            marks[clip.label].append(alarmed == (clip.label == "fight"))
-        return marks
+            outcomes[clip.label].append(alarmed == (clip.label == "fight"))
+        return outcomes
 
-    def _gaits(self) -> Marks:
+    def _gaits(self) -> Outcomes:
         """A pass is right if its own label's events cover more of it than the other's do."""
         films = [c for c in splits.actions("hmdb51", self.split) if "_nm_" in c.path.name]
         clips = [c for c in splits.actions("kth", self.split) + films if c.label in _GAITS]
-        marks: Marks = {"kth": [], "hmdb51": []}
+        outcomes: Outcomes = {"kth": [], "hmdb51": []}
         for clip, analysis in self._analyses(clips, {"actions": ["run", "walk"]}):
             for first_s, last_s in _passes(clip):
                 covered_s = {
@@ -92,27 +92,27 @@ class Trial:
                     for gait in ("run", "walk")
                 }
                 own_s = covered_s.pop(_GAITS[clip.label])
-                marks[clip.path.parent.name].append(own_s > max(covered_s.values()))
-        return marks
+                outcomes[clip.path.parent.name].append(own_s > max(covered_s.values()))
+        return outcomes
 
     def balanced(self) -> dict[str, float]:
-        """For each task, the mean of its groups' percentages."""
+        """Balanced accuracy for each task, in percent."""
         tasks = {"falls": self.falls(), "fights": self.fights(), "run or walk": self.gaits()}
         falls = tasks["falls"]
         tasks["falls"] = {"found": falls["cam0"] + falls["cam1"], "everyday": falls["everyday"]}
         tasks["run or walk"] = {"all": [m for ms in tasks["run or walk"].values() for m in ms]}
-        return {task: fmean(map(percent, marks.values())) for task, marks in tasks.items()}
+        return {task: fmean(map(percent, outcomes.values())) for task, outcomes in tasks.items()}
 
     def _analyses(
         self, clips: Sequence[splits.Labelled], camera: Mapping[str, Any] | None = None
     ) -> list[tuple[splits.Labelled, Analysis]]:
-        copies = {copy_of(clip.path, self.change): clip for clip in clips[:: self.every]}
+        copies = {degraded_copy(clip.path, self.degradation): clip for clip in clips[:: self.every]}
         return [(copies[path], one) for path, one in self.analyser([*copies], camera).items()]
 
 
 @cache
-def _once(task: Callable[[Trial], Marks], trial: Trial) -> Marks:
-    """Several suites compare with the same clean trial."""
+def _cached(task: Callable[[ActionTest], Outcomes], trial: ActionTest) -> Outcomes:
+    """Several suites compare with the same undegraded results."""
     return task(trial)
 
 

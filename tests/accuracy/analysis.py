@@ -16,7 +16,7 @@ class Analysis:
     trace: list[dict[str, Any]] = field(default_factory=list)
 
     def begun(self, event_type: str, label: str | None = None) -> list[dict[str, Any]]:
-        """One message for each happening of a type: its `start` or `once`."""
+        """One message for each event of a type: its `start` or `once`."""
         return [
             event
             for event in self.events

@@ -1,4 +1,4 @@
-"""Learns a scene with `appliance learn`, and judges other footage of it with `analyze`."""
+"""Learns a scene with `appliance learn`, and scores other footage of it with `analyze`."""
 
 import csv
 import tempfile
@@ -13,7 +13,7 @@ from tests.accuracy.analysis import Analysis, analyze, appliance
 Flags = NDArray[np.bool_]
 
 
-def learn_and_judge(normal: Sequence[Path], judged: Sequence[Path]) -> dict[Path, Analysis]:
+def learn_and_analyze(normal: Sequence[Path], judged: Sequence[Path]) -> dict[Path, Analysis]:
     with tempfile.TemporaryDirectory() as state:
         appliance("learn", *normal, "--state", state)
         return analyze(judged, trace=True, options=["--state", state])
@@ -39,7 +39,7 @@ def covered(analysis: Analysis) -> Flags:
 
 
 def frame_auc(results: dict[Path, Analysis]) -> float:
-    """In percent, over the frames of all the videos together, with ties counting half."""
+    """ROC AUC in percent, over the frames of all the videos together, with ties counting half."""
     truth = np.concatenate([labels(video) for video in results])
     values = np.concatenate([scores(analysis) for analysis in results.values()])
     normal, anomalous = np.sort(values[~truth]), values[truth]

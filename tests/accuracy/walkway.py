@@ -1,6 +1,6 @@
 """A simulated walkway, for watching the anomaly detector over days in seconds.
 
-It makes samples, not pictures, so everything after the measuring of flow is the real thing.
+It makes samples, not pictures, so everything after optical flow is the real thing.
 People walk rightwards along a path across the lower half, from 07:00 to 21:00.
 """
 

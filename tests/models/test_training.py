@@ -14,18 +14,18 @@ from tests.support import figures
 torch = pytest.importorskip("torch", reason="needs PyTorch; install the train extra")
 onnx = pytest.importorskip("onnx", reason="needs onnx; install the train extra")
 
-from models.synthetic.puppets import Puppet  # noqa: E402
+from models.synthetic.people import Puppet  # noqa: E402
 from models.synthetic.scenes import rendered  # noqa: E402
-from models.training import fitting, store  # noqa: E402
+from models.training import store, trainer  # noqa: E402
 from models.training.cutting import Run, run_of  # noqa: E402
-from models.training.exporting import export  # noqa: E402
+from models.training.export import export  # noqa: E402
+from models.training.heads import TemporalHeads  # noqa: E402
 from models.training.labels import FALL, UNKNOWN, label  # noqa: E402
 from models.training.network import Layer, Network  # noqa: E402
-from models.training.recalling import Recall  # noqa: E402
 from models.training.recipe import Recipe  # noqa: E402
-from models.training.sampling import Sampler  # noqa: E402
+from models.training.sampler import Sampler  # noqa: E402
 from models.training.tubes import tubes_of  # noqa: E402
-from models.training.validating import calibration_error  # noqa: E402
+from models.training.validation import calibration_error  # noqa: E402
 
 torch.set_num_threads(1)
 CUTOUT = np.full((96, 28, 2), (30, 255), np.uint8)
@@ -85,7 +85,7 @@ def test_a_vague_label_is_content_with_any_answer_it_allows():
     def loss(known, action):
         groups = [torch.zeros(1, 4, size) for size in map(int.bit_length, UNKNOWN[:4])]
         groups[1][..., action] = 20
-        return fitting.label_loss(groups, torch.tensor([[known] * 4])).item()
+        return trainer.label_loss(groups, torch.tensor([[known] * 4])).item()
 
     walk, run, fall = range(3)
     assert loss(UNKNOWN, fall) == pytest.approx(0, abs=1e-3)
@@ -103,7 +103,7 @@ def tubes(tmp_path_factory):
 
 def test_interrupted_training_ends_with_the_same_weights(tubes, tmp_path, monkeypatch):
     monkeypatch.setattr(Network, "start_from_imagenet", lambda _: None)
-    monkeypatch.setattr(fitting, "_SAVE_STEPS", 5)
+    monkeypatch.setattr(trainer, "_SAVE_STEPS", 5)
     recipe = Recipe(steps=10, crop_px=32, stages=3, runs_a_batch=1)
     sampler, drawn = Sampler(tubes, recipe), []
 
@@ -115,13 +115,13 @@ def test_interrupted_training_ends_with_the_same_weights(tubes, tmp_path, monkey
             return sampler.batch(rng)
 
     with pytest.raises(KeyboardInterrupt):
-        fitting.fit(recipe, Interrupted(), tmp_path / "cut")
-    resumed = fitting.fit(recipe, Interrupted(), tmp_path / "cut").state_dict()
-    unbroken = fitting.fit(recipe, sampler, tmp_path / "whole", workers=1).state_dict()
+        trainer.fit(recipe, Interrupted(), tmp_path / "cut")
+    resumed = trainer.fit(recipe, Interrupted(), tmp_path / "cut").state_dict()
+    unbroken = trainer.fit(recipe, sampler, tmp_path / "whole", workers=1).state_dict()
     assert len(drawn) == 8 + 5
     assert all(torch.equal(resumed[name], unbroken[name]) for name in unbroken)
     with pytest.raises(ValueError, match="another recipe"):
-        fitting.fit(replace(recipe, steps=20), sampler, tmp_path / "cut")
+        trainer.fit(replace(recipe, steps=20), sampler, tmp_path / "cut")
 
 
 def test_a_run_that_starts_after_the_landing_is_no_fall(tubes):
@@ -150,11 +150,11 @@ def test_a_puppet_stands_tall_and_lies_flat():
 
 def test_the_heads_sample_by_sample_agree_with_their_training_on_whole_runs():
     torch.manual_seed(0)
-    recall = Recall(Recipe())
-    torch.nn.init.normal_(recall.answer.weight, std=0.3)
+    heads = TemporalHeads(Recipe())
+    torch.nn.init.normal_(heads.answer.weight, std=0.3)
     embeddings, features = torch.randn(1, 25, Recipe().embedding_size), torch.randn(1, 25, 6)
-    whole = recall(embeddings, features)[1][0].softmax(-1).detach().numpy()
-    run = recall.exported(None).read_run(embeddings[0].numpy(), features[0].numpy())
+    whole = heads(embeddings, features)[1][0].softmax(-1).detach().numpy()
+    run = heads.exported(None).read_run(embeddings[0].numpy(), features[0].numpy())
     assert np.array([one.actions for one in run]) == pytest.approx(whole, abs=1e-4)
 
 

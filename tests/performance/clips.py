@@ -19,20 +19,20 @@ def idle_720p(raw: bool = False) -> Path:
     still = "trim=end_frame=1,scale=1280:720,loop=-1:1,setpts=N/15/TB,noise=c0s=5:c0f=t"
     coding = "-c:v rawvideo -pix_fmt yuv420p" if raw else f"{_H264} -b:v 2M"
     options = f"-vf {still} -r 15 -t {LENGTH_S} {coding}"
-    return _made("idle.nut" if raw else "idle.mp4", SCENES / "cdnet2014/office.mp4", options)
+    return _cached_clip("idle.nut" if raw else "idle.mp4", SCENES / "cdnet2014/office.mp4", options)
 
 
 def busy(height_px: int) -> Path:
     """Several people walking at all times."""
     options = f"-vf scale={height_px * 16 // 9}:{height_px} -r 15 -t {LENGTH_S} {_H264}"
-    return _made(f"busy-{height_px}.mp4", PETS09, options)
+    return _cached_clip(f"busy-{height_px}.mp4", PETS09, options)
 
 
 def repeated(video: Path, times: int) -> Path:
-    return _made(f"{video.stem}-x{times}.mp4", video, "-c copy", f"-stream_loop {times - 1}")
+    return _cached_clip(f"{video.stem}-x{times}.mp4", video, "-c copy", f"-stream_loop {times - 1}")
 
 
-def _made(name: str, source: Path, options: str, input_options: str = "") -> Path:
+def _cached_clip(name: str, source: Path, options: str, input_options: str = "") -> Path:
     if not (path := FOLDER / name).exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         partial = path.with_stem("partial")

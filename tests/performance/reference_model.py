@@ -1,4 +1,4 @@
-"""A plain int8 MobileNetV2, the yardstick for cost. Its weights are random; speed is the same."""
+"""A plain int8 MobileNetV2, the reference for cost. Its weights are random; speed is the same."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Flesh and clothes on a skeleton, as rounded rods."""
+"""Flesh and clothes on a skeleton, as capsules."""
 
 import math
 from dataclasses import dataclass
@@ -9,37 +9,37 @@ import numpy as np
 from models.synthetic.figures.routine import RATE_HZ, Routine
 from models.synthetic.figures.skeleton import OTHER_SIDE, Array, Joint, joints
 
-WEAVE_CELLS = 64
-WEAVE_CELL_M = 0.012
+TEXTURE_CELLS = 64
+TEXTURE_CELL_M = 0.012
 _FOLDS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Body:
     ends: Array
-    """Of shape (moments, rods, 2, 3)."""
+    """Of shape (moments, capsules, 2, 3)."""
     radii_m: Array
     colours: Array
-    """BGR, one for each rod."""
-    weaves: Array
-    """For each rod, a square pattern around 0 that shades it like folds and prints."""
+    """BGR, one for each capsule."""
+    textures: Array
+    """For each capsule, a square pattern around 0 that shades it like folds and prints."""
 
     def at(self, time_s: float) -> Array:
         """It keeps its last pose for ever."""
         return np.array(self.ends[min(max(round(time_s * RATE_HZ), 0), len(self.ends) - 1)])
 
 
-def random_weave(rng: np.random.Generator) -> Array:
+def random_texture(rng: np.random.Generator) -> Array:
     def blotches(cells: tuple[int, ...]) -> Array:
-        size = WEAVE_CELLS, WEAVE_CELLS
+        size = TEXTURE_CELLS, TEXTURE_CELLS
         return np.asarray(cv2.resize(rng.standard_normal(cells), size, None, 0, 0, cv2.INTER_CUBIC))
 
     creases = np.minimum(np.abs(blotches(tuple(rng.integers(3, 9, 2)))), 0.4) - 0.35
-    weave = rng.uniform(0.02, 0.16) * blotches((5, 5)) + rng.uniform(0, 1) * creases
+    texture = rng.uniform(0.02, 0.16) * blotches((5, 5)) + rng.uniform(0, 1) * creases
     if rng.random() < 0.3:
         print_cells = [(24, 1), (1, 24), (10, 10), (20, 20)][rng.integers(4)]
-        weave += rng.uniform(0.08, 0.4) * np.sign(blotches(print_cells))
-    return np.asarray(weave)
+        texture += rng.uniform(0.08, 0.4) * np.sign(blotches(print_cells))
+    return np.asarray(texture)
 
 
 def person(routine: Routine, size: float = 1.0) -> Body:
@@ -60,7 +60,7 @@ def person(routine: Routine, size: float = 1.0) -> Body:
     def part(start: int, end: int, share: float) -> Array:
         return at[:, start] + share * (at[:, end] - at[:, start])
 
-    rods = [
+    capsules = [
         (at[:, Joint.NECK], at[:, Joint.HEAD], 0.05, skin),
         (part(Joint.NECK, Joint.HEAD, 0.75), at[:, Joint.HEAD], 0.083, skin),
         (part(Joint.NECK, Joint.HAIR, rng.uniform(0.6, 1)), at[:, Joint.HAIR], 0.092, hair),
@@ -72,7 +72,7 @@ def person(routine: Routine, size: float = 1.0) -> Body:
             Joint.SHOULDER + side, Joint.TOE + side + 1
         )
         ribs = part(Joint.CHEST, shoulder, 0.6)
-        rods += [
+        capsules += [
             (part(hip, Joint.CHEST, 0.2), ribs, 0.088 * girth, top),
             (part(Joint.CHEST, Joint.NECK, 0.85), at[:, shoulder], 0.058 * girth, top),
             (at[:, shoulder], at[:, elbow], 0.048 * baggy, top),
@@ -84,24 +84,24 @@ def person(routine: Routine, size: float = 1.0) -> Body:
             (at[:, ankle], at[:, toe], 0.043, shoes),
         ]
     if rng.random() < 0.25:
-        rods.append((part(Joint.NECK, Joint.HAIR, 0.1), at[:, Joint.HAIR], 0.085, hair))
+        capsules.append((part(Joint.NECK, Joint.HAIR, 0.1), at[:, Joint.HAIR], 0.085, hair))
     if coat:
         thighs = (part(Joint.HIP + s, Joint.KNEE + s, 0.75) for s in (0, OTHER_SIDE))
-        rods.append((at[:, Joint.PELVIS], sum(thighs, at[:, 0] * 0) / 2, 0.15 * girth, top))
-    clothed = [rod for rod in rods if rod[3] is top or rod[3] is trousers]
+        capsules.append((at[:, Joint.PELVIS], sum(thighs, at[:, 0] * 0) / 2, 0.15 * girth, top))
+    clothed = [capsule for capsule in capsules if capsule[3] is top or capsule[3] is trousers]
     for index in rng.integers(len(clothed), size=_FOLDS):
         start, end, radius, colour = clothed[index]
         first, last = (
             start + share * (end - start) + rng.normal(0, 0.3 * radius, 3)
             for share in rng.random(2)
         )
-        rods.append((first, last, 0.8 * radius, colour))
-    starts, ends, radii, colours = zip(*rods, strict=True)
-    weaves = {id(colour): random_weave(rng) for colour in (top, trousers, shoes, hair)}
-    weaves[id(skin)] = 0.2 * weaves[id(shoes)]
+        capsules.append((first, last, 0.8 * radius, colour))
+    starts, ends, radii, colours = zip(*capsules, strict=True)
+    textures = {id(colour): random_texture(rng) for colour in (top, trousers, shoes, hair)}
+    textures[id(skin)] = 0.2 * textures[id(shoes)]
     return Body(
         np.stack([np.stack(starts, axis=1), np.stack(ends, axis=1)], axis=2),
         np.array(radii) * size,
-        np.array(colours) * rng.uniform(0.95, 1.05, (len(rods), 1)),
-        np.array([weaves[id(colour)] for colour in colours]),
+        np.array(colours) * rng.uniform(0.95, 1.05, (len(capsules), 1)),
+        np.array([textures[id(colour)] for colour in colours]),
     )

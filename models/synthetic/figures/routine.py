@@ -1,4 +1,4 @@
-"""What a figure does, step after step. Each step varies with the random generator."""
+"""Keyframe animation of one figure. Each step varies with the random generator."""
 
 import math
 from typing import TypeVar
@@ -62,7 +62,7 @@ class Routine:
         return self._append(activity, start + eased[:, None] * (end - start))
 
     def rest(self: _Self, seconds: float, fidget: float = 2.0, activity: str = "") -> _Self:
-        """Keeps the pose, stirring by about `fidget` degrees."""
+        """Keeps the pose, moving by about `fidget` degrees."""
         part = self._progress(seconds)[:, None]
         poses = np.repeat(self.poses[-1:], len(part), axis=0)
         count = poses[0, _ANGLES].size

@@ -1,4 +1,4 @@
-"""From joint angles to the positions of a body's joints."""
+"""Forward kinematics: from joint angles to the positions of a body's joints."""
 
 from enum import IntEnum, auto
 

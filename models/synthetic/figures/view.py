@@ -1,4 +1,4 @@
-"""A camera that looks at a spot near the floor."""
+"""A pinhole camera that looks at a spot near the floor."""
 
 from dataclasses import dataclass
 from functools import cached_property

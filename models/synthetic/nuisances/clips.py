@@ -65,11 +65,13 @@ class Clip:
             yield np.clip(picture, 0, 255).astype(np.uint8)
 
 
-def write_video(path: Path, pictures: Iterable[Image], rate: int = RATE) -> None:
-    """As a camera would: H.264, with a key frame every two seconds."""
-    with av.open(path, "w") as container:
-        options = {"preset": "superfast", "crf": "25", "g": str(2 * rate), "threads": "1"}
-        stream = container.add_stream("libx264", rate, options)
+def write_video(
+    path: Path, pictures: Iterable[Image], rate: int = RATE, options: dict[str, str] | None = None
+) -> None:
+    """Grey H.264. Without x264 `options` it is coded as by a camera, with a key frame every 2 s."""
+    options = options or {"preset": "superfast", "crf": "25", "g": str(2 * rate)}
+    with av.open(path, "w", "mp4") as container:
+        stream = container.add_stream("libx264", rate, options | {"threads": "1"})
         for index, picture in enumerate(pictures):
             if index == 0:
                 stream.height, stream.width = picture.shape

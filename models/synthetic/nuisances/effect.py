@@ -47,6 +47,6 @@ def glow(shape: tuple[int, ...], x: float, y: float, width: float, height: float
     return np.outer(down.astype(np.float32), across.astype(np.float32))
 
 
-def veil(picture: Picture, opacity: Picture, level: Picture | float) -> Picture:
-    veiled: Picture = picture + opacity * (level - picture)
-    return veiled
+def alpha_blend(picture: Picture, opacity: Picture, level: Picture | float) -> Picture:
+    blended: Picture = picture + opacity * (level - picture)
+    return blended

@@ -1,4 +1,4 @@
-"""Changes of light and of exposure."""
+"""Illumination and exposure changes."""
 
 import cv2
 import numpy as np
@@ -7,11 +7,11 @@ from numpy.random import Generator
 from models.synthetic.nuisances.effect import (
     Effect,
     Picture,
+    alpha_blend,
     blotches,
     glow,
     grid,
     ramp,
-    veil,
     wobble,
 )
 
@@ -96,6 +96,6 @@ def headlights(rng: Generator, scene: Picture) -> Effect:
     def effect(picture: Picture, time_s: float) -> Picture:
         aim = float(way * (2.6 * ramp(max(time_s, 0) % (sweep_s + 1.5), sweep_s) - 1.3))
         beam = reach * np.exp(-np.square(np.square((bearing - aim) / spread)))
-        return veil(picture * (night + power * beam), 0.08 * beam, 255)
+        return alpha_blend(picture * (night + power * beam), 0.08 * beam, 255)
 
     return effect

@@ -1,4 +1,4 @@
-"""Things that really move, and do not matter."""
+"""Dynamic backgrounds and weather: leaves, water, rain, snow, insects and webs."""
 
 import cv2
 import numpy as np
@@ -7,11 +7,11 @@ from numpy.random import Generator
 from models.synthetic.nuisances.effect import (
     Effect,
     Picture,
+    alpha_blend,
     blotches,
     glow,
     grid,
     ramp,
-    veil,
     wobble,
 )
 
@@ -32,7 +32,7 @@ def trees(rng: Generator, scene: Picture) -> Effect:
         wind = reach * (1 + 0.4 * gusts(time_s))
         first, second, third = (bough * (wind * sway(time_s)) for bough, sway in boughs)
         moved = cv2.remap(layers, columns + first + second, rows + third / 2, cv2.INTER_LINEAR)
-        return veil(picture, moved[..., 0], moved[..., 1])
+        return alpha_blend(picture, moved[..., 0], moved[..., 1])
 
     return effect
 
@@ -71,7 +71,7 @@ def rain(rng: Generator, scene: Picture) -> Effect:
             end = round(start[0] + slant * length), round(start[1] + length)
             thickness = max(round(height * 0.012 * near**6), 1)
             cv2.line(streaks, start, end, (255 * brightness * (0.4 + 0.6 * near),), thickness)
-        return veil(picture, cv2.blur(streaks, (2, 2)) / np.float32(255), 230)
+        return alpha_blend(picture, cv2.blur(streaks, (2, 2)) / np.float32(255), 230)
 
     return effect
 
@@ -93,7 +93,7 @@ def snow(rng: Generator, scene: Picture) -> Effect:
                 start = round(x % 1 * width), round(y % 1 * height)
                 end = start[0], start[1] + round(speed * height / 50)
                 cv2.line(flakes, start, end, (200,), max(round(height * 0.02 * size**5), 1))
-        return veil(picture, cv2.blur(flakes, (3, 3)) / np.float32(255), 240)
+        return alpha_blend(picture, cv2.blur(flakes, (3, 3)) / np.float32(255), 240)
 
     return effect
 
@@ -110,7 +110,7 @@ def insect(rng: Generator, scene: Picture) -> Effect:
         x, y = 0.5 + 0.5 * across(time_s), 0.5 + 0.5 * down(time_s)
         span = size * (1 + (0.05 if crawls else 0.3) * beat(time_s))
         body = np.minimum(1.3 * glow(scene.shape, x, y, 0.75 * span, size), 0.85)
-        return veil(picture, body * ramp(time_s, 0.3), level)
+        return alpha_blend(picture, body * ramp(time_s, 0.3), level)
 
     return effect
 
@@ -130,6 +130,6 @@ def web(rng: Generator, scene: Picture) -> Effect:
             xs = top + (bottom - top) * along + reach * sway(time_s) * np.sin(np.pi * along)
             points = np.column_stack([xs * width, along * height]).astype(np.int32)
             cv2.polylines(threads, [points], False, (brightness,), thickness)
-        return veil(picture, cv2.blur(threads, (thickness + 2,) * 2) / np.float32(255), 245)
+        return alpha_blend(picture, cv2.blur(threads, (thickness + 2,) * 2) / np.float32(255), 245)
 
     return effect

@@ -29,7 +29,7 @@ def measure(quick: bool) -> list[Figure]:
         days = [_live(walkway, store, Path(folder)) for _ in range(5 if quick else 30)]
     walkway.live(12)
     found = len(walkway.cross(haste=3))
-    # The first two days fill the gallery of looks.
+    # The first two days fill the gallery of embeddings.
     third = (len(days) - 2) // 3
     early, late = days[2 : 2 + third], days[-third:]
     cpu_early, cpu_late = (

@@ -13,7 +13,7 @@ import numpy as np
 from appliance.capture.file import VideoFile
 from models.footage import SCENES
 from tests.accuracy.analysis import Analysis
-from tests.accuracy.anomalies import covered, frame_auc, labels, learn_and_judge
+from tests.accuracy.anomalies import covered, frame_auc, labels, learn_and_analyze
 from tests.accuracy.figure import Figure
 
 FPS = 10
@@ -34,7 +34,7 @@ def measure(quick: bool) -> list[Figure]:
 
 def _results() -> dict[Path, Analysis]:
     train, test = (sorted(SCENES.glob(f"ucsd_ped2/{part}/*.mp4")) for part in ("train", "test"))
-    return learn_and_judge(train, test)
+    return learn_and_analyze(train, test)
 
 
 def _contact_sheet(path: str) -> None:

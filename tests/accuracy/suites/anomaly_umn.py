@@ -1,7 +1,7 @@
 """UMN indoor: six takes of a crowd that suddenly scatters."""
 
 from models.footage import SCENES
-from tests.accuracy.anomalies import learn_and_judge
+from tests.accuracy.anomalies import learn_and_analyze
 from tests.accuracy.figure import Figure
 
 FPS = 30
@@ -12,7 +12,7 @@ IN_TIME_S = 2.0
 
 def measure(quick: bool) -> list[Figure]:
     train, test = (sorted(SCENES.glob(f"umn/{part}/*.mp4")) for part in ("train", "test"))
-    results = learn_and_judge(train, test)
+    results = learn_and_analyze(train, test)
     delays_s = [
         [event["offset"] - frame / FPS for event in results[video].begun("anomaly")]
         for video, frame in zip(test, FIRST_RUNNING_FRAMES, strict=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from appliance.capture.file import VideoFile
 from models.footage import SCENES
 from models.synthetic.nuisances.clips import write_video
-from tests.accuracy.anomalies import learn_and_judge
+from tests.accuracy.anomalies import learn_and_analyze
 from tests.accuracy.figure import Figure
 
 ONE_WAY = "cdnet2014/highway"
@@ -22,7 +22,7 @@ FRAME_RATES = {
     "thermal/osu_campus": 25,
     "tracking/PETS09-S2L1": 7,
 }
-HASTE = 3
+SPEED_UP = 3
 
 
 def measure(quick: bool) -> list[Figure]:
@@ -32,7 +32,7 @@ def measure(quick: bool) -> list[Figure]:
     return [
         Figure("unseen scenes, false alarms", len(false), detail=", ".join(false)),
         Figure(
-            f"unseen scenes missed at {HASTE} times the speed",
+            f"unseen scenes missed at {SPEED_UP} times the speed",
             len(missed),
             detail=", ".join([f"of {len(scenes)}", *missed]),
         ),
@@ -47,14 +47,14 @@ def _labels(scene: str) -> dict[str, list[str]]:
     with VideoFile(SCENES / f"{scene}.mp4") as frames:
         pictures = [frame.luma.copy() for frame in frames]
     first, second = pictures[: len(pictures) // 2], pictures[len(pictures) // 2 :]
-    versions = {"learnt": first, "ordinary": second, "fast": second[::HASTE]}
+    versions = {"learnt": first, "ordinary": second, "fast": second[::SPEED_UP]}
     if scene == ONE_WAY:
         versions["backwards"] = second[: len(second) // 2 : -1]
     with tempfile.TemporaryDirectory() as folder:
         videos = [Path(folder, f"{name}.mp4") for name in versions]
         for video, version in zip(videos, versions.values(), strict=True):
             write_video(video, version, FRAME_RATES[scene])
-        results = learn_and_judge(videos[:1], videos[1:])
+        results = learn_and_analyze(videos[:1], videos[1:])
     return {
         video.stem: [event["label"] for event in analysis.begun("anomaly")]
         for video, analysis in results.items()

@@ -6,7 +6,7 @@ import numpy as np
 
 from models.footage import SCENES
 from tests.accuracy.analysis import Analysis
-from tests.accuracy.anomalies import covered, frame_auc, labels, learn_and_judge, scores
+from tests.accuracy.anomalies import covered, frame_auc, labels, learn_and_analyze, scores
 from tests.accuracy.figure import Figure
 
 STAGED = SCENES / "upcam" / "test" / "eval00.mp4"
@@ -25,8 +25,8 @@ def measure(quick: bool) -> list[Figure]:
     hours = sorted(SCENES.glob("upcam/train/*.mp4"))
     if quick:
         learnt, judged = ([each] for each in hours if each.stem in ("day09-h02", "day09-h04"))
-        return [_false_alarms(learn_and_judge(learnt, judged))]
-    results = learn_and_judge(hours[::3], [STAGED, *hours[1::3]])
+        return [_false_alarms(learn_and_analyze(learnt, judged))]
+    results = learn_and_analyze(hours[::3], [STAGED, *hours[1::3]])
     staged = results.pop(STAGED)
     return [_false_alarms(results), *_staged(staged)]
 

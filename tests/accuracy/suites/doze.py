@@ -13,7 +13,6 @@ from datetime import timezone
 from itertools import chain, islice, repeat
 from pathlib import Path
 
-import av
 import numpy as np
 
 from appliance.accelerators import open_accelerator
@@ -26,6 +25,7 @@ from appliance.config.camera import CameraSettings
 from appliance.events import Event
 from appliance.frame import Image
 from models.footage import ACTIONS, SCENES
+from models.synthetic.nuisances.clips import write_video
 from tests.accuracy.figure import Figure
 
 KEY_INTERVAL_S = 2
@@ -49,9 +49,9 @@ SAME_EVENT_S = 3.0
 
 
 @dataclass
-class Viewing:
+class Playback:
     events: list[tuple[Event, float]]
-    """Each that began, and when the packet that led to it came."""
+    """Each that started, with the arrival time of the packet that decided it."""
     saw_motion: bool
 
 
@@ -71,16 +71,16 @@ def _events(clips: list[Path], path: Path) -> list[Figure]:
     shifts_s, delays_s, missed = [], [], []
     for index, clip in enumerate(clips):
         _record(path, *_after_stillness(clip, STILL_S + KEY_INTERVAL_S * (index * 0.618 % 1)))
-        awake, unmatched = _view(path, doze=False).events, _view(path, doze=True).events
+        awake, unmatched = _play(path, doze=False).events, _play(path, doze=True).events
         awake_events, dozing_events = awake_events + len(awake), dozing_events + len(unmatched)
         for event, known_s in awake:
-            twin = next((each for each in unmatched if _is_same(event, each[0])), None)
-            if twin is None:
+            match = next((each for each in unmatched if _is_same(event, each[0])), None)
+            if match is None:
                 missed.append(f"{event.label} in {clip.stem}")
                 continue
-            unmatched.remove(twin)
-            shifts_s.append(abs(twin[0].start_s - event.start_s))
-            delays_s.append(twin[1] - known_s)
+            unmatched.remove(match)
+            shifts_s.append(abs(match[0].start_s - event.start_s))
+            delays_s.append(match[1] - known_s)
     kept = len(shifts_s)
     detail = (
         f"{kept} of {awake_events} in {len(clips)} clips; missed: {', '.join(missed) or 'none'}"
@@ -110,7 +110,7 @@ def _brief_visits(visit_s: float, trials: int, path: Path, fps: int = 10) -> Fig
         after = (KEY_INTERVAL_S + 1) * fps
         _record(path, chain(repeat(pictures[0], before), visit, repeat(pictures[0], after)), fps)
         for doze in seen:
-            seen[doze] += _view(path, doze).saw_motion
+            seen[doze] += _play(path, doze).saw_motion
     return Figure(
         f"doze: visits of {visit_s:g} s seen",
         seen[True] / trials,
@@ -141,21 +141,13 @@ def _record(path: Path, pictures: Iterable[Image], fps: int) -> None:
         "sc_threshold": "0",
         "bf": "0",
     }
-    with av.open(str(path), "w") as file:
-        stream = file.add_stream("libx264", fps, options | {"threads": "1"})
-        for index, luma in enumerate(pictures):
-            height, width = luma.shape
-            if index == 0:
-                stream.width, stream.height = width, height
-            planes = np.vstack([luma, np.full((height // 2, width), 128, np.uint8)])
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
-        file.mux(stream.encode())
+    write_video(path, pictures, fps, options)
 
 
-def _view(path: Path, doze: bool) -> Viewing:
+def _play(path: Path, doze: bool) -> Playback:
     settings = CameraSettings.model_validate({"source": path, "doze": doze})
     pipeline = CameraPipeline(settings, open_accelerator("cpu"), timezone.utc, None).pipeline
-    viewing, is_busy = Viewing([], False), False
+    playback, is_busy = Playback([], False), False
     receiver = Receiver(settings, lambda: is_busy, lambda: None)
     with packets.open_file(path) as container:
         stream = packets.video_stream(container)
@@ -166,6 +158,6 @@ def _view(path: Path, doze: bool) -> Viewing:
                 assert pipeline.observation
                 is_open = pipeline.observation.motion.is_open
                 is_busy = is_open or bool(pipeline.observation.tracks)
-                viewing.events += [(event, index * step_s) for event in begun]
-                viewing.saw_motion |= is_open
-    return viewing
+                playback.events += [(event, index * step_s) for event in begun]
+                playback.saw_motion |= is_open
+    return playback

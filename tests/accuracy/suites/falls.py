@@ -1,13 +1,13 @@
 """URFD, none of which trains the network or chooses a setting."""
 
-from tests.accuracy.actions import Trial, count, percent
+from tests.accuracy.actions import ActionTest, count, percent
 from tests.accuracy.figure import Figure
 
 
 def measure(quick: bool) -> list[Figure]:
-    marks = Trial(every=3 if quick else 1).falls()
-    alarms = [not right for right in marks["everyday"]]
-    side, ceiling = marks["cam0"], marks["cam1"]
+    outcomes = ActionTest(every=3 if quick else 1).falls()
+    alarms = [not right for right in outcomes["everyday"]]
+    side, ceiling = outcomes["cam0"], outcomes["cam1"]
     return [
         Figure("URFD falls found, side camera, %", percent(side), detail=count(side)),
         Figure("URFD falls found, ceiling camera, %", percent(ceiling), detail=count(ceiling)),

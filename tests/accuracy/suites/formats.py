@@ -60,14 +60,14 @@ def _convert(clip: str, rate: int, lines: int, folder: Path) -> Path:
 def _unmatched(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     alone, waiting = [], list(theirs)
     for event in ours:
-        twins = [
+        matches = [
             other
             for other in waiting
             if all(other.get(key) == event.get(key) for key in ("type", "label", "direction"))
             and abs(other["start_offset"] - event["start_offset"]) <= WITHIN_S
         ]
-        if twins:
-            waiting.remove(twins[0])
+        if matches:
+            waiting.remove(matches[0])
         else:
             alone.append(event)
     return alone + waiting

@@ -1,13 +1,11 @@
 """The gate is open while something moves, and shut over water, trees and a shaking camera."""
 
-import csv
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import av
-
 from appliance.geometry import Box
+from models import splits
 from models.footage import SCENES
 from tests.accuracy.analysis import analyze
 from tests.accuracy.figure import Figure
@@ -35,7 +33,7 @@ def measure(quick: bool) -> list[Figure]:
     boxed: dict[str, list[bool]] = {}
     empty = {TREES: [line["motion"] for line in results[_video(TREES)].trace[:MAN_ENTERS_FRAME]]}
     for name in names:
-        truth, object_s = _truth(_video(name)), -AFTER_LAST_OBJECT_S
+        truth, object_s = splits.foreground(_video(name)), -AFTER_LAST_OBJECT_S
         for line in results[_video(name)].trace:
             boxes = truth.get(line["frame"])
             if boxes:
@@ -61,20 +59,6 @@ def measure(quick: bool) -> list[Figure]:
 
 def _video(name: str) -> Path:
     return SCENES / f"{name}.mp4"
-
-
-def _truth(video: Path) -> dict[int, list[Box]]:
-    """The objects in each labelled frame."""
-    with av.open(video) as container:
-        stream = container.streams.video[0]
-        scales = dict(zip("xywh", (stream.width, stream.height) * 2, strict=True))
-    truth: dict[int, list[Box]] = {}
-    with video.with_suffix(".csv").open() as file:
-        for row in csv.DictReader(file):
-            boxes = truth.setdefault(int(row["frame"]), [])
-            if row["x"]:
-                boxes.append(Box(*(float(row[key]) / scale for key, scale in scales.items())))
-    return truth
 
 
 def _is_on_any(line: dict[str, Any], objects: list[Box]) -> bool:

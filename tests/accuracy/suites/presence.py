@@ -21,7 +21,7 @@ def judge(video: Path, kind: str, analysis: Analysis) -> tuple[list[bool], int]:
         times_s[n]: bool(boxes) for n, boxes in splits.foreground(video).items() if n < len(times_s)
     }
     reported = {name: spans(analysis, "presence", name) for name in ("person", "vehicle")}
-    marks = [
+    outcomes = [
         {name for name, own in reported.items() if any(a <= time_s <= b for a, b in own)} == {kind}
         for time_s, is_occupied in labelled.items()
         if is_occupied
@@ -30,7 +30,7 @@ def judge(video: Path, kind: str, analysis: Analysis) -> tuple[list[bool], int]:
         {full for time_s, full in labelled.items() if abs(time_s - event["offset"]) < _EMPTY_S}
         for event in analysis.begun("presence")
     )
-    return marks, sum(near == {False} for near in around)
+    return outcomes, sum(near == {False} for near in around)
 
 
 def measure(quick: bool) -> list[Figure]:
@@ -40,10 +40,14 @@ def measure(quick: bool) -> list[Figure]:
         if splits.foreground(scene.path) and (not quick or scene.path.stem in _QUICK)
     }
     judged = {v.stem: judge(v, kinds[v], analysis) for v, analysis in analyze([*kinds]).items()}
-    marks = [mark for own, _ in judged.values() for mark in own]
+    outcomes = [outcome for own, _ in judged.values() for outcome in own]
     each = ", ".join(f"{name} {percent(own):.0f}" for name, (own, _) in judged.items() if own)
     false = sum(events for _, events in judged.values())
     return [
-        Figure("presence, right kind, % of time", percent(marks), detail=f"{count(marks)}; {each}"),
+        Figure(
+            "presence, right kind, % of time",
+            percent(outcomes),
+            detail=f"{count(outcomes)}; {each}",
+        ),
         Figure("presence events in empty scenes", false),
     ]

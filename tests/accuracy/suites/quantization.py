@@ -13,7 +13,7 @@ from appliance.camera_pipeline import CameraPipeline
 from appliance.capture.file import VideoFile
 from appliance.config import CameraSettings
 from appliance.events import Event
-from tests.accuracy.actions import Trial, percent
+from tests.accuracy.actions import ActionTest, percent
 from tests.accuracy.analysis import Analysis
 from tests.accuracy.figure import Figure
 
@@ -38,7 +38,7 @@ def _in_float(videos: Sequence[Path], camera: Mapping[str, Any] | None) -> dict[
 
 def measure(quick: bool) -> list[Figure]:
     every = 25 if quick else 1
-    int8, floats = Trial(every).marks(), Trial(every, analyser=_in_float).marks()
+    int8, floats = ActionTest(every).outcomes(), ActionTest(every, analyser=_in_float).outcomes()
     differ = sum(one != other for one, other in zip(int8, floats, strict=True))
     detail = f"{percent(int8):.1f}% against {percent(floats):.1f}%; {differ} of {len(int8)} differ"
     lost = percent(floats) - percent(int8)

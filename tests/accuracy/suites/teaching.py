@@ -17,7 +17,7 @@ _GESTURES = ("hand_shaking", "hugging", "pointing")
 _ALL = (*_GESTURES, "kicking", "punching", "pushing")
 
 
-def _trial(labels: Sequence[str], takes: Sequence[str]) -> tuple[list[bool], float]:
+def _fold(labels: Sequence[str], takes: Sequence[str]) -> tuple[list[bool], float]:
     clips = [clip for clip in splits.actions("ut_interaction", "test") if clip.label in labels]
     with tempfile.TemporaryDirectory() as folder:
         for clip in clips:
@@ -30,11 +30,11 @@ def _trial(labels: Sequence[str], takes: Sequence[str]) -> tuple[list[bool], flo
         took_s = time.monotonic() - began_s
         judged = {clip.path: clip.label for clip in clips if clip.subject not in takes}
         analyses = analyze([*judged], options=state)
-    marks = []
+    outcomes = []
     for path, analysis in analyses.items():
         lasted_s = {n: sum(b - a for a, b in spans(analysis, "action", n)) for n in labels}
-        marks.append(lasted_s.pop(judged[path]) > max(lasted_s.values()))
-    return marks, took_s
+        outcomes.append(lasted_s.pop(judged[path]) > max(lasted_s.values()))
+    return outcomes, took_s
 
 
 def measure(quick: bool) -> list[Figure]:
@@ -42,8 +42,8 @@ def measure(quick: bool) -> list[Figure]:
     halves = [takes[:5]] if quick else [takes[:5], takes[5:]]
     figures = []
     for labels in [_GESTURES] if quick else [_GESTURES, _ALL]:
-        trials = [_trial(labels, half) for half in halves]
-        marks = [mark for own, _ in trials for mark in own]
-        detail = f"{count(marks)}; teaching took {max(took_s for _, took_s in trials):.0f} s"
-        figures.append(Figure(f"{len(labels)} taught actions, %", percent(marks), detail=detail))
+        folds = [_fold(labels, half) for half in halves]
+        outcomes = [outcome for own, _ in folds for outcome in own]
+        detail = f"{count(outcomes)}; teaching took {max(took_s for _, took_s in folds):.0f} s"
+        figures.append(Figure(f"{len(labels)} taught actions, %", percent(outcomes), detail=detail))
     return figures

@@ -12,9 +12,10 @@ from models.synthetic.figures.body import person
 from models.synthetic.figures.painting import paint
 from models.synthetic.figures.routine import Routine
 from models.synthetic.figures.view import View
+from models.synthetic.nuisances.clips import write_video
 from tests.accuracy.actions import count, percent
 from tests.accuracy.analysis import analyze
-from tests.accuracy.copies import write_grey
+from tests.accuracy.copies import NEAR_LOSSLESS
 from tests.accuracy.figure import Figure
 
 _VIEW = View(640, 360, distance_m=30, tilt=35, span_m=14)
@@ -49,7 +50,7 @@ def measure(quick: bool) -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         videos = [Path(folder, f"{seed}.mp4") for seed in range(1 if quick else len(_FALLERS))]
         for seed, video in enumerate(videos):
-            write_grey(video, _pictures(seed), _RATE_HZ)
+            write_video(video, _pictures(seed), _RATE_HZ, NEAR_LOSSLESS)
         alarms = [analysis.begun("action") for analysis in analyze(videos).values()]
     found = [
         any(e["label"] == "fall" and abs(e["start_offset"] - _FALLS_AT_S) < 1.5 for e in events)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from models import splits
-from tests.accuracy.actions import Trial, count, percent
+from tests.accuracy.actions import ActionTest, count, percent
 from tests.accuracy.analysis import analyze
 from tests.accuracy.copies import LIKE_UPCAM
 from tests.accuracy.figure import Figure
@@ -34,8 +34,8 @@ def measure(quick: bool) -> list[Figure]:
     name = "tamper alarms in the same scenes"
     figures.append(Figure(name, len(tampered), detail=", ".join(tampered)))
     if not quick:
-        marks = Trial(change=LIKE_UPCAM).falls()
-        found = marks["cam0"] + marks["cam1"]
+        outcomes = ActionTest(degradation=LIKE_UPCAM).falls()
+        found = outcomes["cam0"] + outcomes["cam1"]
         name = "URFD falls found at 128x64 and 5 fps, %"
         figures.append(Figure(name, percent(found), detail=count(found)))
     return figures

@@ -42,7 +42,7 @@ def measure(quick: bool) -> list[Figure]:
 
 
 def _frame_costs(videos: Sequence[Path], state: Path) -> list[Figure]:
-    """The yardstick is timed beside each clip, so that both meet the same load."""
+    """The reference is timed beside each clip, so that both meet the same load."""
     network = runtime().Interpreter(model_content=plain_mobilenet_v2(REFERENCE_PX), num_threads=1)
     network.allocate_tensors()
     network.invoke()
@@ -74,17 +74,17 @@ def _frame_costs(videos: Sequence[Path], state: Path) -> list[Figure]:
 
 
 def _costs_s(frames: Sequence[Frame], state: Path) -> tuple[float, float]:
-    """CPU time of the default pipeline, and of a second detector given the same observations."""
+    """CPU time of the default pipeline, and of a second anomaly rule on the same observations."""
     settings = CameraSettings.defaults()
     pipeline = CameraPipeline(settings, open_accelerator("cpu"), timezone.utc, state).pipeline
-    twin = AnomalyRule(SceneStore(state, describe().hash).load(), settings.false_alarms_per_day)
+    rule = AnomalyRule(SceneStore(state, describe().hash).load(), settings.false_alarms_per_day)
     whole_s = own_s = 0.0
     for frame in frames:
         began_s = time.process_time()
         observation = pipeline.step(frame).observation
         stepped_s = time.process_time()
         if observation:
-            twin.observe(observation)
+            rule.observe(observation)
         own_s += time.process_time() - stepped_s
         whole_s += stepped_s - began_s
     return whole_s, own_s

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tests.accuracy.figure import Figure
 from tests.performance import clips
-from tests.performance.arena import APPLIANCE, Command, floor
+from tests.performance.harness import APPLIANCE, Command, decode_only
 
 
 class _Run(NamedTuple):
@@ -22,10 +22,10 @@ def measure(quick: bool) -> list[Figure]:
     figures = []
     for name, clip in {"idle 720p": clips.idle_720p(), "busy 360p": clips.busy(360)}.items():
         video = clips.repeated(clip, 10)
-        ours, least = _run([*APPLIANCE, "analyze", video]), _run(floor(video, mode="file"))
+        ours, decoding = _run([*APPLIANCE, "analyze", video]), _run(decode_only(video, mode="file"))
         detail = f"{10 * clips.LENGTH_S / ours.wall_s:.0f} times real time"
         figures.append(
-            Figure(f"analyze {name} over the floor", ours.cpu_s / least.cpu_s, detail=detail)
+            Figure(f"analyze {name} over the floor", ours.cpu_s / decoding.cpu_s, detail=detail)
         )
     short, long = (clips.repeated(clips.busy(360), n) for n in ((1, 10) if quick else (3, 30)))
     segments = _minutes(long)

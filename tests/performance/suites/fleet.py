@@ -57,8 +57,8 @@ class _Device:
 
 
 def measure(quick: bool) -> list[Figure]:
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     with (
         tempfile.TemporaryDirectory() as folder,
         Mosquitto(Path(folder), extra="max_queued_messages 1000") as broker,

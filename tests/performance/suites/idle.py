@@ -2,21 +2,21 @@
 
 from tests.accuracy.figure import Figure
 from tests.performance import clips
-from tests.performance.arena import baseline, floor, opened, race
+from tests.performance.harness import baseline, compare, decode_only, open_harness
 
 
 def measure(quick: bool) -> list[Figure]:
     raw, coded = clips.idle_720p(raw=True), clips.idle_720p()
-    with opened() as arena:
-        costs = race(
+    with open_harness() as harness:
+        costs = compare(
             lambda: {
-                "raw": arena.service(raw),
-                "raw floor": floor(raw),
-                "raw Motion": arena.motion(raw),
-                "H.264": arena.service(coded),
-                "dozing": arena.service(coded, doze=True),
-                "floor": floor(coded),
-                "Motion": arena.motion(coded),
+                "raw": harness.service(raw),
+                "raw floor": decode_only(raw),
+                "raw Motion": harness.motion(raw),
+                "H.264": harness.service(coded),
+                "dozing": harness.service(coded, doze=True),
+                "floor": decode_only(coded),
+                "Motion": harness.motion(coded),
                 "baseline": baseline(coded),
             },
             runs=1 if quick else 5,

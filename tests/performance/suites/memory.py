@@ -2,16 +2,16 @@
 
 from tests.accuracy.figure import Figure
 from tests.performance import clips
-from tests.performance.arena import opened, race
+from tests.performance.harness import compare, open_harness
 
 _MANY = 5
 
 
 def measure(quick: bool) -> list[Figure]:
     video = clips.busy(720)
-    with opened() as arena:
-        costs = race(
-            lambda: {"one": arena.service(video), "many": arena.service(*[video] * _MANY)},
+    with open_harness() as harness:
+        costs = compare(
+            lambda: {"one": harness.service(video), "many": harness.service(*[video] * _MANY)},
             runs=1 if quick else 3,
         )
     one_mb, many_mb = costs["one"].resident_mb, costs["many"].resident_mb

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from tests.accuracy.figure import Figure
 from tests.performance import clips
-from tests.performance.arena import APPLIANCE, Arena, Command, opened, running
+from tests.performance.harness import APPLIANCE, Command, Harness, open_harness, running
 
 _TIMEOUT_S = 30
 
 
 def measure(quick: bool) -> list[Figure]:
     video, runs = clips.idle_720p(), range(1 if quick else 5)
-    with opened() as arena:
-        first_frame_s = statistics.median(_to_first_frame_s(arena, video) for _ in runs)
-        check: Command = [*APPLIANCE, "check", arena.config([video])]
+    with open_harness() as harness:
+        first_frame_s = statistics.median(_to_first_frame_s(harness, video) for _ in runs)
+        check: Command = [*APPLIANCE, "check", harness.config([video])]
         check_s = statistics.median(_wall_s(check) for _ in runs)
     help_s = statistics.median(_wall_s([*APPLIANCE, "--help"]) for _ in runs)
     return [
@@ -32,10 +32,10 @@ def _wall_s(command: Command) -> float:
     return time.monotonic() - began_s
 
 
-def _to_first_frame_s(arena: Arena, video: Path) -> float:
-    command = arena.service(video)
+def _to_first_frame_s(harness: Harness, video: Path) -> float:
+    command = harness.service(video)
     awaited = f"{Path(command[-1]).parent.name}/c0/available", b"online"
-    with arena.listener() as listener, running(command):
+    with harness.listener() as listener, running(command):
         began_s = time.monotonic()
         while awaited not in listener.take(1) and time.monotonic() - began_s < _TIMEOUT_S:
             pass

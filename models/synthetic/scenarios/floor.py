@@ -5,8 +5,8 @@ import numpy as np
 from models.synthetic.figures import falls
 from models.synthetic.figures.routine import Routine
 from models.synthetic.figures.skeleton import INDEX, Array, pose
-from models.synthetic.plots.plot import (
-    Plot,
+from models.synthetic.scenarios.scenario import (
+    Scenario,
     any_arms,
     approach,
     begin_as,
@@ -49,7 +49,7 @@ def _tumble(routine: Routine) -> None:
     routine.move("fall", pace * pick(1, 1.8), end, ahead=way * 0.15, aside=aside, turn=turn)
 
 
-def fall(rng: np.random.Generator) -> Plot:
+def fall(rng: np.random.Generator) -> Scenario:
     routine, furniture = someone(rng), []
     pick, opening = routine.between, rng.random()
     if opening < 0.33:
@@ -73,16 +73,16 @@ def fall(rng: np.random.Generator) -> Plot:
     routine.rest(pick(1.0, 1.6), pick(0, 1) ** 2 * 14)
     if rng.random() < 0.1:
         falls.get_up(routine, pick(1.5, 3)).walk(0.8, 0.7)
-    return Plot([routine], focus, furniture)
+    return Scenario([routine], focus, furniture)
 
 
-def lie_on_floor(rng: np.random.Generator) -> Plot:
+def lie_on_floor(rng: np.random.Generator) -> Scenario:
     routine = approach(someone(rng))
     falls.lie_down(routine, routine.between(2.8, 5.0)).rest(0.8, routine.between(0, 8))
-    return Plot([routine], place_of(routine))
+    return Scenario([routine], place_of(routine))
 
 
-def lie_on_bed(rng: np.random.Generator) -> Plot:
+def lie_on_bed(rng: np.random.Generator) -> Scenario:
     routine = approach(someone(rng))
     pick, side = routine.between, routine.either()
     sit_down(routine)
@@ -96,10 +96,10 @@ def lie_on_bed(rng: np.random.Generator) -> Plot:
     routine.rest(pick(0.6, 1.2), pick(0, 12))
     if rng.random() < 0.3:
         routine.move("lie_down", pick(0.7, 1.4), falls.lying(routine, -1, _BED_M), loose=20)
-    return Plot([routine], bed, [("bed", bed)])
+    return Scenario([routine], bed, [("bed", bed)])
 
 
-def get_up(rng: np.random.Generator) -> Plot:
+def get_up(rng: np.random.Generator) -> Scenario:
     routine = someone(rng)
     pick, side, focus = routine.between, routine.either(), place_of(routine)
     on_side = rng.random() < 0.4
@@ -112,4 +112,4 @@ def get_up(rng: np.random.Generator) -> Plot:
         routine.move("crawl", 1.0, pose(pitch=80, hip=80, knee=88, arm=80)).crawl(2)
     else:
         falls.get_up(routine, pick(1.6, 3.2)).walk(0.8, 0.8)
-    return Plot([routine], focus)
+    return Scenario([routine], focus)

@@ -1,4 +1,4 @@
-"""What rendered people do in one scene, and the steps that several plots share."""
+"""What rendered people do in one scene, and the steps that several scenarios share."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from models.synthetic.figures.skeleton import Array, pose
 
 
 @dataclass
-class Plot:
+class Scenario:
     routines: list[Routine]
     focus: Array
     """The x, z and heading of the place where it happens."""

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from models.synthetic.plots import everyday, floor, together
-from models.synthetic.plots.plot import Plot
+from models.synthetic.scenarios import everyday, floor, together
+from models.synthetic.scenarios.scenario import Scenario
 
-PLOTS: dict[Callable[[np.random.Generator], Plot], float] = {
+SCENARIOS: dict[Callable[[np.random.Generator], Scenario], float] = {
     floor.fall: 28,
     floor.lie_on_floor: 5,
     floor.lie_on_bed: 4,

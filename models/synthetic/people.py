@@ -1,7 +1,10 @@
-"""Filmed people, cut out and jointed, so that falls are not told by a drawn look."""
+"""Domain randomization of rendered people: limb noise, clothes, bags, and puppets.
+
+A puppet is a filmed person, cut out and jointed, so that a drawn look does not give a fall away.
+"""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import cast
 
@@ -12,10 +15,14 @@ from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.motion.picture import steepness, trim
 from models.synthetic.backdrops import empty, is_fixed
-from models.synthetic.figures.routine import RATE_HZ
-from models.synthetic.figures.skeleton import OTHER_SIDE, Array, Joint
+from models.synthetic.figures.body import Body, random_texture
+from models.synthetic.figures.routine import RATE_HZ, Routine
+from models.synthetic.figures.skeleton import INDEX, OTHER_SIDE, Array, Joint, joints, rotation
 from models.synthetic.figures.view import View
 from models.training.store import Clip
+
+_LAG_S = 0.06
+_LIMBS = slice(INDEX["arm_l"], None)
 
 _HEIGHT_PX = 96
 _STATURE_M = 1.75
@@ -25,12 +32,57 @@ _CUTS = (1.0, 0.73, 0.52, 0.16, 0.0)
 _OVERLAP = 0.04
 # Seen end on, a piece is still as long as a body is deep.
 _MIN_LENGTH_M = 0.2
-_CHANGE = 14
-_MAX_CHANGED = 0.15
+_FOREGROUND_THRESHOLD = 14
+_MAX_FOREGROUND_SHARE = 0.15
 # A ghost or a shadow has an outline no steeper than the background's.
-_OUTLINED = 2.2
+_MIN_EDGE_RATIO = 2.2
 _MIN_HEIGHT_PX = 66
-_MAX_A_CLIP = {"scenes": 30}
+_MAX_PER_CLIP = {"scenes": 30}
+
+
+def loosen(routine: Routine) -> None:
+    """Limbs lead or lag the trunk, and stray the more the faster the body moves."""
+    rng, poses = routine.rng, routine.poses
+    moments = np.arange(len(poses))
+    if not {"walk", "run", "cycle"} >= set(routine.activities[1:]):
+        for field in range(INDEX["bend"], poses.shape[1]):
+            lag = rng.normal(0, _LAG_S * RATE_HZ)
+            poses[:, field] = np.interp(moments - lag, moments, poses[:, field])
+    change = np.abs(np.gradient(poses[:, INDEX["pitch"] :], axis=0)).mean(1, keepdims=True)
+    effort = np.minimum(cv2.blur(change, (1, 9)), 1.5)
+    count = poses[0, _LIMBS].size
+    waves = np.sin(moments[:, None] * rng.uniform(0.08, 0.35, count) + rng.uniform(0, 7, count))
+    reach = rng.uniform(0, 1) * np.repeat([14, 5], count // 2)
+    poses[:, _LIMBS] += effort * waves * reach
+
+
+def camouflaged(body: Body, rng: np.random.Generator, grey: float) -> Body:
+    """With one garment, or the skin, nearly as bright as the ground."""
+    texture = body.textures[rng.integers(len(body.textures))]
+    is_same = (body.textures == texture).all(axis=(1, 2))
+    colours, textures = body.colours.copy(), body.textures.copy()
+    colours[is_same] = grey * rng.uniform(0.8, 1.3)
+    textures[is_same] *= rng.uniform(0.2, 1)
+    return replace(body, colours=colours, textures=textures)
+
+
+def with_load(body: Body, routine: Routine, size: float, is_seated: bool) -> Body:
+    """With something in the hand, or on the back: a bag, or a swivel chair's backrest."""
+    rng, at = routine.rng, joints(routine.poses, size)
+    if is_seated or rng.random() < 0.5:
+        back = rotation(1, routine.poses[:, 2]) @ (0, 0, -0.22)
+        ends = at[:, Joint.PELVIS] + back + (0, 0.15, 0), at[:, Joint.CHEST] + back
+        radius_m = rng.uniform(0.17, 0.27) if is_seated else rng.uniform(0.1, 0.17)
+    else:
+        ends = at[:, Joint.WRIST], at[:, Joint.WRIST] + rng.normal((0, -0.25, 0), 0.15)
+        radius_m = rng.uniform(0.03, 0.18)
+    return replace(
+        body,
+        ends=np.concatenate([body.ends, np.stack(ends, axis=1)[:, None]], axis=1),
+        radii_m=np.append(body.radii_m, radius_m),
+        colours=np.vstack([body.colours, np.full(3, 10 + 220 * rng.random() ** 2)]),
+        textures=np.concatenate([body.textures, random_texture(rng)[None]]),
+    )
 
 
 def cutouts(clips: Iterable[Clip]) -> list[Image]:
@@ -41,14 +93,16 @@ def cutouts(clips: Iterable[Clip]) -> list[Image]:
             ground, pictures = empty(clip), clip.pictures()
             every = 1 + len(pictures) // 150
             own = [figure for picture in pictures[::every] for figure in _figures(picture, ground)]
-            found += own[:: 1 + len(own) // _MAX_A_CLIP.get(clip.source, 5)]
+            found += own[:: 1 + len(own) // _MAX_PER_CLIP.get(clip.source, 5)]
     return found
 
 
 def _figures(picture: Image, ground: Image) -> Iterator[Image]:
-    change = cv2.inRange(cv2.blur(cv2.absdiff(picture, ground), (3, 3)), (_CHANGE,), (255,))
+    change = cv2.inRange(
+        cv2.blur(cv2.absdiff(picture, ground), (3, 3)), (_FOREGROUND_THRESHOLD,), (255,)
+    )
     mask = cv2.morphologyEx(change, cv2.MORPH_CLOSE, np.ones((5, 3), np.uint8))
-    if cv2.countNonZero(mask) > _MAX_CHANGED * mask.size:
+    if cv2.countNonZero(mask) > _MAX_FOREGROUND_SHARE * mask.size:
         return
     for outline in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         left, top, width, height = cv2.boundingRect(outline)
@@ -64,7 +118,7 @@ def _figures(picture: Image, ground: Image) -> Iterator[Image]:
             cv2.mean(steepness(each[place].astype(np.float32)), rim)[0]
             for each in (picture, ground)
         )
-        if trunk > 160 and head < 0.75 * trunk and now > _OUTLINED * before:
+        if trunk > 160 and head < 0.75 * trunk and now > _MIN_EDGE_RATIO * before:
             both = np.dstack([picture[place], _soft(shape)])
             size = round(width * _HEIGHT_PX / height), _HEIGHT_PX
             yield cast(Image, cv2.resize(both, size, interpolation=cv2.INTER_AREA))

@@ -1,4 +1,7 @@
-"""The training loop. It resumes from its checkpoint."""
+"""The training loop: Muon and AdamW, cosine decay after a warm-up, and a running weight average.
+
+It can distil from another run and train quantization-aware, and resumes from its checkpoint.
+"""
 
 import copy
 import gc
@@ -22,19 +25,19 @@ from models.training.labels import STANCE_STEPS
 from models.training.muon import Muon
 from models.training.network import Network
 from models.training.recipe import Recipe
-from models.training.sampling import Sampler
+from models.training.sampler import Sampler
 
 CHECKPOINT = "checkpoint.pt"
 _SAVE_STEPS = 500
 _GROUP_WEIGHTS = (0.7, 1.3, 0.6, 0.3)
-_SMOOTHING = 0.02
+_LABEL_SMOOTHING = 0.02
 _DROPOUT = 0.15
 _WEIGHT_DECAY = 0.05
 _AVERAGED_SHARE = 0.08
 # Folded layers have no batch statistics to absorb a large step.
 _FOLDED_RATE = 0.25
 _FROZEN_BLOCKS = 4
-_MEASURING_STEPS = 15
+_CALIBRATION_STEPS = 15
 
 
 def load_network(folder: Path) -> Network:
@@ -97,7 +100,7 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path, workers: int = 0) -> Net
             optimizer.step()
         losses.append(loss.detach())
         if step % 5 == 4:
-            _blend(average, network, 5 / (_AVERAGED_SHARE * step + 5))
+            _update_average(average, network, 5 / (_AVERAGED_SHARE * step + 5))
         if (step + 1) % _SAVE_STEPS == 0 or step + 1 == recipe.steps:
             content = io.BytesIO()
             states = {name: part.state_dict() for name, part in parts.items()}
@@ -110,7 +113,7 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path, workers: int = 0) -> Net
 
 
 def _optimizers(network: Network) -> dict[str, Optimizer]:
-    """Muon for the hidden matrices, and AdamW for filters, norms and answers."""
+    """Muon for the hidden matrices, and AdamW for filters, norms and classifiers."""
     heads = network.heads
     mixing = [w for w in network.blocks.parameters() if w.shape[2:] == (1, 1)]
     matrices = [*mixing, heads.note.weight, heads.recall.weight]
@@ -126,7 +129,7 @@ def _schedule(network: Network, optimizers: Iterable[Optimizer], step: int) -> N
     recipe = network.recipe
     done = step / recipe.steps
     steps_to_rounding = recipe.quantize_after * recipe.steps - step
-    is_folded = recipe.quantize_after < 1 and steps_to_rounding <= _MEASURING_STEPS
+    is_folded = recipe.quantize_after < 1 and steps_to_rounding <= _CALIBRATION_STEPS
     network.train(not is_folded)
     if done >= recipe.freeze_after:
         network.blocks[:_FROZEN_BLOCKS].eval().requires_grad_(False)
@@ -137,14 +140,14 @@ def _schedule(network: Network, optimizers: Iterable[Optimizer], step: int) -> N
 
 
 def label_loss(groups: Sequence[Tensor], labels: Tensor) -> Tensor:
-    """How much probability falls outside the answers that each label allows."""
+    """Partial-label cross-entropy: minus the log probability of the classes a label allows."""
     total = labels.new_zeros((), dtype=torch.float32)
     for number, (logits, weight) in enumerate(zip(groups, _GROUP_WEIGHTS, strict=False)):
         first = WARM_SAMPLES - 1 if number else 0
         logs = logits[:, first:].log_softmax(-1)
         allowed = _bits(labels[:, first:, number], logs.shape[-1]).bool()
         missed = -logs.masked_fill(~allowed, -1e4).logsumexp(-1)
-        smoothing = -_SMOOTHING * logs.mean(-1) * (allowed.sum(-1) == 1)
+        smoothing = -_LABEL_SMOOTHING * logs.mean(-1) * (allowed.sum(-1) == 1)
         total = total + weight * (missed + smoothing).mean()
     return total
 
@@ -170,14 +173,14 @@ def _loss(
     total = label_loss(groups, labels) + network.recipe.stance_weight * _stance_loss(stance, labels)
     if teacher:
         with torch.no_grad():
-            answers = teacher.heads(teacher.embed(crops, dtype), features)
-        for logits, answer, weight in zip(groups, answers, _GROUP_WEIGHTS, strict=False):
-            total = total - weight * (answer.softmax(-1) * logits.log_softmax(-1)).sum(-1).mean()
+            teacher_logits = teacher.heads(teacher.embed(crops, dtype), features)
+        for logits, taught, weight in zip(groups, teacher_logits, _GROUP_WEIGHTS, strict=False):
+            total = total - weight * (taught.softmax(-1) * logits.log_softmax(-1)).sum(-1).mean()
     return total
 
 
 @torch.no_grad()
-def _blend(average: Network, network: Network, share: float) -> None:
+def _update_average(average: Network, network: Network, share: float) -> None:
     for kept, now in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
         if kept.is_floating_point():
             kept.lerp_(now, share)

@@ -39,7 +39,7 @@ class Cost:
         return f"{self.core_share:.2%} of a core"
 
 
-class Arena:
+class Harness:
     def __init__(self, folder: Path, port: int) -> None:
         self._folder, self._port = folder, port
 
@@ -78,8 +78,8 @@ class Arena:
         return ["motion", "-n", "-c", path]
 
 
-def floor(*videos: Path, mode: str = "live") -> Command:
-    return [sys.executable, "-m", "tests.performance.floor", mode, *videos]
+def decode_only(*videos: Path, mode: str = "live") -> Command:
+    return [sys.executable, "-m", "tests.performance.decode_only", mode, *videos]
 
 
 def baseline(video: Path) -> Command:
@@ -87,10 +87,10 @@ def baseline(video: Path) -> Command:
 
 
 @contextmanager
-def opened() -> Iterator[Arena]:
+def open_harness() -> Iterator[Harness]:
     port = free_port(0)
     with tempfile.TemporaryDirectory() as folder, embedded_broker(port):
-        yield Arena(Path(folder), port)
+        yield Harness(Path(folder), port)
 
 
 @contextmanager
@@ -107,9 +107,9 @@ def running(command: Command) -> Iterator[psutil.Process]:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def race(entrants: Callable[[], Mapping[str, Command]], runs: int) -> dict[str, Cost]:
-    """All run at once, so that they share the machine's mood. The median of the runs counts."""
-    rounds = [_one_race(entrants()) for _ in range(runs)]
+def compare(commands: Callable[[], Mapping[str, Command]], runs: int) -> dict[str, Cost]:
+    """All run at once, so that they meet the same load. The median of the runs counts."""
+    rounds = [_compare_once(commands()) for _ in range(runs)]
     return {
         name: Cost(
             statistics.median(costs[name].core_share for costs in rounds),
@@ -119,9 +119,9 @@ def race(entrants: Callable[[], Mapping[str, Command]], runs: int) -> dict[str, 
     }
 
 
-def _one_race(entrants: Mapping[str, Command]) -> dict[str, Cost]:
+def _compare_once(commands: Mapping[str, Command]) -> dict[str, Cost]:
     with ExitStack() as stack:
-        roots = {name: stack.enter_context(running(command)) for name, command in entrants.items()}
+        roots = {name: stack.enter_context(running(command)) for name, command in commands.items()}
         time.sleep(_WARM_UP_S)
         trees = {name: [root, *root.children(recursive=True)] for name, root in roots.items()}
         before_s = {name: cpu_s(tree) for name, tree in trees.items()}

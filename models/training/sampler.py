@@ -1,4 +1,4 @@
-"""Draws runs of crops from tubes, by their shares, and varies them."""
+"""Weighted sampling of runs of crops from tubes, with data augmentation."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ FILMED_SHARES = {
     "arid": 12,
 }
 # Rendered scenes that are drawn more often than they are made.
-_FAVOURED = {
+_OVERSAMPLING = {
     "pet": 2,
     "vacuum": 2,
     "clutter": 2,
@@ -38,7 +38,7 @@ _FAVOURED = {
 }
 # Of filmed runs. Empty places and vehicles are turned too, so that a tilted room means nothing.
 _OVERTURNED_SHARE = 0.1
-# Springing up is as quick as falling, and the few filmed fights make twice as many.
+# Time reversal: a reversed fall is a hard negative, and reversal doubles the few filmed fights.
 _BACKWARDS_SHARES = {"fall": 0.08, "fall_floor": 0.15, "fight": 0.3, "no_fight": 0.3}
 
 
@@ -64,8 +64,8 @@ class Sampler:
     def _pick(self, rng: np.random.Generator) -> Tube:
         return self._tubes[np.searchsorted(self._cumulative, rng.random())]
 
-    def _stranger(self, rng: np.random.Generator) -> Image:
-        """From a first picture, in which nobody is down yet."""
+    def _distractor(self, rng: np.random.Generator) -> Image:
+        """A crop of another clip's first picture, in which nobody is down yet."""
         clip, (x, y, side) = self._pick(rng).clip, rng.uniform((0.3, 0.3, 0.2), (0.7, 0.7, 0.5))
         picture = Picture(clip.pictures()[0], 0, clip.aspect)
         return picture.cut(Window(x * clip.aspect, y, side), self._recipe.crop_px, 128)
@@ -82,7 +82,7 @@ class Sampler:
             start_s = max(falling[0] - rng.uniform(-0.25, 0.75) * RUN_S, earliest_s)
         is_plain = clip.source == "scenes" or clip.label in ("walk", "run")
         is_overturned = is_plain and rng.random() < _OVERTURNED_SHARE
-        variation = Variation(rng, tube, self._stranger(rng), is_overturned)
+        variation = Variation(rng, tube, self._distractor(rng), is_overturned)
         walks = sum(known[1] == WALK for known in tube.labels) > len(times_s) / 3
         if walks and clip.source in ("scenes", "arid") and not is_overturned and rng.random() < 0.2:
             variation.haste = rng.uniform(1.7, 2.3)
@@ -92,20 +92,20 @@ class Sampler:
 
 
 def _weights(tubes: Sequence[Tube]) -> list[float]:
-    """A tube counts by what its labels tell. A busy clip gets more turns, but not in proportion."""
+    """Weights by how specific the labels are. A clip's total grows less than in proportion."""
 
-    def told(tube: Tube) -> float:
-        sure = sum(
+    def information(tube: Tube) -> float:
+        amount = sum(
             (known[0].bit_count() == 1) + 2 * (known[1].bit_count() == 1) + 0.3 * (known != UNKNOWN)
             for known in tube.labels
         )
-        return min(sure, 200) * (1 if tube.is_tracked and not tube.is_dark else 0.5) + 1e-6
+        return min(amount, 200) * (1 if tube.is_tracked and not tube.is_dark else 0.5) + 1e-6
 
-    amounts = [told(tube) for tube in tubes]
+    amounts = [information(tube) for tube in tubes]
     totals: dict[str, float] = defaultdict(float)
     for tube, amount in zip(tubes, amounts, strict=True):
         totals[tube.clip.name] += amount
     weights = [a / totals[t.clip.name] ** 0.6 for t, a in zip(tubes, amounts, strict=True)]
-    weights = [w * _FAVOURED.get(t.clip.label, 1) for t, w in zip(tubes, weights, strict=True)]
+    weights = [w * _OVERSAMPLING.get(t.clip.label, 1) for t, w in zip(tubes, weights, strict=True)]
     total = sum(weights)
     return [weight / total for weight in weights]

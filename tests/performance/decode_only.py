@@ -1,4 +1,4 @@
-"""Reading and decoding alone, with the product's own capture: `floor live|file VIDEO...`."""
+"""The floor of cost, which is capture and decoding alone: `decode_only live|file VIDEO...`."""
 
 import sys
 import threading

@@ -7,10 +7,10 @@ import numpy as np
 from models.synthetic.figures import falls
 from models.synthetic.figures.routine import Routine
 from models.synthetic.figures.skeleton import Array, pose
-from models.synthetic.plots.plot import Plot, any_stance, begin_as, move_to, place_of
+from models.synthetic.scenarios.scenario import Scenario, any_stance, begin_as, move_to, place_of
 
 
-def travel(rng: np.random.Generator) -> Plot:
+def travel(rng: np.random.Generator) -> Scenario:
     routines, gait = [], rng.choice(("walk", "run", "cycle"), p=(0.45, 0.47, 0.08))
     for number in range(rng.choice((1, 2, 3, 5), p=(0.6, 0.2, 0.1, 0.1))):
         speed = rng.uniform(0.6, 1.7) if gait == "walk" else 1.6 + 3.9 * rng.random() ** 2
@@ -21,10 +21,10 @@ def travel(rng: np.random.Generator) -> Plot:
         )
         getattr(routine, gait)(3.0 + (gait == "walk"), speed)
         routines.append(routine)
-    return Plot(routines, np.zeros(3))
+    return Scenario(routines, np.zeros(3))
 
 
-def company(rng: np.random.Generator) -> Plot:
+def company(rng: np.random.Generator) -> Scenario:
     """A tight group that strolls or mills about, whose limbs are as tangled as a fight's."""
     heading, pace, is_orderly = rng.uniform(0, 360), rng.uniform(0.3, 1.3), rng.random() < 0.5
     routines = []
@@ -33,7 +33,7 @@ def company(rng: np.random.Generator) -> Plot:
         back = 1.5 * pace * np.array([np.sin(np.radians(own)), np.cos(np.radians(own))])
         x, z = rng.normal(0, 0.5, 2) - back
         routines.append(Routine(rng, x, z, own).walk(3.0, pace * rng.uniform(0.9, 1.1)))
-    return Plot(routines, np.zeros(3))
+    return Scenario(routines, np.zeros(3))
 
 
 def _pair(rng: np.random.Generator, gap_m: float) -> list[Routine]:
@@ -43,7 +43,7 @@ def _pair(rng: np.random.Generator, gap_m: float) -> list[Routine]:
     return [Routine(rng, -x, -z, facing[0]), Routine(rng, x, z, facing[1] + 180)]
 
 
-def meet(rng: np.random.Generator) -> Plot:
+def meet(rng: np.random.Generator) -> Scenario:
     activity, body, gap_m = [
         ("hug", pose(arm=75, wing=15, elbow=55, bend=10), 0.32),
         ("shake", pose(arm_r=40, elbow_r=35, wing_r=-12, bend=8), 0.9),
@@ -53,7 +53,7 @@ def meet(rng: np.random.Generator) -> Plot:
     for routine in pair:
         routine.walk(0.9, 0.8).move(activity, routine.between(0.4, 0.8), body, ahead=0.18)
         routine.rest(1.4, 7, activity).move(activity, 0.7, pose(), ahead=-0.25)
-    return Plot([*pair, *_onlookers(rng, 0.15)], np.zeros(3))
+    return Scenario([*pair, *_onlookers(rng, 0.15)], np.zeros(3))
 
 
 def _onlookers(rng: np.random.Generator, chance: float) -> list[Routine]:
@@ -78,7 +78,7 @@ def _midpoint(pair: Sequence[Routine]) -> Array:
     return np.append((place_of(pair[0]) + place_of(pair[1]))[:2] / 2, place_of(pair[0])[2])
 
 
-def mingle(rng: np.random.Generator) -> Plot:
+def mingle(rng: np.random.Generator) -> Scenario:
     """Two talk with their hands, hand things over or edge past each other."""
     pair = _pair(rng, rng.uniform(0.5, 1.5))
     while pair[0].duration_s < 3:
@@ -87,7 +87,7 @@ def mingle(rng: np.random.Generator) -> Plot:
         for routine, place in zip(pair, places, strict=True):
             body = any_stance(routine, 0.25) if rng.random() < 0.6 else pose()
             move_to(routine, "improvise", seconds, body, place)
-    return Plot([*pair, *_onlookers(rng, 0.4)], _midpoint(pair) / 2)
+    return Scenario([*pair, *_onlookers(rng, 0.4)], _midpoint(pair) / 2)
 
 
 def _blow(routine: Routine, is_clinch: bool) -> tuple[str, Array, float]:
@@ -138,7 +138,7 @@ def _beating(attacker: Routine, victim: Routine) -> None:
             victim.move("recoil", seconds, falls.lying(victim, -1), loose=25)
 
 
-def fight(rng: np.random.Generator) -> Plot:
+def fight(rng: np.random.Generator) -> Scenario:
     pair = _pair(rng, rng.uniform(0.6, 1.0))
     if rng.random() < 0.12:
         _beating(*pair)
@@ -148,4 +148,4 @@ def fight(rng: np.random.Generator) -> Plot:
     if not others and rng.random() < 0.25:
         centre = rng.normal(0, (0.9, 0.9, 180))
         _brawl(others := [Routine(rng, *place) for place in _facing(centre, 0.8)])
-    return Plot([*pair, *others], focus)
+    return Scenario([*pair, *others], focus)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from models.synthetic.figures.skeleton import pose
-from models.synthetic.plots.plot import (
-    Plot,
+from models.synthetic.scenarios.scenario import (
+    Scenario,
     any_arms,
     any_stance,
     approach,
@@ -18,17 +18,17 @@ from models.synthetic.plots.plot import (
 )
 
 
-def sit(rng: np.random.Generator) -> Plot:
+def sit(rng: np.random.Generator) -> Scenario:
     routine = approach(someone(rng))
     sit_down(routine)
     seat = place_of(routine)
     routine.rest(routine.between(0.6, 1.6), routine.between(2, 14), "work")
     if rng.random() < 0.5:
         rise(routine).walk(0.6, 0.8)
-    return Plot([routine], seat, [("chair" if rng.random() < 0.7 else "sofa", seat)])
+    return Scenario([routine], seat, [("chair" if rng.random() < 0.7 else "sofa", seat)])
 
 
-def flop(rng: np.random.Generator) -> Plot:
+def flop(rng: np.random.Generator) -> Scenario:
     """Drops onto a seat, which may roll and swivel, and leans back or slumps over the desk."""
     routine = approach(someone(rng))
     pick, pace, roll_m = routine.between, routine.between(0.25, 0.5), rng.choice((0.1, 0.5))
@@ -44,10 +44,10 @@ def flop(rng: np.random.Generator) -> Plot:
     seat = place_of(routine)
     routine.rest(pick(1.4, 2.0), pick(0, 10), "work")
     seats = [[("chair", seat), ("desk", seat)], [("chair", seat)], [("sofa", seat)]]
-    return Plot([routine], seat, seats[rng.integers(3)])
+    return Scenario([routine], seat, seats[rng.integers(3)])
 
 
-def stay_seated(rng: np.random.Generator) -> Plot:
+def stay_seated(rng: np.random.Generator) -> Scenario:
     routine = someone(rng)
     pick, seat = routine.between, place_of(routine)
     begin_as(routine, seated(routine))
@@ -63,10 +63,10 @@ def stay_seated(rng: np.random.Generator) -> Plot:
         turn, aside = swivel * pick(-30, 30), swivel * pick(-0.15, 0.15)
         routine.move("work", pick(0.3, 1.2), body, turn=turn, aside=aside, loose=12)
         routine.rest(pick(0.2, 0.8), pick(3, 14), "work")
-    return Plot([routine], seat, [("chair", seat), ("desk", seat)][: rng.integers(1, 3)])
+    return Scenario([routine], seat, [("chair", seat), ("desk", seat)][: rng.integers(1, 3)])
 
 
-def stoop(rng: np.random.Generator) -> Plot:
+def stoop(rng: np.random.Generator) -> Scenario:
     routine = approach(someone(rng))
     pick, focus = routine.between, place_of(routine)
     lean, squat = pick(45, 85), pick(90, 140)
@@ -86,10 +86,10 @@ def stoop(rng: np.random.Generator) -> Plot:
     routine.move(activity, seconds, body, ahead=pick(-0.15, 0.2), turn=pick(-30, 30))
     routine.rest(pick(0.2, 1.6), pick(2, 12), activity)
     routine.move("rise", pick(0.7, 1.3), pose()).walk(0.5, 0.8)
-    return Plot([routine], focus)
+    return Scenario([routine], focus)
 
 
-def gesture(rng: np.random.Generator) -> Plot:
+def gesture(rng: np.random.Generator) -> Scenario:
     routine = approach(someone(rng))
     pick, focus = routine.between, place_of(routine)
     both = rng.random() < 0.5
@@ -123,10 +123,10 @@ def gesture(rng: np.random.Generator) -> Plot:
         routine.move(activity, pace, first, ahead=ahead).move(activity, pace, second, ahead=ahead)
         if activity == "stumble":
             routine.walk(2.0, 0.8)
-    return Plot([routine], focus)
+    return Scenario([routine], focus)
 
 
-def improvise(rng: np.random.Generator) -> Plot:
+def improvise(rng: np.random.Generator) -> Scenario:
     """Anything at all on one's feet, from dressing to shadow-boxing. Alone, it is no fight."""
     routine, vigour = someone(rng), rng.random()
     begin_as(routine, any_stance(routine, 0.2))
@@ -136,4 +136,4 @@ def improvise(rng: np.random.Generator) -> Plot:
         move_to(routine, "improvise", seconds, any_stance(routine, vigour), place)
         if rng.random() < 0.3:
             routine.rest(routine.between(0.2, 0.8), 4, "improvise")
-    return Plot([routine], place_of(routine) / 2)
+    return Scenario([routine], place_of(routine) / 2)

@@ -1,4 +1,4 @@
-"""The labels of a rendered figure, moment by moment."""
+"""The labels of a rendered figure, for each of its poses."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,8 @@ from models.synthetic.figures.routine import RATE_HZ, Routine
 from models.synthetic.figures.skeleton import INDEX, OTHER_SIDE, Array, Joint, joints
 from models.training.labels import HARMLESS, Label, label, with_stance
 
-# After a body lands it is surely a fall for so long, and may be called one for so long. That it
-# stays down is half of the evidence, so the heads must recall the drop until that is plain.
+# Seconds after landing in which the label is a fall, and in which it may be one. Staying down is
+# half of the evidence, so the label lasts until that can be seen.
 _SURE_S, _AFTERMATH_S = 1.0, 1.8
 _BLOWS = {"punch", "kick", "push", "grapple", "recoil"}
 
@@ -59,7 +59,7 @@ def _posture(pelvis_m: float, head_m: float, lift_m: float) -> str:
 
 
 def _stances(routine: Routine, body: Array, others: Sequence[Routine]) -> Array:
-    """For each moment, which steps each of fifteen measures of the body has passed."""
+    """For each moment, fifteen measures of the body, each against four thresholds."""
 
     def both(joint: int) -> Array:
         return body[:, [joint, joint + OTHER_SIDE]]

@@ -1,4 +1,4 @@
-"""Scores a network on tubes that it has not seen, to choose between recipes."""
+"""Validation scores (accuracy, ROC AUC, log loss, calibration), to choose between recipes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from appliance.inference.heads import ACTIONS, KINDS
 from appliance.inference.stream import WARM_SAMPLES
 from models.training.cutting import Run, run_of
 from models.training.recipe import Recipe
-from models.training.sampling import Sampler
+from models.training.sampler import Sampler
 from models.training.tubes import Tube
 
 Array = NDArray[np.float32]
@@ -40,10 +40,10 @@ def _busiest(tubes: Sequence[Tube]) -> list[Tube]:
     return [tube for kept in by_clip.values() for tube in kept]
 
 
-def calibration_error(said: Array, is_right: NDArray[np.bool_]) -> float:
-    """How far probabilities are from the share that prove right, in ten bins weighted by size."""
-    bins = np.minimum(said * 10, 9).astype(int)
-    return float(np.abs(np.bincount(bins, said - is_right)).sum() / len(said))
+def calibration_error(confidence: Array, is_right: NDArray[np.bool_]) -> float:
+    """Expected calibration error, over ten bins."""
+    bins = np.minimum(confidence * 10, 9).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(confidence))
 
 
 def _sample_scores(

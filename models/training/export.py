@@ -1,4 +1,4 @@
-"""Writes the network's files."""
+"""Post-training quantization, and the model's files: int8 TFLite, float ONNX and the side file."""
 
 import hashlib
 import json
@@ -19,8 +19,8 @@ from models.training.network import Network
 
 
 @torch.no_grad()
-def export(network: Network, batches: Iterable[Run], folder: Path) -> "Int8":
-    """The batches set the int8 ranges."""
+def export(network: Network, batches: Iterable[Run], folder: Path) -> "Int8Model":
+    """The batches calibrate the int8 ranges."""
     network.eval().set_meters(measures=True, rounds=False)
     for batch in batches:
         network.embed(torch.from_numpy(batch.crops))
@@ -30,7 +30,7 @@ def export(network: Network, batches: Iterable[Run], folder: Path) -> "Int8":
     folder.mkdir(parents=True, exist_ok=True)
     (folder / model.TFLITE.name).write_bytes(tflite)
     (folder / model.ONNX.name).write_bytes(to_onnx(graph))
-    int8 = Int8(tflite, graph.states)
+    int8 = Int8Model(tflite, graph.states)
     answer = int8.embed(model.known_crops(graph.size_px))[-1]
     side = {
         "version": model.SIDE_FILE_VERSION,
@@ -43,27 +43,29 @@ def export(network: Network, batches: Iterable[Run], folder: Path) -> "Int8":
     return int8
 
 
-class Int8:
-    """Runs an exported file apart from the accelerators, whose check its known answer is."""
+class Int8Model:
+    """Runs an exported file without the accelerators' code, which its known answer checks."""
 
     def __init__(self, tflite: bytes, states: dict[str, str]) -> None:
         self._interpreter, self._states = Interpreter(model_content=tflite), states
         self._interpreter.allocate_tensors()
         details = self._interpreter.get_input_details() + self._interpreter.get_output_details()
-        self._ends = {detail["name"]: detail for detail in details}
+        self._tensors = {detail["name"]: detail for detail in details}
 
     def embed(self, crops: Iterable[Image]) -> Weights:
         """One run, from no state."""
-        interpreter, ends, levels = self._interpreter, self._ends, []
+        interpreter, tensors, levels = self._interpreter, self._tensors, []
         state = {
-            name: np.full(ends[name]["shape"], ends[name]["quantization"][1], np.int8)
+            name: np.full(tensors[name]["shape"], tensors[name]["quantization"][1], np.int8)
             for name in self._states
         }
         for crop in crops:
             for name, values in {model.CROP: (crop[None] ^ 128).view(np.int8), **state}.items():
-                interpreter.set_tensor(ends[name]["index"], values)
+                interpreter.set_tensor(tensors[name]["index"], values)
             interpreter.invoke()
-            state = {n: interpreter.get_tensor(ends[o]["index"]) for n, o in self._states.items()}
-            levels.append(interpreter.get_tensor(ends[model.EMBEDDING]["index"])[0])
-        scale, zero = ends[model.EMBEDDING]["quantization"]
+            state = {
+                n: interpreter.get_tensor(tensors[o]["index"]) for n, o in self._states.items()
+            }
+            levels.append(interpreter.get_tensor(tensors[model.EMBEDDING]["index"])[0])
+        scale, zero = tensors[model.EMBEDDING]["quantization"]
         return (np.array(levels, np.float32) - np.float32(zero)) * np.float32(scale)

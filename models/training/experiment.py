@@ -1,4 +1,4 @@
-"""One recipe from footage to files. Each stage is skipped or resumed if it was begun before."""
+"""One experiment: train, export and validate a recipe. Each stage is skipped or resumed."""
 
 import json
 from collections.abc import Sequence
@@ -11,18 +11,20 @@ from appliance.inference import model
 from appliance.inference.heads import STORED, Heads
 from appliance.inference.stream import SUMMARY_SAMPLES, WARM_SAMPLES
 from models.training.cutting import Run, stacked
-from models.training.exporting import Int8, export
-from models.training.fitting import fit
+from models.training.export import Int8Model, export
 from models.training.recipe import Recipe
-from models.training.sampling import Sampler
+from models.training.sampler import Sampler
+from models.training.trainer import fit
 from models.training.tubes import Tube
-from models.training.validating import Array, validate
+from models.training.validation import Array, validate
 
 _CALIBRATION_RUNS = 128
 _EVERYDAY_RUNS = 400
 
 
-def scores(recipe: Recipe, int8: Int8, heads: Heads, tubes: Sequence[Tube]) -> dict[str, float]:
+def scores(
+    recipe: Recipe, int8: Int8Model, heads: Heads, tubes: Sequence[Tube]
+) -> dict[str, float]:
     def read(run: Run) -> tuple[Array, Array]:
         kinds, actions, *_ = zip(*heads.read_run(int8.embed(run.crops), run.features), strict=True)
         return np.array(kinds), np.array(actions)

@@ -17,12 +17,13 @@ from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.inference.object_detector import CLASSES
 from models.splits import Split
-from models.synthetic import backdrops, solids, things
+from models.synthetic import backdrops
 from models.synthetic.figures.body import Body, person
 from models.synthetic.figures.painting import Light, paint
 from models.synthetic.figures.view import View
-from models.synthetic.manner import loosen
-from models.synthetic.plots import PLOTS
+from models.synthetic.objects import clutter, draw, furniture, pet, vacuum, vehicle
+from models.synthetic.people import loosen
+from models.synthetic.scenarios import SCENARIOS
 
 Objects = NDArray[np.float32]
 """A row for each: left, top, right and bottom in pixels, the class's index, and 1 if it is sure.
@@ -133,11 +134,11 @@ def _poses(
 
 
 def _people(rng: np.random.Generator, ground: Image) -> Iterator[Photo]:
-    shares = np.array(list(PLOTS.values()))
-    plot = list(PLOTS)[rng.choice(len(PLOTS), p=shares / shares.sum())](rng)
+    shares = np.array(list(SCENARIOS.values()))
+    plot = list(SCENARIOS)[rng.choice(len(SCENARIOS), p=shares / shares.sum())](rng)
     view = _view(rng, plot.focus.tolist(), rng.uniform(2.4, 5))
     for name, place in plot.furniture:
-        solids.draw(ground, view, solids.furniture(rng, name), place)
+        draw(ground, view, furniture(rng, name), place)
     for routine in plot.routines:
         loosen(routine)
     bodies = [person(routine, routine.between(0.86, 1.08)) for routine in plot.routines]
@@ -150,14 +151,14 @@ def _things(rng: np.random.Generator, ground: Image) -> Iterator[Photo]:
     seconds, view = 3.0, _view(rng, (0, 0), rng.uniform(1.7, 3.5))
     for name in rng.choice(("chair", "sofa", "bed", "desk", "cupboard"), 2):
         place = rng.uniform((-2, 0.5, 0), (2, 2, 360))
-        solids.draw(ground, view, solids.furniture(rng, str(name)), place)
-    make = (things.pet, things.vacuum, things.clutter)[rng.choice(3, p=(0.6, 0.1, 0.3))]
+        draw(ground, view, furniture(rng, str(name)), place)
+    make = (pet, vacuum, clutter)[rng.choice(3, p=(0.6, 0.1, 0.3))]
     for canvas, boxes in _poses(rng, ground, view, [make(rng, seconds)], seconds):
-        yield _photo(canvas, boxes if make is things.pet else [], ANIMAL)
+        yield _photo(canvas, boxes if make is pet else [], ANIMAL)
 
 
 def _vehicle(rng: np.random.Generator, ground: Image) -> Iterator[Photo]:
     for _ in range(_POSES_A_SCENE):
         canvas, view = ground.copy(), _view(rng, (0, 0), rng.uniform(6, 14))
-        box = solids.draw(canvas, view, solids.vehicle(rng), rng.uniform(0, (1, 1, 360)))
+        box = draw(canvas, view, vehicle(rng), rng.uniform(0, (1, 1, 360)))
         yield _photo(canvas, [box], VEHICLE)

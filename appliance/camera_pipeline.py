@@ -1,10 +1,19 @@
-"""One camera's pipeline, put together from its settings and from what it has stored."""
+"""One camera's pipeline, built from its settings and its stored state.
+
+The pipeline itself has no thread or file. This module adds the learnt scene and the taught actions,
+and does their disk work and fitting on background threads, so that frames never wait for either.
+"""
 
 import logging
 import math
+import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
+from typing import TypeVar
 
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
@@ -12,61 +21,33 @@ from appliance.anomaly.thresholds import Overlay
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
 from appliance.events import Ending, Event
-from appliance.frame import Frame
-from appliance.inference.custom_actions import OTHER, TAUGHT_FILE, load_heads
+from appliance.frame import Frame, Image
+from appliance.inference import taught_file
+from appliance.inference.custom_actions import OTHER
 from appliance.inference.heads import Heads
-from appliance.inference.model import Accelerator, describe
+from appliance.inference.model import Accelerator, Embedding, State, describe
 from appliance.inference.scheduler import Scheduler
 from appliance.observation import Observation
 from appliance.pipeline import Pipeline, StepResult
 from appliance.rules.anomaly import AnomalyRule
 from appliance.rules.base import NO_FINDINGS, Rule, RuleResult
 from appliance.rules.registry import RuleRegistry
+from appliance.teaching import load_heads
 
 log = logging.getLogger(__name__)
 
-# After a fault, anomaly detection rests this long, so that one which recurs floods nobody.
+# After a fault, anomaly detection pauses this long, so that a recurring one is reported seldom.
 ANOMALY_RETRY_S = 3600.0
+# A cancelled refit stops at its next inference, which should be over before the accelerator closes.
+CANCEL_TIMEOUT_S = 1.0
 
-
-class AnomalyGuard:
-    """Runs the anomaly rule unless load is being shed, and keeps its faults from other rules."""
-
-    def __init__(
-        self,
-        new_rule: Callable[[], AnomalyRule],
-        is_shedding: Callable[[], bool],
-        report_problem: Callable[[str], None],
-    ) -> None:
-        self.rule: AnomalyRule | None = None
-        """None while anomaly detection is switched off."""
-        self._new_rule = new_rule
-        self._is_shedding = is_shedding
-        self._report_problem = report_problem
-        self._retry_s = -math.inf
-
-    def observe(self, observation: Observation) -> RuleResult:
-        if not self.rule or self._is_shedding() or observation.time_s < self._retry_s:
-            return NO_FINDINGS
-        try:
-            return self.rule.observe(observation)
-        except Exception as error:
-            log.exception("a fault in anomaly detection")
-            self._report_problem(
-                f"anomaly detection has failed ({type(error).__name__}) and rests for an hour; "
-                "if this recurs, the learnt scene may be damaged"
-            )
-            self._retry_s = observation.time_s + ANOMALY_RETRY_S
-            self.rule = self._new_rule()
-            return NO_FINDINGS
-
-    def note_events(self, events: list[Event]) -> None:
-        if self.rule:
-            self.rule.note(events)
+_T = TypeVar("_T")
+_Stamp = tuple[int, int] | None
+"""A file's inode and modification time, or None if it is missing."""
 
 
 class CameraPipeline:
-    """Only `maintain` and `save` write to the state folder."""
+    """For one thread at a time. Only `maintain` and `save` write to the state folder."""
 
     def __init__(
         self,
@@ -74,17 +55,27 @@ class CameraPipeline:
         accelerator: Accelerator,
         timezone: tzinfo,
         state_folder: Path | None,
+        refit_in_background: bool = False,
     ) -> None:
-        self._settings, self._timezone, self._folder = settings, timezone, state_folder
-        self._store = SceneStore(state_folder, describe().hash) if state_folder else None
-        self._memory: SceneModel | None = None
+        """Taught actions apply from the first frame, even if they must be fitted to a new model.
+
+        With `refit_in_background`, that fit does not delay the first frame, and a later `maintain`
+        applies its result.
+        """
+        self._settings, self._timezone = settings, timezone
         self._problems: list[str] = []
+        self._store = SceneStore(state_folder, describe().hash) if state_folder else None
+        self._scene: SceneModel | None = None
+        self._saver: SceneSaver | None = None
         self._guard = AnomalyGuard(
             self._new_anomaly_rule, lambda: self.is_shedding, self._problems.append
         )
-        self._taught_stamp: tuple[int, int] | None = None
-        self._start(Scheduler(accelerator, Heads.shipped()))
-        self._take_up_teaching()
+        self._taught: TaughtActionsLoader | None = None
+        heads = None
+        if state_folder:
+            self._taught = TaughtActionsLoader(state_folder, self._problems.append)
+            heads = self._taught.load(accelerator, refit_in_background)
+        self._start(Scheduler(accelerator, heads or Heads.shipped()))
 
     @property
     def armed_by_command(self) -> bool:
@@ -120,7 +111,9 @@ class CameraPipeline:
 
     @property
     def taught_labels(self) -> tuple[str, ...]:
-        labels = self.pipeline.scheduler.heads.taught_labels
+        """With those that are still being refitted, so that their entities are not withdrawn."""
+        pending = self._taught.pending_labels if self._taught else ()
+        labels = pending or self.pipeline.scheduler.heads.taught_labels
         return tuple(label for label in labels if label != OTHER)
 
     @property
@@ -185,14 +178,22 @@ class CameraPipeline:
         self.armed_by_command = armed_by_command
 
     def maintain(self) -> None:
-        """Picks up what `learn` and `teach` wrote, and saves what is learnt when it is time."""
-        self._take_up_teaching()
-        if self._store and self._memory:
-            self._store.maintain(self._memory)
+        """Picks up what `learn` and `teach` wrote, and saves what is learnt when it is time.
+
+        It never blocks: it applies the background work that has finished, and starts the next.
+        """
+        scheduler = self.pipeline.scheduler
+        if self._taught and (heads := self._taught.poll(scheduler.accelerator)):
+            scheduler.heads = heads
+        if self._saver:
+            self._saver.poll()
 
     def save(self) -> None:
-        if self._store and self._memory:
-            self._store.save(self._memory)
+        """Ends the background work and writes all that was learnt. It waits for the disk."""
+        if self._taught:
+            self._taught.cancel()
+        if self._saver:
+            self._saver.save()
 
     def take_problems(self) -> list[str]:
         """What was found damaged or lost since the last call."""
@@ -213,25 +214,182 @@ class CameraPipeline:
         return [*self._registry.configure(self._settings), self._guard]
 
     def _new_anomaly_rule(self) -> AnomalyRule:
-        self._memory = self._memory or (self._store.load() if self._store else SceneModel())
-        return AnomalyRule(self._memory, self._settings.false_alarms_per_day)
+        if self._scene is None:
+            self._scene = self._store.load() if self._store else SceneModel()
+            self._saver = SceneSaver(self._store, self._scene) if self._store else None
+        return AnomalyRule(self._scene, self._settings.false_alarms_per_day)
 
-    def _take_up_teaching(self) -> None:
-        if self._folder is None or (stamp := _stamp(self._folder)) == self._taught_stamp:
-            return
-        self._taught_stamp, scheduler = stamp, self.pipeline.scheduler
-        if not self._folder.is_dir():
-            self._problems.append(f"{self._folder} is gone, and the taught actions with it")
+
+class AnomalyGuard:
+    """Runs the anomaly rule unless load is being shed, and keeps its faults from other rules."""
+
+    def __init__(
+        self,
+        new_rule: Callable[[], AnomalyRule],
+        is_shedding: Callable[[], bool],
+        report_problem: Callable[[str], None],
+    ) -> None:
+        self.rule: AnomalyRule | None = None
+        """None while anomaly detection is switched off."""
+        self._new_rule = new_rule
+        self._is_shedding = is_shedding
+        self._report_problem = report_problem
+        self._retry_s = -math.inf
+
+    def observe(self, observation: Observation) -> RuleResult:
+        if not self.rule or self._is_shedding() or observation.time_s < self._retry_s:
+            return NO_FINDINGS
         try:
-            scheduler.heads = load_heads(self._folder, scheduler.accelerator)
+            return self.rule.observe(observation)
+        except Exception as error:
+            log.exception("a fault in anomaly detection")
+            self._report_problem(
+                f"anomaly detection has failed ({type(error).__name__}) and rests for an hour; "
+                "if this recurs, the learnt scene may be damaged"
+            )
+            self._retry_s = observation.time_s + ANOMALY_RETRY_S
+            self.rule = self._new_rule()
+            return NO_FINDINGS
+
+    def note_events(self, events: list[Event]) -> None:
+        if self.rule:
+            self.rule.note(events)
+
+
+class SceneSaver:
+    """Runs the store on a background thread, with a detached copy of the scene model."""
+
+    def __init__(self, store: SceneStore, model: SceneModel) -> None:
+        self._store, self._model = store, model
+        self._job: tuple[Future[None], SceneModel] | None = None
+
+    def poll(self) -> None:
+        """Takes the last job's result and starts the next, unless it is still running."""
+        if self._job:
+            future, detached = self._job
+            if not future.done():
+                return
+            self._job = None
+            self._model.reattach(detached)
+            future.result()
+        copy = self._model.detach()
+        self._job = _run_in_background("scene store", lambda: self._store.maintain(copy)), copy
+
+    def save(self) -> None:
+        if self._job:
+            (future, detached), self._job = self._job, None
+            # If it failed, the save below does its work or raises the same error.
+            wait([future])
+            self._model.reattach(detached)
+        self._store.save(self._model)
+
+
+@dataclass(frozen=True)
+class _TaughtActions:
+    stamp: _Stamp
+    heads: Heads | None = None
+    """None if the file has not changed, or cannot be used."""
+    problems: tuple[str, ...] = ()
+
+
+class TaughtActionsLoader:
+    """Loads the taught actions whenever their file changes, and refits them to a new model."""
+
+    def __init__(self, state_folder: Path, report_problem: Callable[[str], None]) -> None:
+        self.pending_labels: tuple[str, ...] = ()
+        """Of the refit that began at start-up, until it ends."""
+        self._folder, self._path = state_folder, state_folder / taught_file.NAME
+        self._report_problem = report_problem
+        self._stamp: _Stamp = None
+        self._job: tuple[Future[_TaughtActions], _CancellableAccelerator] | None = None
+
+    def load(self, accelerator: Accelerator, refit_in_background: bool) -> Heads | None:
+        """The first load, on the caller's thread. None if there is nothing to use yet."""
+        if refit_in_background and (labels := self._labels_of_another_model()):
+            self.pending_labels = labels
+            return self.poll(accelerator)
+        return self._apply(self._read(self._stamp, accelerator))
+
+    def poll(self, accelerator: Accelerator) -> Heads | None:
+        """New heads, if the last job loaded any. Starts the next unless that is still running."""
+        heads = None
+        if self._job:
+            future, _ = self._job
+            if not future.done():
+                return None
+            self._job, self.pending_labels = None, ()
+            heads = self._apply(future.result())
+        stamp, cancellable = self._stamp, _CancellableAccelerator(accelerator)
+        future = _run_in_background("taught actions", lambda: self._read(stamp, cancellable))
+        self._job = future, cancellable
+        return heads
+
+    def cancel(self) -> None:
+        """Drops the running job. The next `poll` does its work again."""
+        if self._job:
+            (future, accelerator), self._job = self._job, None
+            accelerator.is_cancelled = True
+            wait([future], CANCEL_TIMEOUT_S)
+
+    def _apply(self, result: _TaughtActions) -> Heads | None:
+        self._stamp = result.stamp
+        for problem in result.problems:
+            log.error("%s", problem)
+            self._report_problem(problem)
+        return result.heads
+
+    def _read(self, last_stamp: _Stamp, accelerator: Accelerator) -> _TaughtActions:
+        """Changes nothing, so any thread may run it."""
+        if (stamp := _file_stamp(self._path)) == last_stamp:
+            return _TaughtActions(stamp)
+        is_gone = not self._folder.is_dir()
+        problems = (f"{self._folder} is gone, and the taught actions with it",) if is_gone else ()
+        try:
+            return _TaughtActions(stamp, load_heads(self._folder, accelerator), problems)
         except ApplianceError as error:
-            self._problems.append(f"{error}; the built-in actions still work")
-            log.error("%s", self._problems[-1])
+            problem = f"{error}; the built-in actions still work"
+            return _TaughtActions(stamp, None, (*problems, problem))
+
+    def _labels_of_another_model(self) -> tuple[str, ...]:
+        # A missing or damaged file is for `_read` to report.
+        with suppress(ApplianceError), taught_file.opened(self._path) as (index, _):
+            if index["model"] != describe().hash:
+                return taught_file.labels_in(index)
+        return ()
 
 
-def _stamp(folder: Path) -> tuple[int, int] | None:
+class _CancellableAccelerator:
+    def __init__(self, accelerator: Accelerator) -> None:
+        self.is_cancelled = False
+        self._accelerator = accelerator
+
+    @property
+    def name(self) -> str:
+        return self._accelerator.name
+
+    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+        if self.is_cancelled:
+            raise CancelledError
+        return self._accelerator.infer(crop, state)
+
+
+def _run_in_background(name: str, work: Callable[[], _T]) -> Future[_T]:
+    """On a daemon thread. An executor's threads would block the exit while a disk hangs."""
+    future: Future[_T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return future
+
+
+def _file_stamp(path: Path) -> _Stamp:
     try:
-        status = (folder / TAUGHT_FILE).stat()
+        status = path.stat()
     except OSError:
         return None
     return status.st_ino, status.st_mtime_ns

@@ -292,21 +292,20 @@ class UpdateWindow:
         speeds = np.zeros((CELLS, SPEEDS))
         bins = np.minimum(self._top_log_speeds[cells] / SPEED_STEP, SPEEDS - 1).astype(np.intp)
         speeds[cells, bins] = weight
-        habits = MotionHistograms(
+        hour_weight = weight / max(self.watched_s / 60, 1) if self.has_alarmed else 1
+        motion = MotionHistograms(
             speeds,
             self._headings * weight,
             self._hours_watched_s,
-            self._hours_active_s
-            * (weight / max(self.watched_s / 60, 1) if self.has_alarmed else 1),
+            self._hours_active_s * hour_weight,
             self._peaks(MOVEMENT_CUES, known.habits.experience, len(cells) > 0, is_ready),
         )
-        embeddings = stack_embeddings(
-            *(tracked[None] for tracked in self._embeddings.values() if not self.has_alarmed)
-        )
-        experience = self._peaks(
+        rows = (row[None] for row in self._embeddings.values() if not self.has_alarmed)
+        embeddings = stack_embeddings(*rows)
+        peaks = self._peaks(
             [APPEARANCE], known.gallery.experience, bool(self._embeddings), is_ready
         )
-        return SceneStatistics(habits, Gallery(embeddings, np.ones(len(embeddings)), experience))
+        return SceneStatistics(motion, Gallery(embeddings, np.ones(len(embeddings)), peaks))
 
     def _peaks(
         self, cues: Sequence[Cue], before: PeakStatistics, is_active: bool, is_ready: bool
@@ -426,6 +425,5 @@ class AnomalyScorer:
             return False
         if any(filtered.is_alarming for filtered in self._filters):
             return length_s >= MAX_ALARM_WINDOW_S
-        return length_s >= MAX_RAISED_WINDOW_S or all(
-            filtered.low_s == time_s for filtered in self._filters
-        )
+        are_all_low = all(filtered.low_s == time_s for filtered in self._filters)
+        return length_s >= MAX_RAISED_WINDOW_S or are_all_low

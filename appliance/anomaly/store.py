@@ -116,7 +116,7 @@ def decode_appearance(
             not len(embeddings) or embeddings.shape[1] == embedding_size
         )
         if not is_table or not (np.abs(embeddings) <= 1).all():
-            raise ValueError("its looks are not unit vectors of this model")
+            raise ValueError("its embeddings are not unit vectors of this model")
         common, others = np.split(embeddings, [len(embeddings) - len(owners)])
         weights = _checked_counts(archive["weights"], (len(common),))
         incidents = {

@@ -8,14 +8,12 @@ from collections import deque
 from dataclasses import replace
 
 from appliance.events import Event
-from appliance.frame import Frame
+from appliance.frame import GRID_S, Frame
 
 # A shorter break ends no event.
 LONG_BREAK_S = 10.0
 # After a break this long the camera is reported as offline, and nothing is inferred across it.
 OFFLINE_S = 30.0
-# Breaks are cut out in whole steps of the gate's and the model's grid, which keeps their phase.
-_GRID_S = 0.2
 _MIN_STEP_S = 0.01
 # An event that began before the oldest of these is dated a little late.
 _MAX_BREAKS = 1000
@@ -53,7 +51,8 @@ class StreamClock:
         """The stream time of the next frame."""
         self._is_paused = False
         if after_break:
-            cut_s = _GRID_S * math.floor((frame_s - self.last_frame_s - _MIN_STEP_S) / _GRID_S)
+            # In whole steps, which keeps the phase of the sampling grid.
+            cut_s = GRID_S * math.floor((frame_s - self.last_frame_s - _MIN_STEP_S) / GRID_S)
             cut_s = max(cut_s, 0.0)
             self._skipped_s += cut_s
             self._breaks.append((frame_s - self._skipped_s, cut_s))

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from appliance.cli import main
 from appliance.config import Settings, load
-from appliance.config.warnings import find_warnings
+from appliance.config_warnings import find_warnings
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", ROOT / "models/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -46,7 +46,7 @@ def error_of(accelerator: Accelerator) -> float:
     return float(np.linalg.norm(embedding - answer) / np.linalg.norm(answer))
 
 
-def check(accelerator: Accelerator) -> None:
+def check_known_answer(accelerator: Accelerator) -> None:
     error = error_of(accelerator)
     if not error <= MAX_ERROR:
         raise AcceleratorError(

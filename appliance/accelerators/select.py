@@ -31,7 +31,7 @@ def open_accelerator(
     same result every time and leaves a device to the service.
     """
     cpu = Cpu(parallel)
-    devices.check(cpu)
+    devices.check_known_answer(cpu)
     folder = device_folder(state_dir)
     candidates = []
     if name == "auto" and folder:

@@ -174,7 +174,7 @@ class Supervisor:
 
     def _started(self, child: AcceleratorProcess) -> AcceleratorProcess:
         child.wait_until_started()
-        devices.check(child)
+        devices.check_known_answer(child)
         return child
 
     def _use(self, child: AcceleratorProcess) -> None:

@@ -259,7 +259,12 @@ class Clock:
 
     def wait_until(self, due_s: float, stop: Event) -> bool:
         """Returns whether `stop` is set."""
-        return _wait_until(due_s, stop)
+        wait_s = due_s - time.monotonic()
+        if wait_s > MAX_SLEEP_S:
+            return stop.wait(wait_s)
+        if wait_s > 0:
+            time.sleep(wait_s)
+        return stop.is_set()
 
 
 SYSTEM_CLOCK = Clock()
@@ -298,12 +303,3 @@ def play_stream(
     if last_s is None:
         raise CaptureError("not a video: it holds no pictures")
     clock.wait_until(due_s + min(timeline.step_s, MAX_WAIT_S), stop)
-
-
-def _wait_until(due_s: float, stop: Event) -> bool:
-    wait_s = due_s - time.monotonic()
-    if wait_s > MAX_SLEEP_S:
-        return stop.wait(wait_s)
-    if wait_s > 0:
-        time.sleep(wait_s)
-    return stop.is_set()

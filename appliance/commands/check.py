@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from appliance.config import CameraSettings, load
-from appliance.config.warnings import find_warnings
+from appliance.config_warnings import find_warnings
 from appliance.schedule import Window, unarmed_windows
 
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from appliance.config.loader import load
 from appliance.config.settings import Settings
-from appliance.config.warnings import find_warnings
+from appliance.config_warnings import find_warnings
 from appliance.doctor import hardware, system
 from appliance.doctor.broker import check_broker
 from appliance.doctor.hardware import check_accelerators, check_cameras

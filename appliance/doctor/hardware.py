@@ -81,7 +81,7 @@ def check_accelerators(settings: Settings) -> Iterator[AcceleratorCheck]:
             with closing(accelerator):
                 if isinstance(accelerator, AcceleratorProcess):
                     accelerator.wait_until_started()
-                devices.check(accelerator)
+                devices.check_known_answer(accelerator)
                 timed = TimedAccelerator(accelerator, cores)
                 pass_ms = 1000 * devices.pass_time_s(timed)
         except AcceleratorCrashError as error:

@@ -114,12 +114,12 @@ class ClipRecorder:
 
     def close(self) -> None:
         self.cut()
-        self._worker.finish(patience_s=None)
+        self._worker.finish(timeout_s=None)
 
     def discard(self) -> None:
         """Closes without writing or waiting."""
         self._clips.clear()
-        self._worker.finish(patience_s=0)
+        self._worker.finish(timeout_s=0)
 
     def _copyable_since(self, time_s: float) -> list[Packet]:
         packets = [] if self._settings.privacy else self._ring.since(time_s)
@@ -141,7 +141,7 @@ class ClipRecorder:
     def _finish(self, clip: _Clip) -> None:
         self._collect(clip, clip.until_s)
         self._clips.remove(clip)
-        self._worker.insist(partial(self._queue_write, clip))
+        self._worker.force(partial(self._queue_write, clip))
 
     def _queue_write(self, clip: _Clip) -> None:
         stills = [still for still in self._stills if still[0] >= clip.from_s]
@@ -160,11 +160,11 @@ class ClipRecorder:
             write_mp4(clip.packets, file)
             self._store.save(clip.name, file.getvalue())
         elif stills:
-            _encode(stills, settings.privacy, file)
+            encode_stills(stills, settings.privacy, file)
             self._store.save(clip.name, file.getvalue(), images.masks_of(settings))
 
 
-def _encode(stills: Sequence[Still], masks: Sequence[Polygon], file: io.BytesIO) -> None:
+def encode_stills(stills: Sequence[Still], masks: Sequence[Polygon], file: io.BytesIO) -> None:
     with av.open(file, "w", "mp4") as clip:
         options = {"preset": "ultrafast", "crf": "27", "threads": "1", "g": str(2 * STILLS_FPS)}
         stream = clip.add_stream("libx264", STILLS_FPS, options)

@@ -1,10 +1,10 @@
 """Records one camera's snapshots and clips, without blocking its thread or the publisher's."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from appliance.capture.packets import PacketRing
 from appliance.config import CameraSettings
@@ -22,14 +22,17 @@ SNAPSHOT_SIDE_PX = 1280
 MAX_QUEUED_FRAMES = 4
 CLOSE_TIMEOUT_S = 3.0
 
-Names = dict[str, dict[str, Any]]
-"""By event id, the fields that name its files, and `PENDING`."""
-PENDING = "pending_snapshot"
-"""Not a field of the event: the `Outcome` of its snapshot, which `EventLog.add` takes out."""
 Outcome = Future[tuple[str, ...]]
 """Done when the snapshot has been written or has failed: the fields that name no file after all."""
 
 _TYPES_WITHOUT_EVIDENCE = ("presence", "health")
+
+
+@dataclass
+class Evidence:
+    fields: dict[str, str] = field(default_factory=dict)
+    """The event's fields that name its files."""
+    pending_snapshot: Outcome | None = None
 
 
 class EvidenceRecorder:
@@ -42,7 +45,7 @@ class EvidenceRecorder:
         self.configure(settings)
 
     def configure(self, settings: CameraSettings) -> None:
-        """For the camera's thread. `images` and `evidence` also apply to unfinished files."""
+        """For the camera's thread. `privacy` and `evidence` also apply to unfinished files."""
         self._settings = settings
         self._store.set_camera(self._camera, settings)
         if settings.evidence != "clips":
@@ -56,23 +59,23 @@ class EvidenceRecorder:
 
     def record(
         self, events: Sequence[Event], frame: Frame | None, with_clip: bool = True
-    ) -> Callable[[], Names]:
-        """Begins the files. Neither this nor what it returns waits for them.
+    ) -> dict[str, Evidence]:
+        """Begins the files, without waiting for them. Returns each event's, by its id.
 
         Only the camera's own thread may ask for clips.
         """
+        evidence = {event.id: Evidence() for event in events}
         events = [e for e in events if e.phase != "end" and e.type not in _TYPES_WITHOUT_EVIDENCE]
         if not events or frame is None or self._settings.evidence == "none":
-            return dict
-        names: Names = {event.id: {} for event in events}
+            return evidence
         outcomes = {evidence_name(self._camera, event, ".jpg"): Outcome() for event in events}
         if self._writer.offer(partial(self._write_snapshots, frame, outcomes)):
             for event, (name, outcome) in zip(events, outcomes.items(), strict=True):
-                names[event.id] |= {"snapshot": name, PENDING: outcome}
+                evidence[event.id] = Evidence({"snapshot": name}, outcome)
         for event in events:
             if with_clip and self.clips and (clip := self.clips.begin(event)):
-                names[event.id]["clip"] = clip
-        return lambda: names
+                evidence[event.id].fields["clip"] = clip
+        return evidence
 
     def cut_clips(self) -> None:
         """No more frames are coming for now."""

@@ -44,8 +44,8 @@ _DEFAULT_RANK = 1
 class WorkQueue:
     """A worker thread with a bounded queue, for jobs that may be dropped but must not block."""
 
-    def __init__(self, name: str, most_waiting: int) -> None:
-        self._max_queued = most_waiting
+    def __init__(self, name: str, max_queued: int) -> None:
+        self._max_queued = max_queued
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
@@ -57,13 +57,13 @@ class WorkQueue:
             self._jobs.put(job)
         return has_room
 
-    def insist(self, job: Callable[[], object]) -> None:
+    def force(self, job: Callable[[], object]) -> None:
         """Ignores the bound, for a rare job that must follow those before it."""
         self._jobs.put(job)
 
-    def finish(self, patience_s: float | None) -> None:
+    def finish(self, timeout_s: float | None) -> None:
         self._jobs.put(None)
-        self._thread.join(patience_s)
+        self._thread.join(timeout_s)
 
     def _run(self) -> None:
         while job := self._jobs.get():

@@ -18,7 +18,7 @@ from appliance.frame import Frame, Image
 
 SAMPLE_HZ = 5.0
 """Divides the usual frame rates, and the slowest cameras deliver it."""
-MAX_REPLAYED = 10
+MAX_REPLAYED_SAMPLES = 10
 """Samples; they span a fall and the moment that it takes to see that someone has stopped."""
 LAGS_S = (0.0, 0.1, 0.2, 0.4)
 """A crop is made of the pictures nearest to these ages."""
@@ -142,7 +142,7 @@ class Tick:
 
 class FrameBuffer:
     def __init__(self) -> None:
-        self.ticks: deque[Tick] = deque(maxlen=MAX_REPLAYED)
+        self.ticks: deque[Tick] = deque(maxlen=MAX_REPLAYED_SAMPLES)
         self._recent: list[Picture] = []
         self._slot = -math.inf
 

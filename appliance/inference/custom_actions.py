@@ -21,8 +21,8 @@ from appliance.errors import ApplianceError
 from appliance.frame import Frame, Image
 from appliance.inference import taught_file
 from appliance.inference.crops import Picture
-from appliance.inference.heads import ACTIONS, Heads, Matrix, TaughtHead
-from appliance.inference.model import Accelerator, describe
+from appliance.inference.heads import ACTIONS, Matrix, TaughtHead
+from appliance.inference.model import describe
 from appliance.inference.taught_file import INDEX, VERSION
 from appliance.motion.gate import next_look_s
 from appliance.storage import write_atomically
@@ -133,12 +133,6 @@ def cross_validate(
         head = fit([one for n, one in enumerate(ordered) if n % folds != fold], everyday)
         table.update((one.label, _classify(head, one)) for one in ordered[fold::folds])
     return table
-
-
-def load_heads(state_folder: Path | None, accelerator: Accelerator) -> Heads:
-    from appliance import teaching
-
-    return teaching.load_heads(state_folder, accelerator)
 
 
 def stored_head(index: dict[str, Any]) -> TaughtHead:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,10 +91,10 @@ class Heads:
         except OSError as error:
             raise ApplianceError(f"cannot read the model: {error}; install it again") from None
 
-    # Under their stored names, for the export in training.
-    note = property(lambda self: self.projection)
-    recall = property(lambda self: self.temporal)
-    answer = property(lambda self: self.classifier)
+    def arrays(self) -> dict[str, Any]:
+        """As heads.npz holds them."""
+        matrices = self.projection, self.temporal, self.classifier, self.everyday
+        return dict(zip(STORED, matrices, strict=True))
 
     @property
     def taught_labels(self) -> tuple[str, ...]:
@@ -112,7 +112,9 @@ class Heads:
         kinds, actions, postures = map(softmax, (logits[:first], logits[first:last], logits[last:]))
         return HeadOutput(kinds, actions, postures, history)
 
-    def read_run(self, embeddings: Iterable[Embedding], features: Matrix) -> Iterator[HeadOutput]:
+    def predict_run(
+        self, embeddings: Iterable[Embedding], features: Matrix
+    ) -> Iterator[HeadOutput]:
         history = None
         for embedding, row in zip(embeddings, features, strict=True):
             yield (output := self.predict(embedding, row, history))

@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from appliance.frame import Frame
-from appliance.inference.crops import MAX_REPLAYED, FrameBuffer, Tick
+from appliance.inference.crops import MAX_REPLAYED_SAMPLES, FrameBuffer, Tick
 from appliance.inference.group_roi import GroupStream
 from appliance.inference.heads import Heads
 from appliance.inference.model import Accelerator
@@ -168,8 +168,12 @@ class Scheduler:
     def _group_request(self) -> Request | None:
         streams = [*self._streams.values(), *([self._group.stream] if self._group.track else [])]
         if any(map(_may_be_fighting, streams)):
-            return Request(Priority.URGENT, -1.0, MAX_REPLAYED)
-        return Request(Priority.DOUBTFUL, 0.0, MAX_REPLAYED) if self._has_custom_actions else None
+            return Request(Priority.URGENT, -1.0, MAX_REPLAYED_SAMPLES)
+        return (
+            Request(Priority.DOUBTFUL, 0.0, MAX_REPLAYED_SAMPLES)
+            if self._has_custom_actions
+            else None
+        )
 
     def _requests(
         self, tracks: Sequence[Track], hints: Hints, now_s: float, aspect: float
@@ -226,11 +230,11 @@ def _track_request(
     if last and now_s - track.moved_s > AFTER_MOVING_S:
         return Request(Priority.ROUTINE, 0.0) if waited_s >= STILL_RECHECK_S else None
     if is_prioritised:
-        return Request(Priority.URGENT, -9.0, MAX_REPLAYED)
+        return Request(Priority.URGENT, -9.0, MAX_REPLAYED_SAMPLES)
     if stream.classes.evidence >= WARM_SAMPLES and stream.classes.person_score < NOT_A_PERSON:
         return Request(Priority.ROUTINE, 0.0) if waited_s >= RECHECK_S else None
     if last and (alarm := _alarm(track, last)) >= SUSPICIOUS_ACTION:
-        return Request(Priority.URGENT, -5 - alarm, MAX_REPLAYED)
+        return Request(Priority.URGENT, -5 - alarm, MAX_REPLAYED_SAMPLES)
     if request := _stop_request(track, stream, now_s):
         return request
     if not last:
@@ -254,15 +258,17 @@ def _stop_request(track: Track, stream: Stream, now_s: float) -> Request | None:
     """A replay, if the track has toppled, or has stopped since its last sample."""
     sampled_s = stream.prediction.time_s if stream.prediction else -math.inf
     if stream.trajectory.has_toppled(now_s):
-        return Request(Priority.URGENT, -3.0, MAX_REPLAYED)
+        return Request(Priority.URGENT, -3.0, MAX_REPLAYED_SAMPLES)
     collapse, stay_s = stream.trajectory.collapse(now_s, COLLAPSE_S), now_s - track.settled_s
     is_frozen = sampled_s < track.moved_s and FROZEN_S <= now_s - track.moved_s < MAX_STOP_AGE_S
     # What never went anywhere is most likely a ghost blob.
     if is_frozen and track.settled_s > track.born_s + FROZEN_S:
-        return Request(Priority.URGENT, -2 - collapse, MAX_REPLAYED)
+        return Request(Priority.URGENT, -2 - collapse, MAX_REPLAYED_SAMPLES)
     has_settled = sampled_s < track.settled_s and SETTLED_S <= stay_s < MAX_STOP_AGE_S
     if has_settled and collapse >= SUSPICIOUS_COLLAPSE:
-        return Request(Priority.DOUBTFUL, -collapse * (0.5 if track.touching else 1), MAX_REPLAYED)
+        return Request(
+            Priority.DOUBTFUL, -collapse * (0.5 if track.touching else 1), MAX_REPLAYED_SAMPLES
+        )
     return None
 
 

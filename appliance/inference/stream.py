@@ -18,7 +18,7 @@ from appliance.observation import Prediction
 
 WARM_SAMPLES = 3
 """In a row, before actions are given out. Training judges actions from the same point."""
-SUMMARY_SAMPLES = 6
+POOLED_SAMPLES = 6
 """The length of the moving average that pools embeddings."""
 # The newest sample's weight in the averages of actions and postures.
 _NEWEST_SHARE = 0.6
@@ -146,7 +146,7 @@ class Stream:
         self._actions = moving_average(self._actions, actions, share)
         self._postures = moving_average(self._postures, postures, share)
         if self._run_length > WARM_SAMPLES:
-            samples = min(self._run_length - WARM_SAMPLES + 1, SUMMARY_SAMPLES)
+            samples = min(self._run_length - WARM_SAMPLES + 1, POOLED_SAMPLES)
             self._pooled = self._pooled + (embedding - self._pooled) / np.float32(samples)
         else:
             self._pooled = embedding

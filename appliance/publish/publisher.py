@@ -19,7 +19,7 @@ from paho.mqtt.client import MQTTMessage
 
 from appliance.config import Settings
 from appliance.events import Ending, Event
-from appliance.evidence.recorder import PENDING, Outcome
+from appliance.evidence.recorder import Outcome
 from appliance.publish import commands, home_assistant, identity
 from appliance.publish.client import Client, Connected, PubAck, Will
 from appliance.publish.event_log import EventLog, History
@@ -54,12 +54,6 @@ class AddEvent:
     """More fields for its message, such as `snapshot`."""
     pending_snapshot: Outcome | None = None
     """The event is stored at once, but waits briefly for this before it is sent."""
-
-    @classmethod
-    def with_evidence(cls, camera: str, event: Event, recorded: Mapping[str, Any]) -> "AddEvent":
-        """`recorded` is what `EvidenceRecorder.record` gave for this event."""
-        fields = {name: value for name, value in recorded.items() if name != PENDING}
-        return cls(camera, event, fields, recorded.get(PENDING))
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ class SnapshotReader:
                 return True
             self._name, self._content = message["snapshot"], Future()
             self._deadline_s = time.monotonic() + MAX_SNAPSHOT_WAIT_S
-            self._thread.insist(partial(self._read, message["snapshot"], self._content))
+            self._thread.force(partial(self._read, message["snapshot"], self._content))
         return self.wait_s is None
 
     def take(self, message: EventJson) -> bytes | None:
@@ -102,7 +102,7 @@ class SnapshotReader:
         return jpeg if jpeg and images.allows(camera, images.masks_listed_in(jpeg)) else None
 
     def close(self) -> None:
-        self._thread.finish(patience_s=0)
+        self._thread.finish(timeout_s=0)
 
     def _read(self, name: str, content: Future[bytes | None]) -> None:
         try:

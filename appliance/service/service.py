@@ -14,7 +14,7 @@ from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings, Settings
 from appliance.config.camera import SourceSettings
 from appliance.config.fields import suggestion
-from appliance.config.warnings import find_warnings
+from appliance.config_warnings import find_warnings
 from appliance.errors import ApplianceError, UsageError
 from appliance.evidence.store import EvidenceStore, WorkQueue
 from appliance.publish import commands

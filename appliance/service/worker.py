@@ -280,8 +280,11 @@ class CameraWorker:
     def _record(
         self, events: Sequence[Event], frame: Frame | None, with_clip: bool
     ) -> list[AddEvent]:
-        recorded = self._recorder.record(events, frame, with_clip)()
-        return [AddEvent.with_evidence(self.name, e, recorded.get(e.id, {})) for e in events]
+        recorded = self._recorder.record(events, frame, with_clip)
+        return [
+            AddEvent(self.name, e, recorded[e.id].fields, recorded[e.id].pending_snapshot)
+            for e in events
+        ]
 
     def _store(self, action: Callable[[], object]) -> None:
         """A disk error must not stop detection."""

@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from appliance.config import CameraSettings, Settings
-from appliance.config.warnings import find_page_warnings
+from appliance.config_warnings import find_page_warnings
 from appliance.errors import ApplianceError
 from appliance.geometry import USUAL_ASPECT, crossing_directions
 from appliance.schedule import Window

@@ -29,7 +29,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
     default=_ROOT / "build" / "training",
     help="Where prepared footage and checkpoints are kept.",
 )
-@click.option("--ablations", is_flag=True, help="Make the card's table of experiments instead.")
+@click.option("--ablations", is_flag=True, help="Run short experiments instead.")
 def main(work: Path, ablations: bool) -> None:
     if not DATA.is_dir():
         raise click.ClickException(f"no footage in {DATA}; set APPLIANCE_DATA to its folder")

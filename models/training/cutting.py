@@ -71,7 +71,7 @@ def run_of(
         held_s = time_s - last_s if is_held else 0.0
         labels.append(_label_at(tube, now_s, late_s, held_s, variation))
     run = Run(np.stack(crops), np.stack(features), np.array(labels))
-    if variation and variation.hides_course:
+    if variation and variation.hides_trajectory:
         run.features[:] = 0
     return run
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from appliance.inference import model
-from appliance.inference.heads import STORED, Heads
-from appliance.inference.stream import SUMMARY_SAMPLES, WARM_SAMPLES
+from appliance.inference.heads import Heads
+from appliance.inference.stream import POOLED_SAMPLES, WARM_SAMPLES
 from models.training.cutting import Run, stacked
 from models.training.export import Int8Model, export
 from models.training.recipe import Recipe
@@ -26,7 +26,9 @@ def scores(
     recipe: Recipe, int8: Int8Model, heads: Heads, tubes: Sequence[Tube]
 ) -> dict[str, float]:
     def read(run: Run) -> tuple[Array, Array]:
-        kinds, actions, *_ = zip(*heads.read_run(int8.embed(run.crops), run.features), strict=True)
+        kinds, actions, *_ = zip(
+            *heads.predict_run(int8.embed(run.crops), run.features), strict=True
+        )
         return np.array(kinds), np.array(actions)
 
     return validate(read, tubes, recipe)
@@ -43,9 +45,9 @@ def train(
         runs = [sampler.run(rng) for _ in range(_EVERYDAY_RUNS)]
         batches = (stacked(runs[n : n + 8]) for n in range(0, _CALIBRATION_RUNS, 8))
         int8 = export(network, batches, folder)
-        embedded = (int8.embed(run.crops[: WARM_SAMPLES + SUMMARY_SAMPLES]) for run in runs)
+        embedded = (int8.embed(run.crops[: WARM_SAMPLES + POOLED_SAMPLES]) for run in runs)
         everyday: Any = np.array([run[WARM_SAMPLES:].mean(0) for run in embedded], np.float16)
         heads = network.heads.exported(everyday)
-        np.savez_compressed(folder / model.HEADS.name, **{n: getattr(heads, n) for n in STORED})
+        np.savez_compressed(folder / model.HEADS.name, **heads.arrays())
         result.write_text(json.dumps(scores(recipe, int8, heads, validation)))
     return dict(json.loads(result.read_bytes()))

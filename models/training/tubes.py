@@ -42,7 +42,7 @@ class Tube:
     is_tracked: bool = True
     is_dark: bool = False
     """It was tracked on a dark, noisy copy of the clip."""
-    is_huddle: bool = False
+    is_group: bool = False
 
     def backwards(self) -> "Tube":
         """Reversed in time, a fight is still a fight, and any other action is harmless."""
@@ -90,7 +90,7 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
     busiest = max((sum(tube.changes) for key, tube in tubes.items() if key > 0), default=0)
     truth = dict(zip(clip.times_s, clip.truth, strict=True))
     for key, tube in tubes.items():
-        tube.is_huddle = key < 0
+        tube.is_group = key < 0
         is_main = sum(tube.changes) >= _MAIN_SHARE * busiest > 0
         for time_s, box, change in zip(
             tube.trajectory.times_s, boxes[key], tube.changes, strict=True
@@ -98,7 +98,7 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
             moves = change > 0.01 * box.area
             if clip.source == "rendered":
                 tube.labels.append(_label_from_truth(box, truth[time_s] or []))
-            elif clip.source == "scenes" and tube.is_huddle:
+            elif clip.source == "scenes" and tube.is_group:
                 tube.labels.append(label(action=HARMLESS))
             elif clip.source == "scenes":
                 tube.labels.append(_label_in_scene(tube, time_s, box, moves, truth[time_s]))

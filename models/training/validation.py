@@ -33,7 +33,7 @@ def _busiest(tubes: Sequence[Tube]) -> list[Tube]:
         kept = by_clip[tube.clip.name]
         if (
             tube.is_tracked
-            and not (tube.is_dark or tube.is_huddle)
+            and not (tube.is_dark or tube.is_group)
             and len(kept) < _MAX_TUBES.get(tube.clip.source, 4)
         ):
             kept.append(tube)

@@ -44,7 +44,7 @@ class Variation:
         self.zoom = float(np.exp(rng.normal(0, 0.16 * freedom**0.5)))
         self.shift = rng.normal(0, 0.06, 2)
         self.wobble = rng.uniform(0, 0.035)
-        self.hides_course = chance[1] < 0.25 or is_overturned
+        self.hides_trajectory = chance[1] < 0.25 or is_overturned
         # Films show falls only from the side, but one that is turned could be seen from above.
         is_turned = is_overturned or (clip.label == "fall_floor" and chance[10] < 0.3)
         tilt = 12 if clip.source == "surveillance_fights" else 7 * freedom

@@ -91,7 +91,7 @@ def test_the_check_catches_a_broken_accelerator(fault):
             return embedding * {"forgets": 1, "zeros": 0, "not a number": np.nan}[fault], state
 
     with pytest.raises(AcceleratorError, match="broken gives wrong answers"):
-        known_answer.check(Broken())
+        known_answer.check_known_answer(Broken())
 
 
 def test_the_model_runs_on_tflite_runtime_where_that_is_all_there_is():

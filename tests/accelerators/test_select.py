@@ -93,7 +93,7 @@ def test_a_crash_at_the_start_leaves_the_cpu_and_says_so(with_coral, monkeypatch
     monkeypatch.setenv("FAKE_EDGETPU_FAULT", "segfault")
     with closing(open_accelerator("coral", with_coral)) as accelerator:
         assert accelerator.name == "cpu"
-        known_answer.check(accelerator)
+        known_answer.check_known_answer(accelerator)
     assert "coral failed, so the model runs on the CPU" in caplog.text
     assert "Segmentation fault" in caplog.text
 
@@ -164,7 +164,7 @@ def test_the_cpu_serves_while_an_engine_builds_and_a_damaged_one_is_rebuilt(tmp_
     stale.mkdir(parents=True)
     (tmp_path / "building").touch()
     with closing(open_accelerator("tensorrt", tmp_path)) as accelerator:
-        known_answer.check(accelerator)
+        known_answer.check_known_answer(accelerator)
         assert accelerator.name == "cpu"
         (tmp_path / "building").unlink()
         eventually(lambda: accelerator.name == "tensorrt")

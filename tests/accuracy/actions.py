@@ -62,7 +62,7 @@ class ActionTest:
         outcomes: Outcomes = {"cam0": [], "cam1": [], "everyday": []}
         held = replace(self, degradation=replace(self.degradation, held_s=HELD_S))
         for clip, analysis in held._analyses(splits.actions("urfd", "test")):
-            alarms_s = [event["offset"] for event in analysis.begun("action", "fall")]
+            alarms_s = [event["offset"] for event in analysis.started("action", "fall")]
             if clip.start_s is None or clip.end_s is None:
                 outcomes["everyday"].append(not alarms_s)
             else:
@@ -73,7 +73,7 @@ class ActionTest:
     def _fights(self) -> Outcomes:
         outcomes: Outcomes = {"fight": [], "no_fight": []}
         for clip, analysis in self._analyses(splits.actions("surveillance_fights", self.split)):
-            alarmed = bool(analysis.begun("action", "fight"))
+            alarmed = bool(analysis.started("action", "fight"))
             outcomes[clip.label].append(alarmed == (clip.label == "fight"))
         return outcomes
 

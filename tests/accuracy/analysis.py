@@ -15,7 +15,7 @@ class Analysis:
     events: list[dict[str, Any]] = field(default_factory=list)
     trace: list[dict[str, Any]] = field(default_factory=list)
 
-    def begun(self, event_type: str, label: str | None = None) -> list[dict[str, Any]]:
+    def started(self, event_type: str, label: str | None = None) -> list[dict[str, Any]]:
         """One message for each event of a type: its `start` or `once`."""
         return [
             event

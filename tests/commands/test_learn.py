@@ -68,7 +68,7 @@ def test_after_learning_a_run_is_reported_and_a_walk_is_not(state, tmp_path):
         film(tmp_path / "large.mp4", [42, 125], 2, 30),
     ]
     for result in analyze(videos, trace=True, options=["--state", state]).values():
-        (event,) = result.begun("anomaly")
+        (event,) = result.started("anomaly")
         assert event["label"] == "speed"
         assert float(event["reason"].split()[1]) == pytest.approx(3, abs=0.7)
         assert 11 < event["start_offset"] <= event["offset"] < 13

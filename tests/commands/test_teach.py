@@ -73,8 +73,8 @@ def test_other_people_are_recognised_and_falls_still_are(taught_folder, tmp_path
     fall = write_video(tmp_path / "fall.mp4", pictures, rate=figures.FPS)
     analyses = analyze([*clips, fall], options=["--state", taught_folder / "state"])
     for path, label in clips.items():
-        assert {event["label"] for event in analyses[path].begun("action")} == {label}
-    assert len(analyses[fall].begun("action", "fall")) == 1
+        assert {event["label"] for event in analyses[path].started("action")} == {label}
+    assert len(analyses[fall].started("action", "fall")) == 1
     printed = (taught_folder / "printed").read_text()
     assert "taken for wave" in printed
     assert "cannot be told apart" not in printed

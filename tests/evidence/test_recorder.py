@@ -16,7 +16,7 @@ from appliance.config.camera import CameraSettings
 from appliance.config.settings import RetentionSettings
 from appliance.evidence import clips
 from appliance.evidence import recorder as recorder_module
-from appliance.evidence.recorder import PENDING, EvidenceRecorder
+from appliance.evidence.recorder import EvidenceRecorder
 from appliance.evidence.store import EvidenceStore
 from appliance.frame import Frame
 from tests.support.browser import chromium
@@ -75,13 +75,13 @@ def record(tmp_path, monkeypatch):
                     recorder.configure(CameraSettings(source=str(video), **(more | trigger)))
                 elif trigger:
                     trigger = replace(trigger, start_s=frame.time_s - 1, time_s=frame.time_s)
-                    named.append(recorder.record([trigger], frame)().get(trigger.id, {}))
+                    named.append(recorder.record([trigger], frame)[trigger.id])
         recorder.close()
         store.background.finish(TIMEOUT_S)
-        lost = [names.pop(PENDING).result(0) if PENDING in names else () for names in named]
+        lost = [each.pending_snapshot.result(0) if each.pending_snapshot else () for each in named]
         return [
-            {field: tmp_path / name for field, name in names.items() if field not in gone}
-            for names, gone in zip(named, lost, strict=True)
+            {field: tmp_path / name for field, name in each.fields.items() if field not in gone}
+            for each, gone in zip(named, lost, strict=True)
         ]
 
     return play
@@ -186,7 +186,7 @@ def test_nothing_is_encoded_on_the_cameras_thread(videos, record, monkeypatch):
     def note_writer(real):
         return lambda *given: writers.add(threading.current_thread()) or real(*given)
 
-    for name in ("_encode", "jpeg"):
+    for name in ("encode_stills", "jpeg"):
         monkeypatch.setattr(clips, name, note_writer(getattr(clips, name)))
     record(videos["mjpeg"], {1.0: event()}, until_s=12, evidence="clips")
     assert writers
@@ -228,13 +228,13 @@ def test_files_that_are_being_encoded_at_a_reload_are_not_stored(tmp_path, monke
         return lambda *given: begun.release() or (go_on.wait() and real(*given))
 
     monkeypatch.setattr(recorder_module, "jpeg", held(recorder_module.jpeg))
-    monkeypatch.setattr(clips, "_encode", held(clips._encode))
+    monkeypatch.setattr(clips, "encode_stills", held(clips.encode_stills))
     settings = {"source": "webcam", "evidence": "clips"}
     store, fall = EvidenceStore(tmp_path, RetentionSettings()), event()
     recorder = EvidenceRecorder("front", CameraSettings(**settings), PacketRing(), store)
     white = np.full((48, 64, 3), 255, np.uint8)
     recorder.clips.add(frame := Frame(white[..., 0], fall.time_s, lambda: white))
-    names = recorder.record([fall], frame)()[fall.id]
+    evidence = recorder.record([fall], frame)[fall.id]
     recorder.cut_clips()
     assert all(begun.acquire(timeout=TIMEOUT_S) for _ in range(2))
     if change:
@@ -242,7 +242,7 @@ def test_files_that_are_being_encoded_at_a_reload_are_not_stored(tmp_path, monke
     else:
         store.set_cameras({})
     go_on.set()
-    assert names[PENDING].result(TIMEOUT_S) == ("snapshot",)
+    assert evidence.pending_snapshot.result(TIMEOUT_S) == ("snapshot",)
     store.background.finish(TIMEOUT_S)
     assert not list(tmp_path.rglob("*.*"))
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.inference.crops import MAX_REPLAYED, SAMPLE_HZ
+from appliance.inference.crops import MAX_REPLAYED_SAMPLES, SAMPLE_HZ
 from appliance.inference.heads import ACTIONS, Heads
 from appliance.inference.scheduler import BUDGET_HZ, MAX_BURST, STILL_RECHECK_S, Scheduler
 from appliance.inference.stream import WARM_SAMPLES
@@ -139,7 +139,7 @@ def test_a_walker_who_stops_dead_is_replayed_from_well_before(count):
     first = next(
         seen[2] for _, seen in play(scheduler(), 10, tracks) if 2 in seen and seen[2].time_s > 9.1
     )
-    assert first.embedding[0] >= MAX_REPLAYED - 1
+    assert first.embedding[0] >= MAX_REPLAYED_SAMPLES - 1
     assert first.replayed[0].time_s < 8.6
 
 

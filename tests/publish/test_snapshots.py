@@ -43,7 +43,8 @@ def recorder_of(device):
 
 def post_fall(recorder, device):
     fall, frame = event(), Frame(WHITE[..., 0], time.monotonic(), lambda: WHITE)
-    request = AddEvent.with_evidence("front", fall, recorder.record([fall], frame)()[fall.id])
+    evidence = recorder.record([fall], frame)[fall.id]
+    request = AddEvent("front", fall, evidence.fields, evidence.pending_snapshot)
     device.post(request)
     return request
 

@@ -78,7 +78,7 @@ def first_step(path):
 def test_own_clip_is_not_turned_again_even_when_renamed(tmp_path):
     stills = [(n / 5, jpeg(cv2.cvtColor(scene(3), cv2.COLOR_GRAY2BGR))) for n in range(200)]
     with (tmp_path / "waving.mp4").open("wb") as file:
-        clips._encode(stills, [], file)
+        clips.encode_stills(stills, [], file)
     assert first_step(tmp_path / "waving.mp4") == 3
 
 

@@ -35,7 +35,7 @@ def evidence(state, pattern="*"):
 
 def started(state, event_type, *videos):
     results = analyze(videos, options=["--state", state / "front"])
-    return [{event["label"] for event in result.begun(event_type)} for result in results.values()]
+    return [{event["label"] for event in result.started(event_type)} for result in results.values()]
 
 
 def test_service_delivers_what_was_waiting_and_keeps_its_records(state, broker, tmp_path):

@@ -127,5 +127,5 @@ def test_line_runs_on_only_at_an_end_that_leaves_the_picture():
 def test_all_six_who_leave_close_to_the_camera_are_counted(footage):
     video = footage / "scenes" / "intel" / "one-by-one-person-detection.mp4"
     camera = {"events": [], "lines": {"exit": {"from": [0.85, 0.5], "to": [0.85, 1]}}}
-    crossings = analyze([video], camera)[video].begun("crossing")
+    crossings = analyze([video], camera)[video].started("crossing")
     assert [event["direction"] for event in crossings] == ["right"] * 6

@@ -76,7 +76,7 @@ def streamed(accelerator, clip):
 
 def actions(embeddings):
     no_features = np.zeros((len(embeddings), len(FEATURES)), np.float32)
-    return np.array([one.actions for one in Heads.shipped().read_run(embeddings, no_features)])
+    return np.array([one.actions for one in Heads.shipped().predict_run(embeddings, no_features)])
 
 
 def pipeline(**settings):

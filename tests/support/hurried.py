@@ -20,7 +20,7 @@ def hurry(read):
     return lambda *which: read(*which) + skipped_s
 
 
-def skip_until(due_s, stop):
+def skip_until(_, due_s, stop):
     global skipped_s
     skipped_s += max(due_s - time.monotonic(), 0)
     return stop.is_set()
@@ -28,7 +28,7 @@ def skip_until(due_s, stop):
 
 time.time, time.monotonic = hurry(time.time), hurry(time.monotonic)
 time.clock_gettime = hurry(time.clock_gettime)
-file._wait_until = skip_until
+file.Clock.wait_until = skip_until
 tick = Service.tick
 Service.tick = lambda self: min(max(tick(self), 0), TICK_S)
 main()

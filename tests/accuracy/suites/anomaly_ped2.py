@@ -24,7 +24,7 @@ def measure(quick: bool) -> list[Figure]:
     results = _results()
     found = sum(bool((covered(each) & labels(video)).any()) for video, each in results.items())
     on_normal = np.concatenate([covered(each)[~labels(video)] for video, each in results.items()])
-    events = sum(len(each.begun("anomaly")) for each in results.values())
+    events = sum(len(each.started("anomaly")) for each in results.values())
     return [
         Figure("Ped2 frame AUC, %", frame_auc(results)),
         Figure("Ped2 clips found, of 12", found, detail=f"{events} events"),
@@ -40,7 +40,7 @@ def _results() -> dict[Path, Analysis]:
 def _contact_sheet(path: str) -> None:
     tiles = []
     for video, analysis in _results().items():
-        for event in analysis.begun("anomaly"):
+        for event in analysis.started("anomaly"):
             with VideoFile(video) as frames:
                 tile = next(islice(frames, round(event["offset"] * FPS), None)).colour()
             box = np.array(event["box"]) * np.tile(tile.shape[1::-1], 2)

@@ -14,7 +14,7 @@ def measure(quick: bool) -> list[Figure]:
     train, test = (sorted(SCENES.glob(f"umn/{part}/*.mp4")) for part in ("train", "test"))
     results = learn_and_analyze(train, test)
     delays_s = [
-        [event["offset"] - frame / FPS for event in results[video].begun("anomaly")]
+        [event["offset"] - frame / FPS for event in results[video].started("anomaly")]
         for video, frame in zip(test, FIRST_RUNNING_FRAMES, strict=True)
     ]
     in_time = sum(any(0 <= delay_s <= IN_TIME_S for delay_s in take) for take in delays_s)

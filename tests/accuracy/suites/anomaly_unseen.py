@@ -56,6 +56,6 @@ def _labels(scene: str) -> dict[str, list[str]]:
             write_video(video, version, FRAME_RATES[scene])
         results = learn_and_analyze(videos[:1], videos[1:])
     return {
-        video.stem: [event["label"] for event in analysis.begun("anomaly")]
+        video.stem: [event["label"] for event in analysis.started("anomaly")]
         for video, analysis in results.items()
     }

@@ -32,7 +32,7 @@ def measure(quick: bool) -> list[Figure]:
 
 
 def _false_alarms(results: dict[Path, Analysis]) -> Figure:
-    alarms = [event["label"] for each in results.values() for event in each.begun("anomaly")]
+    alarms = [event["label"] for each in results.values() for event in each.started("anomaly")]
     hours = sum(each.trace[-1]["offset"] for each in results.values()) / 3600
     detail = f"{len(alarms)} in {hours:.0f} h {' '.join(alarms)}"
     return Figure("upcam false alarms in 8 hours", 8 * len(alarms) / hours, detail=detail)
@@ -43,7 +43,7 @@ def _staged(analysis: Analysis) -> list[Figure]:
     episodes = np.flatnonzero(np.diff(truth, prepend=False, append=False)).reshape(-1, 2)
     found = sum(bool(inside[start:stop].any()) for start, stop in episodes)
     offsets = np.array([line["offset"] for line in analysis.trace])
-    starts = np.searchsorted(offsets, [event["offset"] for event in analysis.begun("anomaly")])
+    starts = np.searchsorted(offsets, [event["offset"] for event in analysis.started("anomaly")])
     return [
         Figure("upcam staged hour, frame AUC, %", frame_auc({STAGED: analysis})),
         Figure("upcam staged episodes found", found, detail=f"of {len(episodes)}"),

@@ -45,7 +45,7 @@ class Crossing(NamedTuple):
 
 def measure(quick: bool) -> list[Figure]:
     lines = {name: {"from": start, "to": end} for name, (start, end) in LINES.items()}
-    events = analyze([VIDEO], {"lines": lines})[VIDEO].begun("crossing")
+    events = analyze([VIDEO], {"lines": lines})[VIDEO].started("crossing")
     reported = [Crossing(e["label"], e["direction"], e["start_offset"]) for e in events]
     true = true_crossings(VIDEO.with_suffix(".csv"), SIZE_PX, RATE_HZ, LINES)
     matches = count_matches(reported, true)

@@ -19,7 +19,7 @@ def measure(quick: bool) -> list[Figure]:
     results = analyze(list(videos.values()), {"zones": {"all": ZONE}})
     found, others = set(), []
     for name, video in videos.items():
-        for event in results[video].begun("left_object"):
+        for event in results[video].started("left_object"):
             box, bag = Box(*event["box"]), BAGS.get(name)
             if bag and name not in found and box.shared_area(bag) > box.area / 2:
                 found.add(name)

@@ -89,5 +89,5 @@ def _judge(clip: Clip, result: Analysis) -> Outcome:
         sum(event["offset"] < WALK_FROM_S for event in result.events),
         fmean(alone),
         followed >= MIN_FOLLOWED_S * RATE,
-        any(event["offset"] >= WALK_FROM_S for event in result.begun("presence", "person")),
+        any(event["offset"] >= WALK_FROM_S for event in result.started("presence", "person")),
     )

@@ -28,7 +28,7 @@ def judge(video: Path, kind: str, analysis: Analysis) -> tuple[list[bool], int]:
     ]
     around = (
         {full for time_s, full in labelled.items() if abs(time_s - event["offset"]) < _EMPTY_S}
-        for event in analysis.begun("presence")
+        for event in analysis.started("presence")
     )
     return outcomes, sum(near == {False} for near in around)
 

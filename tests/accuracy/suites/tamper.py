@@ -128,7 +128,7 @@ def measure(quick: bool) -> list[Figure]:
         found_s = [delay_s for delay_s in delays_s if 0 <= delay_s <= within_s]
         detail = f"of {len(scenes)}; the slowest took {max(found_s, default=0):.1f} s"
         figures.append(Figure(f"{kind} found", len(found_s), detail=detail))
-    alarms = sum(len(results[v].begun("tamper")) for kind in DARKENING for v in videos[kind])
+    alarms = sum(len(results[v].started("tamper")) for kind in DARKENING for v in videos[kind])
     figures.append(Figure("alarms when the light goes", alarms))
     return figures if quick else [*figures, _untouched()]
 
@@ -142,7 +142,7 @@ def _render(scene: Path, kind: str, seed: int, folder: Path) -> Path:
 
 def _delay_s(result: Analysis, kind: str) -> float:
     """Negative unless there was one event, with the right label."""
-    events = result.begun("tamper")
+    events = result.started("tamper")
     return events[0]["offset"] - ONSET_S if [event["label"] for event in events] == [kind] else -1
 
 
@@ -151,7 +151,7 @@ def _untouched() -> Figure:
     alarms = [
         f"{video.name} {event['label']} at {event['offset']:.0f} s"
         for video, result in analyze(videos).items()
-        for event in result.begun("tamper")
+        for event in result.started("tamper")
     ]
     detail = ", ".join([f"{len(videos)} clips", *alarms])
     return Figure("alarms in untouched clips", len(alarms), detail=detail)

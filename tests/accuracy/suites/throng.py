@@ -51,7 +51,7 @@ def measure(quick: bool) -> list[Figure]:
         videos = [Path(folder, f"{seed}.mp4") for seed in range(1 if quick else len(_FALLERS))]
         for seed, video in enumerate(videos):
             write_video(video, _pictures(seed), _RATE_HZ, NEAR_LOSSLESS)
-        alarms = [analysis.begun("action") for analysis in analyze(videos).values()]
+        alarms = [analysis.started("action") for analysis in analyze(videos).values()]
     found = [
         any(e["label"] == "fall" and abs(e["start_offset"] - _FALLS_AT_S) < 1.5 for e in events)
         for events in alarms

@@ -26,11 +26,11 @@ def measure(quick: bool) -> list[Figure]:
     alarms = [
         f"{event['label']} in {video.stem} at {event['offset']:.0f} s"
         for video, analysis in analyses.items()
-        for event in analysis.begun("action")
+        for event in analysis.started("action")
     ]
     detail = "; ".join([f"{len(videos)} files", *alarms])
     figures = [Figure("falls and fights in uneventful scenes", len(alarms), detail=detail)]
-    tampered = [video.stem for video, one in analyses.items() for _ in one.begun("tamper")]
+    tampered = [video.stem for video, one in analyses.items() for _ in one.started("tamper")]
     name = "tamper alarms in the same scenes"
     figures.append(Figure(name, len(tampered), detail=", ".join(tampered)))
     if not quick:

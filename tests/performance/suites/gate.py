@@ -11,7 +11,9 @@ import numpy as np
 
 from appliance.capture.file import VideoFile
 from appliance.frame import Frame
-from appliance.inference.following import follow
+from appliance.motion.gate import Gate
+from appliance.motion.tracker import Tracker
+from appliance.observation import Hints, Track
 from models.synthetic.nuisances.clips import RATE, empty_scene
 from models.synthetic.nuisances.walker import Walker
 from tests.accuracy.figure import Figure
@@ -60,8 +62,10 @@ def _costs_s(frames: Iterable[Frame]) -> tuple[float, float]:
                 ours.append(middle_s - began_s)
                 theirs.append(time.thread_time() - middle_s)
 
-    for _ in follow(timed()):
-        pass
+    gate, tracker, hints = Gate(), Tracker(), Hints()
+    tracks: tuple[Track, ...] = ()
+    for frame in filter(gate.is_due, timed()):
+        tracks = tracker.update(frame, gate.update(frame, tracks, hints), hints)
     return sum(ours) / len(ours), sum(theirs) / len(theirs)
 
 

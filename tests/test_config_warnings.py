@@ -6,13 +6,13 @@ import pytest
 import yaml
 
 from appliance.config import Settings
-from appliance.config.warnings import MAX_WARNINGS, find_warnings
+from appliance.config_warnings import MAX_WARNINGS, find_warnings
 from appliance.inference import custom_actions
 from appliance.inference.heads import TaughtHead
 from appliance.schedule import unarmed_windows
 from tests.support.command import appliance
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 TRIANGLE = [[0, 0], [1, 0], [1, 1]]
 
 

@@ -1,8 +1,9 @@
 """The object detector's input and output: a square crop goes in, and detections come out.
 
 The graph takes `crop`, of shape (1, size, size, 1), and gives two maps with a cell for every
-`STRIDE_PX` pixels. `logits` has a channel for each of `CLASSES`. `log_distances` has four: from
-the cell's centre to the left, top, right and bottom of its object's box, in cells.
+`STRIDE_PX` pixels. `logits` has a channel for each of `CLASSES`, and a last one that segments beds
+and sofas, with whoever is on them. `log_distances` has four: from the cell's centre to the left,
+top, right and bottom of its object's box, in cells.
 In the .tflite file all are int8 and the crop is its pixels less 128. In the .onnx file all are
 float32 and the crop is its pixels as they are. Channels come last in both.
 """
@@ -81,6 +82,7 @@ def decode(
 
     Classes do not suppress each other: something that may be a person or an animal is both.
     """
+    logits = logits[..., : len(CLASSES)]
     is_peak = logits >= cv2.dilate(logits, np.ones((3, 3), np.uint8))
     scores = (1 + np.tanh(logits / 2)) / 2
     rows, columns, classes = np.nonzero(is_peak & (scores >= min_score))

@@ -14,6 +14,7 @@ from models import graph
 from models.training.network import Block, Layer, Meter, Network
 from models.training.recipe import Recipe
 
+_LOGITS = len(CLASSES) + 1
 _STAGES = 6
 _PYRAMID_CHANNELS = 96
 # The blocks that end strides 8, 16 and 32, counting the stem.
@@ -66,11 +67,11 @@ class Detector(nn.Module):
         self.blocks[:_FROZEN_BLOCKS].requires_grad_(False)
         self.levels = nn.ModuleList(_Level(len(self.blocks[n].layers[-1].weight)) for n in _TAPS)
         self.head = Block(_separable())
-        self.output = nn.Conv2d(_PYRAMID_CHANNELS, len(CLASSES) + 4, 1)
+        self.output = nn.Conv2d(_PYRAMID_CHANNELS, _LOGITS + 4, 1)
         with torch.no_grad():
             self.output.weight.mul_(0.2)
-            self.output.bias[: len(CLASSES)] = _PRIOR_LOGIT
-            self.output.bias[len(CLASSES) :] = _PRIOR_LOG_DISTANCE
+            self.output.bias[:_LOGITS] = _PRIOR_LOGIT
+            self.output.bias[_LOGITS:] = _PRIOR_LOG_DISTANCE
 
     def train(self, mode: bool = True) -> "Detector":
         super().train(mode)
@@ -88,7 +89,7 @@ class Detector(nn.Module):
             merged = level(features[tap], merged)
         hidden = self.head(merged, 1).permute(0, 2, 3, 1).float()
         maps = functional.linear(hidden, self.output.weight.flatten(1), self.output.bias).flip(1, 2)
-        return maps[..., : len(CLASSES)], maps[..., len(CLASSES) :]
+        return maps[..., :_LOGITS], maps[..., _LOGITS:]
 
     @torch.no_grad()
     def exported(self, calibration: list[Tensor]) -> graph.DetectorGraph:
@@ -108,12 +109,11 @@ class Detector(nn.Module):
             for tap, level in zip(_TAPS, self.levels, strict=True)
         ]
         weights, bias = (tensor.detach().numpy() for tensor in self.output.parameters())
-        count = len(CLASSES)
         return graph.DetectorGraph(
             CROP_PX,
             blocks,
             levels[::-1],
             self.head.exported(),
-            graph.Conv(weights[:count], bias[:count], 1, False, _LOGIT_LIMITS),
-            graph.Conv(weights[count:], bias[count:], 1, False, _LOG_DISTANCE_LIMITS),
+            graph.Conv(weights[:_LOGITS], bias[:_LOGITS], 1, False, _LOGIT_LIMITS),
+            graph.Conv(weights[_LOGITS:], bias[_LOGITS:], 1, False, _LOG_DISTANCE_LIMITS),
         )

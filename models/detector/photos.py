@@ -5,7 +5,7 @@ import io
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
@@ -30,7 +30,7 @@ Objects = NDArray[np.float32]
 
 An unsure object is neither asked for nor counted against the detector.
 """
-PERSON, VEHICLE, ANIMAL = range(len(CLASSES))
+PERSON, VEHICLE, ANIMAL, BED = range(len(CLASSES) + 1)
 MIN_SURE_SCORE = 0.88
 """Of a model-labelled box."""
 ROOMS, RENDERED = "houses", "rendered"
@@ -39,12 +39,15 @@ ROOMS, RENDERED = "houses", "rendered"
 _RUN_FILES = 20
 _RENDERED_PX = (224, 168)
 _POSES_A_SCENE = 3
+_MIN_SURE_BED_SCORE = 0.75
 
 
 @dataclass(frozen=True, eq=False)
 class Photo:
     luma: Image
     objects: Objects
+    beds: Objects = field(default_factory=lambda: as_objects([]))
+    """Beds and sofas, of class `BED`. A chair is an unsure one."""
 
 
 def as_objects(rows: Sequence[Sequence[float]]) -> Objects:
@@ -69,10 +72,22 @@ def stills(archive: Path, split: Split) -> list[Photo]:
             Photo(
                 cast(Image, cv2.imdecode(np.frombuffer(files.read(name), np.uint8), 0)),
                 _objects(rows[name], archive.stem == ROOMS),
+                as_objects([bed for row in rows[name] for bed in _labelled_bed(row)]),
             )
             for number, name in enumerate(names)
             if split_of(archive.stem, number) == split
         ]
+
+
+def bed_rows(name: str, xyxy: Sequence[float], score: float = 1) -> list[list[float]]:
+    """A row for `Photo.beds`, or none if the thing is no seat."""
+    is_sure = name != "chair" and score >= _MIN_SURE_BED_SCORE
+    return [[*xyxy, BED, is_sure]] if name in ("bed", "sofa", "couch", "chair") else []
+
+
+def _labelled_bed(row: dict[str, str]) -> list[list[float]]:
+    x, y, width, height = (float(row[key]) for key in "xywh")
+    return bed_rows(row["class"], (x, y, x + width, y + height), float(row["score"] or 1))
 
 
 def _objects(rows: list[dict[str, str]], is_empty_room: bool) -> Objects:
@@ -100,7 +115,7 @@ def rendered(seed: int, scenes: int, rooms: Sequence[Photo]) -> Iterator[Photo]:
 
     The others are there so that a drawn look does not mean a person.
     """
-    grounds = [room.luma for room in rooms if not len(room.objects)]
+    grounds = [room.luma for room in rooms if not len(room.objects) + len(room.beds)]
     for number in range(scenes):
         rng = np.random.default_rng([seed, number])
         stage = (_people, _things, _vehicle)[rng.choice(3, p=(0.66, 0.22, 0.12))]
@@ -113,14 +128,20 @@ def _view(rng: np.random.Generator, focus: Sequence[float], span_m: float) -> Vi
     return View(*_RENDERED_PX, distance_m, rng.uniform(0, 90), span_m, spot, rng.normal(0, 4))
 
 
-def _photo(luma: Image, boxes: Sequence[Box | None], index: int) -> Photo:
+def _xyxy(box: Box) -> list[float]:
     width, height = _RENDERED_PX
-    rows = [
-        [box.left * width, box.top * height, box.right * width, box.bottom * height, index, 1]
-        for box in boxes
-        if box and box.area
-    ]
-    return Photo(luma, as_objects(rows))
+    return [box.left * width, box.top * height, box.right * width, box.bottom * height]
+
+
+def _photo(
+    luma: Image,
+    boxes: Sequence[Box | None],
+    index: int,
+    pieces: Sequence[tuple[str, Box | None]] = (),
+) -> Photo:
+    rows = [[*_xyxy(box), index, 1] for box in boxes if box and box.area]
+    beds = [row for name, box in pieces if box and box.area for row in bed_rows(name, _xyxy(box))]
+    return Photo(luma, as_objects(rows), as_objects(beds))
 
 
 def _poses(
@@ -137,24 +158,24 @@ def _people(rng: np.random.Generator, ground: Image) -> Iterator[Photo]:
     shares = np.array(list(SCENARIOS.values()))
     plot = list(SCENARIOS)[rng.choice(len(SCENARIOS), p=shares / shares.sum())](rng)
     view = _view(rng, plot.focus.tolist(), rng.uniform(2.4, 5))
-    for name, place in plot.furniture:
-        draw(ground, view, furniture(rng, name), place)
+    pieces = [(name, draw(ground, view, furniture(rng, name), at)) for name, at in plot.furniture]
     for routine in plot.routines:
         loosen(routine)
     bodies = [person(routine, routine.between(0.86, 1.08)) for routine in plot.routines]
     seconds = max(routine.duration_s for routine in plot.routines)
     for canvas, boxes in _poses(rng, ground, view, bodies, seconds):
-        yield _photo(canvas, boxes, PERSON)
+        yield _photo(canvas, boxes, PERSON, pieces)
 
 
 def _things(rng: np.random.Generator, ground: Image) -> Iterator[Photo]:
     seconds, view = 3.0, _view(rng, (0, 0), rng.uniform(1.7, 3.5))
-    for name in rng.choice(("chair", "sofa", "bed", "desk", "cupboard"), 2):
+    pieces = []
+    for name in rng.choice(("chair", "sofa", "bed", "desk", "cupboard"), 2).tolist():
         place = rng.uniform((-2, 0.5, 0), (2, 2, 360))
-        draw(ground, view, furniture(rng, str(name)), place)
+        pieces.append((name, draw(ground, view, furniture(rng, name), place)))
     make = (pet, vacuum, clutter)[rng.choice(3, p=(0.6, 0.1, 0.3))]
     for canvas, boxes in _poses(rng, ground, view, [make(rng, seconds)], seconds):
-        yield _photo(canvas, boxes if make is pet else [], ANIMAL)
+        yield _photo(canvas, boxes if make is pet else [], ANIMAL, pieces)
 
 
 def _vehicle(rng: np.random.Generator, ground: Image) -> Iterator[Photo]:

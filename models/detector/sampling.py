@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from appliance.frame import Image
 from appliance.inference.object_detector import CLASSES, CROP_PX, STRIDE_PX, normalize_contrast
-from models.detector.photos import ANIMAL, PERSON, RENDERED, ROOMS, Objects, Photo, as_objects
+from models.detector.photos import ANIMAL, BED, PERSON, RENDERED, ROOMS, Objects, Photo, as_objects
 
 Maps = NDArray[np.float32]
 
@@ -80,6 +80,8 @@ class Batch(NamedTuple):
     distances: Maps
     """To the four sides of the cell's object, in cells."""
     box_weights: Maps
+    beds: Maps
+    """1 on a bed or sofa, 0 off them, and -1 where that is not known."""
 
 
 class Sampler:
@@ -99,14 +101,14 @@ class Sampler:
     def crops(self, rng: np.random.Generator, placements: list[Placement], size_px: int) -> Batch:
         samples = []
         for placement in placements:
-            luma, objects = cut(rng, placement, size_px)
+            luma, objects, beds = cut(rng, placement, size_px)
             if placement.source == ROOMS and rng.random() < _PASTED_SHARE:
                 objects = np.vstack([objects, self._paste(rng, luma)])
             crop = normalize_contrast(degraded(rng, luma, objects))
             heat, counted, *boxes = targets(objects, size_px)
             if placement.source in _PEOPLE_FREE:
                 counted[heat == 0] *= _PEOPLE_FREE_WEIGHT
-            samples.append((crop, heat, counted, *boxes))
+            samples.append((crop, heat, counted, *boxes, bed_mask(beds, size_px)))
         return Batch(*map(np.stack, zip(*samples, strict=True)))
 
     def mine(self, placements: list[Placement], false_scores: Sequence[float]) -> None:
@@ -188,8 +190,12 @@ def place(rng: np.random.Generator, source: str, photo: Photo, size_px: int) -> 
     return Placement(source, photo, (centre[0], centre[1]), zoom, angle)
 
 
-def cut(rng: np.random.Generator, placement: Placement, size_px: int) -> tuple[Image, Objects]:
-    luma, objects = placement.photo.luma, placement.photo.objects.copy()
+def cut(
+    rng: np.random.Generator, placement: Placement, size_px: int
+) -> tuple[Image, Objects, Objects]:
+    """The crop, with its objects and its beds. Beds are not clipped to it."""
+    photo = placement.photo
+    luma, objects = photo.luma, np.vstack([photo.objects, photo.beds])
     cos, sin, stretch = math.cos(placement.angle), math.sin(placement.angle), rng.normal(0, 0.11)
     scales = np.exp([stretch, -stretch]) * (rng.choice((-1, 1)), 1) * placement.zoom
     linear = np.array([[cos, -sin], [sin, cos]]) * scales
@@ -203,11 +209,14 @@ def cut(rng: np.random.Generator, placement: Placement, size_px: int) -> tuple[I
     # A turned box is drawn round the ellipse inside the upright one, which fits a body better.
     centres = (objects[:, :2] + objects[:, 2:4]) / 2 @ linear.T + shift
     halves = np.sqrt(((objects[:, 2:4] - objects[:, :2]) / 2) ** 2 @ linear.T**2)
-    objects[:, :4] = np.hstack([centres - halves, centres + halves]).clip(0, size_px)
+    objects[:, :4] = np.hstack([centres - halves, centres + halves])
+    is_bed = objects[:, 4] == BED
+    beds = objects[is_bed]
+    objects[:, :4] = objects[:, :4].clip(0, size_px)
     sides = objects[:, 2:4] - objects[:, :2]
     is_visible = sides.prod(1) >= _MIN_VISIBLE * 4 * halves.prod(1)
     objects[:, 5] *= is_visible & (sides.max(1) >= _MIN_OBJECT_PX)
-    return cast(Image, crop), objects[sides.min(1) > 1]
+    return cast(Image, crop), objects[(sides.min(1) > 1) & ~is_bed], beds
 
 
 @cache
@@ -274,3 +283,15 @@ def targets(objects: Objects, size_px: int) -> tuple[Maps, Maps, Maps, Maps]:
         box_weights[own] = peak[own] / math.sqrt(peak.sum())
     counted[nearest > 0.3] = 1
     return heat, counted, distances, box_weights
+
+
+def bed_mask(beds: Objects, size_px: int) -> Maps:
+    """A box's corners are often floor or wall, so only the ellipse inside it counts as bed."""
+    x = np.arange(0, size_px, STRIDE_PX) + STRIDE_PX / 2
+    mask = np.zeros((len(x), len(x)), np.float32)
+    for left, top, right, bottom, _, is_sure in beds.tolist():
+        across = abs(2 * x - left - right) / (right - left + 1)
+        down = abs(2 * x[:, None] - top - bottom) / (bottom - top + 1)
+        mask[(np.maximum(across, down) < 1) & (mask == 0)] = -1
+        mask[(np.hypot(across, down) < 0.85) & bool(is_sure)] = 1
+    return mask

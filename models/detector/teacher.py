@@ -4,6 +4,7 @@ It needs `transformers` and `timm`, and so a `torchvision` that was built for th
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatch
 from typing import cast
 
@@ -16,7 +17,15 @@ from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.inference.object_detector import CLASSES
 from models import splits
-from models.detector.photos import ANIMAL, MIN_SURE_SCORE, PERSON, VEHICLE, Photo, as_objects
+from models.detector.photos import (
+    ANIMAL,
+    MIN_SURE_SCORE,
+    PERSON,
+    VEHICLE,
+    Photo,
+    as_objects,
+    bed_rows,
+)
 
 TEACHER = "facebook/detr-resnet-50"
 SOURCES = ("scenes", "actions")
@@ -82,7 +91,7 @@ def _resized(picture: Image, height_px: int) -> Image:
 def with_unseen_people(photo: Photo) -> Photo:
     """No part of the picture counts as free of people."""
     everywhere = as_objects([[0, 0, *photo.luma.shape[::-1], PERSON, False]])
-    return Photo(photo.luma, np.vstack([photo.objects, everywhere]))
+    return replace(photo, objects=np.vstack([photo.objects, everywhere]))
 
 
 def with_foreground(photos: list[Photo], index: int) -> Iterator[Photo]:
@@ -110,7 +119,7 @@ def with_foreground(photos: list[Photo], index: int) -> Iterator[Photo]:
             found = (box for row, box in zip(rows, boxes, strict=False) if row[4] == index)
             if area_px >= _MIN_BLOB_PX and sum(map(blob.shared_area, found)) < blob.area / 4:
                 rows.append([blob.left, blob.top, blob.right, blob.bottom, index, False])
-        yield Photo(photo.luma, as_objects(rows))
+        yield replace(photo, objects=as_objects(rows))
 
 
 class Teacher:
@@ -143,12 +152,15 @@ class Teacher:
         luma = cast(Image, cv2.cvtColor(kept, cv2.COLOR_BGR2GRAY))
         scores, labels = found.logits[0].float().softmax(-1)[:, :-1].max(-1)
         boxes = found.pred_boxes[0].float().numpy() * (luma.shape[::-1] * 2)
-        rows = []
+        rows, beds = [], []
         for score, label, (x, y, width, height) in zip(scores, labels.tolist(), boxes, strict=True):
-            index = _COCO_CLASSES.get(self._model.config.id2label[label])
-            if index is not None and score >= _MIN_SCORE:
-                xyxy = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+            if score < _MIN_SCORE:
+                continue
+            name = self._model.config.id2label[label]
+            xyxy = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+            beds += bed_rows(name, xyxy, float(score))
+            if (index := _COCO_CLASSES.get(name)) is not None:
                 # This footage has hardly any animals: most are people, crouched or lying.
                 rows.append([*xyxy, index, index != ANIMAL and bool(score >= MIN_SURE_SCORE)])
                 rows += [[*xyxy, PERSON, False]] if index == ANIMAL else []
-        return Photo(luma, as_objects(rows))
+        return Photo(luma, as_objects(rows), as_objects(beds))

@@ -24,6 +24,9 @@ _BACKBONE_RATE = 0.4
 _WEIGHT_DECAY = 0.03
 _WARM_UP_STEPS = 60
 _BOX_WEIGHT = 1.5
+_BED_WEIGHT = 2.0
+# Few cells are on a bed.
+_ON_BED_WEIGHT = 3.0
 _AVERAGED_SHARE = 0.05
 # For this share of the time crops are smaller, and nearly twice as many are seen.
 _SMALL_CROP_SHARE, _SMALL_CROP_PX = 0.7, 96
@@ -60,9 +63,11 @@ class Trainer:
         placements = self._sampler.placements(rng, self._batch_crops, size_px)
         batch = self._sampler.crops(rng, placements, size_px)
         logits, log_distances = self.detector(torch.from_numpy(batch.crops), self._dtype)
+        logits, bed_logits = logits[..., :-1], logits[..., -1]
         class_loss, box_loss = losses(logits, log_distances, batch)
+        loss = class_loss + _BOX_WEIGHT * box_loss + _BED_WEIGHT * bed_loss(bed_logits, batch)
         self.detector.zero_grad()
-        (class_loss + _BOX_WEIGHT * box_loss).backward()
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(self.detector.parameters(), 5.0, foreach=True)
         self.steps += 1
         schedule = min(self.steps / _WARM_UP_STEPS, 1) * min(1.4 * (1 - self.progress), 1)
@@ -132,7 +137,7 @@ def _optimizers(weights: list[Tensor]) -> list[torch.optim.Optimizer]:
 
 def losses(logits: Tensor, log_distances: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
     """Quality focal loss (Li et al., 2020) on the heat maps, and GIoU loss on the boxes."""
-    heat, counted, wanted, box_weights = map(torch.from_numpy, batch[1:])
+    heat, counted, wanted, box_weights = map(torch.from_numpy, batch[1:5])
     entropy = functional.binary_cross_entropy_with_logits(logits, heat, reduction="none")
     focal = entropy * (logits.sigmoid() - heat).square() * counted
     # Where there is an object, a softmax across the classes tells a person from an animal.
@@ -148,3 +153,10 @@ def losses(logits: Tensor, log_distances: Tensor, batch: Batch) -> tuple[Tensor,
     giou = shared / union - (hull - union) / hull
     box_loss = ((1 - giou) * box_weights).sum() / box_weights.sum().clamp(min=1)
     return class_loss, box_loss
+
+
+def bed_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy, over the cells that are known to be on a bed or off one."""
+    mask = torch.from_numpy(batch.beds)
+    weights = (mask == 0) + _ON_BED_WEIGHT * (mask == 1)
+    return functional.binary_cross_entropy_with_logits(logits, mask.clamp(min=0), weights)

@@ -163,7 +163,8 @@ def test_an_unsure_object_is_neither_asked_for_nor_held_against_its_class():
 def test_boxes_follow_the_picture_as_it_is_turned_and_mirrored(angle):
     placement = sampling.Placement("lspet", bar(), (125, 75), 0.9, angle)
     for seed in range(4):
-        crop, ((*box, _, is_sure),) = sampling.cut(np.random.default_rng(seed), placement, CROP_PX)
+        rng = np.random.default_rng(seed)
+        crop, ((*box, _, is_sure),), _ = sampling.cut(rng, placement, CROP_PX)
         left, top, width, height = cv2.boundingRect((crop > 130).astype(np.uint8))
         assert box == pytest.approx([left, top, left + width, top + height], abs=1)
         assert is_sure

@@ -12,6 +12,7 @@ from datetime import timezone
 import numpy as np
 import pytest
 
+from appliance import camera_state
 from appliance.accelerators.cpu import Cpu
 from appliance.anomaly import store
 from appliance.anomaly.model import MotionHistograms, PeakStatistics, SceneStatistics
@@ -75,13 +76,15 @@ def maintain_until(pipeline, condition):
 def learn(folder):
     scene_store = SceneStore(folder, describe().hash)
     model = scene_store.load()
-    peaks = PeakStatistics(MotionHistograms().experience.peaks, watched_s=LEARNT_S, is_ready=True)
-    model.add(SceneStatistics(MotionHistograms(experience=peaks)))
+    peaks = PeakStatistics(
+        MotionHistograms().peak_statistics.peaks, watched_s=LEARNT_S, is_ready=True
+    )
+    model.add(SceneStatistics(MotionHistograms(peak_statistics=peaks)))
     scene_store.save(model)
 
 
 def stored_s(folder):
-    return SceneStore(folder, describe().hash).load().known.habits.experience.watched_s
+    return SceneStore(folder, describe().hash).load().known.histograms.peak_statistics.watched_s
 
 
 def teach(folder, frames, model_hash):
@@ -125,6 +128,18 @@ def hung_disk(folder, monkeypatch):
         yield
     finally:
         is_back.set()
+
+
+def test_save_that_never_ends_is_reported_until_the_disk_is_back(tmp_path, monkeypatch):
+    pipeline = camera(tmp_path)
+    with hung_disk(tmp_path, monkeypatch):
+        pipeline.maintain()
+        pipeline.maintain()
+        monkeypatch.setattr(camera_state, "MAX_SAVE_S", 0.0)
+        with pytest.raises(ApplianceError, match="the disk does not answer"):
+            pipeline.maintain()
+    pipeline.save()
+    pipeline.maintain()
 
 
 @pytest.mark.parametrize("hang", [held_lock, hung_disk])

@@ -46,7 +46,7 @@ class Features:
     velocities: Floats
     """A row for each flow point, in picture heights a second."""
     embeddings: tuple[TrackEmbedding, ...] = ()
-    trusted: bool = True
+    is_trusted: bool = True
     """If not, it is given a score, but is not learnt and starts no alarm."""
     new_view: bool = False
 
@@ -86,7 +86,7 @@ class FeatureExtractor:
             places,
             velocities,
             _track_embeddings(observation, since_s) if is_busy else (),
-            trusted=not (is_settling or hints.stop_learning),
+            is_trusted=not (is_settling or hints.stop_learning),
             new_view=hints.new_view,
         )
 

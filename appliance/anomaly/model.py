@@ -108,18 +108,18 @@ class MotionHistograms:
     """Visits that went each way."""
     hours_watched_s: Counts = field(default_factory=lambda: np.zeros(HOURS))
     hours_active_s: Counts = field(default_factory=lambda: np.zeros(HOURS))
-    experience: PeakStatistics = field(
+    peak_statistics: PeakStatistics = field(
         default_factory=lambda: PeakStatistics.none(len(MOVEMENT_CUES))
     )
 
     def merge(self, later: "MotionHistograms") -> "MotionHistograms":
-        kept = decay(later.experience.watched_s)
+        kept = decay(later.peak_statistics.watched_s)
         return MotionHistograms(
             self.speeds * kept + later.speeds,
             self.headings * kept + later.headings,
             self.hours_watched_s * kept + later.hours_watched_s,
             self.hours_active_s * kept + later.hours_active_s,
-            self.experience.merge(later.experience),
+            self.peak_statistics.merge(later.peak_statistics),
         )
 
 
@@ -135,17 +135,17 @@ class Gallery:
     """Rows of unit length."""
     weights: Counts = field(default_factory=lambda: np.zeros(0))
     """How many sightings each stands for."""
-    experience: PeakStatistics = field(default_factory=lambda: PeakStatistics.none(cues=1))
+    peak_statistics: PeakStatistics = field(default_factory=lambda: PeakStatistics.none(cues=1))
 
     def merge(self, later: "Gallery") -> "Gallery":
         embeddings = stack_embeddings(self.embeddings, later.embeddings)
-        weights = np.append(self.weights * decay(later.experience.watched_s), later.weights)
+        weights = np.append(self.weights * decay(later.peak_statistics.watched_s), later.weights)
         if weights.min(initial=1) < MIN_WEIGHT:
             embeddings, weights = embeddings[weights >= MIN_WEIGHT], weights[weights >= MIN_WEIGHT]
         if len(embeddings) > MAX_EMBEDDINGS:
             while len(embeddings) > CONDENSED_EMBEDDINGS:
                 embeddings, weights = _condense(embeddings, weights)
-        return Gallery(embeddings, weights, self.experience.merge(later.experience))
+        return Gallery(embeddings, weights, self.peak_statistics.merge(later.peak_statistics))
 
 
 def stack_embeddings(*tables: Floats) -> Floats:
@@ -225,7 +225,7 @@ def _dilate(label: str, bits: int) -> np.ndarray:
 class SceneStatistics:
     """Statistics can be merged, so one window, one hour and the whole model share this type."""
 
-    habits: MotionHistograms = field(default_factory=MotionHistograms)
+    histograms: MotionHistograms = field(default_factory=MotionHistograms)
     gallery: Gallery = field(default_factory=Gallery)
     incidents: Mapping[str, Signature] = field(default_factory=dict)
     """By event id, oldest first."""
@@ -234,8 +234,11 @@ class SceneStatistics:
         incidents = self.incidents
         if later.incidents:
             incidents = _latest({**incidents, **later.incidents})
-        habits, gallery = self.habits.merge(later.habits), self.gallery.merge(later.gallery)
-        return SceneStatistics(habits, gallery, incidents)
+        histograms, gallery = (
+            self.histograms.merge(later.histograms),
+            self.gallery.merge(later.gallery),
+        )
+        return SceneStatistics(histograms, gallery, incidents)
 
 
 class SceneModel:

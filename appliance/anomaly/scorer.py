@@ -298,12 +298,12 @@ class UpdateWindow:
             self._headings * weight,
             self._hours_watched_s,
             self._hours_active_s * hour_weight,
-            self._peaks(MOVEMENT_CUES, known.habits.experience, len(cells) > 0, is_ready),
+            self._peaks(MOVEMENT_CUES, known.histograms.peak_statistics, len(cells) > 0, is_ready),
         )
         rows = (row[None] for row in self._embeddings.values() if not self.has_alarmed)
         embeddings = stack_embeddings(*rows)
         peaks = self._peaks(
-            [APPEARANCE], known.gallery.experience, bool(self._embeddings), is_ready
+            [APPEARANCE], known.gallery.peak_statistics, bool(self._embeddings), is_ready
         )
         return SceneStatistics(motion, Gallery(embeddings, np.ones(len(embeddings)), peaks))
 
@@ -349,7 +349,7 @@ class AnomalyScorer:
             self._window = UpdateWindow()
         if not sample.step_s or not self._filters:
             self._begin_stream(sample.time_s)
-        if sample.trusted:
+        if sample.is_trusted:
             self._window.add_time(sample.step_s, sample.hour)
 
         self.margin = -math.inf
@@ -360,17 +360,17 @@ class AnomalyScorer:
             if (alarm := self._update_filter(filtered, sample, scores))
         ]
         if self._is_window_over(sample.time_s):
-            self.finish_lesson()
+            self.finish_window()
         return alarms
 
-    def finish_lesson(self) -> None:
+    def finish_window(self) -> None:
         if self._window.watched_s or self._all_normal:
             self._model.add(self._window.statistics(self._model.known, is_ready=self._all_normal))
             self._window = UpdateWindow()
 
     def _begin_stream(self, time_s: float) -> None:
         """Whatever is in view was moving before, so speed starts at an ordinary value."""
-        self.finish_lesson()
+        self.finish_window()
         scales = self.thresholds.scales
         self._filters = [
             *(
@@ -382,7 +382,7 @@ class AnomalyScorer:
 
     def _score(self, sample: Features) -> RawScores:
         scores = RawScores(sample, self.thresholds)
-        if sample.trusted:
+        if sample.is_trusted:
             self._window.add(scores)
         return scores
 
@@ -406,9 +406,9 @@ class AnomalyScorer:
         if cue in thresholds.ready and not self._all_normal:
             self.margin = max(self.margin, (level - 1) * cue.steepness)
             recorded = min(recorded, scale.value(MAX_RECORDED_LEVEL))
-            if level >= 1 and sample.trusted:
+            if level >= 1 and sample.is_trusted:
                 filtered.is_alarming = window.has_alarmed = True
-        if values is not None and sample.trusted:
+        if values is not None and sample.is_trusted:
             window.peaks[cue] = max(window.peaks.get(cue, 0.0), recorded)
 
         min_value = scale.value(RAISED_LEVEL)

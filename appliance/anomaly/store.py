@@ -73,8 +73,8 @@ def encode_scene(statistics: SceneStatistics) -> bytes:
         }
         for name, each in statistics.incidents.items()
     ]
-    counts = {name: getattr(statistics.habits, name).astype(np.float32) for name in _COUNTS}
-    return _archive_bytes(statistics.habits.experience, {"incidents": incidents}, counts)
+    counts = {name: getattr(statistics.histograms, name).astype(np.float32) for name in _COUNTS}
+    return _archive_bytes(statistics.histograms.peak_statistics, {"incidents": incidents}, counts)
 
 
 def encode_appearance(statistics: SceneStatistics, model_hash: str) -> bytes:
@@ -84,7 +84,7 @@ def encode_appearance(statistics: SceneStatistics, model_hash: str) -> bytes:
         gallery.embeddings, *(each.embeddings for each in incidents.values())
     )
     return _archive_bytes(
-        gallery.experience,
+        gallery.peak_statistics,
         {"model": model_hash, "incidents": owners},
         {"looks": embeddings.astype(np.float16), "weights": gallery.weights},
     )
@@ -96,10 +96,10 @@ def decode_scene(content: bytes) -> SceneStatistics:
         counts = {
             name: _checked_counts(archive[name], getattr(empty, name).shape) for name in _COUNTS
         }
-        experience = _read_peaks(header, archive, len(empty.experience.peaks))
+        peak_statistics = _read_peaks(header, archive, len(empty.peak_statistics.peaks))
         incidents = {str(each["id"]): _read_signature(each) for each in header["incidents"]}
         return SceneStatistics(
-            MotionHistograms(**counts, experience=experience), incidents=incidents
+            MotionHistograms(**counts, peak_statistics=peak_statistics), incidents=incidents
         )
 
 
@@ -124,19 +124,21 @@ def decode_appearance(
             for name, each in statistics.incidents.items()
         }
         gallery = Gallery(common, weights, _read_peaks(header, archive, 1))
-        return SceneStatistics(statistics.habits, gallery, incidents)
+        return SceneStatistics(statistics.histograms, gallery, incidents)
 
 
-def _archive_bytes(experience: PeakStatistics, header: _Archive, arrays: _Archive) -> bytes:
+def _archive_bytes(peak_statistics: PeakStatistics, header: _Archive, arrays: _Archive) -> bytes:
     totals = {
-        "exposure_s": experience.exposure_s,
-        "lessons": experience.windows,
-        "watched_s": experience.watched_s,
+        "exposure_s": peak_statistics.exposure_s,
+        "lessons": peak_statistics.windows,
+        "watched_s": peak_statistics.watched_s,
     }
-    text = json.dumps({"version": VERSION, "ready": experience.progress == 1, **totals, **header})
+    text = json.dumps(
+        {"version": VERSION, "ready": peak_statistics.progress == 1, **totals, **header}
+    )
     file = io.BytesIO()
     np.savez_compressed(
-        file, header=np.frombuffer(text.encode(), np.uint8), peaks=experience.peaks, **arrays
+        file, header=np.frombuffer(text.encode(), np.uint8), peaks=peak_statistics.peaks, **arrays
     )
     return file.getvalue()
 

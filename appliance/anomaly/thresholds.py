@@ -77,22 +77,25 @@ MIN_EXPOSURE_S = 4 * 3600.0
 class Likelihoods:
     """By cell: log speeds, and negative log-likelihood ratios (ln of how many times rarer)."""
 
-    def __init__(self, habits: MotionHistograms) -> None:
-        self.top_log_speed, self.median_log_speed = _speed_quantiles(habits.speeds)
-        visits = _smooth(habits.speeds.sum(axis=1, keepdims=True))
-        experience = habits.experience
-        windows = experience.windows + min(experience.watched_s, HALF_LIFE_S) / EMPTY_S_PER_WINDOW
+    def __init__(self, histograms: MotionHistograms) -> None:
+        self.top_log_speed, self.median_log_speed = _speed_quantiles(histograms.speeds)
+        visits = _smooth(histograms.speeds.sum(axis=1, keepdims=True))
+        peak_statistics = histograms.peak_statistics
+        windows = (
+            peak_statistics.windows
+            + min(peak_statistics.watched_s, HALF_LIFE_S) / EMPTY_S_PER_WINDOW
+        )
         neighbourhood = _smooth(visits, WIDE_KERNEL, WIDE_KERNEL) / (windows + 1)
         self.place = _log_rarity(
             visits + NEIGHBOURHOOD_VISITS * neighbourhood, windows, PRIOR_VISITS
         )[:, 0]
-        headings = _smooth_circular(_smooth(habits.headings))
+        headings = _smooth_circular(_smooth(histograms.headings))
         self.direction = _log_rarity(headings, visits, PRIOR_VISITS)
 
 
-def hour_rarities(habits: MotionHistograms) -> Floats:
+def hour_rarities(histograms: MotionHistograms) -> Floats:
     """For each hour, ln of how many times quieter it is than average."""
-    watched_s, active_s = habits.hours_watched_s, habits.hours_active_s
+    watched_s, active_s = histograms.hours_watched_s, histograms.hours_active_s
     expected_s = _smooth_circular(watched_s) * active_s.sum() / max(watched_s.sum(), 1)
     rarities = _log_rarity(_smooth_circular(active_s), expected_s, PRIOR_ACTIVE_S)
     return np.where(watched_s >= MIN_HOUR_WATCHED_S, rarities, np.float32(0))
@@ -144,15 +147,15 @@ class Scale:
 
     @classmethod
     def of(
-        cls, cue: Cue, peaks: Counts, experience: PeakStatistics, false_alarms_per_day: float
+        cls, cue: Cue, peaks: Counts, peak_statistics: PeakStatistics, false_alarms_per_day: float
     ) -> "Scale":
         """From the peaks that this camera has seen, for a rate of false alarms."""
-        above = peaks[::-1].cumsum() / experience.weight
+        above = peaks[::-1].cumsum() / peak_statistics.weight
 
         def exceeded_by(windows: float) -> float:
             return cue.ceiling * (1 - int(np.searchsorted(above, windows, "right")) / PEAK_BINS)
 
-        exposure_s = max(experience.exposure_s / experience.weight, MIN_EXPOSURE_S)
+        exposure_s = max(peak_statistics.exposure_s / peak_statistics.weight, MIN_EXPOSURE_S)
         allowed = false_alarms_per_day * cue.alarm_share * exposure_s / DAY_S
         anchor = max(allowed, ANCHOR_WINDOWS)
         ordinary = exceeded_by(above[-1] / 2)
@@ -185,8 +188,8 @@ class Thresholds:
     ) -> None:
         """The incidents whose ids are in `ongoing` suppress nothing yet."""
         self.known, self.ongoing = known, ongoing
-        self.likelihoods = Likelihoods(known.habits)
-        self.hours = hour_rarities(known.habits)
+        self.likelihoods = Likelihoods(known.histograms)
+        self.hours = hour_rarities(known.histograms)
         self.suppressions: Suppressions = (
             earlier.suppressions
             if earlier and earlier.known.incidents is known.incidents and earlier.ongoing == ongoing
@@ -194,13 +197,13 @@ class Thresholds:
         )
         self.scales: dict[Cue, Scale] = {}
         self.ready: set[Cue] = set()
-        for cues, experience in (
-            (MOVEMENT_CUES, known.habits.experience),
-            ((APPEARANCE,), known.gallery.experience),
+        for cues, peak_statistics in (
+            (MOVEMENT_CUES, known.histograms.peak_statistics),
+            ((APPEARANCE,), known.gallery.peak_statistics),
         ):
-            for cue, peaks in zip(cues, experience.peaks, strict=True):
-                self.scales[cue] = Scale.of(cue, peaks, experience, false_alarms_per_day)
-            if experience.progress == known.habits.experience.progress == 1:
+            for cue, peaks in zip(cues, peak_statistics.peaks, strict=True):
+                self.scales[cue] = Scale.of(cue, peaks, peak_statistics, false_alarms_per_day)
+            if peak_statistics.progress == known.histograms.peak_statistics.progress == 1:
                 self.ready.update(cues)
         if known.gallery.weights.sum() < MIN_SIGHTINGS:
             self.ready.discard(APPEARANCE)
@@ -216,11 +219,11 @@ class Overlay:
     """The usual (dx, dy), y down. Its length, 0 to 1, is how one-way the cell is."""
 
 
-def overlay(habits: MotionHistograms) -> Overlay:
-    visits = habits.speeds.sum(axis=1)
+def overlay(histograms: MotionHistograms) -> Overlay:
+    visits = histograms.speeds.sum(axis=1)
     angles = np.arange(HEADINGS) * 2 * np.pi / HEADINGS
-    resultant = habits.headings @ np.column_stack([np.cos(angles), np.sin(angles)])
-    heading = resultant / (habits.headings.sum(axis=1, keepdims=True) + 1)
+    resultant = histograms.headings @ np.column_stack([np.cos(angles), np.sin(angles)])
+    heading = resultant / (histograms.headings.sum(axis=1, keepdims=True) + 1)
     return Overlay(
         (visits / max(visits.max(), 1)).reshape(ROWS, COLUMNS).astype(np.float32),
         heading.reshape(ROWS, COLUMNS, 2).astype(np.float32),

@@ -50,9 +50,9 @@ def learn(
             scorer.step(replace(sample, step_s=0.0) if is_spliced else sample)
             learnt_s, is_spliced = (learnt_s or 0.0) + sample.step_s, False
     if learnt_s is not None:
-        scorer.finish_lesson()
+        scorer.finish_window()
         store.save(scene_model)
-        known = clock_text(scene_model.known.habits.experience.watched_s)
+        known = clock_text(scene_model.known.histograms.peak_statistics.watched_s)
         print(
             f"Learnt from {clock_text(learnt_s)}; {state_folder} now knows {known}.",
             file=sys.stderr,
@@ -78,7 +78,7 @@ class _FeatureRun:
     def step(self, frame: Frame, location: FrameLocation) -> Iterator[Features | _Splice]:
         observation = self._pipeline.step(frame, location.unix_s).observation
         if observation and (sample := self._extractor.sample(observation)):
-            self._is_trusted = sample.trusted
+            self._is_trusted = sample.is_trusted
             yield sample
 
     def finish(self) -> tuple[()]:

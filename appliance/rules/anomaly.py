@@ -56,7 +56,7 @@ class AnomalyRule:
     @property
     def progress(self) -> float:
         """0 to 1. Nothing is reported before 1."""
-        return self._model.known.habits.experience.progress
+        return self._model.known.histograms.peak_statistics.progress
 
     @property
     def score(self) -> float | None:
@@ -65,14 +65,14 @@ class AnomalyRule:
 
     def overlay(self) -> Overlay:
         """Safe from any thread."""
-        return overlay(self._model.known.habits)
+        return overlay(self._model.known.histograms)
 
     def observe(self, observation: Observation) -> RuleResult:
         if sample := self._extractor.sample(observation):
-            self._result = self.judge(sample, observation.tracks, observation.predictions)
+            self._result = self.score_sample(sample, observation.tracks, observation.predictions)
         return self._result
 
-    def judge(
+    def score_sample(
         self, sample: Features, tracks: Sequence[Track], predictions: Mapping[int, Prediction]
     ) -> RuleResult:
         """Scores one sample and updates the incidents."""
@@ -100,7 +100,7 @@ class AnomalyRule:
             [each.finding for each in self._incidents if not each.signature.is_normal]
         )
 
-    def note(self, events: Iterable[Event]) -> None:
+    def record_event_ids(self, events: Iterable[Event]) -> None:
         """Records the event ids that its findings were given, which feedback will name."""
         for event in events:
             for incident in self._incidents:

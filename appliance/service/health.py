@@ -14,8 +14,6 @@ import psutil
 from appliance import clock
 from appliance.config import CameraSettings
 from appliance.events import Ending, Event, new_id, utc_text
-from appliance.frame import Image
-from appliance.inference.model import Accelerator, Embedding, State
 from appliance.publish.publisher import AddEvent, Publisher, SetStatus
 from appliance.publish.state import CameraStatus
 from appliance.service.load import MIN_FALL_HZ, LoadMonitor
@@ -143,21 +141,6 @@ class CameraMonitor:
             return True
         self.go_offline(f"its pipeline has been stuck for over {STALLED_S:.0f} s")
         return False
-
-
-class WatchedAccelerator:
-    """Counts an inference as progress: refitting taught actions can outlast the watchdog."""
-
-    def __init__(self, accelerator: Accelerator, monitor: CameraMonitor) -> None:
-        self._accelerator, self._monitor = accelerator, monitor
-
-    @property
-    def name(self) -> str:
-        return self._accelerator.name
-
-    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        self._monitor.progress_s = time.monotonic()
-        return self._accelerator.infer(crop, state)
 
 
 class SystemStats:

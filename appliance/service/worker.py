@@ -26,7 +26,7 @@ from appliance.inference.model import Accelerator
 from appliance.observation import Observation
 from appliance.publish.publisher import AddEvent, EndOpenEvents, Publisher
 from appliance.publish.state import CameraStatus
-from appliance.service.health import STALLED_S, CameraMonitor, HealthEvents, WatchedAccelerator
+from appliance.service.health import STALLED_S, CameraMonitor, HealthEvents
 from appliance.service.load import Budget
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class CameraWorker:
         self._publisher, self._budget, self._health = shared.publisher, shared.budget, shared.health
         self._folder = shared.state_dir / name
         self._monitor = CameraMonitor(name, shared.publisher, self.armed_by_command)
-        self._accelerator = WatchedAccelerator(shared.accelerator, self._monitor)
+        self._accelerator = shared.accelerator
         self._camera = Camera(settings)
         self._recorder = EvidenceRecorder(name, settings, self._camera.packets, shared.evidence)
         self._pipeline = pipeline
@@ -189,7 +189,11 @@ class CameraWorker:
 
     def _process_frames(self) -> None:
         pipeline = self._pipeline or CameraPipeline(
-            self._settings, self._accelerator, self._timezone, self._folder
+            self._settings,
+            self._accelerator,
+            self._timezone,
+            self._folder,
+            refit_in_background=True,
         )
         pipeline.use(self._accelerator)
         self._pipeline = pipeline

@@ -30,13 +30,13 @@ DAYLIGHT, INFRARED, STRANGE = np.random.default_rng(0).random((3, EMBEDDING_SIZE
 
 @dataclass
 class Walkway:
-    memory: SceneModel = field(default_factory=SceneModel)
+    model: SceneModel = field(default_factory=SceneModel)
     false_alarms_per_day: float = 1.0
     time_s: float = 0.0
     seed: int = 0
 
     def __post_init__(self) -> None:
-        self.detector = AnomalyRule(self.memory, self.false_alarms_per_day)
+        self.rule = AnomalyRule(self.model, self.false_alarms_per_day)
         self.samples = 0
         self._lifecycle = EventLifecycle(CameraSettings.defaults())
         self._random = np.random.default_rng(self.seed)
@@ -101,7 +101,7 @@ class Walkway:
         self.time_s += step_s
         self.samples += 1
         sample = Features(self.time_s, step_s, hour, places, velocities, looks, new_view=new_view)
-        report = self.detector.judge(sample, (), {})
+        report = self.rule.score_sample(sample, (), {})
         events = self._lifecycle.update(report.findings, self.time_s, None)
-        self.detector.note(events)
+        self.rule.record_event_ids(events)
         return [event for event in events if event.phase == "start"]

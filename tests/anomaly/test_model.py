@@ -16,7 +16,9 @@ from appliance.anomaly.model import (
 def test_old_counts_decay():
     old = MotionHistograms(speeds=np.ones_like(MotionHistograms().speeds))
     later = MotionHistograms(
-        experience=PeakStatistics(MotionHistograms().experience.peaks, watched_s=HALF_LIFE_S)
+        peak_statistics=PeakStatistics(
+            MotionHistograms().peak_statistics.peaks, watched_s=HALF_LIFE_S
+        )
     )
     np.testing.assert_allclose(old.merge(later).speeds, 0.5)
 
@@ -40,8 +42,8 @@ def test_rare_embedding_outlives_thousands_of_common_ones():
 
 
 def watched(seconds):
-    peaks = PeakStatistics(MotionHistograms().experience.peaks, watched_s=seconds)
-    return SceneStatistics(MotionHistograms(experience=peaks))
+    peaks = PeakStatistics(MotionHistograms().peak_statistics.peaks, watched_s=seconds)
+    return SceneStatistics(MotionHistograms(peak_statistics=peaks))
 
 
 @given(st.lists(st.sampled_from(["add", "reset", "detach", "save", "reattach"]), max_size=30))
@@ -61,5 +63,5 @@ def test_no_update_is_lost_or_counted_twice_while_a_copy_is_saved(script):
         elif action == "reattach" and detached:
             model.reattach(detached)
             detached = None
-        assert model.known.habits.experience.watched_s == expected_s
-    assert model.merged_into(stored).habits.experience.watched_s == expected_s
+        assert model.known.histograms.peak_statistics.watched_s == expected_s
+    assert model.merged_into(stored).histograms.peak_statistics.watched_s == expected_s

@@ -33,8 +33,8 @@ def test_any_movement_gives_sound_alarms_and_state(taught, shown):
     model = SceneModel()
     learner = AnomalyScorer(model, 1, all_normal=True)
     assert not any(learner.step(sample) for sample in samples(taught))
-    learner.finish_lesson()
-    assert model.known.habits.experience.progress == 1
+    learner.finish_window()
+    assert model.known.histograms.peak_statistics.progress == 1
 
     scorer = AnomalyScorer(model, 1)
     for sample in samples(shown):

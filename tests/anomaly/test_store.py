@@ -36,7 +36,7 @@ from tests.support.damage import flips_and_cuts
 def update():
     walkway = Walkway(time_s=12 * 3600)
     walkway.cross()
-    return walkway.memory.known
+    return walkway.model.known
 
 
 def learnt(store, *updates):
@@ -48,7 +48,7 @@ def learnt(store, *updates):
 
 
 def watched_s(model):
-    return model.known.habits.experience.watched_s
+    return model.known.histograms.peak_statistics.watched_s
 
 
 def contents(folder):
@@ -58,8 +58,10 @@ def contents(folder):
 def test_what_is_saved_is_loaded(tmp_path, update):
     learnt(SceneStore(tmp_path, "a"), update)
     loaded = SceneStore(tmp_path, "a").load().known
-    np.testing.assert_allclose(loaded.habits.speeds, update.habits.speeds, rtol=1e-6)
-    np.testing.assert_allclose(loaded.habits.experience.peaks, update.habits.experience.peaks)
+    np.testing.assert_allclose(loaded.histograms.speeds, update.histograms.speeds, rtol=1e-6)
+    np.testing.assert_allclose(
+        loaded.histograms.peak_statistics.peaks, update.histograms.peak_statistics.peaks
+    )
     np.testing.assert_allclose(loaded.gallery.embeddings, update.gallery.embeddings, atol=1e-3)
 
 
@@ -71,8 +73,8 @@ def test_loading_writes_nothing(tmp_path):
 def test_new_model_relearns_appearance_alone(tmp_path, update):
     learnt(SceneStore(tmp_path, "a"), update)
     known = SceneStore(tmp_path, "b").load().known
-    assert known.habits.speeds.any()
-    assert len(known.gallery.embeddings) == known.gallery.experience.progress == 0
+    assert known.histograms.speeds.any()
+    assert len(known.gallery.embeddings) == known.gallery.peak_statistics.progress == 0
 
 
 def test_service_takes_up_what_learn_wrote_and_keeps_its_own(tmp_path, update):
@@ -89,7 +91,7 @@ def test_service_takes_up_what_learn_wrote_and_keeps_its_own(tmp_path, update):
 def test_writers_at_the_same_time_lose_nothing(tmp_path, update):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: learnt(SceneStore(tmp_path, "a"), update), range(12)))
-    expected_s = 12 * update.habits.experience.watched_s
+    expected_s = 12 * update.histograms.peak_statistics.watched_s
     assert watched_s(SceneStore(tmp_path, "a").load()) == pytest.approx(expected_s)
 
 
@@ -127,12 +129,12 @@ def test_damaged_file_is_set_aside_and_learning_goes_on(tmp_path, update, caplog
     model = store.load()
     assert f"{path} is damaged" in caplog.text
     assert path.read_bytes() == cut
-    assert model.known.habits.speeds.any() == (name != "scene")
+    assert model.known.histograms.speeds.any() == (name != "scene")
 
     store.maintain(model)
     assert path.with_suffix(".damaged").read_bytes() == cut
     assert "set aside" in caplog.text
-    assert learnt(store, update).known.habits.speeds.any()
+    assert learnt(store, update).known.histograms.speeds.any()
 
 
 def test_file_damaged_under_a_running_service_is_written_again_from_memory(tmp_path, update):
@@ -140,7 +142,7 @@ def test_file_damaged_under_a_running_service_is_written_again_from_memory(tmp_p
     model = learnt(store, update)
     (tmp_path / "anomaly" / "scene.npz").write_bytes(b"")
     store.save(model)
-    assert watched_s(store.load()) == update.habits.experience.watched_s
+    assert watched_s(store.load()) == update.histograms.peak_statistics.watched_s
 
 
 @given(st.data())
@@ -151,7 +153,7 @@ def test_any_changed_byte_is_refused_or_harmless(update, data):
         read = formats.decode_scene(bytes(content))
     except formats.DamagedError:
         return
-    np.testing.assert_allclose(read.habits.speeds, update.habits.speeds, rtol=1e-6)
+    np.testing.assert_allclose(read.histograms.speeds, update.histograms.speeds, rtol=1e-6)
 
 
 def test_file_of_a_newer_release_is_never_overwritten(tmp_path, update, caplog):
@@ -192,7 +194,7 @@ def test_fullest_possible_state_is_under_five_megabytes():
         MotionHistograms(
             random.random(blank.speeds.shape),
             random.random(blank.headings.shape),
-            experience=PeakStatistics(random.random(blank.experience.peaks.shape)),
+            peak_statistics=PeakStatistics(random.random(blank.peak_statistics.peaks.shape)),
         ),
         Gallery(embeddings, np.ones(len(embeddings))),
         {str(number): signature(is_normal=number % 2 == 0) for number in range(3 * MAX_INCIDENTS)},
@@ -212,7 +214,10 @@ def test_deleted_state_folder_is_written_again_whole_and_reported(tmp_path, upda
             (tmp_path / "hall" / "evidence").mkdir(parents=True)
         store.maintain(model)
         known = SceneStore(tmp_path / "hall", "a").load().known
-        assert known.habits.experience.watched_s == update.habits.experience.watched_s
+        assert (
+            known.histograms.peak_statistics.watched_s
+            == update.histograms.peak_statistics.watched_s
+        )
         assert len(known.gallery.embeddings) == len(update.gallery.embeddings) > 0
         (problem,) = store.take_problems()
         assert "hall was deleted" in problem

@@ -43,8 +43,8 @@ def learn(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def habits(state):
-    return SceneStore(state, describe().hash).load().known.habits
+def histograms(state):
+    return SceneStore(state, describe().hash).load().known.histograms
 
 
 @pytest.fixture(scope="module")
@@ -84,10 +84,12 @@ def test_scene_that_was_never_learnt_has_no_score(walks):
 
 def test_learning_again_adds_and_knows_the_hour_only_when_told(walks, state, tmp_path):
     learn(walks[0], "--state", tmp_path)
-    assert not habits(tmp_path).hours_watched_s.any()
+    assert not histograms(tmp_path).hours_watched_s.any()
     learn(walks[1], "--state", tmp_path, "--start", "2027-01-01T09:30:00")
-    assert np.flatnonzero(habits(tmp_path).hours_watched_s).tolist() == [9]
-    np.testing.assert_allclose(habits(tmp_path).speeds.sum(), habits(state).speeds.sum(), rtol=0.1)
+    assert np.flatnonzero(histograms(tmp_path).hours_watched_s).tolist() == [9]
+    np.testing.assert_allclose(
+        histograms(tmp_path).speeds.sum(), histograms(state).speeds.sum(), rtol=0.1
+    )
 
 
 def test_file_that_is_not_video_fails_the_run_but_the_rest_is_learnt(walks, tmp_path):
@@ -96,10 +98,10 @@ def test_file_that_is_not_video_fails_the_run_but_the_rest_is_learnt(walks, tmp_
     assert done.returncode == 1
     assert "notes.mp4" in done.stderr
     assert "Traceback" not in done.stderr
-    assert habits(tmp_path / "state").experience.progress == 1
+    assert histograms(tmp_path / "state").peak_statistics.progress == 1
 
 
 def test_nothing_readable_leaves_the_camera_unlearnt(tmp_path):
     (tmp_path / "notes.mp4").write_text("not a video")
     assert learn(tmp_path / "notes.mp4", "--state", tmp_path / "state").returncode == 1
-    assert habits(tmp_path / "state").experience.progress == 0
+    assert histograms(tmp_path / "state").peak_statistics.progress == 0

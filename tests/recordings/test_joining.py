@@ -126,14 +126,14 @@ def test_seconds_lost_between_files_end_no_event(pictures, tmp_path):
 def test_learning_from_a_folder_is_the_same_on_any_number_of_cores(pictures, tmp_path):
     film = (4 * pictures)[: 70 * FPS]
     write_segments(tmp_path / "day", film, [31 * FPS, 45 * FPS])
-    habits = []
+    histograms = []
     for jobs in "12":
         env = os.environ | {"APPLIANCE_JOBS": jobs}
         done = appliance("learn", tmp_path / "day", "--state", tmp_path / jobs, *START, env=env)
         assert "Learnt from 0:01:09" in done.stderr or "Learnt from 0:01:10" in done.stderr
-        habits.append(SceneStore(tmp_path / jobs, describe().hash).load().known.habits)
-    assert habits[0].speeds.any()
-    assert np.array_equal(habits[0].speeds, habits[1].speeds)
+        histograms.append(SceneStore(tmp_path / jobs, describe().hash).load().known.histograms)
+    assert histograms[0].speeds.any()
+    assert np.array_equal(histograms[0].speeds, histograms[1].speeds)
 
 
 def test_real_fall_is_found_once_wherever_the_file_is_cut(footage, tmp_path):

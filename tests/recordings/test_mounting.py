@@ -61,7 +61,7 @@ def test_learn_and_teach_see_the_upright_picture(films, tmp_path):
     upright, learnt, taught = CameraSettings.defaults(), [], []
     for name, film, settings in zip("ab", films, (upright, TURNED), strict=True):
         learn([film], tmp_path / name, settings, None, None)
-        learnt.append(SceneStore(tmp_path / name, describe().hash).load().known.habits.speeds)
+        learnt.append(SceneStore(tmp_path / name, describe().hash).load().known.histograms.speeds)
         teach(film.parents[1], tmp_path / name, settings)
         with zipfile.ZipFile(tmp_path / name / "taught.zip") as archive:
             taught.append(archive.read("0/0.jpg"))

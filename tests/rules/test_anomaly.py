@@ -17,7 +17,7 @@ NOON_S = 4.5 * DAY_S
 def known():
     walkway = Walkway()
     walkway.live(4 * 24)
-    return walkway.memory.known
+    return walkway.model.known
 
 
 @pytest.fixture
@@ -32,18 +32,18 @@ def labels(events):
 def test_is_silent_until_it_has_seen_a_day_and_a_night():
     walkway = Walkway()
     walkway.live(12, people_an_hour=20)
-    assert walkway.detector.progress == pytest.approx(0.5, abs=0.01)
+    assert walkway.rule.progress == pytest.approx(0.5, abs=0.01)
     assert walkway.cross(haste=4) == []
-    assert walkway.detector.score is None
+    assert walkway.rule.score is None
     walkway.live(12 + 12, people_an_hour=10)
-    assert walkway.detector.progress == 1
+    assert walkway.rule.progress == 1
     assert labels(walkway.cross(haste=4)) == ["speed"]
 
 
 def test_camera_that_sees_nobody_is_ready_after_a_week_and_reports_the_first_visitor():
     walkway = Walkway()
     walkway.wait(6 * DAY_S)
-    assert walkway.detector.progress < 1
+    assert walkway.rule.progress < 1
     walkway.wait(1.01 * DAY_S)
     assert labels(walkway.cross()) == ["place"]
 
@@ -101,9 +101,9 @@ def test_one_incident_that_trips_every_cue_is_one_event(walkway):
 
 def test_score_crosses_one_where_the_alarm_starts(walkway):
     walkway.cross(pause_s=0)
-    ordinary = walkway.detector.score
+    ordinary = walkway.rule.score
     walkway.cross(haste=3, pause_s=0)
-    assert 0 < ordinary < 1 < walkway.detector.score
+    assert 0 < ordinary < 1 < walkway.rule.score
 
 
 def test_ongoing_incident_is_not_absorbed(walkway):
@@ -111,13 +111,13 @@ def test_ongoing_incident_is_not_absorbed(walkway):
     while walkway.time_s < NOON_S + 600:
         events += walkway.cross(haste=3, pause_s=0)
     assert len(events) == 1
-    assert walkway.detector.score > 1
+    assert walkway.rule.score > 1
     walkway.wait(600)
     assert labels(walkway.cross(haste=3)) == ["speed"]
 
 
 def test_slow_change_is_followed_without_a_storm_of_alarms(walkway):
-    assert labels(Walkway(SceneModel(walkway.memory.known), time_s=NOON_S).cross(haste=2)) == [
+    assert labels(Walkway(SceneModel(walkway.model.known), time_s=NOON_S).cross(haste=2)) == [
         "speed"
     ]
     events = []
@@ -134,17 +134,17 @@ def test_allowing_more_false_alarms_lowers_the_threshold():
     ragged.wait(DAY_S)
 
     def score(rate):
-        walkway = Walkway(SceneModel(ragged.memory.known), rate, time_s=NOON_S)
+        walkway = Walkway(SceneModel(ragged.model.known), rate, time_s=NOON_S)
         walkway.cross(haste=2.5, pause_s=0)
-        return walkway.detector.score
+        return walkway.rule.score
 
     assert score(0.1) < score(1) < score(100)
 
 
 def test_moved_camera_learns_again(walkway):
     walkway.show(0, new_view=True)
-    assert walkway.detector.progress == 0
-    assert walkway.detector.overlay().activity.max() == 0
+    assert walkway.rule.progress == 0
+    assert walkway.rule.overlay().activity.max() == 0
     assert walkway.cross(y=0.2) == []
 
 
@@ -160,7 +160,7 @@ def learnt_from(show):
     scorer = AnomalyScorer(model, 1, all_normal=True)
     for n in range(1200):
         scorer.step(Features(n * STEP_S, STEP_S, None, *show()))
-    scorer.finish_lesson()
+    scorer.finish_window()
     return Walkway(model)
 
 
@@ -189,7 +189,7 @@ def test_appearance_is_not_scored_against_a_handful_of_embeddings():
     for _ in range(10):
         walkway.cross()
     walkway.wait(7 * DAY_S)
-    assert walkway.detector.progress == 1
+    assert walkway.rule.progress == 1
     assert "appearance" not in labels(walkway.cross(look=STRANGE))
 
 
@@ -213,11 +213,11 @@ def test_feedback_suppresses_similar_events_and_nothing_else(walkway, tmp_path, 
     (event,) = walkway.cross(**marked)
     assert walkway.cross(**marked)
     store = SceneStore(tmp_path, "model")
-    walkway.memory.unsaved = walkway.memory.known
-    store.save(walkway.memory)
+    walkway.model.unsaved = walkway.model.known
+    store.save(walkway.model)
 
     restarted = Walkway(store.load(), time_s=NOON_S, seed=2)
-    assert restarted.detector.mark_normal(event.id)
+    assert restarted.rule.mark_normal(event.id)
     assert restarted.cross(**marked) == []
     assert len(restarted.cross(**other)) == 1
 
@@ -225,7 +225,7 @@ def test_feedback_suppresses_similar_events_and_nothing_else(walkway, tmp_path, 
 def test_feedback_on_one_hour_leaves_the_others_watched(known):
     walkway = Walkway(SceneModel(known), time_s=4 * DAY_S + 2 * 3600)
     (event,) = walkway.cross(y=0.7)
-    walkway.detector.mark_normal(event.id)
+    walkway.rule.mark_normal(event.id)
     walkway.wait(300)
     assert walkway.cross(y=0.7) == []
     walkway.wait(2 * 3600)
@@ -234,20 +234,20 @@ def test_feedback_on_one_hour_leaves_the_others_watched(known):
 
 def test_feedback_during_an_event_ends_it(walkway):
     (event,) = walkway.cross(haste=3, y=0.7, pause_s=0)
-    assert walkway.detector.mark_normal(event.id)
+    assert walkway.rule.mark_normal(event.id)
     assert walkway.cross(haste=3, y=0.7) + walkway.cross(haste=3, y=0.7) == []
 
 
 def press_normal_at_once(walkway):
     """From now on, as soon as an event starts. Returns a function that stops that."""
-    note = walkway.detector.note
+    note = walkway.rule.record_event_ids
 
     def note_and_press(events):
         note(events)
-        assert all(walkway.detector.mark_normal(event.id) for event in events)
+        assert all(walkway.rule.mark_normal(event.id) for event in events)
 
-    walkway.detector.note = note_and_press
-    return lambda: delattr(walkway.detector, "note")
+    walkway.rule.record_event_ids = note_and_press
+    return lambda: delattr(walkway.rule, "record_event_ids")
 
 
 @pytest.mark.parametrize(
@@ -270,18 +270,18 @@ def test_feedback_at_the_start_covers_the_whole_event(walkway, marked):
 
 def test_event_that_was_marked_normal_and_never_ends_hides_others_for_a_minute_only(walkway):
     (event,) = walkway.cross(haste=2.5, y=0.7, pause_s=0)
-    walkway.detector.mark_normal(event.id)
+    walkway.rule.mark_normal(event.id)
     while walkway.time_s < NOON_S + 70:
         assert walkway.cross(haste=2.5, y=0.7, pause_s=0) == []
     assert labels(walkway.cross(haste=5, y=0.7)) == ["speed"]
 
 
 def test_feedback_on_an_unknown_event_is_refused(walkway):
-    assert not walkway.detector.mark_normal("no such id")
+    assert not walkway.rule.mark_normal("no such id")
 
 
 def test_overlay_shows_the_path_and_its_way(walkway):
-    overlay = walkway.detector.overlay()
+    overlay = walkway.rule.overlay()
     assert overlay.activity[:4].max() == 0
     assert overlay.activity[8].min() > 0.5
     assert overlay.heading[8, :, 0].min() > 0.9

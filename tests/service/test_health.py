@@ -1,11 +1,9 @@
 """Trouble reaches a subscriber as `health` events."""
 
 import shutil
-from types import SimpleNamespace
 
 import pytest
 
-from appliance.service.health import STALLED_S, CameraMonitor, WatchedAccelerator
 from appliance.storage import DEVICE_FOLDER
 from tests.support.device import BASE, Process, event_seen, serving, stats_seen, write_config
 from tests.support.mjpeg_camera import mjpeg_camera
@@ -84,12 +82,3 @@ def test_pipeline_fault_is_reported_and_keeps_what_was_learnt(tmp_path, broker, 
         stage.cue("fault")
         assert "ZeroDivisionError" in event_seen(seen, label="gap")["reason"]
         assert service.camera_view("front").learning_progress >= learnt
-
-
-def test_long_work_for_the_model_is_not_taken_for_a_hang():
-    monitor = CameraMonitor("front", SimpleNamespace(post=lambda _: None), is_armed=True)
-    accelerator = WatchedAccelerator(SimpleNamespace(infer=lambda *_: None), monitor)
-    monitor.progress_s -= 2 * STALLED_S
-    assert not monitor.is_making_progress()
-    accelerator.infer(None, None)
-    assert monitor.is_making_progress()

@@ -47,6 +47,13 @@ DEVICES = "install -d /dev/bus; for each in video9:video bus/coral:plugdev; do"
 DEVICES += ' mknod -m 660 "/dev/${each%:*}" c 1 5; chgrp "${each#*:}" "/dev/${each%:*}"; done'
 DEVICES += "; touch /tmp/argus_socket"
 OPEN_DEVICES = "sh -ec 'true <>/dev/video9; true <>/dev/bus/coral; test -e /tmp/argus_socket'"
+# A pipe with no writer never opens.
+CUE = "/var/lib/appliance/hang"
+HANG_ON_CUE = f"""
+import os
+step = Pipeline.step
+Pipeline.step = lambda *given: open({CUE!r}) if os.path.exists({CUE!r}) else step(*given)
+"""
 
 
 def fetch_wheels():
@@ -145,11 +152,13 @@ def test_bad_configuration_is_refused_by_a_reload_and_stops_a_start_for_good(boa
 
 
 def test_hung_pipeline_is_restarted_by_the_watchdog(board):
-    # The camera's thread reads this file when it changes, and a pipe with no writer never opens.
-    scene, began_s = "/var/lib/appliance/front/anomaly/scene.npz", time.monotonic()
-    receive(board, "/front/available offline", after=f"rm {scene}; mkfifo -m 644 {scene}")
+    module = board.run("ls /opt/appliance/current/lib/*/site-packages/appliance/pipeline.py")
+    board.write(module, board.run(f"cat {module}") + HANG_ON_CUE)
+    receive(board, '/events .*"phase":"start"', after="systemctl restart appliance")
+    began_s = time.monotonic()
+    receive(board, "/front/available offline", after=f"mkfifo -m 644 {CUE}")
     offline_s = time.monotonic() - began_s
-    ended = json.loads(receive(board, '/events .*"offline"', after=f"rm {scene}"))
+    ended = json.loads(receive(board, '/events .*"offline"', after=f"rm {CUE}"))
     board.wait_for('grep -m1 \'/events .*"phase":"start"\' /run/heard')
     print(f"offline after {offline_s:.0f} s, detecting after {time.monotonic() - began_s:.0f} s")
     assert (ended["phase"], show(board, "NRestarts")) == ("end", "1")

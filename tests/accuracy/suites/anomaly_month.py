@@ -51,10 +51,10 @@ def _live(walkway: Walkway, store: SceneStore, folder: Path) -> _Day:
     samples, began_s = walkway.samples, time.process_time()
     alarms = len(walkway.live(24))
     cpu_s = time.process_time() - began_s
-    store.save(walkway.memory)
+    store.save(walkway.model)
     return _Day(
         cpu_s / (walkway.samples - samples),
-        len(pickle.dumps(walkway.detector)) / 1e6,
+        len(pickle.dumps(walkway.rule)) / 1e6,
         psutil.Process().memory_info().rss / 1e6,
         sum(path.stat().st_size for path in folder.rglob("*.npz")) / 1e6,
         alarms,

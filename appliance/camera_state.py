@@ -19,7 +19,7 @@ from appliance.errors import ApplianceError
 from appliance.frame import Image
 from appliance.inference import taught_file
 from appliance.inference.heads import Heads
-from appliance.inference.model import Accelerator, Embedding, State, describe
+from appliance.inference.model import Accelerator, Embedding, State, Tensor, describe
 from appliance.teaching import load_heads
 
 log = logging.getLogger(__name__)
@@ -154,6 +154,11 @@ class _CancellableAccelerator:
         if self.is_cancelled:
             raise CancelledError
         return self._accelerator.infer(crop, state)
+
+    def detect(self, crop: Image) -> tuple[Tensor, Tensor]:
+        if self.is_cancelled:
+            raise CancelledError
+        return self._accelerator.detect(crop)
 
 
 def _run_in_background(name: str, work: Callable[[], _T]) -> Future[_T]:

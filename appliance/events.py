@@ -11,7 +11,7 @@ from appliance.geometry import Box
 
 SCHEMA_VERSION = 1
 
-Kind = Literal["person", "vehicle", "other"]
+Kind = Literal["person", "vehicle", "animal", "other"]
 Phase = Literal["start", "end", "once"]
 Ending = Literal["resolved", "lost", "offline", "disarmed", "shutdown", "eof"]
 EventType = Literal[

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from appliance.inference.model import CROP, EMBEDDING
-from appliance.inference.object_detector import LOG_DISTANCES, LOGITS, STRIDE_PX
+from appliance.inference.model import CROP, EMBEDDING, LOG_DISTANCES, LOGITS
+from appliance.inference.object_detector import STRIDE_PX
 from models.graph import INPUT_SCALE, Block, Conv, DetectorGraph, Graph
 
 _IR_VERSION = 8

@@ -9,8 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from appliance.inference.model import CROP, EMBEDDING
-from appliance.inference.object_detector import LOG_DISTANCES, LOGITS
+from appliance.inference.model import CROP, EMBEDDING, LOG_DISTANCES, LOGITS
 from models.graph import INPUT_SCALE, Block, Conv, DetectorGraph, Graph
 
 _OP = schema.BuiltinOperator

@@ -32,7 +32,8 @@ def wheel(tmp_path_factory):
 def test_wheel_holds_the_model_and_the_demo_clip_and_no_other_package(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
-    model = {f"model_files/{name}" for name in ("heads.npz", "tsm.json", "tsm.onnx", "tsm.tflite")}
+    files = [f"{one}.{kind}" for one in ("tsm", "detector") for kind in ("json", "onnx", "tflite")]
+    model = {f"model_files/{name}" for name in ("heads.npz", *files)}
     assert {f"appliance/{name}" for name in {"demo.mp4", *model}} <= set(names)
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"appliance"}
 

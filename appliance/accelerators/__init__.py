@@ -1,4 +1,4 @@
-"""What runs the network: the CPU, a Coral or a Jetson's GPU."""
+"""What runs the networks: the CPU, a Coral or a Jetson's GPU."""
 
 from appliance.accelerators.select import open_accelerator
 

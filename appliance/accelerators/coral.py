@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from appliance.accelerators import cpu
+from appliance.accelerators.backend import Graphs
 from appliance.accelerators.cpu import TfliteGraph
 from appliance.errors import AcceleratorError
 from appliance.inference import model
+from appliance.inference.model import NETWORKS, Network
 
 BUILDS_SLOWLY = False
 GUIDE = "docs/coral.md"
@@ -23,14 +25,26 @@ USB_DEVICES = Path("/sys/bus/usb/devices")
 DEVICES = Path("/dev")
 
 
-def compiled_name() -> str:
-    """With the model's hash in it, a file compiled for another release is never loaded."""
-    return f"tsm_{model.describe().hash[:12]}_edgetpu.tflite"
+def compiled_name(network: Network) -> str:
+    """With the network's hash in it, a file compiled from other weights is never loaded."""
+    return f"{network}_{model.describe(network).hash[:12]}_edgetpu.tflite"
 
 
-def compiled_model(folder: Path | None) -> Path | None:
-    places = [place / compiled_name() for place in (folder, model.FOLDER) if place]
-    return next(filter(os.path.isfile, places), None)
+def compiled_models(folder: Path | None) -> dict[Network, Path]:
+    """Release 0.1 compiled the TSM alone, and that file still serves."""
+    return {
+        network: path
+        for network in NETWORKS
+        for place in (model.FOLDER, folder)
+        if place and os.path.isfile(path := place / compiled_name(network))  # noqa: PTH113
+    }
+
+
+def how_to_compile(folder: Path | None) -> str:
+    return (
+        "run scripts/compile-edgetpu on an x86-64 machine, and copy both "
+        f"{' and '.join(map(compiled_name, NETWORKS))} into {folder or model.FOLDER}"
+    )
 
 
 def device_nodes() -> list[Path]:
@@ -53,15 +67,12 @@ def has_googles_pycoral() -> bool:
 
 
 def is_present(folder: Path | None) -> bool:
-    return bool(device_nodes() or compiled_model(folder))
+    return bool(device_nodes() or compiled_models(folder))
 
 
 def prepare(folder: Path | None) -> None:
-    if compiled_model(folder) is None:
-        raise AcceleratorError(
-            "the model has not been compiled for it; run scripts/compile-edgetpu on an x86-64 "
-            f"machine, and copy {compiled_name()} into {folder or model.FOLDER}"
-        )
+    if "tsm" not in compiled_models(folder):
+        raise AcceleratorError(f"the model has not been compiled for it; {how_to_compile(folder)}")
     try:
         ctypes.CDLL(LIBRARY)
     except OSError as error:
@@ -70,15 +81,20 @@ def prepare(folder: Path | None) -> None:
         ) from None
 
 
-def start(folder: Path | None) -> TfliteGraph:
+def start(folder: Path | None) -> Graphs:
+    paths = compiled_models(folder)
+    return Graphs("coral", {network: _load(network, path) for network, path in paths.items()})
+
+
+def _load(network: Network, path: Path) -> TfliteGraph:
     try:
-        return TfliteGraph(_interpreter(str(compiled_model(folder))), "coral")
+        return TfliteGraph(_interpreter(str(path)), network)
     except (ValueError, RuntimeError) as error:
         # The delegate gives no reason of its own.
         if "Failed to load delegate" in str(error):
             raise AcceleratorError(_why_no_device()) from None
         raise AcceleratorError(
-            f"the compiled model does not load ({error}); compile it again, and check that "
+            f"{path.name} does not load ({error}); compile it again, and check that "
             f"libedgetpu matches the interpreter as {GUIDE} says"
         ) from None
 

@@ -1,4 +1,4 @@
-"""The int8 model on the CPU, through LiteRT or its predecessor tflite-runtime."""
+"""The int8 networks on the CPU, through LiteRT or its predecessor tflite-runtime."""
 
 import importlib
 import importlib.util
@@ -13,26 +13,26 @@ from typing import Any
 
 import numpy as np
 
+from appliance.accelerators.backend import Backend, Pass
 from appliance.errors import AcceleratorError
 from appliance.frame import Image
 from appliance.inference import model
-from appliance.inference.model import Embedding, State
+from appliance.inference.model import NETWORKS, Network, State
 
 # LiteRT first, since tflite-runtime is many times slower on x86.
 RUNTIMES = ("ai_edge_litert", "tflite_runtime")
 
 
 class TfliteGraph:
-    """The graph on any TensorFlow Lite interpreter, bound by tensor name. Not thread-safe."""
+    """A network on any TensorFlow Lite interpreter, bound by tensor name. Not thread-safe."""
 
-    def __init__(self, interpreter: Any, name: str) -> None:
-        self.name = name
+    def __init__(self, interpreter: Any, network: Network) -> None:
         self._interpreter = interpreter
         interpreter.allocate_tensors()
         # The Edge TPU compiler keeps tensors' names, but neither their numbers nor signatures.
         inputs = {tensor["name"]: tensor for tensor in interpreter.get_input_details()}
         outputs = {tensor["name"]: tensor for tensor in interpreter.get_output_details()}
-        states = model.describe().states
+        states = model.describe(network).states
         self._crop = inputs[model.CROP]["index"]
         self._states_in = [inputs[name]["index"] for name in states]
         self._states_out = [outputs[name]["index"] for name in states.values()]
@@ -40,19 +40,22 @@ class TfliteGraph:
             np.full(inputs[name]["shape"], inputs[name]["quantization"][1], np.int8)
             for name in states
         ]
-        self._embedding = outputs[model.EMBEDDING]["index"]
-        scale, zero = outputs[model.EMBEDDING]["quantization"]
-        self._scale, self._zero_point = np.float32(scale), np.float32(zero)
+        self._outputs = [
+            (outputs[name]["index"], *map(np.float32, outputs[name]["quantization"]))
+            for name in model.OUTPUTS[network]
+        ]
 
-    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+    def run(self, crop: Image, state: State | None) -> Pass:
         interpreter = self._interpreter
         interpreter.set_tensor(self._crop, (crop ^ np.uint8(128)).view(np.int8)[np.newaxis])
         for index, tensor in zip(self._states_in, state or self._initial_state, strict=True):
             interpreter.set_tensor(index, tensor)
         interpreter.invoke()
-        quantised = interpreter.get_tensor(self._embedding).ravel().astype(np.float32)
-        state = [interpreter.get_tensor(index) for index in self._states_out]
-        return (quantised - self._zero_point) * self._scale, state
+        outputs = [
+            (interpreter.get_tensor(index)[0].astype(np.float32) - zero_point) * scale
+            for index, scale, zero_point in self._outputs
+        ]
+        return outputs, [interpreter.get_tensor(index) for index in self._states_out]
 
 
 def runtime(packages: Sequence[str] = RUNTIMES) -> ModuleType:
@@ -69,37 +72,44 @@ def runtime(packages: Sequence[str] = RUNTIMES) -> ModuleType:
         raise AcceleratorError(f"{package} cannot be loaded ({error}); install it again") from None
 
 
-class Cpu:
-    """Any number of threads may call it, and `parallel` of them run at once."""
+class Cpu(Backend):
+    """Any number of threads may call it, and `parallel` of them run each network at once."""
 
     name = "cpu"
 
     def __init__(self, parallel: int = 1) -> None:
+        with _native_notices_hidden():
+            self._pools = {network: _GraphPool(network, parallel) for network in NETWORKS}
+
+    def run(self, network: Network, crop: Image, state: State | None) -> Pass:
+        return self._pools[network].run(crop, state)
+
+
+class _GraphPool:
+    def __init__(self, network: Network, size: int) -> None:
+        self._network = network
         self._runtime = runtime()
         self._idle: queue.SimpleQueue[TfliteGraph] = queue.SimpleQueue()
         # Each interpreter costs megabytes, so more are made only when threads collide.
-        self._spare_slots = threading.Semaphore(parallel - 1)
-        with _native_notices_hidden():
-            self._idle.put(self._new_graph())
+        self._spare_slots = threading.Semaphore(size - 1)
+        self._idle.put(self._new_graph())
 
-    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+    def run(self, crop: Image, state: State | None) -> Pass:
         needs_another = self._idle.empty() and self._spare_slots.acquire(blocking=False)
         graph = self._new_graph() if needs_another else self._idle.get()
         try:
-            return graph.infer(crop, state)
+            return graph.run(crop, state)
         finally:
             self._idle.put(graph)
 
-    def close(self) -> None:
-        """It holds nothing but memory."""
-
     def _new_graph(self) -> TfliteGraph:
+        path = model.file_of(self._network, ".tflite")
         try:
-            interpreter = self._runtime.Interpreter(model_path=str(model.TFLITE), num_threads=1)
-            return TfliteGraph(interpreter, self.name)
+            interpreter = self._runtime.Interpreter(model_path=str(path), num_threads=1)
+            return TfliteGraph(interpreter, self._network)
         except (ValueError, RuntimeError) as error:
             raise AcceleratorError(
-                f"cannot load the model ({error}); install appliance again"
+                f"cannot load the model {path.name} ({error}); install appliance again"
             ) from None
 
 

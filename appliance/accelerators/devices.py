@@ -11,9 +11,10 @@ from typing import Protocol
 import numpy as np
 
 from appliance.accelerators import coral, tensorrt
+from appliance.accelerators.backend import Backend
 from appliance.errors import AcceleratorError
 from appliance.inference import model
-from appliance.inference.model import Accelerator
+from appliance.inference.model import Network
 
 
 class Device(Protocol):
@@ -28,38 +29,54 @@ class Device(Protocol):
     def prepare(self, folder: Path | None) -> None:
         """Raises `AcceleratorError` for what can be known without waiting for a build."""
 
-    def start(self, folder: Path | None) -> Accelerator: ...
+    def start(self, folder: Path | None) -> Backend: ...
 
 
 DEVICES: dict[str, Device] = {"coral": coral, "tensorrt": tensorrt}
 
-# Room for another runtime's rounding, and for floats against int8. A lost state is far beyond it.
-MAX_ERROR = 0.25
+# Room for another runtime's rounding, and for floats against int8, which differ more in a map than
+# in a pooled embedding. A lost state is far beyond it, and a blank map is at 1.
+MAX_ERRORS: dict[Network, float] = {"tsm": 0.25, "detector": 0.5}
 
 
-def error_of(accelerator: Accelerator) -> float:
+def error_of(backend: Backend, network: Network) -> float:
     """The distance from the known answer, as a share of that answer's length."""
-    description, state = model.describe(), None
-    for crop in model.known_crops(description.crop_px):
-        embedding, state = accelerator.infer(crop, state)
-    answer = description.known_answer
-    return float(np.linalg.norm(embedding - answer) / np.linalg.norm(answer))
+    description, state = model.describe(network), None
+    for crop in model.known_crops(description.crop_px, network):
+        outputs, state = backend.run(network, crop, state)
+    found, answer = np.concatenate(outputs, axis=-1), description.known_answer
+    if found.shape != answer.shape:
+        return 1.0
+    # Most of a map is its channels' bias, which a network that saw nothing would give too.
+    signal = answer - answer.mean(axis=(0, 1)) if answer.ndim == 3 else answer
+    return float(np.linalg.norm(found - answer) / np.linalg.norm(signal))
 
 
-def check_known_answer(accelerator: Accelerator) -> None:
-    error = error_of(accelerator)
-    if not error <= MAX_ERROR:
-        raise AcceleratorError(
-            f"{accelerator.name} gives wrong answers ({error:.0%} off), so its model file or its "
-            "library is damaged or does not match; install them again"
-        )
+def check_known_answer(backend: Backend) -> None:
+    for network in backend.networks:
+        error = error_of(backend, network)
+        if not error <= MAX_ERRORS[network]:
+            raise AcceleratorError(
+                f"{backend.name} gives wrong answers ({network}, {error:.0%} off), so its model "
+                "file or its library is damaged or does not match; install them again"
+            )
 
 
-def pass_time_s(accelerator: Accelerator, passes: int = 25) -> float:
+def pass_time_s(backend: Backend, network: Network, passes: int = 25) -> float:
     """The median, on the wall clock."""
-    crop, state, times_s = model.known_crops(model.describe().crop_px)[0], None, []
+    crop, state, times_s = model.known_crops(model.describe(network).crop_px, network)[0], None, []
     for _ in range(passes):
         began_s = time.perf_counter()
-        _, state = accelerator.infer(crop, state)
+        _, state = backend.run(network, crop, state)
         times_s.append(time.perf_counter() - began_s)
     return statistics.median(times_s)
+
+
+def missing_networks(backend: Backend, folder: Path | None) -> str | None:
+    """What a started device leaves to the CPU, and what to do. Only a Coral can lack a network."""
+    if "detector" in backend.networks:
+        return None
+    return (
+        "the object detector has not been compiled for it, and runs on the CPU; "
+        f"{coral.how_to_compile(folder)}"
+    )

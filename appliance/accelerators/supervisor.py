@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from appliance.accelerators import devices
+from appliance.accelerators.backend import Backend, Pass
 from appliance.accelerators.cpu import Cpu
 from appliance.accelerators.devices import DEVICES
 from appliance.backoff import Backoff
@@ -24,7 +25,7 @@ from appliance.child_process import ChildProcess, connect_to_parent
 from appliance.errors import AcceleratorCrashError, AcceleratorError
 from appliance.frame import Image
 from appliance.inference import model
-from appliance.inference.model import Embedding, State
+from appliance.inference.model import Network, State
 
 log = logging.getLogger(__name__)
 
@@ -40,15 +41,19 @@ MAX_RETRY_S = 6 * 3600.0
 RECOVERED_S = 600.0
 
 
-class AcceleratorProcess:
+class AcceleratorProcess(Backend):
     """Any thread may call it. After an error it is of no more use."""
 
     def __init__(self, name: str, folder: Path | None) -> None:
-        self.name = name
+        self._name = name
         self._lock = threading.Lock()
         self._is_prepared = False
         place = str(folder.absolute() if folder else "")
         self._child = ChildProcess("appliance.accelerators.supervisor", name, place)
+
+    @property
+    def name(self) -> str:
+        return self._name
 
     def wait_until_prepared(self) -> None:
         if not self._is_prepared:
@@ -57,13 +62,13 @@ class AcceleratorProcess:
 
     def wait_until_started(self) -> None:
         self.wait_until_prepared()
-        self._request(
+        self.networks = self._request(
             None, BUILD_TIMEOUT_S if DEVICES[self.name].BUILDS_SLOWLY else START_TIMEOUT_S
         )
 
-    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        embedding, state = self._request((crop, state), PASS_TIMEOUT_S)
-        return embedding, state
+    def run(self, network: Network, crop: Image, state: State | None) -> Pass:
+        outputs, state = self._request((network, crop, state), PASS_TIMEOUT_S)
+        return outputs, state
 
     def close(self) -> None:
         """An idle child is let go, so that it releases the device; a busy one is killed."""
@@ -94,17 +99,17 @@ class AcceleratorProcess:
 class PortableState:
     """A track's state, in a form that survives a change of accelerator."""
 
-    made_by: Cpu | AcceleratorProcess
+    made_by: Backend
     state: State
     crops: tuple[Image, ...]
     """The last few. The network remembers no more, so they rebuild the state anywhere."""
 
 
-class Supervisor:
+class Supervisor(Backend):
     def __init__(self, cpu: Cpu, folder: Path | None) -> None:
         self._cpu = cpu
         self._folder = folder
-        self._current: Cpu | AcceleratorProcess = cpu
+        self._current: Backend = cpu
         self._children: set[AcceleratorProcess] = set()
         self._backoff = Backoff(FIRST_RETRY_S, MAX_RETRY_S)
         self._serving_since_s = math.inf
@@ -114,6 +119,9 @@ class Supervisor:
     @property
     def name(self) -> str:
         return self._current.name
+
+    def name_for(self, network: Network) -> str:
+        return self._backend_for(network).name
 
     def require(self, name: str) -> None:
         """Raises if it cannot start. A crash is no such case: restarting would only repeat it."""
@@ -134,15 +142,15 @@ class Supervisor:
     def find_fastest(self, names: Sequence[str]) -> threading.Thread:
         return _in_background(self._use_fastest, names)
 
-    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        current = self._current
+    def run(self, network: Network, crop: Image, state: State | None) -> Pass:
+        current = self._backend_for(network)
         try:
-            return _infer_on(current, crop, state)
+            return _run_on(current, network, crop, state)
         except AcceleratorError as error:
             if not isinstance(current, AcceleratorProcess):
                 raise
             self._fall_back(current, error)
-            return _infer_on(self._cpu, crop, state)
+            return _run_on(self._cpu, network, crop, state)
 
     def close(self) -> None:
         self._closed.set()
@@ -150,12 +158,17 @@ class Supervisor:
         for child in list(self._children):
             self._discard(child)
 
+    def _backend_for(self, network: Network) -> Backend:
+        current = self._current
+        return current if network in current.networks else self._cpu
+
     def _use_fastest(self, names: Sequence[str]) -> None:
         for name in names:
             child = self._spawn(name)
             try:
-                time_s = devices.pass_time_s(self._started(child))
-                best_s = devices.pass_time_s(self._current)
+                networks = self._started(child).networks
+                time_s = sum(devices.pass_time_s(child, network) for network in networks)
+                best_s = sum(devices.pass_time_s(self, network) for network in networks)
             except AcceleratorError as error:
                 if self._discard(child):
                     log.warning("%s is not used, so %s serves: %s", name, self.name, error)
@@ -181,6 +194,8 @@ class Supervisor:
         replaced, self._current = self._current, child
         self._serving_since_s = time.monotonic()
         log.info("the model now runs on %s", child.name)
+        if advice := devices.missing_networks(child, self._folder):
+            log.warning("%s: %s", child.name, advice)
         if isinstance(replaced, AcceleratorProcess):
             self._discard(replaced)
 
@@ -218,19 +233,21 @@ class Supervisor:
         return True
 
 
-def _infer_on(
-    accelerator: Cpu | AcceleratorProcess, crop: Image, portable: PortableState | None
-) -> tuple[Embedding, PortableState]:
+def _run_on(
+    backend: Backend, network: Network, crop: Image, portable: PortableState | None
+) -> Pass:
+    remembered = len(model.describe(network).states)
+    if not remembered:
+        return backend.run(network, crop, None)
     crops = portable.crops if portable else ()
     state = None
-    if portable and portable.made_by is accelerator:
+    if portable and portable.made_by is backend:
         state = portable.state
     else:
         for earlier in crops:
-            _, state = accelerator.infer(earlier, state)
-    embedding, state = accelerator.infer(crop, state)
-    remembered = len(model.describe().states)
-    return embedding, PortableState(accelerator, state, (*crops, crop.copy())[-remembered:])
+            _, state = backend.run(network, earlier, state)
+    outputs, state = backend.run(network, crop, state)
+    return outputs, PortableState(backend, state, (*crops, crop.copy())[-remembered:])
 
 
 def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
@@ -240,14 +257,14 @@ def _in_background(work: Callable[..., None], *arguments: object) -> threading.T
 
 
 def serve(parent: Connection, name: str, folder: Path | None) -> None:
-    """Replies once when prepared, once when started, then once for each pass."""
+    """Replies once when prepared, with its networks when started, then once for each pass."""
     try:
         DEVICES[name].prepare(folder)
         parent.send(None)
-        accelerator = DEVICES[name].start(folder)
-        parent.send(None)
+        backend = DEVICES[name].start(folder)
+        parent.send(backend.networks)
         while True:
-            parent.send(accelerator.infer(*parent.recv()))
+            parent.send(backend.run(*parent.recv()))
     except Exception as error:
         with suppress(OSError):
             parent.send(AcceleratorError(" ".join(str(error).split())))

@@ -11,16 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from appliance.accelerators.backend import Graphs, Pass
 from appliance.errors import AcceleratorError
 from appliance.frame import Image
 from appliance.inference import model
-from appliance.inference.model import Embedding, State
+from appliance.inference.model import NETWORKS, Network, State
 from appliance.storage import make_private_folder
 
 BUILDS_SLOWLY = True
 GUIDE = "docs/jetson.md"
 PROVIDER = "TensorrtExecutionProvider"
-# A Jetson's GPU shares its memory with everything else, and this network needs little.
+# A Jetson's GPU shares its memory with everything else, and these networks need little.
 WORKSPACE_BYTES = 256 * 2**20
 # An engine fits one board, one release of its system and one of TensorRT.
 BOARD_FILES = (Path("/proc/device-tree/model"), Path("/etc/nv_tegra_release"))
@@ -30,19 +31,23 @@ _INSTALL = f"install NVIDIA's onnxruntime-gpu in place of onnxruntime, as {GUIDE
 
 
 class OnnxGraph:
-    def __init__(self, providers: Sequence[Any], name: str = "tensorrt") -> None:
-        self.name = name
-        self._session = _session(str(model.ONNX), providers)
-        self._states = model.describe().states
+    def __init__(self, network: Network, providers: Sequence[Any]) -> None:
+        self._session = _session(str(model.file_of(network, ".onnx")), providers)
+        self._states = model.describe(network).states
         shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
         self._initial_state = [np.zeros(shapes[name], np.float32) for name in self._states]
-        self._outputs = [model.EMBEDDING, *self._states.values()]
+        self._outputs = model.OUTPUTS[network]
 
-    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
+    def run(self, crop: Image, state: State | None) -> Pass:
         inputs = dict(zip(self._states, state or self._initial_state, strict=True))
         inputs[model.CROP] = crop.astype(np.float32, order="C")[np.newaxis]
-        embedding, *state = self._session.run(self._outputs, inputs)
-        return embedding.ravel(), state
+        results = self._session.run([*self._outputs, *self._states.values()], inputs)
+        count = len(self._outputs)
+        return [output.squeeze() for output in results[:count]], results[count:]
+
+
+def load(providers: Sequence[Any]) -> Graphs:
+    return Graphs("tensorrt", {network: OnnxGraph(network, providers) for network in NETWORKS})
 
 
 def is_present(folder: Path | None) -> bool:
@@ -66,29 +71,30 @@ def prepare(folder: Path | None) -> None:
     _session(get_example("sigmoid.onnx"), [(PROVIDER, {})])
 
 
-def start(folder: Path | None) -> OnnxGraph:
+def start(folder: Path | None) -> Graphs:
     options: dict[str, Any] = {"trt_fp16_enable": True, "trt_max_workspace_size": WORKSPACE_BYTES}
     if folder is None:
-        return _build_engine(options)
+        return _build_engines(options)
     cache = engine_cache(folder)
     options |= {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(cache)}
     was_cached = any(cache.iterdir())
     try:
-        return _build_engine(options)
+        return _build_engines(options)
     except Exception:
         # A power cut can leave half an engine, which would fail at every start.
         shutil.rmtree(cache)
         if not was_cached:
             raise
     make_private_folder(cache)
-    return _build_engine(options)
+    return _build_engines(options)
 
 
 def engine_cache(folder: Path) -> Path:
     """ONNX Runtime would load a stale engine, so the name changes with all that it depends on."""
     import onnxruntime
 
-    inputs = [model.ONNX.read_bytes(), f"{onnxruntime.__version__} {platform.machine()}".encode()]
+    inputs = [model.file_of(network, ".onnx").read_bytes() for network in NETWORKS]
+    inputs.append(f"{onnxruntime.__version__} {platform.machine()}".encode())
     inputs += [path.name.encode() for path in sorted(SYSTEM_LIBRARIES.glob("*/libnvinfer.so.*"))]
     for path in BOARD_FILES:
         with suppress(OSError):
@@ -100,11 +106,12 @@ def engine_cache(folder: Path) -> Path:
     return cache
 
 
-def _build_engine(options: dict[str, Any]) -> OnnxGraph:
-    graph = OnnxGraph([(PROVIDER, options), ("CUDAExecutionProvider", {})])
+def _build_engines(options: dict[str, Any]) -> Graphs:
+    graphs = load([(PROVIDER, options), ("CUDAExecutionProvider", {})])
     # Some releases put the build off until the first pass.
-    graph.infer(model.known_crops(model.describe().crop_px)[0], None)
-    return graph
+    for network in NETWORKS:
+        graphs.run(network, model.known_crops(model.describe(network).crop_px, network)[0], None)
+    return graphs
 
 
 def _session(path: str, providers: Sequence[Any]) -> Any:

@@ -19,7 +19,7 @@ import psutil
 from appliance.accelerators import devices
 from appliance.accelerators.cpu import Cpu
 from appliance.accelerators.devices import DEVICES
-from appliance.accelerators.select import OpenAccelerator, device_folder
+from appliance.accelerators.select import device_folder
 from appliance.accelerators.supervisor import AcceleratorProcess
 from appliance.camera_pipeline import CameraPipeline
 from appliance.capture.camera import Camera, Outage
@@ -29,7 +29,10 @@ from appliance.doctor.system import CheckResult, check_pcie_coral
 from appliance.errors import AcceleratorCrashError, ApplianceError
 from appliance.frame import Frame
 from appliance.inference.crops import SAMPLE_HZ
+from appliance.inference.model import Network
 from appliance.service.load import TimedAccelerator, usable_cores
+
+NETWORK_TITLES: dict[Network, str] = {"tsm": "TSM", "detector": "detector"}
 
 # A whole GOP, since key frames cost more to decode than the rest.
 SAMPLE_S = 2.0
@@ -75,25 +78,27 @@ def check_accelerators(settings: Settings) -> Iterator[AcceleratorCheck]:
     for name in ("cpu", *names):
         subject = f"accelerator {name}"
         try:
-            accelerator: OpenAccelerator = (
-                Cpu() if name == "cpu" else AcceleratorProcess(name, folder)
-            )
+            accelerator = Cpu() if name == "cpu" else AcceleratorProcess(name, folder)
             with closing(accelerator):
                 if isinstance(accelerator, AcceleratorProcess):
                     accelerator.wait_until_started()
                 devices.check_known_answer(accelerator)
                 timed = TimedAccelerator(accelerator, cores)
-                pass_ms = 1000 * devices.pass_time_s(timed)
+                times = " and ".join(
+                    f"{1000 * devices.pass_time_s(timed, network):.2f} ms a pass of the {title}"
+                    for network, title in NETWORK_TITLES.items()
+                    if network in accelerator.networks
+                )
         except AcceleratorCrashError as error:
             fix = f"its library may not match its interpreter; see {DEVICES[name].GUIDE}"
             yield AcceleratorCheck(CheckResult("FAIL", subject, f"{error}; {fix}"))
         except ApplianceError as error:
             yield AcceleratorCheck(CheckResult("FAIL", subject, str(error)))
         else:
-            result = CheckResult(
-                "ok", subject, f"gives the known answer, in {pass_ms:.2f} ms a pass"
-            )
+            result = CheckResult("ok", subject, f"gives the known answer, in {times}")
             yield AcceleratorCheck(result, timed.affordable_hz())
+            if advice := devices.missing_networks(accelerator, folder):
+                yield AcceleratorCheck(CheckResult("warn", subject, advice))
     yield from map(AcceleratorCheck, check_pcie_coral(settings))
 
 

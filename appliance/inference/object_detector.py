@@ -4,8 +4,6 @@ The graph takes `crop`, of shape (1, size, size, 1), and gives two maps with a c
 `STRIDE_PX` pixels. `logits` has a channel for each of `CLASSES`, and a last one that segments beds
 and sofas, with whoever is on them. `log_distances` has four: from the cell's centre to the left,
 top, right and bottom of its object's box, in cells.
-In the .tflite file all are int8 and the crop is its pixels less 128. In the .onnx file all are
-float32 and the crop is its pixels as they are. Channels come last in both.
 """
 
 from dataclasses import dataclass
@@ -22,8 +20,6 @@ from appliance.inference.crops import Picture, Window
 ObjectClass = Literal["person", "vehicle", "animal"]
 CLASSES: tuple[ObjectClass, ...] = ("person", "vehicle", "animal")
 
-LOGITS = "logits"
-LOG_DISTANCES = "log_distances"
 CROP_PX = 128
 STRIDE_PX = 8
 

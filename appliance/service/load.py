@@ -9,8 +9,9 @@ import threading
 import time
 from collections import deque
 
+from appliance.accelerators.backend import Backend, Pass
 from appliance.frame import Image
-from appliance.inference.model import Accelerator, Embedding, State
+from appliance.inference.model import NETWORKS, Network, State
 from appliance.token_bucket import TokenBucket
 
 # The rest of each core decodes, gates and tracks, which cannot be put off.
@@ -41,34 +42,47 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class TimedAccelerator:
-    """Measures what the latest inferences cost, and so how many the device can afford."""
+class TimedAccelerator(Backend):
+    """Measures what each network's latest passes cost, and so how many the device can afford."""
 
-    def __init__(self, accelerator: Accelerator, cores: int) -> None:
-        self._accelerator = accelerator
+    def __init__(self, backend: Backend, cores: int) -> None:
+        self._backend = backend
         self._cores = cores
-        self._costs_s: deque[float] = deque(maxlen=32)
+        self._costs_s = {network: deque[float](maxlen=32) for network in NETWORKS}
 
     @property
     def name(self) -> str:
-        return self._accelerator.name
+        return self._backend.name
 
-    def infer(self, crop: Image, state: State | None) -> tuple[Embedding, State]:
-        # Waiting for a core is no part of what an inference costs.
-        read_s = time.thread_time if self.name == "cpu" else time.monotonic
+    def name_for(self, network: Network) -> str:
+        return self._backend.name_for(network)
+
+    def run(self, network: Network, crop: Image, state: State | None) -> Pass:
+        # Waiting for a core is no part of what a pass costs.
+        read_s = time.thread_time if self.name_for(network) == "cpu" else time.monotonic
         began_s = read_s()
-        result = self._accelerator.infer(crop, state)
-        self._costs_s.append(read_s() - began_s)
+        result = self._backend.run(network, crop, state)
+        self._costs_s[network].append(read_s() - began_s)
         return result
 
-    def cost_s(self, quantile: float = 0.5) -> float | None:
-        costs_s = sorted(self._costs_s.copy())
+    def cost_s(self, network: Network = "tsm", quantile: float = 0.5) -> float | None:
+        costs_s = sorted(self._costs_s[network].copy())
         return costs_s[int(quantile * len(costs_s))] if costs_s else None
 
     def affordable_hz(self) -> float:
+        """In passes of the TSM."""
         busy_share = CPU_SHARE * self._cores if self.name == "cpu" else DEVICE_SHARE
-        # The slower inferences on a device were queueing for it.
-        return busy_share / (self.cost_s(0.25) or INITIAL_COST_S)
+        return busy_share / self._unqueued_cost_s("tsm")
+
+    def detector_weight(self) -> float:
+        """How many passes of the TSM one of the detector displaces: none, on another processor."""
+        if self.name_for("detector") != self.name:
+            return 0.0
+        return self._unqueued_cost_s("detector") / self._unqueued_cost_s("tsm")
+
+    def _unqueued_cost_s(self, network: Network) -> float:
+        # The slower passes on a device were queueing for it.
+        return self.cost_s(network, 0.25) or INITIAL_COST_S
 
 
 class Budget:

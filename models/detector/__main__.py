@@ -72,11 +72,11 @@ def train(work: Path, minutes: float) -> None:
 @main.command()
 @_work
 def export(work: Path) -> None:
-    """Write the checkpoint's averaged weights as int8 .tflite and float .onnx."""
+    """Write the checkpoint's averaged weights as int8 .tflite and float .onnx, with a side file."""
     if not (work / CHECKPOINT).exists():
         raise click.ClickException(f"no {CHECKPOINT} in {work}; train first")
     exporting.export(load_detector(work), Sampler(_prepared(work, "train")), work)
-    click.echo(f"wrote {work / exporting.TFLITE} and {work / exporting.ONNX}")
+    click.echo(f"wrote {exporting.TFLITE}, {exporting.ONNX} and {exporting.SIDE_FILE} in {work}")
 
 
 @main.command()

@@ -12,8 +12,10 @@ import pytest
 
 from appliance.accelerators import devices as known_answer
 from appliance.accelerators import open_accelerator
+from appliance.accelerators.cpu import Cpu
 from appliance.errors import AcceleratorError
 from appliance.inference import model
+from appliance.inference.object_detector import CROP_PX, STRIDE_PX
 from tests.support import devices
 from tests.support.mosquitto import eventually
 
@@ -52,7 +54,22 @@ def crops():
 def test_accelerator_gives_the_known_answer(accelerator, crops):
     embedding, _ = run(accelerator, crops)
     assert (embedding.dtype, embedding.shape) == (np.float32, (model.describe().embedding_size,))
-    assert known_answer.error_of(accelerator) <= known_answer.MAX_ERROR
+    for network in model.NETWORKS:
+        assert known_answer.error_of(accelerator, network) <= known_answer.MAX_ERRORS[network]
+        assert accelerator.name_for(network) == accelerator.name
+
+
+def test_detections_on_several_threads_are_float_maps_and_do_not_mix(accelerator):
+    (figure,) = model.known_crops(CROP_PX, "detector")
+    crops = [figure, figure[:, ::-1], figure[::-1]] * 2
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(accelerator.detect, crops))
+    for crop, maps in zip(crops, together, strict=True):
+        assert all(map(np.array_equal, maps, accelerator.detect(crop)))
+    logits, log_distances = together[0]
+    assert logits.dtype == log_distances.dtype == np.float32
+    assert log_distances.shape == (*logits.shape[:2], 4) == (*[CROP_PX // STRIDE_PX] * 2, 4)
+    assert not np.array_equal(logits, together[1][0])
 
 
 def test_earlier_crops_change_the_embedding(accelerator, crops):
@@ -79,18 +96,33 @@ def test_tracks_on_several_threads_do_not_mix(accelerator, crops):
     assert np.array_equal(together, [run(accelerator, track)[0] for track in tracks])
 
 
-@pytest.mark.parametrize("fault", ["forgets", "zeros", "not a number"])
-def test_the_check_catches_a_broken_accelerator(fault):
-    cpu = open_accelerator("cpu")
+FAULTS = {
+    "zeros": lambda output: output * 0,
+    "not a number": lambda output: output * np.nan,
+    "half the channels": lambda output: output[..., ::2],
+    "only the bias": lambda output: output * 0 + output.mean((0, 1)),
+    "transposed": lambda output: output.swapaxes(0, 1),
+}
 
-    class Broken:
+
+@pytest.mark.parametrize(
+    ("broken", "fault"),
+    [
+        *(("tsm", fault) for fault in ("forgets", "zeros", "not a number")),
+        *(("detector", fault) for fault in FAULTS),
+    ],
+)
+def test_the_check_catches_a_broken_accelerator(broken, fault):
+    class Broken(Cpu):
         name = "broken"
 
-        def infer(self, crop, state):
-            embedding, state = cpu.infer(crop, None if fault == "forgets" else state)
-            return embedding * {"forgets": 1, "zeros": 0, "not a number": np.nan}[fault], state
+        def run(self, network, crop, state):
+            if fault == "forgets":
+                return super().run(network, crop, None)
+            outputs, state = super().run(network, crop, state)
+            return list(map(FAULTS[fault], outputs)) if network == broken else outputs, state
 
-    with pytest.raises(AcceleratorError, match="broken gives wrong answers"):
+    with pytest.raises(AcceleratorError, match=rf"broken gives wrong answers \({broken}"):
         known_answer.check_known_answer(Broken())
 
 

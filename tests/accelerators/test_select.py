@@ -45,7 +45,7 @@ def test_auto_on_a_plain_machine_is_the_cpu_and_says_nothing(tmp_path, caplog):
 
 @pytest.mark.parametrize("faster", ["cpu", "coral"])
 def test_auto_takes_the_faster(with_coral, monkeypatch, caplog, faster):
-    monkeypatch.setattr(known_answer, "pass_time_s", lambda each: 1 + (each.name != faster))
+    monkeypatch.setattr(known_answer, "pass_time_s", lambda each, _: 1 + (each.name != faster))
     with closing(open_accelerator("auto", with_coral)) as accelerator:
         eventually(lambda: caplog.text)
         assert accelerator.name == faster
@@ -65,22 +65,50 @@ def test_auto_passes_over_a_device_that_fails_and_says_why(with_coral, monkeypat
         ("no library", "install libedgetpu1-std"),
         ("no model", "run scripts/compile-edgetpu"),
         ("damaged model", "compile it again"),
+        ("damaged detector", "detector_.*compile it again"),
         ("wrong answers", "gives wrong answers"),
     ],
 )
 def test_a_named_coral_that_cannot_start_is_an_error(with_coral, monkeypatch, fault, words):
     monkeypatch.setenv("FAKE_EDGETPU_FAULT", fault)
-    compiled = coral.compiled_model(with_coral / ".device")
+    compiled = coral.compiled_models(with_coral / ".device")["tsm"]
     if fault == "no library":
         compiled.with_name(coral.LIBRARY).unlink()
     elif fault == "no model":
         compiled.unlink()
     elif fault == "damaged model":
         compiled.write_bytes(b"half a file")
+    elif fault == "damaged detector":
+        compiled.with_name(coral.compiled_name("detector")).write_bytes(b"half a file")
     elif fault == "wrong answers":
-        monkeypatch.setattr(known_answer, "error_of", lambda each: each.name == "coral")
+        monkeypatch.setattr(known_answer, "error_of", lambda each, _: each.name == "coral")
     with pytest.raises(ApplianceError, match=f"accelerator coral cannot start: .*{words}"):
         open_accelerator("coral", with_coral)
+
+
+@pytest.mark.parametrize("name", ["coral", "auto"])
+def test_a_coral_with_only_the_released_tsm_serves_it_and_says_what_to_do(
+    with_coral, monkeypatch, caplog, name
+):
+    monkeypatch.setattr(known_answer, "pass_time_s", lambda each, _: 1 + (each.name != "coral"))
+    (with_coral / ".device" / coral.compiled_name("detector")).unlink()
+    assert (with_coral / ".device/tsm_d1277bac2230_edgetpu.tflite").exists()
+    with closing(open_accelerator(name, with_coral)) as accelerator:
+        eventually(lambda: "run scripts/compile-edgetpu" in caplog.text)
+        known_answer.check_known_answer(accelerator)
+        assert [accelerator.name_for(network) for network in model.NETWORKS] == ["coral", "cpu"]
+    assert coral.compiled_name("detector") in caplog.text
+
+
+def test_a_crash_in_a_pass_of_the_detector_changes_no_answer(with_coral, caplog):
+    (crop,) = model.known_crops(model.describe("detector").crop_px, "detector")
+    with closing(open_accelerator("coral", with_coral)) as accelerator:
+        before = accelerator.detect(crop)
+        assert accelerator.name_for("detector") == "coral"
+        children()[0].kill()
+        assert all(map(np.array_equal, accelerator.detect(crop), before))
+        assert [accelerator.name_for(network) for network in model.NETWORKS] == ["cpu", "cpu"]
+    assert "compile-edgetpu" not in caplog.text
 
 
 def test_pypis_pycoral_is_never_imported(with_coral, monkeypatch):
@@ -168,7 +196,8 @@ def test_the_cpu_serves_while_an_engine_builds_and_a_damaged_one_is_rebuilt(tmp_
         assert accelerator.name == "cpu"
         (tmp_path / "building").unlink()
         eventually(lambda: accelerator.name == "tensorrt")
-    [engine] = tmp_path.glob(".device/tensorrt/*/a.engine")
+    engine, other = sorted(tmp_path.glob(".device/tensorrt/*/*.engine"))
+    assert (engine.stem, other.stem) == ("detector", "tsm")
     assert not stale.exists()
     engine.write_text("half an engine")
     with closing(open_accelerator("tensorrt", tmp_path)) as accelerator:

@@ -8,8 +8,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from appliance.inference.crops import Window
-from appliance.inference.model import CROP
-from appliance.inference.object_detector import CLASSES, CROP_PX, LOG_DISTANCES, LOGITS, decode
+from appliance.inference.model import CROP, LOG_DISTANCES, LOGITS
+from appliance.inference.object_detector import CLASSES, CROP_PX, decode
 from models import splits
 
 torch = pytest.importorskip("torch", reason="needs PyTorch; install the train extra")

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from appliance.accelerators.backend import Graphs
 from appliance.accelerators.cpu import Cpu, TfliteGraph, runtime
 from appliance.inference import model
 from models.synthetic.figures.skeleton import joints
@@ -68,7 +69,7 @@ def test_int8_frame_by_frame_agrees_with_the_training_model_on_whole_clips(netwo
 def test_a_fresh_export_agrees_with_its_network(network, clips, tmp_path):
     export(network, [Run(clips, None, None)], tmp_path)
     interpreter = runtime().Interpreter(model_path=str(tmp_path / model.TFLITE.name))
-    int8 = TfliteGraph(interpreter, "cpu")
+    int8 = Graphs("cpu", {"tsm": TfliteGraph(interpreter, "tsm")})
     whole = network.embed(torch.from_numpy(clips)).numpy()
     assert error(figures.streamed(int8, clips[0]), whole[0]) < 0.15
     side = json.loads((tmp_path / model.SIDE_FILE.name).read_text())

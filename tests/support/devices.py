@@ -55,7 +55,7 @@ if "appliance.accelerators.supervisor" in sys.orig_argv:
             super().__init__(path, options, providers=["CPUExecutionProvider"])
             self.asked = [name for name, _ in providers]
             if cache := providers[0][1].get("trt_engine_cache_path"):
-                engine = Path(cache, "a.engine")
+                engine = Path(cache, f"{Path(path).stem}.engine")
                 while not engine.exists() and Path(__file__).with_name("building").exists():
                     time.sleep(0.02)
                 if engine.exists():
@@ -73,10 +73,11 @@ if "appliance.accelerators.supervisor" in sys.orig_argv:
 
 
 def attach_coral(state_dir, monkeypatch):
-    """The uncompiled model stands for the compiled one."""
+    """The uncompiled models stand for the compiled ones."""
     folder = state_dir / ".device"
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copy(model.TFLITE, folder / coral.compiled_name())
+    for network in model.NETWORKS:
+        shutil.copy(model.file_of(network, ".tflite"), folder / coral.compiled_name(network))
     command = [program("gcc"), "-shared", "-fPIC", "-xc", "-", "-o", folder / coral.LIBRARY]
     subprocess.run(command, input=LIBEDGETPU, text=True, check=True)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=os.pathsep)

@@ -8,7 +8,7 @@ from datetime import timezone
 from pathlib import Path
 from typing import Any
 
-from appliance.accelerators.tensorrt import OnnxGraph
+from appliance.accelerators import tensorrt
 from appliance.camera_pipeline import CameraPipeline
 from appliance.capture.file import VideoFile
 from appliance.config import CameraSettings
@@ -20,7 +20,7 @@ from tests.accuracy.figure import Figure
 
 def _in_float(videos: Sequence[Path], camera: Mapping[str, Any] | None) -> dict[Path, Analysis]:
     settings = CameraSettings.model_validate({"source": "webcam", **(camera or {})})
-    graph, analyses = OnnxGraph(["CPUExecutionProvider"]), {}
+    graph, analyses = tensorrt.load(["CPUExecutionProvider"]), {}
     for video in videos:
         pipeline = CameraPipeline(settings, graph, timezone.utc, None).pipeline
         events: list[Event] = []

@@ -147,7 +147,12 @@ class CameraPipeline:
     def occupancy(self) -> dict[str, dict[str, int]]:
         return self._registry.visits.occupancy()
 
+    def dismiss(self, event_id: str, time_s: float) -> list[Event]:
+        """Ends an open event as a false alarm."""
+        return self.pipeline.dismiss(event_id, time_s)
+
     def mark_normal(self, event_id: str) -> bool:
+        """Learns from a false alarm, open or ended. False if there is nothing to learn."""
         return bool(self.anomaly and self.anomaly.mark_normal(event_id))
 
     def configure(self, settings: CameraSettings, timezone: tzinfo) -> list[Event]:

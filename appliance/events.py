@@ -13,7 +13,9 @@ SCHEMA_VERSION = 1
 
 Kind = Literal["person", "vehicle", "animal", "other"]
 Phase = Literal["start", "end", "once"]
-Ending = Literal["resolved", "lost", "offline", "disarmed", "shutdown", "eof"]
+Ending = Literal["resolved", "lost", "offline", "disarmed", "shutdown", "eof", "dismissed"]
+Verdict = Literal["seen", "normal"]
+"""A person's answer to an alarm: someone is dealing with it, or it is a false alarm."""
 EventType = Literal[
     "presence",
     "action",

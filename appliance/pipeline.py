@@ -105,6 +105,9 @@ class Pipeline:
         self._clock.pause()
         return self._clock.dated(self.lifecycle.interrupt(ending, self._clock.time_s), time_s)
 
+    def dismiss(self, event_id: str, time_s: float) -> list[Event]:
+        return self._clock.dated(self.lifecycle.dismiss(event_id, self._clock.time_s), time_s)
+
     def _apply_rules(self, observation: Observation) -> tuple[list[Finding], Hints]:
         findings: list[Finding] = []
         hints = Hints()

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from paho.mqtt.client import MQTTMessage
 
+from appliance.events import Verdict
+
 log = logging.getLogger(__name__)
 
 MAX_COMMAND_BYTES = 1024
@@ -20,12 +22,13 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class MarkNormal:
+class Feedback:
     camera: str
     event_id: str
+    verdict: Verdict
 
 
-Command = Arm | MarkNormal
+Command = Arm | Feedback
 
 
 def parse_command(message: MQTTMessage, cameras: Container[str]) -> Command | None:
@@ -56,6 +59,6 @@ def _parse(message: MQTTMessage, cameras: Container[str]) -> Command:
     except (ValueError, RecursionError):
         feedback = None
     match feedback:
-        case {"id": str(event_id), "verdict": "normal"}:
-            return MarkNormal(camera, event_id)
-    raise ValueError('expected {"id": "...", "verdict": "normal"}')
+        case {"id": str(event_id), "verdict": "seen" | "normal" as verdict}:
+            return Feedback(camera, event_id, verdict)
+    raise ValueError('expected {"id": "...", "verdict": "seen"}, or "normal"')

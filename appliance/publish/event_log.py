@@ -195,12 +195,16 @@ class EventLog:
                 has_changed = True
         return has_changed
 
+    def end_event(self, event_id: str, ending: Ending) -> None:
+        if start := self._history.open.get(event_id):
+            self._end(start, start.message | {"ended": ending}, clock.since_boot_s())
+
     def end_open_events(self, camera: str, ending: Ending) -> None:
         """For those that a failed pipeline can no longer end. Only a shutdown ends `health`."""
         for start in list(self._history.open.values()):
             may_end = ending == "shutdown" or start.message["type"] != "health"
             if may_end and start.message["camera"] == camera:
-                self._end(start, start.message | {"ended": ending}, clock.since_boot_s())
+                self.end_event(start.message["id"], ending)
 
     def end_all_open_events(self) -> None:
         for camera in dict.fromkeys(e.message["camera"] for e in self._history.open.values()):
@@ -245,7 +249,7 @@ def _would_hide(entry: Entry, last: Entry | None) -> bool:
     """One person getting up says nothing of another, who was lost from sight meanwhile."""
     return (
         last is not None
-        and entry.message.get("ended") == "resolved"
-        and last.message.get("ended") not in (None, "resolved")
+        and entry.message.get("ended") in ("resolved", "dismissed")
+        and last.message.get("ended") not in (None, "resolved", "dismissed")
         and entry.start_number < last.number
     )

@@ -57,6 +57,14 @@ class AddEvent:
 
 
 @dataclass(frozen=True)
+class EndEvent:
+    """Does nothing unless it is open. Whoever started it may still end it, to no effect."""
+
+    event_id: str
+    ending: Ending
+
+
+@dataclass(frozen=True)
 class EndOpenEvents:
     camera: str
     ending: Ending
@@ -98,7 +106,14 @@ class _CheckDelivery:
 
 
 Request = (
-    AddEvent | EndOpenEvents | SetStatus | Configure | UpdateStats | _ListEvents | _CheckDelivery
+    AddEvent
+    | EndEvent
+    | EndOpenEvents
+    | SetStatus
+    | Configure
+    | UpdateStats
+    | _ListEvents
+    | _CheckDelivery
 )
 
 
@@ -165,10 +180,10 @@ class Publisher:
     def is_armed_by_command(self, camera: str) -> bool:
         return self._state.is_armed_by_command(camera)
 
-    def evidence_name(self, event_id: str, kind: str) -> str | None:
-        """The `snapshot` or `clip` field of a recent event."""
+    def latest_message(self, event_id: str) -> EventJson | None:
+        """Of a recent event, without waiting. Its times are not filled in."""
         entry = self._history.recent.get(event_id)
-        return entry.message.get(kind) if entry else None
+        return entry.message if entry else None
 
     def recent_events(self) -> list[EventJson]:
         """The latest message of each, newest first. Waits for the requests before it."""
@@ -208,6 +223,8 @@ class Publisher:
         match request:
             case AddEvent(camera, event, fields, pending_snapshot):
                 self._events.add(camera, event, fields, pending_snapshot)
+            case EndEvent(event_id, ending):
+                self._events.end_event(event_id, ending)
             case EndOpenEvents(camera, ending):
                 self._events.end_open_events(camera, ending)
             case SetStatus(camera, status):

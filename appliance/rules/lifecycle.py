@@ -34,6 +34,13 @@ class _OpenEvent:
     started: Event | None = None
     """None while it is pending."""
     not_before_s: float = -math.inf
+    dismissed_s: float | None = None
+    """When someone ended it as a false alarm. It stays pending for as long as its cause lasts."""
+
+    def is_repeated_by(self, finding: Finding) -> bool:
+        """Whether it was dismissed and has happened anew, as when someone falls a second time."""
+        is_new = (self.latest.role, finding.role) == ("resume", "start")
+        return is_new and self.dismissed_s is not None and finding.since_s > self.dismissed_s
 
 
 class EventLifecycle:
@@ -83,6 +90,15 @@ class EventLifecycle:
                 )
         return events
 
+    def dismiss(self, event_id: str, time_s: float) -> list[Event]:
+        """Ends an event as a false alarm. It does not start again while it is still reported."""
+        for key, open_event in self._open_events.items():
+            if open_event.started and open_event.started.id == event_id:
+                events = self._end(key, "dismissed", time_s)
+                self._open_events[key] = replace(open_event, started=None, dismissed_s=time_s)
+                return events
+        return []
+
     def _add_finding(self, finding: Finding, time_s: float) -> list[Event]:
         key = finding.type, finding.key
         zones = self._zones_of(finding)
@@ -91,7 +107,7 @@ class EventLifecycle:
         open_event = self._open_events.get(key)
         if not (open_event and open_event.started) and self._is_excluded(finding, zones):
             return []
-        if open_event is None:
+        if open_event is None or open_event.is_repeated_by(finding):
             if finding.role != "start":
                 return []
             open_event = self._open_events[key] = _OpenEvent(finding, time_s, time_s, finding, {})
@@ -103,7 +119,7 @@ class EventLifecycle:
         if finding.score > open_event.peak.score:
             open_event.peak = finding
         is_confirmed = time_s - open_event.first_reported_s >= finding.confirm_s
-        is_confirmed &= time_s >= open_event.not_before_s
+        is_confirmed &= time_s >= open_event.not_before_s and open_event.dismissed_s is None
         if open_event.started or finding.role == "sustain" or not is_confirmed:
             return []
         open_event.started = self._event("start", finding, time_s, zones)

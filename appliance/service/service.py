@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Collection, Mapping
-from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +15,7 @@ from appliance.config.camera import SourceSettings
 from appliance.config.fields import suggestion
 from appliance.config_warnings import find_warnings
 from appliance.errors import ApplianceError, UsageError
-from appliance.evidence.store import EvidenceStore, WorkQueue
+from appliance.evidence.store import EvidenceStore
 from appliance.publish import commands
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import EventJson
@@ -24,6 +23,7 @@ from appliance.publish.publisher import Configure, Publisher, UpdateStats
 from appliance.service import control, systemd, test_event
 from appliance.service.health import STALLED_S, HealthEvents, SystemStats
 from appliance.service.load import Budget, TimedAccelerator, usable_cores
+from appliance.service.verdicts import Verdicts
 from appliance.service.worker import CameraView, CameraWorker, SharedParts
 from appliance.storage import DEVICE_FOLDER
 
@@ -33,7 +33,6 @@ STATS_EVERY_S = 10.0
 # Soon enough to be useful, and late enough for the frame rate to mean something.
 FIRST_STATS_S = 2.0
 STOP_TIMEOUT_S = 10.0
-MAX_WAITING_FEEDBACK = 100
 HEALTH_EVERY_S = 2.0
 # A change to any other key restarts the service.
 _ADOPTABLE = ("cameras", "retention", "timezone", "web")
@@ -42,7 +41,7 @@ _ADOPTABLE = ("cameras", "retention", "timezone", "web")
 class Service:
     """Enter it, and call `tick` as often as that asks, from one thread.
 
-    `camera_view`, `learnt_overlay`, `recent_events`, `evidence_path` and `mark_normal` are for any
+    `camera_view`, `learnt_overlay`, `recent_events`, `evidence_path` and `verdicts` are for any
     thread.
     """
 
@@ -129,17 +128,8 @@ class Service:
         return self._publisher.recent_events()
 
     def evidence_path(self, event_id: str, kind: Literal["snapshot", "clip"]) -> Path | None:
-        name = self._publisher.evidence_name(event_id, kind)
+        name = (self._publisher.latest_message(event_id) or {}).get(kind)
         return path if name and (path := self.settings.state_dir / name).is_file() else None
-
-    def mark_normal(self, name: str, event_id: str) -> Future[bool]:
-        """Queues the feedback. The result is whether the event is a recent anomaly."""
-        result: Future[bool] = Future()
-        result.set_running_or_notify_cancel()
-        if not self._feedback.offer(lambda: self._apply_feedback(name, event_id, result)):
-            log.warning("%s: ignored feedback: too much is waiting", name)
-            result.set_exception(ApplianceError("too much feedback is waiting; give it again"))
-        return result
 
     def _start(self, parts: ExitStack) -> None:
         settings = self.settings
@@ -152,12 +142,12 @@ class Service:
         self._accelerator = TimedAccelerator(parts.enter_context(closing(opened)), cores)
         self._evidence = evidence = EvidenceStore(settings.state_dir, settings.retention)
         parts.callback(evidence.background.finish, STOP_TIMEOUT_S)
-        self._feedback = WorkQueue("feedback", MAX_WAITING_FEEDBACK)
-        parts.callback(self._feedback.finish, 0)
         outbox = parts.enter_context(closing(Outbox(folder / "outbox.sqlite")))
         self._publisher = publisher = Publisher(
             settings, outbox, self._on_command, self._read_stats
         )
+        self.verdicts = Verdicts(publisher, lambda: self._cameras)
+        parts.callback(self.verdicts.close)
         self._health = HealthEvents(publisher)
         budget = Budget(self._accelerator)
         self._shared = SharedParts(
@@ -221,27 +211,11 @@ class Service:
         }
 
     def _on_command(self, command: commands.Command) -> None:
-        if (camera := self._cameras.get(command.camera)) is None:
-            return
-        if isinstance(command, commands.Arm):
+        if isinstance(command, commands.Feedback):
+            self.verdicts.give(command.event_id, command.verdict, command.camera)
+        elif camera := self._cameras.get(command.camera):
             camera.armed_by_command = command.is_armed
             log.info("%s: %s by command", camera.name, "armed" if command.is_armed else "disarmed")
-        else:
-            self.mark_normal(command.camera, command.event_id)
-
-    def _apply_feedback(self, name: str, event_id: str, result: Future[bool]) -> None:
-        try:
-            camera = self._cameras.get(name)
-            is_known = camera is not None and camera.mark_normal(event_id)
-        except Exception as error:
-            log.error("%s", error, exc_info=not isinstance(error, ApplianceError))
-            result.set_exception(error)
-            return
-        if is_known:
-            log.info("%s: event %.40r is normal from now on", name, event_id)
-        else:
-            log.warning("%s: ignored feedback: %.40r is no recent anomaly", name, event_id)
-        result.set_result(is_known)
 
     def _send_test_event(self, name: str, label: str) -> None:
         if (camera := self._cameras.get(name)) is None:

@@ -86,7 +86,7 @@ class CameraWorker:
         self._observation: Observation | None = None
         self._is_configured = False
         self._lock = threading.Lock()
-        """Keeps `mark_normal`, on the feedback thread, out of a pipeline that is in use."""
+        """Keeps `dismiss`, on the verdicts' thread, out of a pipeline that is in use."""
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"camera {name}", daemon=True)
         self._maintained_s = self._counted_s = self._time_s = -math.inf
@@ -144,11 +144,12 @@ class CameraWorker:
     def check_health(self, now_s: float) -> None:
         self._monitor.check_health(self._health, self._settings, now_s)
 
-    def mark_normal(self, event_id: str) -> bool:
-        """False if the event is not known. Raises if the pipeline is not available."""
+    def dismiss(self, event_id: str) -> bool:
+        """Ends a false alarm. Whether the camera has learnt from it."""
         if self._pipeline is None or not self._lock.acquire(timeout=STALLED_S):
-            raise ApplianceError(f"{self.name} is starting or stuck; give the feedback again")
+            raise ApplianceError(f"{self.name} is starting or stuck; give the verdict again")
         try:
+            self._publish(self._pipeline.dismiss(event_id, time.monotonic()), None)
             return self._pipeline.mark_normal(event_id)
         finally:
             self._lock.release()

@@ -106,7 +106,6 @@ class Api:
     def __init__(self, service: Service) -> None:
         self._settings = service.settings
         self._service = service
-        self._marked_normal: set[str] = set()
 
     def routes(self) -> list[web.RouteDef]:
         camera = "/api/cameras/{camera:[^/]+}"
@@ -117,7 +116,7 @@ class Api:
             web.post(f"{camera}/yaml", self._yaml),
             web.get(f"{camera}/events", self._events),
             web.get(f"{camera}/events/{{id}}/{{evidence:snapshot|clip}}", self._evidence),
-            web.post(f"{camera}/events/{{id}}/normal", self._mark_normal),
+            web.post(f"{camera}/events/{{id}}/{{verdict:seen|normal}}", self._verdict),
         ]
 
     async def _device(self, _: web.Request) -> web.Response:
@@ -163,19 +162,19 @@ class Api:
             raise web.HTTPNotFound(text=f"This event has no {wanted}.")
         return web.FileResponse(path)
 
-    async def _mark_normal(self, request: web.Request) -> web.Response:
+    async def _verdict(self, request: web.Request) -> web.Response:
         self._camera(request)
         name, event_id = request.match_info["camera"], request.match_info["id"]
+        verdict: Any = request.match_info["verdict"]
         try:
-            is_known = await asyncio.wrap_future(self._service.mark_normal(name, event_id))
+            receipt = await asyncio.wrap_future(
+                self._service.verdicts.give(event_id, verdict, name)
+            )
         except ApplianceError as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
-        if not is_known:
-            raise web.HTTPNotFound(text="The camera no longer remembers this anomaly.")
-        recent = await asyncio.to_thread(self._service.recent_events)
-        self._marked_normal &= {event["id"] for event in recent}
-        self._marked_normal.add(event_id)
-        return web.json_response({})
+        if not receipt.is_known:
+            raise web.HTTPNotFound(text="The device no longer remembers this event.")
+        return web.json_response({"learnt": receipt.is_learnt})
 
     def _camera(self, request: web.Request) -> CameraView:
         camera = self._service.camera_view(request.match_info["camera"])
@@ -190,7 +189,7 @@ class Api:
                 "title": title(event["type"], event["label"], event.get("direction")),
                 "has_snapshot": bool(self._service.evidence_path(event["id"], "snapshot")),
                 "has_clip": bool(self._service.evidence_path(event["id"], "clip")),
-                "marked_normal": event["id"] in self._marked_normal,
+                "verdict": self._service.verdicts.given_on(event["id"]),
             }
             for event in self._service.recent_events()
             if event["camera"] in (camera, "")

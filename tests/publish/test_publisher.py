@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from appliance.publish import identity
-from appliance.publish.commands import Arm, MarkNormal
+from appliance.publish.commands import Arm, Feedback
 from tests.support.device import BASE, Publishing, end_of, event
 from tests.support.mosquitto import Mosquitto, Subscriber, eventually, free_port
 
@@ -193,7 +193,7 @@ def test_bad_commands_are_ignored_and_logged(tmp_path, broker, seen, caplog):
         for topic, payload in bad:
             seen.publish(topic, payload)
         seen.publish(feedback, '{"id": "a", "verdict": "normal"}')
-        assert eventually(lambda: device.commands) == [MarkNormal("front", "a")]
+        assert eventually(lambda: device.commands) == [Feedback("front", "a", "normal")]
     assert caplog.text.count("ignored the command") == len(bad) + 2
 
 

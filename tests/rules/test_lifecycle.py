@@ -101,3 +101,23 @@ def test_every_start_has_exactly_one_end(steps):
         assert (start.phase, end.phase) == ("start", "end")
         assert start.start_s == end.start_s <= start.time_s <= end.time_s
         assert 0 <= start.score <= end.score <= 1
+
+
+def test_dismissed_event_starts_again_only_after_its_cause_has_ended():
+    lifecycle = lifecycle_with()
+    (start,) = play(lifecycle, [[finding()]])
+    assert lifecycle.dismiss("another", 0) == []
+    (end,) = lifecycle.dismiss(start.id, 0)
+    assert (end.id, end.ended) == (start.id, "dismissed")
+    assert lifecycle.dismiss(start.id, 0) == lifecycle.interrupt("offline", 0) == []
+    (again,) = play(lifecycle, [[finding()]] * 5 + [[], [finding()]])
+    assert (again.phase, again.time_s) == ("start", 6)
+
+
+def test_second_fall_of_someone_whose_first_was_dismissed_is_an_event():
+    lifecycle, fall = lifecycle_with(), finding(label="fall")
+    (start,) = play(lifecycle, [[fall]])
+    lifecycle.dismiss(start.id, 0)
+    steps = [[fall], [replace(fall, role="resume")], [replace(fall, since_s=1.5)]]
+    (again,) = play(lifecycle, steps)
+    assert (again.phase, again.start_s) == ("start", 1.5)

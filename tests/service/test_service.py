@@ -106,7 +106,10 @@ def test_feedback_reaches_the_anomaly_detector(tmp_path, broker, seen, stage, mo
     cameras = {"front": stage.camera(events=["anomaly"])}
     with serving(write_config(tmp_path, broker, cameras, {"commands": True})):
         seen.wait_for(f"{BASE}/available", "online")
-        for key, answer in [("known", "is normal from now on"), ("other", "is no recent anomaly")]:
+        for key, answer in [
+            ("known", "is normal, and its camera"),
+            ("other", "is no recent event"),
+        ]:
             seen.publish(f"{BASE}/front/feedback/set", json.dumps({"id": key, "verdict": "normal"}))
             eventually(lambda expected=f"'{key}' {answer}": expected in caplog.text)
 

@@ -15,7 +15,7 @@ def test_publishing_thread_is_never_waited_for_on_the_event_loop(start_device, m
 
     with start_device({"front": {}}) as service:
         monkeypatch.setattr(service, "recent_events", recent_events)
-        monkeypatch.setattr(CameraWorker, "mark_normal", lambda *_: True)
+        monkeypatch.setattr(CameraWorker, "dismiss", lambda *_: True)
         assert ask(service, f"{CAMERA}/events")[0] == 200
         assert ask(service, f"{CAMERA}/events/1/normal", "{}")[0] == 200
-    assert on_the_loop == [False, False]
+    assert on_the_loop == [False]

@@ -6,7 +6,7 @@ import { byId, html } from "./dom.js";
 const POLL_MS = 1000;
 const ENDINGS = {
   lost: "lost from view", offline: "camera went offline", disarmed: "disarmed",
-  shutdown: "device stopped", eof: "video ended",
+  shutdown: "device stopped", eof: "video ended", dismissed: "dismissed",
 };
 
 function when({ start, time, phase, ended }) {
@@ -76,7 +76,7 @@ export class EventList {
     const problem = html("p", { class: "problem", role: "alert" });
     const markNormal = () =>
       fetchJson(path("normal"), {}).then(() => this.refresh(), (error) => (problem.textContent = error.message));
-    const verdict = event.marked_normal ? "Marked normal" : "This is normal";
+    const verdict = event.verdict === "normal" ? "Marked normal" : "This is normal";
     return html(
       "li",
       { "data-type": event.type },
@@ -98,7 +98,7 @@ export class EventList {
           "div",
           { class: "actions" },
           event.has_clip && html("button", { click: opens(clip) }, "Play clip"),
-          event.type === "anomaly" && !event.test && html("button", { click: markNormal, disabled: event.marked_normal }, verdict),
+          event.type === "anomaly" && !event.test && html("button", { click: markNormal, disabled: event.verdict === "normal" }, verdict),
         ),
         problem,
       ),

@@ -1,0 +1,118 @@
+"""People's verdicts on alarms, whether they come by MQTT, from the page or from a notification.
+
+`seen` changes no event. `normal` ends it as `dismissed`, and its camera may learn from it.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from appliance.errors import ApplianceError
+from appliance.events import Verdict
+from appliance.evidence.store import WorkQueue
+from appliance.publish.event_log import DEVICE, MAX_RECENT
+from appliance.publish.publisher import EndEvent, Publisher
+from appliance.service.worker import CameraWorker
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING = 100
+MAX_REMEMBERED = 2 * MAX_RECENT
+
+Listener = Callable[[str, Verdict], None]
+"""Takes an event's id. It runs on the thread that gave the verdict, and must not block."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    is_known: bool
+    """Whether the device still remembers the event."""
+    is_learnt: bool = False
+    """Whether a camera has learnt from it."""
+
+
+class Verdicts:
+    """For any thread."""
+
+    def __init__(
+        self, publisher: Publisher, cameras: Callable[[], Mapping[str, CameraWorker]]
+    ) -> None:
+        self._publisher, self._cameras = publisher, cameras
+        self._listeners: list[Listener] = []
+        self._given: dict[str, Verdict] = {}
+        self._lock = threading.Lock()
+        self._jobs = WorkQueue("verdicts", MAX_WAITING)
+
+    def listen(self, listener: Listener) -> None:
+        """It hears every verdict at once: repeats too, and those on events that are forgotten."""
+        self._listeners.append(listener)
+
+    def given_on(self, event_id: str) -> Verdict | None:
+        """Since the service started."""
+        return self._given.get(event_id)
+
+    def give(self, event_id: str, verdict: Verdict, camera: str | None = None) -> Future[Receipt]:
+        """Never blocks. With `camera`, another camera's event is refused as unknown."""
+        result: Future[Receipt] = Future()
+        result.set_running_or_notify_cancel()
+        message = self._publisher.latest_message(event_id)
+        if message and camera is not None and message["camera"] not in (camera, DEVICE):
+            log.warning("%s: ignored a verdict on %.40r, of another camera", camera, event_id)
+            result.set_result(Receipt(is_known=False))
+            return result
+        if message:
+            self._remember(event_id, verdict)
+        self._tell_listeners(event_id, verdict)
+        owner = message["camera"] if message else camera
+        if verdict == "seen":
+            result.set_result(_logged(event_id, verdict, Receipt(is_known=bool(message))))
+        elif not self._jobs.offer(lambda: self._dismiss(event_id, owner, bool(message), result)):
+            log.warning("ignored a verdict on %.40r: too many are waiting", event_id)
+            result.set_exception(ApplianceError("too many verdicts are waiting; give it again"))
+        return result
+
+    def close(self) -> None:
+        self._jobs.finish(0)
+
+    def _remember(self, event_id: str, verdict: Verdict) -> None:
+        with self._lock:
+            if self._given.get(event_id) != "normal":
+                self._given[event_id] = verdict
+            if len(self._given) > MAX_REMEMBERED:
+                del self._given[next(iter(self._given))]
+
+    def _tell_listeners(self, event_id: str, verdict: Verdict) -> None:
+        for listener in self._listeners:
+            try:
+                listener(event_id, verdict)
+            except Exception:
+                log.exception("a fault in passing on a verdict")
+
+    def _dismiss(
+        self, event_id: str, owner: str | None, is_recent: bool, result: Future[Receipt]
+    ) -> None:
+        """A camera may remember an event that the recent list has dropped."""
+        cameras = [each for name, each in self._cameras().items() if owner in (name, None)]
+        try:
+            try:
+                is_learnt = any(camera.dismiss(event_id) for camera in cameras)
+            finally:
+                # Test and `health` events are in no pipeline, and a stuck one ends nothing.
+                self._publisher.post(EndEvent(event_id, "dismissed"))
+        except Exception as error:
+            log.error("%s", error, exc_info=not isinstance(error, ApplianceError))
+            result.set_exception(error)
+        else:
+            receipt = Receipt(is_recent or is_learnt, is_learnt)
+            result.set_result(_logged(event_id, "normal", receipt))
+
+
+def _logged(event_id: str, verdict: Verdict, receipt: Receipt) -> Receipt:
+    if not receipt.is_known:
+        log.warning("verdict %s: %.40r is no recent event", verdict, event_id)
+    else:
+        learnt = ", and its camera has learnt from it" if receipt.is_learnt else ""
+        log.info("event %.40r is %s%s", event_id, verdict, learnt)
+    return receipt

@@ -1,0 +1,64 @@
+"""Verdicts in the whole service, against Mosquitto."""
+
+import json
+
+import pytest
+
+from appliance.service.verdicts import Receipt
+from tests.support.device import BASE, event_seen, serving, write_config
+from tests.support.mosquitto import eventually
+from tests.support.staged import Stage, add_cued_detector
+
+pytest_plugins = ["tests.support.fixtures"]
+
+
+@pytest.fixture
+def stage(tmp_path, monkeypatch):
+    add_cued_detector(monkeypatch.setattr)
+    return Stage(tmp_path)
+
+
+def listening(service):
+    heard = []
+    service.verdicts.listen(lambda *verdict: heard.append(verdict))
+    return heard
+
+
+def test_seen_leaves_an_alarm_open_and_normal_ends_it_for_good(tmp_path, broker, seen, stage):
+    config = write_config(tmp_path, broker, {"front": stage.camera()}, {"commands": True})
+    with serving(config) as service:
+        heard = listening(service)
+        stage.cue("fall")
+        key = event_seen(seen, phase="start")["id"]
+        seen.publish(f"{BASE}/front/feedback/set", json.dumps({"id": key, "verdict": "seen"}))
+        assert eventually(lambda: heard) == [(key, "seen")]
+        assert [each["phase"] for each in service.recent_events()] == ["start"]
+        seen.publish(f"{BASE}/front/feedback/set", json.dumps({"id": key, "verdict": "normal"}))
+        assert event_seen(seen, phase="end")["ended"] == "dismissed"
+        stage.cue("fall fight")
+        event_seen(seen, label="fight")
+        assert [each["label"] for each in seen.events()] == ["fall", "fall", "fight"]
+        assert heard[1:] == [(key, "normal")]
+
+
+def test_health_can_be_dismissed_through_any_camera(tmp_path, broker, seen, stage):
+    with serving(write_config(tmp_path, broker, {"front": stage.camera()})) as service:
+        service.report_reload("refused")
+        key = event_seen(seen, label="config")["id"]
+        assert service.verdicts.give(key, "normal", "front").result(30) == Receipt(True)
+        service.report_reload(None)
+        assert [each["ended"] for each in service.recent_events()] == ["dismissed"]
+
+
+def test_listeners_hear_of_ended_and_forgotten_events(tmp_path, broker, seen, stage):
+    config = write_config(tmp_path, broker, {"front": stage.camera()})
+    stage.cue("fall")
+    with serving(config):
+        key = event_seen(seen, phase="start")["id"]
+    stage.cue("")
+    with serving(config) as service:
+        heard = listening(service)
+        assert service.verdicts.give(key, "seen", "back").result(30) == Receipt(False)
+        assert service.verdicts.give(key, "seen").result(30) == Receipt(True)
+        assert service.verdicts.give("forgotten", "seen").result(30) == Receipt(False)
+        assert heard == [(key, "seen"), ("forgotten", "seen")]

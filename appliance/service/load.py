@@ -1,6 +1,7 @@
 """Sharing the processor: the cameras' inference budget, and noticing a camera that falls behind.
 
 The budget is a token bucket for each camera, in inferences, and one more for their overflow.
+An inference is a pass of the TSM. A pass of the detector is charged as several, by its cost.
 """
 
 import math
@@ -65,7 +66,7 @@ class TimedAccelerator(Backend):
         self._costs_s[network].append(read_s() - began_s)
         return result
 
-    def cost_s(self, network: Network = "tsm", quantile: float = 0.5) -> float | None:
+    def cost_s(self, network: Network, quantile: float = 0.5) -> float | None:
         costs_s = sorted(self._costs_s[network].copy())
         return costs_s[int(quantile * len(costs_s))] if costs_s else None
 
@@ -108,12 +109,16 @@ class Budget:
             self._refill(now_s)
         return max(int(self._buckets[camera].tokens + self._overflow.tokens), 0)
 
-    def spend(self, camera: str, inferences: int) -> None:
+    def spend(self, camera: str, inferences: int, detector_passes: int = 0) -> None:
+        """The detector runs up no debt, which would keep the TSM from a fall for long after."""
+        wanted = detector_passes and detector_passes * self._accelerator.detector_weight()
         with self._lock:
             bucket = self._buckets[camera]
-            borrowed = min(max(inferences - bucket.tokens, 0.0), self._overflow.tokens, inferences)
+            spare = max(bucket.tokens + self._overflow.tokens - inferences, 0.0)
+            cost = inferences + min(wanted, spare)
+            borrowed = min(max(cost - bucket.tokens, 0.0), self._overflow.tokens, cost)
             self._overflow.take(borrowed)
-            bucket.take(inferences - borrowed)
+            bucket.take(cost - borrowed)
 
     def _refill(self, now_s: float) -> None:
         with self._lock:

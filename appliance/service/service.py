@@ -200,12 +200,14 @@ class Service:
                 self._stopped_pipelines[camera.name] = pipeline
 
     def _read_stats(self) -> dict[str, Any]:
-        cost_s = self._accelerator.cost_s()
+        cost_s, detector_s = self._accelerator.cost_s("tsm"), self._accelerator.cost_s("detector")
         unsaved = (camera.save_error for camera in self._cameras.values())
         return self._system.read() | {
             "config": self._digest,
             "accelerator": self._accelerator.name,
             "inference_ms": cost_s and round(1000 * cost_s, 2),
+            "detector_accelerator": self._accelerator.name_for("detector"),
+            "detector_ms": detector_s and round(1000 * detector_s, 2),
             "disk_error": self._evidence.error or next(filter(None, unsaved), None),
             "cameras": {name: camera.stats() for name, camera in self._cameras.items()},
         }

@@ -8,7 +8,8 @@ from tests.support.videos import write_walk
 
 
 @pytest.mark.parametrize(
-    ("fault", "status", "words"), [("", "ok", "ms a pass"), ("segfault", "FAIL", "may not match")]
+    ("fault", "status", "words"),
+    [("", "ok", "of the detector"), ("segfault", "FAIL", "may not match")],
 )
 def test_auto_tries_a_coral_that_is_present(tmp_path, monkeypatch, fault, status, words):
     devices.attach_coral(tmp_path, monkeypatch)
@@ -16,6 +17,17 @@ def test_auto_tries_a_coral_that_is_present(tmp_path, monkeypatch, fault, status
     _, coral = check_accelerators(device_settings(state_dir=tmp_path))
     assert (coral.result.subject, coral.result.status) == ("accelerator coral", status)
     assert words in coral.result.text
+
+
+def test_a_coral_without_the_detector_is_a_warning_with_its_fix(tmp_path, monkeypatch):
+    devices.attach_coral(tmp_path, monkeypatch)
+    (detector,) = tmp_path.glob(".device/detector_*")
+    detector.unlink()
+    _, works, lacks = (c.result for c in check_accelerators(device_settings(state_dir=tmp_path)))
+    assert (works.status, lacks.status) == ("ok", "warn")
+    assert "detector" not in works.text
+    assert "scripts/compile-edgetpu" in lacks.text
+    assert f"{detector.name} into {detector.parent}" in lacks.text
 
 
 def test_a_camera_too_slow_for_falls_is_pointed_out(tmp_path):

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.service.load import BURST_S, Budget, LoadMonitor
+from appliance.accelerators.cpu import Cpu
+from appliance.service import load
+from appliance.service.load import BURST_S, Budget, LoadMonitor, TimedAccelerator
 
 SECONDS, FPS = 60, 15
 
@@ -33,6 +35,38 @@ def test_cameras_get_their_share_and_together_no_more_than_can_be_afforded(rate_
 
 def test_busy_camera_may_spend_what_idle_ones_do_not():
     assert inferences_made(40, [10, 0, 0, 0]) == [pytest.approx(40 * SECONDS, rel=0.05), 0, 0, 0]
+
+
+def test_the_detector_is_charged_by_its_cost_and_runs_up_no_debt():
+    budget = Budget(SimpleNamespace(affordable_hz=lambda: 10, detector_weight=lambda: 4))
+    budget.add_camera("hall")
+    assert budget.allowance("hall", 0) == 30
+    budget.spend("hall", 2, detector_passes=3)
+    assert budget.allowance("hall", 0) == 16
+    budget.spend("hall", 0, detector_passes=1000)
+    assert [budget.allowance("hall", now_s) for now_s in (0, 1)] == [0, 10]
+
+
+@pytest.mark.parametrize(("tsm_on", "weight"), [("cpu", 4), ("coral", 0)])
+def test_the_detector_displaces_the_tsm_only_on_the_same_processor(monkeypatch, tsm_on, weight):
+    clock = SimpleNamespace(now_s=0)
+
+    class Timed(Cpu):
+        name = tsm_on
+
+        def name_for(self, network):
+            return tsm_on if network == "tsm" else "cpu"
+
+        def run(self, network, crop, state):
+            clock.now_s += {"tsm": 1, "detector": 4}[network]
+
+    clock.monotonic = clock.thread_time = lambda: clock.now_s
+    monkeypatch.setattr(load, "time", clock)
+    timed = TimedAccelerator(Timed(), cores=1)
+    for network in ("tsm", "detector"):
+        timed.run(network, None, None)
+    assert (timed.cost_s("tsm"), timed.cost_s("detector")) == (1, 4)
+    assert timed.detector_weight() == weight
 
 
 def feed(monitor, first_s, last_s, step_s, lag_s=0.0, is_dozing=False):

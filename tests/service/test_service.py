@@ -62,6 +62,7 @@ def test_stats_tell_of_the_device_and_of_each_camera(tmp_path, broker, seen, sta
             seen, lambda s: s["cameras"]["front"]["fps"] and s["cameras"]["back"]["last_error"]
         )
     assert (stats["accelerator"], stats["outbox"]) == ("cpu", 0)
+    assert stats["detector_accelerator"] == "cpu"
     assert stats["config"] == service.settings.digest
     assert min(stats["memory_mb"], stats["disk_free_mb"]) > 0
     front, back = stats["cameras"].values()

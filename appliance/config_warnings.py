@@ -161,6 +161,8 @@ def _line_warnings(
 ) -> Iterator[str]:
     if not line.kinds:
         yield ".kinds: is empty, so nobody is counted; name a kind"
+    elif {"animal", "other"} <= set(line.kinds):
+        yield '.kinds: "animal" has no effect, as "other" includes animals; remove one of the two'
     if any(a == b and a in (0, 1) for a, b in zip(line.start, line.end, strict=True)):
         yield ": lies along the picture's edge, where nobody is seen to cross; move it inward"
 

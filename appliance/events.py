@@ -3,6 +3,7 @@
 import os
 import time
 import uuid
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
@@ -12,6 +13,8 @@ from appliance.geometry import Box
 SCHEMA_VERSION = 1
 
 Kind = Literal["person", "vehicle", "animal", "other"]
+NAMED_KINDS: tuple[Kind, ...] = ("person", "vehicle", "animal")
+"""The labels of `presence`."""
 Phase = Literal["start", "end", "once"]
 Ending = Literal["resolved", "lost", "offline", "disarmed", "shutdown", "eof", "dismissed"]
 Verdict = Literal["seen", "normal"]
@@ -50,6 +53,18 @@ _HEALTH_TITLES = {
     "state": "stored data damaged or lost",
     "delivery": "alerts not getting through",
 }
+
+
+def covers(kinds: Collection[Kind], kind: Kind | None) -> bool:
+    """Whether a zone's or a line's `kinds` apply to a track. `other` includes animals."""
+    return kind in kinds or (kind == "animal" and "other" in kinds)
+
+
+def subject(kind: Kind | None) -> str:
+    """The subject of an event's reason."""
+    if kind not in NAMED_KINDS:
+        return "something"
+    return "an animal" if kind == "animal" else f"a {kind}"
 
 
 def new_id() -> str:

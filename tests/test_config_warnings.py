@@ -48,6 +48,7 @@ def teach(folder):
         (zone(exclude="inactivity"), "no zone has that rule"),
         (zone(exclude="loitering", loitering=5), "zones.z.loitering: has no effect"),
         (line(kinds=[]), "lines.l.kinds: is empty"),
+        (line(kinds=["animal", "other"]), '"other" includes animals'),
         (line((0.2, 1), (0.8, 1)), "lines.l: lies along the picture's edge"),
         (line((0.1, 0.5), (0.9, 0.55), names={"left": "in"}), '"down" or "up", never "left"'),
         (line((0, 0), (1, 1), names={"left": "in"}), "no effect with a 16:9 camera"),

@@ -27,6 +27,7 @@ from appliance.config.fields import (
     require_file,
 )
 from appliance.config.url import Address
+from appliance.events import Kind
 from appliance.geometry import USUAL_ASPECT, Direction, crossing_directions
 from appliance.schedule import Window
 
@@ -177,7 +178,7 @@ def _check_action_label(label: str) -> str:
 
 
 Schedule = Annotated[tuple[Annotated[Window, PlainValidator(_parse_window)], ...], OneOrMany]
-Kinds = Annotated[tuple[Literal["person", "vehicle", "other"], ...], OneOrMany]
+Kinds = Annotated[tuple[Kind, ...], OneOrMany]
 Polygons = Annotated[tuple[Polygon, ...], Field(max_length=MAX_SHAPES)]
 
 

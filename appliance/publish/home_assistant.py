@@ -16,7 +16,7 @@ from typing import Any, get_args
 from appliance.config import CameraSettings, Settings
 from appliance.config.camera import LineSettings, ZoneSettings
 from appliance.config.settings import MqttSettings
-from appliance.events import ZONE_RULES, EventType
+from appliance.events import NAMED_KINDS, ZONE_RULES, EventType
 from appliance.geometry import USUAL_ASPECT, crossing_directions
 from appliance.publish.identity import base_topic
 from appliance.storage import write_atomically
@@ -46,6 +46,7 @@ _DEVICE_DIAGNOSTICS: dict[str, tuple[str, Entity]] = {
     ),
     "accelerator": ("Accelerator", {"icon": "mdi:chip"}),
     "inference_ms": ("Inference time", {**_MEASURED, "unit_of_measurement": "ms"}),
+    "detector_ms": ("Detector time", {**_MEASURED, "unit_of_measurement": "ms"}),
     "outbox": ("Outbox", {**_MEASURED, "icon": "mdi:tray-full"}),
 }
 _CAMERA_DIAGNOSTICS: dict[str, tuple[str, Entity]] = {
@@ -183,7 +184,7 @@ def camera_entities(
     for key, entity in _sensors(own, camera, actions):
         yield key, {"state_topic": f"{own}/state", **entity, **_while_online(root, own)}
     yield "online", {**_connectivity(own), **_while_online(root)}
-    labels = ["person", "vehicle", *actions]
+    labels = [*NAMED_KINDS, *actions]
     yield "event", {**_event(root, name, labels, get_args(EventType)), **_while_online(root)}
     yield from _problems(root, own)
     if "fall" in actions:
@@ -248,7 +249,7 @@ def _sensors(own: str, camera: CameraSettings, actions: Sequence[str]) -> Entiti
     motion = {"platform": "binary_sensor", "name": "Motion", "device_class": "motion"}
     yield "motion", {**motion, "state_topic": f"{own}/motion"}
     if "presence" in camera.events:
-        for kind in ("person", "vehicle"):
+        for kind in NAMED_KINDS:
             yield kind, _while_open(kind.capitalize(), "occupancy", "presence", kind)
     for label in actions:
         is_danger = label in ("fall", "fight")

@@ -7,10 +7,10 @@ import math
 from dataclasses import dataclass, field
 
 from appliance.config.camera import LineSettings
+from appliance.events import covers, subject
 from appliance.geometry import Point, crossing_directions
 from appliance.observation import Observation, Track
 from appliance.rules.base import EDGE_MARGIN, Finding, RuleResult, jitter_margin
-from appliance.rules.zones import subject
 
 _KIND_WAIT_S = 3.0
 """A fast track can cross before the model has classified it."""
@@ -96,7 +96,7 @@ class CrossingRule:
         self, state: _TrackState, track: Track, observation: Observation
     ) -> list[Finding]:
         prediction = observation.predictions.get(track.id)
-        if prediction is None or prediction.kind not in self._line.kinds:
+        if prediction is None or not covers(self._line.kinds, prediction.kind):
             oldest_s = observation.time_s - _KIND_WAIT_S
             state.unreported = [entry for entry in state.unreported if entry[1] >= oldest_s]
             return []

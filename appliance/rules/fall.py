@@ -21,6 +21,8 @@ from appliance.stream_clock import OFFLINE_S
 
 # The probability of a fall from which a track is a candidate, and of `down` from which it may be.
 SUSPECT_PROBABILITY = 0.3
+# Someone on all fours can pass for an animal, so a lower score does not rule out a fall.
+MIN_ANIMAL_SCORE = 0.8
 # The score that starts an event: the fall's peak probability, times that of being down now.
 CONFIRM_SCORE = 0.55
 # A stumble or a quick bend is over by then.
@@ -146,7 +148,7 @@ class FallRule:
         now_s = observation.time_s
         for track in observation.tracks:
             prediction = observation.predictions.get(track.id)
-            if not prediction or prediction.kind == "vehicle" or now_s - prediction.time_s >= LAG_S:
+            if not prediction or _cannot_fall(prediction) or now_s - prediction.time_s >= LAG_S:
                 continue
             samples = (*prediction.replayed, prediction)
             falling = (s for s in samples if s.actions.get("fall", 0.0) >= SUSPECT_PROBABILITY)
@@ -216,6 +218,11 @@ class FallRule:
         )
         is_lost = now_s - fall.tracked_s >= LOST_S or now_s - fall.lying_s >= EMPTY_S
         return finding, not got_up and not is_lost
+
+
+def _cannot_fall(prediction: Prediction) -> bool:
+    is_animal = prediction.kind == "animal" and prediction.kind_score >= MIN_ANIMAL_SCORE
+    return is_animal or prediction.kind == "vehicle"
 
 
 def _overlaps(track: Track, fall: _Fall) -> bool:

@@ -1,6 +1,6 @@
-"""Presence: a person or a vehicle is in view. Also the hints that keep people tracked."""
+"""Presence: a person, a vehicle or an animal is in view. Also the hints that hold people."""
 
-from appliance.events import Kind
+from appliance.events import NAMED_KINDS, Kind, subject
 from appliance.observation import Hints, Observation, Track
 from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
 
@@ -26,7 +26,7 @@ class PresenceRule:
         by_kind: dict[Kind, list[Track]] = {}
         for track in observation.tracks:
             kind = observation.kind_of(track)
-            if kind in ("person", "vehicle") and not is_parked(track, kind, observation.time_s):
+            if kind in NAMED_KINDS and not is_parked(track, kind, observation.time_s):
                 by_kind.setdefault(kind, []).append(track)
         return RuleResult([_finding(kind, tracks, observation) for kind, tracks in by_kind.items()])
 
@@ -36,7 +36,7 @@ def _finding(kind: Kind, tracks: list[Track], observation: Observation) -> Findi
     best = max(tracks, key=lambda track: (not track.hidden, predictions[track.id].kind_score))
     score = predictions[best.id].kind_score
     is_confident = score >= _MIN_KIND_SCORE or observation.time_s - best.born_s >= _LOW_SCORE_WAIT_S
-    several = f"{len(tracks)} {'people' if kind == 'person' else 'vehicles'} are in view"
+    several = f"{len(tracks)} {'people' if kind == 'person' else kind + 's'} are in view"
     return Finding(
         "presence",
         kind,
@@ -44,7 +44,7 @@ def _finding(kind: Kind, tracks: list[Track], observation: Observation) -> Findi
         # An old track that only now counts, such as a parked car that drives off, begins now.
         since_s=max(min(track.born_s for track in tracks), observation.time_s - PARKED_S / 3),
         score=score,
-        reason=several if len(tracks) > 1 else f"a {kind} is in view",
+        reason=several if len(tracks) > 1 else f"{subject(kind)} is in view",
         kind=kind,
         track=best.id,
         box=best.box,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from appliance.config.camera import ZoneSettings
-from appliance.events import EventType, Kind
+from appliance.events import EventType, Kind, covers, subject
 from appliance.geometry import Box, distance
 from appliance.observation import Hints, Observation, Track
 from appliance.rules.base import NO_FINDINGS, Area, Finding, RuleResult, jitter_margin
@@ -79,13 +79,14 @@ class Visits:
         return (visit for visit in self._visits[zone].values() if visit.is_confirmed)
 
     def of_watched_kinds(self, zone: str) -> Iterator[Visit]:
-        return (visit for visit in self.in_zone(zone) if visit.kind in self.zones[zone].kinds)
+        return (visit for visit in self.in_zone(zone) if covers(self.zones[zone].kinds, visit.kind))
 
     def occupancy(self) -> dict[str, dict[str, int]]:
         """For each zone, how many of each of its kinds are in it."""
         return {
             name: {
-                kind: sum(visit.kind == kind for visit in self.in_zone(name)) for kind in zone.kinds
+                kind: sum(covers([kind], visit.kind) for visit in self.in_zone(name))
+                for kind in zone.kinds
             }
             for name, zone in self.zones.items()
         }
@@ -136,11 +137,6 @@ class Visits:
 def _begins_at(track: Track, visit: Visit, aspect: float) -> bool:
     last = visit.track.box
     return distance(last.centre, track.origin.centre, aspect) <= last.longest_side(aspect)
-
-
-def subject(kind: Kind | None) -> str:
-    """The subject of an event's reason."""
-    return f"a {kind}" if kind in ("person", "vehicle") else "something"
 
 
 class ZoneRule(ABC):

@@ -9,7 +9,7 @@ from appliance.config import CameraSettings
 from appliance.config.camera import Action
 from appliance.config.fields import suggestion
 from appliance.errors import ApplianceError, UsageError
-from appliance.events import ZONE_RULES, Event, EventType, Kind, new_id
+from appliance.events import NAMED_KINDS, ZONE_RULES, Event, EventType, Kind, new_id
 from appliance.geometry import USUAL_ASPECT, Box, crossing_directions
 from appliance.publish.publisher import AddEvent, Publisher
 
@@ -21,7 +21,7 @@ TEST_FIELDS = {"test": True}
 
 _BUILT_IN_LABELS: dict[EventType, tuple[str, ...]] = {
     "action": get_args(Action),
-    "presence": ("person", "vehicle"),
+    "presence": NAMED_KINDS,
     "anomaly": ("speed", "direction", "place", "appearance", "hour"),
     "tamper": ("covered", "blurred", "moved", "frozen"),
 }
@@ -68,7 +68,7 @@ def _event(event_type: EventType, label: str, settings: CameraSettings) -> Event
     event = Event(new_id(), "start", event_type, label, now_s, now_s, 1.0, reason)
     if event_type == "tamper":
         return event
-    kind: Kind = "vehicle" if label == "vehicle" else "person"
+    kind: Kind = next((kind for kind in NAMED_KINDS if kind == label), "person")
     zones = (label,) if event_type in ZONE_RULES else ()
     event = replace(event, kind=kind, box=Box(0.4, 0.3, 0.2, 0.5), zones=zones)
     if event_type != "crossing":

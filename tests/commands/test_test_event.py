@@ -45,6 +45,7 @@ def test_running_service_sends_it_down_the_real_path(config, seen):
     ("word", "event_type", "label"),
     [
         ("fall", "action", "fall"),
+        ("animal", "presence", "animal"),
         ("tamper", "tamper", "covered"),
         ("door", "intrusion", "door"),
         ("loitering:door", "loitering", "door"),

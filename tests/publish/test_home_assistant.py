@@ -110,6 +110,7 @@ def test_every_entity_follows_the_device(site):
         for sensor, event_type, label, shown_as in [
             ("person", "presence", "person", "person"),
             ("vehicle", "presence", "vehicle", "vehicle"),
+            ("animal", "presence", "animal", "animal"),
             ("fight", "action", "fight", "fight"),
             ("wave", "action", "wave", "wave"),
             ("anomaly", "anomaly", "speed", "anomaly"),

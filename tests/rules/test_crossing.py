@@ -55,6 +55,20 @@ def test_other_kinds_are_not_counted():
     assert line(kinds=["vehicle"]).play(2, ScriptedTrack(LEFT, RIGHT)) == []
 
 
+@pytest.mark.parametrize(
+    ("listed", "kind", "counted"),
+    [
+        ("animal", "animal", ["animal"]),
+        ("other", "animal", ["animal"]),
+        ("animal", "other", []),
+        ("person", "animal", []),
+    ],
+)
+def test_other_covers_animals_and_animal_covers_them_alone(listed, kind, counted):
+    events = line(kinds=[listed]).play(2, ScriptedTrack(LEFT, RIGHT, kind=kind))
+    assert [event.kind for event in events] == counted
+
+
 def test_crossing_waits_for_the_model_to_name_the_kind():
     rules = line()
     assert rules.play(1, ScriptedTrack(LEFT, RIGHT, kind=None)) == []

@@ -47,6 +47,12 @@ def test_lying_down_without_falling_is_no_fall():
     assert RulePlayer(FallRule()).play(20, LYING) == []
 
 
+@pytest.mark.parametrize(("kind_score", "events"), [(0.95, 0), (0.6, 1)])
+def test_only_a_sure_animal_does_not_fall(kind_score, events):
+    track = predicted_track("fall", "down", kind="animal", kind_score=kind_score)
+    assert len(RulePlayer(FallRule()).play(3, track)) == events
+
+
 def test_a_vehicle_does_not_fall():
     assert RulePlayer(FallRule()).play(3, predicted_track("fall", "down", kind="vehicle")) == []
 

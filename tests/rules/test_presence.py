@@ -30,6 +30,11 @@ def test_each_kind_is_one_event_however_many_are_in_view():
     ]
 
 
+def test_an_animal_has_its_own_event():
+    events = told(lambda time_s: [("animal", 0.9)] * 2 if time_s < 2 else [], 10)
+    assert events == [("animal", "start", 0), ("animal", "end", 5)]
+
+
 def test_low_first_score_is_not_announced():
     glimpsed = told(lambda time_s: [("vehicle", 0.55) if time_s < 1 else ("person", 0.6)], 3)
     assert glimpsed == [("person", "start", 2)]

@@ -39,10 +39,26 @@ def test_feet_cut_off_by_the_picture_are_in_a_zone_drawn_nearly_to_its_edge():
     assert phases(rules.play(2, ScriptedTrack((0.5, 1.0)))) == ["start"]
 
 
-@pytest.mark.parametrize("kind", ["other", "vehicle", None])
+@pytest.mark.parametrize("kind", ["other", "vehicle", "animal", None])
 def test_rules_apply_only_to_the_zones_kinds(kind):
     rules = ZonePlayer.zone(intrusion=True, loitering=1, kinds=["person"])
     assert rules.play(5, ScriptedTrack(OUTSIDE, INSIDE, kind=kind)) == []
+
+
+@pytest.mark.parametrize(
+    ("listed", "reasons"),
+    [("animal", ["an animal entered"]), ("other", ["an animal entered", "something entered"])],
+)
+def test_other_covers_animals_and_animal_covers_them_alone(listed, reasons):
+    rules = ZonePlayer.zone(intrusion=True, kinds=[listed])
+    tracks = [ScriptedTrack(INSIDE, id=n, kind=kind) for n, kind in enumerate(["animal", "other"])]
+    assert sorted(event.reason for event in rules.play(2, *tracks)) == reasons
+    assert rules.visits.occupancy() == {"yard": {listed: len(reasons)}}
+
+
+def test_a_sleeping_animal_is_neither_a_left_object_nor_inactive():
+    rules = ZonePlayer.zone(left_object=2, inactivity=2, kinds=["animal", "other"])
+    assert rules.play(10, ScriptedTrack(INSIDE, kind="animal")) == []
 
 
 @given(st.lists(st.floats(-0.025, 0.025), min_size=1, max_size=120))

@@ -18,13 +18,23 @@ def _spread(names, chosen, probability):
 
 
 def predicted_track(
-    action, posture="upright", probability=0.95, *, key=1, box=MIDDLE, kind="person", **track
+    action,
+    posture="upright",
+    probability=0.95,
+    *,
+    key=1,
+    box=MIDDLE,
+    kind="person",
+    kind_score=0.9,
+    **track,
 ):
     def at(time_s):
         actions, postures = _spread(ACTIONS, action, probability), _spread(POSTURES, posture, 0.95)
         known = {"born_s": 0.0, "moved_s": time_s, "settled_s": time_s, "origin": box}
         known |= {"velocity": (0, 0)} | track
-        prediction = Prediction(time_s, kind, 0.9, actions, np.zeros(1, np.float32), postures)
+        prediction = Prediction(
+            time_s, kind, kind_score, actions, np.zeros(1, np.float32), postures
+        )
         return Track(key, box, **known), prediction
 
     return at

@@ -118,6 +118,8 @@ def test_what_can_have_no_effect_is_named_while_drawing(browser, device):
             page.get_by_label(kind, exact=True).uncheck()
         expect(warnings).to_contain_text("kinds: is empty")
         expect(page.get_by_role("button", name="Download")).to_be_enabled()
+        page.get_by_label("animal", exact=True).check()
+        wait_for_yaml(page, lambda camera: camera.lines["line1"].kinds == ("animal",))
 
 
 def colour(page, point):

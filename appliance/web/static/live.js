@@ -5,7 +5,7 @@ import { byId, humanise } from "./dom.js";
 
 const FRAME_POLL_MS = 100;
 const NORMAL_POLL_MS = 5000;
-const COLOURS = { person: "#ffd83d", vehicle: "#6ee7f0", other: "#c3ccd8", alarm: "#ff5c5c", normal: "#b98aff" };
+const COLOURS = { person: "#ffd83d", vehicle: "#6ee7f0", animal: "#8fe388", other: "#c3ccd8", alarm: "#ff5c5c", normal: "#b98aff" };
 
 async function decode(source) {
   if (!source) return null;

@@ -87,7 +87,7 @@ function form(shape, drawing, label) {
     "div",
     { class: "rules" },
     textField("Name", shape.name, rename),
-    choices("Applies to", "kinds", [...DEFAULT_KINDS, "other"], DEFAULT_KINDS, rules, set),
+    choices("Applies to", "kinds", [...DEFAULT_KINDS, "animal", "other"], DEFAULT_KINDS, rules, set),
     shape.sort === "zones" ? zoneRules() : html("div", { class: "directions" }),
   );
 }

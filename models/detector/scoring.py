@@ -7,16 +7,17 @@ import numpy as np
 
 from appliance.frame import Image
 from appliance.geometry import Box
-from appliance.inference.crops import Picture
+from appliance.inference.crops import Picture, Window
 from appliance.inference.object_detector import (
     CLASSES,
+    CROP_PX,
     Detection,
     decode,
     model_input,
     window_around,
 )
-from models.detector.photos import PERSON, ROOMS, Photo
-from models.detector.sampling import Maps
+from models.detector.photos import BED, PERSON, ROOMS, Photo
+from models.detector.sampling import Maps, bed_mask
 
 Model = Callable[[Image], tuple[Maps, Maps]]
 
@@ -49,11 +50,16 @@ class Scores:
         return float((envelope * hits).sum() / len(self.named[index]))
 
 
-def detect(model: Model, photo: Photo, region: Box) -> list[Detection]:
+def _run(model: Model, photo: Photo, region: Box) -> tuple[Maps, Maps, Window, float]:
+    """The arguments of `decode`."""
     height, width = photo.luma.shape
     picture = Picture(photo.luma, 0.0, width / height)
     window = window_around(region, picture.aspect)
-    return decode(*model(model_input(picture, window)), window, picture.aspect)
+    return *model(model_input(picture, window)), window, picture.aspect
+
+
+def detect(model: Model, photo: Photo, region: Box) -> list[Detection]:
+    return decode(*_run(model, photo, region))
 
 
 def _boxes(photo: Photo) -> list[Box]:
@@ -102,6 +108,35 @@ def score_rooms(model: Model, rooms: Sequence[Photo]) -> Maps:
     return np.array(best, np.float32)
 
 
+def score_beds(model: Model, regions: Sequence[tuple[Photo, Box]]) -> tuple[Maps, Maps]:
+    """The bed channel's scores in the cells that are on a bed or sofa, and in those off one."""
+    scores, masks = [], []
+    for photo, region in regions:
+        logits, _, window, _ = _run(model, photo, region)
+        beds, centre = photo.beds.copy(), (window.x, window.y) * 2
+        beds[:, :4] = ((beds[:, :4] / len(photo.luma) - centre) / window.side + 0.5) * CROP_PX
+        scores.append((1 + np.tanh(logits[..., BED] / 2)) / 2)
+        masks.append(bed_mask(beds, CROP_PX))
+    score, mask = np.array(scores, np.float32), np.array(masks)
+    return score[mask == 1], score[mask == 0]
+
+
+def _bed_report(model: Model, sets: Mapping[str, Sequence[Photo]]) -> Iterator[str]:
+    people = [
+        (photo, _boxes(photo)[number])
+        for photos in sets.values()
+        for photo in photos
+        for number in np.flatnonzero(photo.objects[:, 5] * (photo.objects[:, 4] == PERSON))[:1]
+    ]
+    rooms = [(room, region) for room in sets[ROOMS] for region in _ROOM_REGIONS]
+    for group, regions in (("in rooms", rooms), ("around people", people)):
+        if regions:
+            yield f"beds and sofas, {len(regions)} windows {group}"
+            for where, scores in zip(("on", "off"), score_beds(model, regions), strict=True):
+                if len(scores):
+                    yield _row(f"  {len(scores)} cells {where} one, called bed", scores)
+
+
 def _row(title: str, scores: Maps) -> str:
     return f"{title:<44}" + "".join(f"{(scores >= least).mean():7.3f}" for least in THRESHOLDS)
 
@@ -135,3 +170,4 @@ def report(model: Model, sets: Mapping[str, Sequence[Photo]]) -> Iterator[str]:
     for index, name in enumerate(CLASSES):
         yield _row(f"  windows with a false {name}", rooms[..., index])
     yield _row("  rooms with a false person in any window", rooms[..., PERSON].max(1))
+    yield from _bed_report(model, sets)

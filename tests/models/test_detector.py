@@ -1,33 +1,39 @@
 """The detector's training, export and scoring, on drawn shapes and random weights."""
 
+import hashlib
+import os
+import subprocess
+import sys
 import zipfile
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 
+from appliance.geometry import Box
 from appliance.inference.crops import Window
 from appliance.inference.model import CROP, LOG_DISTANCES, LOGITS
 from appliance.inference.object_detector import CLASSES, CROP_PX, decode
 from models import splits
+from tests.support import edgetpu
 
 torch = pytest.importorskip("torch", reason="needs PyTorch; install the train extra")
 pytest.importorskip("onnx", reason="needs onnx; install the train extra")
 
 from models.detector import exporting, photos, sampling, scoring, teacher, training  # noqa: E402
 from models.detector.network import Detector  # noqa: E402
-from models.detector.photos import ANIMAL, PERSON, ROOMS, VEHICLE, Photo, as_objects  # noqa: E402
+from models.detector.photos import (  # noqa: E402
+    ANIMAL,
+    BED,
+    PERSON,
+    ROOMS,
+    VEHICLE,
+    Photo,
+    as_objects,
+)
 
 torch.set_num_threads(1)
-OP = schema.BuiltinOperator
-HIGHEST_VERSIONS = {
-    OP.CONV_2D: 3,
-    OP.DEPTHWISE_CONV_2D: 3,
-    OP.ADD: 2,
-    OP.RESIZE_NEAREST_NEIGHBOR: 2,
-}
-PARAMETER_CACHE_BYTES = 7 << 20
 WHOLE = Window(0.5, 0.5, 1.0)
 
 
@@ -116,26 +122,19 @@ def test_the_int8_file_answers_nearly_as_pytorch_does(exported, answers):
 
 
 def test_the_int8_file_keeps_to_the_edge_tpus_rules(exported):
-    content = (exported / exporting.TFLITE).read_bytes()
-    model = schema.ModelT.InitFromPackedBuf(content)
-    (graph,) = model.subgraphs
-    assert len(content) < PARAMETER_CACHE_BYTES
-    assert {code.builtinCode: code.version for code in model.operatorCodes} == HIGHEST_VERSIONS
-    for index in {*graph.inputs, *(index for op in graph.operators for index in op.outputs)}:
-        tensor = graph.tensors[index]
-        assert tensor.type == schema.TensorType.INT8
-        assert tensor.shapeSignature is None
-        assert (len(tensor.shape), tensor.shape[0], len(tensor.quantization.scale)) == (4, 1, 1)
-    for op in graph.operators:
-        source, result = graph.tensors[op.inputs[0]], graph.tensors[op.outputs[0]]
-        code = model.operatorCodes[op.opcodeIndex].builtinCode
-        if code == OP.RESIZE_NEAREST_NEIGHBOR:
-            assert not op.builtinOptions.halfPixelCenters
-            assert not op.builtinOptions.alignCorners
-            assert source.quantization.scale == result.quantization.scale
-            assert source.quantization.zeroPoint == result.quantization.zeroPoint
-        elif code == OP.DEPTHWISE_CONV_2D:
-            assert source.shape[3] == result.shape[3]
+    edgetpu.assert_maps_whole(edgetpu.parse(exported / exporting.TFLITE))
+
+
+def test_the_device_runs_an_export_and_gets_its_known_answer(exported):
+    script = (
+        "from appliance.accelerators import open_accelerator\n"
+        "from appliance.inference.model import describe\n"
+        "print(open_accelerator('cpu').name, describe('detector').hash)"
+    )
+    environment = os.environ | {"APPLIANCE_MODEL": str(exported)}
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    digest = hashlib.sha256((exported / exporting.TFLITE).read_bytes()).hexdigest()
+    assert (result.stdout.decode(), result.stderr) == (f"cpu {digest[:16]}\n", b"")
 
 
 def test_targets_decode_to_the_boxes_that_made_them():
@@ -228,6 +227,44 @@ def test_scoring_credits_the_right_class_only(index, precision):
     scoring.score_objects(model, [bar()] * 3, scores := scoring.Scores())
     assert scores.average_precision(PERSON) == precision
     assert np.argmax(scores.named[PERSON], axis=1).tolist() == [index] * 3
+
+
+def test_a_bed_is_the_ellipse_in_its_box_and_the_corners_are_unknown():
+    mask = sampling.bed_mask(as_objects([[16, 32, 112, 96, BED, 1]]), CROP_PX)
+    assert (mask[6:10, 5:11] == 1).all()
+    assert mask[[4, 4, 11, 11], [2, 13, 2, 13]].tolist() == [-1] * 4
+    assert np.count_nonzero(mask[4:12, 2:14]) == np.count_nonzero(mask) == 8 * 12
+
+
+def test_an_unsure_seat_is_unknown_and_hides_no_bed_whichever_comes_first():
+    bed, chair = [16, 32, 112, 96, BED, 1], [-40, -40, 200, 200, BED, 0]
+    assert (sampling.bed_mask(as_objects([chair]), CROP_PX) == -1).all()
+    alone = sampling.bed_mask(as_objects([bed]), CROP_PX)
+    for rows in ([bed, chair], [chair, bed]):
+        assert np.array_equal(sampling.bed_mask(as_objects(rows), CROP_PX) == 1, alone == 1)
+
+
+def test_the_bed_loss_favours_beds_and_ignores_unknown_cells():
+    batch = SimpleNamespace(beds=np.array([[[1, 0, -1]]], np.float32))
+    logits = torch.zeros(1, 1, 3, requires_grad=True)
+    training.bed_loss(logits, batch).backward()
+    on, off, unknown = logits.grad.ravel().tolist()
+    assert on < -off < unknown == 0
+    assert training.bed_loss(torch.tensor([[[12.0, -12, 12]]]), batch) < 1e-4
+
+
+@pytest.mark.parametrize(("sign", "found", "false"), [(1, 1, 0), (-1, 0, 1)])
+def test_the_bed_score_compares_each_cell_with_the_label_under_it(sign, found, false):
+    def model(crop):
+        cells = cv2.resize(crop, (16, 16), interpolation=cv2.INTER_AREA)
+        logits = np.zeros((16, 16, BED + 1), np.float32)
+        logits[..., BED] = sign * (cells - (int(crop.min()) + int(crop.max())) / 2)
+        return logits, None
+
+    photo = Photo(bar().luma, as_objects([]), as_objects([[120, 30, 150, 110, BED, 1]]))
+    regions = [Box(0, 0, 1, 1), Box(0.55, 0.2, 0.2, 0.4)]
+    on, off = scoring.score_beds(model, [(photo, region) for region in regions])
+    assert ((on > 0.5).mean(), (off > 0.5).mean()) == pytest.approx((found, false), abs=0.01)
 
 
 def test_what_moves_in_a_road_scene_is_never_background():

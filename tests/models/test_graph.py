@@ -1,87 +1,49 @@
-"""The shipped .tflite file, against the rules of Coral's compiler and against time."""
+"""The shipped .tflite files, against the rules of Coral's compiler, and the TSM against time."""
+
+import hashlib
 
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 
 from appliance.accelerators.cpu import Cpu
 from appliance.inference import model
 from appliance.inference.heads import ACTIONS
-from tests.support import figures
+from tests.support import edgetpu, figures
+from tests.support.edgetpu import OP, grid
 
-OP = schema.BuiltinOperator
-HIGHEST_VERSIONS = {
-    OP.CONV_2D: 3,
-    OP.DEPTHWISE_CONV_2D: 3,
-    OP.ADD: 2,
-    OP.CONCATENATION: 2,
-    OP.STRIDED_SLICE: 2,
-    OP.MEAN: 2,
-}
-PARAMETER_CACHE_BYTES = 7 << 20
+SHIPPED = {network: model.file_of(network, ".tflite") for network in model.NETWORKS}
 
 
-@pytest.fixture(scope="module")
-def shipped():
-    return schema.ModelT.InitFromPackedBuf(model.TFLITE.read_bytes())
+@pytest.mark.parametrize(
+    ("network", "own_operators"),
+    [
+        ("tsm", {OP.CONCATENATION, OP.STRIDED_SLICE, OP.MEAN}),
+        ("detector", {OP.RESIZE_NEAREST_NEIGHBOR}),
+    ],
+)
+def test_the_graph_keeps_to_the_edge_tpus_rules(network, own_operators):
+    edgetpu.assert_maps_whole(shipped := edgetpu.parse(SHIPPED[network]))
+    codes = {code.builtinCode for code in shipped.operatorCodes}
+    assert codes == {OP.CONV_2D, OP.DEPTHWISE_CONV_2D, OP.ADD, *own_operators}
 
 
-def operators(shipped, code):
-    (graph,) = shipped.subgraphs
-    found = [o for o in graph.operators if shipped.operatorCodes[o.opcodeIndex].builtinCode == code]
-    assert found
-    return found
+def test_both_fit_the_parameter_cache_together():
+    assert sum(path.stat().st_size for path in SHIPPED.values()) < edgetpu.PARAMETER_CACHE_BYTES
 
 
-def constant(shipped, index):
-    return shipped.buffers[shipped.subgraphs[0].tensors[index].buffer].data
-
-
-def grid(tensor):
-    return tensor.quantization.scale.tolist(), tensor.quantization.zeroPoint.tolist()
-
-
-def test_every_operator_is_one_the_edge_tpu_maps(shipped):
-    for code in shipped.operatorCodes:
-        assert code.version <= HIGHEST_VERSIONS[code.builtinCode]
-    assert model.TFLITE.stat().st_size < PARAMETER_CACHE_BYTES
-
-
-def test_everything_computed_is_int8_of_a_fixed_shape(shipped):
-    (graph,) = shipped.subgraphs
-    for index in {*graph.inputs, *(index for op in graph.operators for index in op.outputs)}:
-        tensor = graph.tensors[index]
-        assert tensor.type == schema.TensorType.INT8
-        assert tensor.shapeSignature is None
-        assert len(tensor.shape) <= 4
-        assert tensor.shape[0] == 1
-        assert len(tensor.quantization.scale) == 1
-
-
-def test_operators_keep_to_their_limits(shipped):
-    for conv in operators(shipped, OP.CONV_2D) + operators(shipped, OP.DEPTHWISE_CONV_2D):
-        assert conv.builtinOptions.dilationHFactor == conv.builtinOptions.dilationWFactor
-        assert shipped.subgraphs[0].tensors[conv.inputs[1]].type == schema.TensorType.INT8
-    for cut in operators(shipped, OP.STRIDED_SLICE):
-        assert set(constant(shipped, cut.inputs[3]).view(np.int32)) == {1}
-        assert cut.builtinOptions.ellipsisMask == cut.builtinOptions.newAxisMask == 0
-    for join in operators(shipped, OP.CONCATENATION):
-        assert join.builtinOptions.fusedActivationFunction == schema.ActivationFunctionType.NONE
-        assert all(constant(shipped, index) is None for index in join.inputs)
-    for mean in operators(shipped, OP.MEAN):
-        assert constant(shipped, mean.inputs[1]).view(np.int32).tolist() == [1, 2]
-
-
-def test_each_state_goes_back_in_as_it_came_out(shipped):
-    (graph,) = shipped.subgraphs
+@pytest.mark.parametrize("network", model.NETWORKS)
+def test_the_side_file_describes_the_graph(network):
+    description = model.describe(network)
+    assert description.hash == hashlib.sha256(SHIPPED[network].read_bytes()).hexdigest()[:16]
+    (graph,) = edgetpu.parse(SHIPPED[network]).subgraphs
     inputs, outputs = (
         {graph.tensors[index].name.decode(): graph.tensors[index] for index in ends}
         for ends in (graph.inputs, graph.outputs)
     )
-    states = model.describe().states
-    assert states
+    states = description.states
+    assert bool(states) == (network == "tsm")
     assert set(inputs) == {model.CROP, *states}
-    assert set(outputs) == {model.EMBEDDING, *states.values()}
+    assert set(outputs) == {*model.OUTPUTS[network], *states.values()}
     for state_in, state_out in states.items():
         assert grid(inputs[state_in]) == grid(outputs[state_out])
         assert inputs[state_in].shape.tolist() == outputs[state_out].shape.tolist()

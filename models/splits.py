@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -41,10 +42,12 @@ def scenes(split: Split) -> list[Labelled]:
 def actions(name: str, split: Split) -> list[Labelled]:
     """One for each file; where a file has several labelled spans, the first."""
     subjects = manifest()["actions"][name].get(split, ())
+    patterns = [entry for entry in subjects if entry.endswith(".mp4")]
     clips: dict[str, Labelled] = {}
     with (ACTIONS / name / "labels.csv").open() as file:
         for row in csv.DictReader(file):
-            if row["subject"] in subjects and row["file"] not in clips:
+            is_listed = row["subject"] in subjects or any(fnmatch(row["file"], p) for p in patterns)
+            if is_listed and row["file"] not in clips:
                 span = (float(row[key]) if row[key] else None for key in ("start_s", "end_s"))
                 path = ACTIONS / name / row["file"]
                 clips[row["file"]] = Labelled(path, row["label"], row["subject"], *span)

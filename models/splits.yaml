@@ -1,7 +1,7 @@
 # Which footage trains the network, which chooses between models, and which is only reported.
 # Scenes: files, with what moves in them (model-labelled, from stills of each scene).
 # Actions: each set's `subject` column, which is a person, a film or a source video.
-# A set that names no subjects ('') stays whole.
+# A set that names no subjects ('') stays whole. An entry that ends in .mp4 is a pattern of files.
 scenes:
   train:
     aboda/video4.mp4: person
@@ -44,6 +44,20 @@ scenes:
 actions:
   urfd:
     test: ['']
+  # By room. The two offices may be one.
+  le2i:
+    validation: [coffee]
+    test: [office, office2]
+  mpfdd:
+    test: [S1, S3]
+  # By incident, each with the calm clips of the same view (model-labelled, from a still of each clip).
+  vioperu:
+    validation: ['f7[89]and.mp4', 'f8?and.mp4', 'f9[1459]and.mp4', 'f10[0-6]and.mp4', 'f11[3-9]and.mp4', 'f12[01]and.mp4',
+      'nf5[7-9]and.mp4', 'nf6[0-5]and.mp4', 'nf7[1-7]and.mp4', 'nf10[1-9]and.mp4', nf110and.mp4, f65sanj.mp4,
+      'nf11[89]sanj.mp4', 'nf12[0-5]sanj.mp4']
+    test: ['f9[6-8]and.mp4', 'f10[89]and.mp4', 'f11[01]and.mp4', 'f12[2-9]and.mp4', 'f1[34]?and.mp4', 'nf6[6-9]and.mp4',
+      'nf7[089]and.mp4', 'nf[89]?and.mp4', nf100and.mp4, 'f6[89]sanj.mp4', 'f7?sanj.mp4', 'nf[45]?sanj.mp4',
+      'nf11[1-7]sanj.mp4', 'nf12[6-9]sanj.mp4', 'nf1[34]?sanj.mp4']
   arid:
     train: ['']
   kth:

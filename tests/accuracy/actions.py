@@ -15,9 +15,12 @@ from tests.accuracy.copies import ORIGINAL, Degradation, degraded_copy
 
 Analyser = Callable[[Sequence[Path], Mapping[str, Any] | None], dict[Path, Analysis]]
 Outcomes = dict[str, list[bool]]
+Analysed = list[tuple[splits.Labelled, Analysis]]
 
 HELD_S = 3.0
 FOUND_WITHIN_S = 3.0
+OFFICE_TIMES_WITHIN_S = 2.0
+"""The times of the falls in Le2i's office are model-labelled."""
 _GAITS = {"run": "run", "running": "run", "jogging": "run", "walk": "walk", "walking": "walk"}
 
 
@@ -37,6 +40,16 @@ def spans(analysis: Analysis, event_type: str, label: str) -> list[tuple[float, 
     ]
 
 
+def is_fall_found(clip: splits.Labelled, analysis: Analysis) -> bool:
+    """From its labelled start until `FOUND_WITHIN_S` after its end; with no times, anywhere."""
+    alarms_s = [event["offset"] for event in analysis.started("action", "fall")]
+    if clip.start_s is None or clip.end_s is None:
+        return bool(alarms_s)
+    slack_s = OFFICE_TIMES_WITHIN_S if clip.subject == "office" else 0.0
+    first_s, last_s = clip.start_s - slack_s, clip.end_s + FOUND_WITHIN_S + slack_s
+    return any(first_s <= alarm_s <= last_s for alarm_s in alarms_s)
+
+
 @dataclass(frozen=True)
 class ActionTest:
     every: int = 1
@@ -46,7 +59,19 @@ class ActionTest:
     split: splits.Split = "test"
 
     def falls(self) -> Outcomes:
-        return _cached(ActionTest._falls, self)
+        """URFD's."""
+        outcomes: Outcomes = {"cam0": [], "cam1": [], "everyday": []}
+        for clip, analysis in self.held(splits.actions("urfd", "test")):
+            if clip.label == "fall":
+                outcomes[clip.path.stem[-4:]].append(is_fall_found(clip, analysis))
+            else:
+                outcomes["everyday"].append(not analysis.started("action", "fall"))
+        return outcomes
+
+    def held(self, clips: Sequence[splits.Labelled]) -> Analysed:
+        """Clips of falls end too soon to confirm one, so their last frames are held."""
+        held = replace(self, degradation=replace(self.degradation, held_s=HELD_S))
+        return _cached_analyses(held, tuple(clips))
 
     def fights(self) -> Outcomes:
         return _cached(ActionTest._fights, self)
@@ -57,18 +82,6 @@ class ActionTest:
     def outcomes(self) -> list[bool]:
         tasks = self.falls(), self.fights(), self.gaits()
         return [outcome for task in tasks for group in task.values() for outcome in group]
-
-    def _falls(self) -> Outcomes:
-        outcomes: Outcomes = {"cam0": [], "cam1": [], "everyday": []}
-        held = replace(self, degradation=replace(self.degradation, held_s=HELD_S))
-        for clip, analysis in held._analyses(splits.actions("urfd", "test")):
-            alarms_s = [event["offset"] for event in analysis.started("action", "fall")]
-            if clip.start_s is None or clip.end_s is None:
-                outcomes["everyday"].append(not alarms_s)
-            else:
-                first_s, last_s = clip.start_s, clip.end_s + FOUND_WITHIN_S
-                outcomes[clip.path.stem[-4:]].append(any(first_s <= s <= last_s for s in alarms_s))
-        return outcomes
 
     def _fights(self) -> Outcomes:
         outcomes: Outcomes = {"fight": [], "no_fight": []}
@@ -105,7 +118,7 @@ class ActionTest:
 
     def _analyses(
         self, clips: Sequence[splits.Labelled], camera: Mapping[str, Any] | None = None
-    ) -> list[tuple[splits.Labelled, Analysis]]:
+    ) -> Analysed:
         copies = {degraded_copy(clip.path, self.degradation): clip for clip in clips[:: self.every]}
         return [(copies[path], one) for path, one in self.analyser([*copies], camera).items()]
 
@@ -114,6 +127,11 @@ class ActionTest:
 def _cached(task: Callable[[ActionTest], Outcomes], trial: ActionTest) -> Outcomes:
     """Several suites compare with the same undegraded results."""
     return task(trial)
+
+
+@cache
+def _cached_analyses(trial: ActionTest, clips: tuple[splits.Labelled, ...]) -> Analysed:
+    return trial._analyses(clips)
 
 
 def _passes(clip: splits.Labelled) -> list[tuple[float, float]]:

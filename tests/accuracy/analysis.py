@@ -7,7 +7,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+_Key = TypeVar("_Key")
 
 
 @dataclass
@@ -24,6 +26,11 @@ class Analysis:
             and event["type"] == event_type
             and label in (None, event["label"])
         ]
+
+    def first(self, name: str, event_type: str, *labels: str) -> list[str]:
+        """The clip's name and the time of its first event with each of the labels, if any."""
+        firsts = (event for label in labels for event in self.started(event_type, label)[:1])
+        return [f"{event['label']} in {name} at {event['offset']:.1f} s" for event in firsts]
 
 
 def appliance(*arguments: str | Path) -> str:
@@ -59,3 +66,9 @@ def analyze(
             for line in map(json.loads, trace_file.read_text().splitlines()):
                 results[Path(line["file"])].trace.append(line)
     return results
+
+
+def analyze_each(videos: Mapping[_Key, Path], *, trace: bool = False) -> dict[_Key, Analysis]:
+    """With default settings, in one run, under the caller's own keys."""
+    results = analyze([*dict.fromkeys(videos.values())], trace=trace)
+    return {key: results[video] for key, video in videos.items()}

@@ -1,9 +1,13 @@
-"""Degraded copies of clips. They are kept in the user's cache folder between runs."""
+"""Cuts and degraded copies of clips, and rendered ones. The user's cache folder keeps them."""
 
+import hashlib
+import inspect
+import itertools
+import math
 import os
-import zlib
-from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import av
@@ -12,10 +16,103 @@ import numpy as np
 
 from appliance.capture.file import VideoFile
 from appliance.frame import Image
+from models import synthetic
+from models.synthetic.lens import noisy
 from models.synthetic.nuisances.clips import write_video
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "appliance-evaluation")
 NEAR_LOSSLESS = {"preset": "ultrafast", "crf": "18"}
+RATE_HZ = 10
+"""Of cuts and rendered clips. The pipeline analyses no more."""
+SENSOR_NOISE = 2.0
+"""The standard deviation, in grey levels."""
+# It keeps most of the sensor's noise, and has a camera's key frames.
+_NOISE_KEPT = {"preset": "ultrafast", "crf": "23", "g": str(2 * RATE_HZ)}
+
+
+def cached_video(
+    name: str,
+    recipe: object,
+    pictures: Callable[[], Iterable[Image]],
+    rate_hz: int = RATE_HZ,
+    options: dict[str, str] = _NOISE_KEPT,
+) -> Path:
+    """Encodes the pictures only if the `repr` of their recipe is new."""
+    key = hashlib.sha256(repr((recipe, rate_hz, options)).encode()).hexdigest()[:12]
+    path = _CACHE / f"{key}-{name}.mp4"
+    if not path.exists():
+        _CACHE.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        write_video(draft, pictures(), rate_hz, options)
+        draft.replace(path)
+    return path
+
+
+def rendered(name: str, render: Callable[..., Iterable[Image]], *arguments: object) -> Path:
+    """It is rendered again when the function's module or the renderer changes."""
+    recipe = _renderer_source(), Path(inspect.getfile(render)).read_text(), render.__name__
+    return cached_video(name, (recipe, arguments), lambda: render(*arguments))
+
+
+@cache
+def _renderer_source() -> list[str]:
+    return [path.read_text() for path in sorted(Path(synthetic.__file__).parent.rglob("*.py"))]
+
+
+def under_noise(pictures: Iterable[Image], noise: float = SENSOR_NOISE) -> Iterator[Image]:
+    """Also trims them to the even size that H.264 needs."""
+    rng = np.random.default_rng(0)
+    for picture in pictures:
+        height, width = picture.shape
+        even = np.ascontiguousarray(picture[: height // 2 * 2, : width // 2 * 2])
+        yield noisy(rng, even, noise) if noise else even
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A stretch of a video, grey and at `RATE_HZ`. Times are the source's."""
+
+    video: Path
+    from_s: float = 0.0
+    """Counted from the end if it is negative."""
+    to_s: float = math.inf
+    backwards: bool = False
+    slowed: tuple[float, float] = (0.0, 1.0)
+    """From this time on it plays so many times slower."""
+    to_and_fro_s: float = 0.0
+    """It plays forwards and backwards until it has lasted this long."""
+    held_s: float = 0.0
+    """How long the last frame stays."""
+    noise: float = SENSOR_NOISE
+
+    @property
+    def name(self) -> str:
+        return f"{self.video.stem} from {self.from_s:g} s" if self.from_s > 0 else self.video.stem
+
+    def file(self) -> Path:
+        recipe = self, self.video.stat().st_size, inspect.getsource(Cut)
+        return cached_video(
+            self.video.stem, recipe, lambda: under_noise(self.pictures(), self.noise)
+        )
+
+    def pictures(self) -> list[Image]:
+        """Without the noise."""
+        played = list(self._played())[:: -1 if self.backwards else 1]
+        length = max(len(played), round(self.to_and_fro_s * RATE_HZ))
+        played = list(itertools.islice(itertools.cycle(played + played[-2:0:-1]), length))
+        return played + played[-1:] * round(self.held_s * RATE_HZ)
+
+    def _played(self) -> Iterator[Image]:
+        (slow_s, factor), written = self.slowed, 0
+        with VideoFile(self.video) as frames:
+            from_s = self.from_s + ((frames.duration_s or 0) if self.from_s < 0 else 0)
+            for frame in itertools.takewhile(lambda frame: frame.time_s <= self.to_s, frames):
+                last = frame
+                shown_s = frame.time_s - from_s + (factor - 1) * max(frame.time_s - slow_s, 0)
+                while written <= shown_s * RATE_HZ + 0.1:
+                    written += 1
+                    yield frame.luma.copy()
+        yield last.luma.copy()
 
 
 @dataclass(frozen=True)
@@ -38,16 +135,12 @@ def degraded_copy(video: Path, degradation: Degradation) -> Path:
     """Every degraded copy is grey, as the pipeline sees any video."""
     if degradation == ORIGINAL:
         return video
-    key = zlib.crc32(repr((video.resolve(), video.stat().st_size, astuple(degradation))).encode())
-    path = _CACHE / f"{key:08x}-{video.stem}.mp4"
-    if not path.exists():
-        with av.open(str(video)) as source:
-            rate_hz = degradation.rate_hz or round(source.streams.video[0].average_rate or 25)
-        _CACHE.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        write_video(draft, _altered(video, degradation, rate_hz), rate_hz, NEAR_LOSSLESS)
-        draft.replace(path)
-    return path
+    with av.open(str(video)) as source:
+        rate_hz = degradation.rate_hz or round(source.streams.video[0].average_rate or 25)
+    recipe = video.resolve(), video.stat().st_size, degradation
+    return cached_video(
+        video.stem, recipe, lambda: _altered(video, degradation, rate_hz), rate_hz, NEAR_LOSSLESS
+    )
 
 
 def _altered(video: Path, degradation: Degradation, rate_hz: int) -> Iterator[Image]:

@@ -1,5 +1,6 @@
 """One measured number, with the bounds that fail a run and the target that does not."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 
@@ -34,3 +35,16 @@ class Figure:
         remarks = "; ".join(filter(None, [*notes, self.detail]))
         line = f"{'ok  ' if self.holds else 'FAIL'} {self.name}: {self.value:.4g}"
         return f"{line} ({remarks})" if remarks else line
+
+
+def percent_right(name: str, outcomes: Mapping[str, bool]) -> Figure:
+    """`outcomes` are by the name of their clip, and the detail names the misses."""
+    missed = [clip for clip, is_right in outcomes.items() if not is_right]
+    right = len(outcomes) - len(missed)
+    detail = f"{right} of {len(outcomes)}" + (f"; missed {', '.join(missed)}" if missed else "")
+    return Figure(f"{name}, %", 100 * right / len(outcomes), detail=detail)
+
+
+def faults(name: str, found: Sequence[str], clips: int) -> Figure:
+    """Counts and names what should not have happened."""
+    return Figure(name, len(found), detail="; ".join([f"{clips} clips", *found]))

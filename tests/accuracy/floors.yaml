@@ -38,8 +38,8 @@ anomaly_upcam:
   upcam climbing in the dark, peak score (1 alarms):
     {better: higher, target: 1, full: [0.5, 0.05]} # provisional
 crossings:
-  crossing precision: {better: higher, target: 0.85, quick: [0.9, 0.02], full: [0.9, 0.02]}
-  crossing recall: {better: higher, target: 0.85, quick: [0.88, 0.02], full: [0.88, 0.02]}
+  crossing precision: {better: higher, target: 0.93, quick: [0.9, 0.02], full: [0.9, 0.02]}
+  crossing recall: {better: higher, target: 0.93, quick: [0.88, 0.02], full: [0.88, 0.02]}
 degraded:
   URFD clips right, dark and noisy, %: {better: higher, quick: [93.3, 6.7]}
   # One clip, and half a point because the shipped figures are rounded.
@@ -60,12 +60,26 @@ doze:
   "doze: visits of 1.5 s seen": {better: higher, full: [0.75, 0.05]}
   "doze: visits of 2 s seen": {better: higher, full: [1, 0.05]}
   "doze: visits of 3 s seen": {better: higher, target: 1, quick: [1, 0], full: [1, 0]}
+empty_rooms:
+  photographs of empty rooms with a person: {better: lower, target: 0, quick: [0, 0], full: [0, 0]} # full is provisional
+  upcam's empty stretches with a person: {better: lower, target: 0, quick: [0, 0], full: [0, 0]} # full is provisional
+  people away from the bed in upcam's night: {better: lower, target: 0, full: [0, 0]} # provisional
 falls:
-  URFD falls found, side camera, %: {better: higher, target: 90, quick: [100, 10], full: [100, 3.4]}
-  URFD falls found, ceiling camera, %: {better: higher, target: 90, quick: [60, 10], full: [60, 3.4]}
+  URFD falls found, side camera, %: {better: higher, target: 97, quick: [100, 10], full: [100, 3.4]}
+  URFD falls found, ceiling camera, %: {better: higher, target: 80, quick: [60, 10], full: [60, 3.4]}
   URFD everyday clips that alarm, %: {better: lower, target: 10, quick: [7.1, 7.2], full: [2.5, 2.5]}
+  Le2i falls found, coffee, %: {better: higher, target: 97, quick: [80, 20], full: [90, 1.7]} # full is provisional
+  Le2i falls found, office, %: {better: higher, target: 97, quick: [100, 50], full: [90, 5.9]} # full is provisional
+  Le2i other clips that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]} # full is provisional
+  Le2i clips with a vehicle or an animal: {better: lower, target: 0, quick: [0, 0], full: [3, 1]} # full is provisional
+  falls found in company, %: {better: higher, target: 85.7, quick: [50, 0], full: [50, 7.2]} # full is provisional
+  everyday clips in company that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]} # full is provisional
 fights:
   fights, balanced accuracy, %: {better: higher, target: 85, quick: [86.3, 3.9], full: [87.1, 2]}
+foliage:
+  gate open on empty frames in a gale: {better: lower, target: 0.1, quick: [0.253, 0.02], full: [0.118, 0.01]}
+  gale clips with a false event: {better: lower, target: 0, quick: [2, 0], full: [5, 1]}
+  people and cars found behind the tree, %: {better: higher, target: 90, quick: [50, 0], full: [50, 10]}
 formats:
   # One event that differs leaves two unmatched.
   events alike across formats: {better: higher, target: 1, quick: [1, 0.072], full: [0.98, 0.02]}
@@ -82,6 +96,12 @@ gate:
     {better: lower, target: 0.1, quick: [0, 0.02], full: [0, 0.02]}
   gate open on empty frames, canoe: *empty
   gate open on empty frames, traffic: *empty
+kinds:
+  animal clips with a person: {better: lower, target: 0, quick: [2, 0], full: [5, 0]}
+  animal clips with no animal: {better: lower, target: 2, quick: [2, 0], full: [5, 0]}
+  empty roads with a person: {better: lower, target: 0, quick: [1, 0], full: [2, 0]}
+  indoor scenes with a vehicle: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  the car in psu/getin is missed: {better: lower, target: 0, quick: [1, 0], full: [1, 0]}
 left_objects:
   left bags found: {better: higher, target: 2, quick: [2, 0], full: [2, 0]}
   other left_object events: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
@@ -93,6 +113,11 @@ nuisances:
   nuisance clips whose walker made no presence event:
     {better: lower, target: 0, quick: [0, 1], full: [2, 1]} # full is provisional
   gate open under nuisances: {better: lower, quick: [0, 0.01], full: [0.01, 0.01]} # full is provisional
+occupancy:
+  people at rest found within 10 s, %: {better: higher, target: 90, quick: [50, 16.7], full: [46.7, 3.4]}
+  people on the floor found within 10 s, %: {better: higher, target: 90, quick: [25, 0], full: [17.6, 5.9]}
+  departures after which presence ends within 5 s, %:
+    {better: higher, target: 100, quick: [40, 20], full: [56.5, 4.4]}
 presence:
   presence, right kind, % of time: {better: higher, target: 95, quick: [100, 1], full: [99.8, 1]}
   presence events in empty scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
@@ -113,6 +138,13 @@ throng:
     {better: higher, target: 90, quick: [100, 0], full: [70, 10]}
   false falls and fights among 50 rendered walkers:
     {better: lower, quick: [0, 1], full: [0, 1]} # full is provisional
+tracking:
+  TUD-Stadtmitte HOTA: {better: higher, target: 0.215, quick: [0.179, 0.02], full: [0.179, 0.02]}
+  TUD-Stadtmitte IDF1: {better: higher, quick: [0.188, 0.03], full: [0.188, 0.03]}
+  PETS09-S2L1 HOTA: {better: higher, target: 0.433, full: [0.361, 0.02]}
+  PETS09-S2L1 IDF1: {better: higher, target: 0.75, full: [0.478, 0.03]}
+  rendered walkers found at 4:3, %: {better: higher, quick: [100, 33.4], full: [80, 6.7]}
+  rendered walkers found at 32:9, %: {better: higher, target: 80, quick: [100, 33.4], full: [60, 6.7]}
 uneventful:
   falls and fights in uneventful scenes: {better: lower, target: 1, quick: [0, 1], full: [4, 1]}
   tamper alarms in the same scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}

@@ -18,18 +18,31 @@ from models.synthetic.nuisances.effect import (
 
 def trees(rng: Generator, scene: Picture) -> Effect:
     """A crown of leaves in a top corner, in a gusty wind that blows from the start."""
-    shape, height = scene.shape, scene.shape[0]
-    crown = glow(shape, rng.choice([0.1, 0.9]), 0.15, rng.uniform(0.2, 0.4), rng.uniform(0.3, 0.5))
+    side, width, height = rng.choice([0.1, 0.9]), rng.uniform(0.2, 0.4), rng.uniform(0.3, 0.5)
+    return _foliage(rng, glow(scene.shape, side, 0.15, width, height), (0.006, 0.02), 0.4)
+
+
+def gale(rng: Generator, scene: Picture) -> Effect:
+    """A tree over about half of the picture, with gaps. It sways thrice as far, in hard gusts."""
+    crown = glow(scene.shape, rng.uniform(0.3, 0.7), rng.uniform(0.2, 0.5), 0.75, 0.9)
+    return _foliage(rng, np.minimum(crown, 0.48), (0.025, 0.05), 0.8)
+
+
+def _foliage(
+    rng: Generator, crown: Picture, reach_range: tuple[float, float], gustiness: float
+) -> Effect:
+    """`crown` is the density of leaves, from 0 to 1. Their reach is in picture heights."""
+    shape, height = crown.shape, crown.shape[0]
     leaves = blotches(rng, shape, rng.uniform(25, 60)) + blotches(rng, shape, 9)
     opacity = np.clip(3 * (leaves + 5 * crown - 2.5), 0, 1) * (crown > 0.15)
     shade = float(rng.uniform(40, 110)) + 22 * blotches(rng, shape, 50)
     layers = cv2.merge([opacity, shade])
     boughs = [(blotches(rng, shape, 3), wobble(rng, 0.2, 1.2)) for _ in range(3)]
-    gusts, reach = wobble(rng, 0.05, 0.15), float(rng.uniform(0.006, 0.02)) * height
+    gusts, reach = wobble(rng, 0.05, 0.15), float(rng.uniform(*reach_range)) * height
     columns, rows = grid(shape)
 
     def effect(picture: Picture, time_s: float) -> Picture:
-        wind = reach * (1 + 0.4 * gusts(time_s))
+        wind = reach * (1 + gustiness * gusts(time_s))
         first, second, third = (bough * (wind * sway(time_s)) for bough, sway in boughs)
         moved = cv2.remap(layers, columns + first + second, rows + third / 2, cv2.INTER_LINEAR)
         return alpha_blend(picture, moved[..., 0], moved[..., 1])

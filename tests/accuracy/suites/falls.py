@@ -1,15 +1,63 @@
-"""URFD, none of which trains the network or chooses a setting."""
+"""Sudden falls: URFD from two cameras, Le2i by room, and MPFDD, where others are in view.
 
-from tests.accuracy.actions import ActionTest, count, percent
-from tests.accuracy.figure import Figure
+None of it trains the network. The validation footage is Le2i's coffee room.
+"""
+
+from models import splits
+from tests.accuracy.actions import ActionTest, Analysed, is_fall_found
+from tests.accuracy.copies import TEN_FPS
+from tests.accuracy.figure import Figure, faults, percent_right
+
+# Le2i's everyday clips and lie-downs are long, so a quick run takes these short ones.
+_QUICK_CALM = ("coffee-065", "office-178", "office-187")
 
 
-def measure(quick: bool) -> list[Figure]:
-    outcomes = ActionTest(every=3 if quick else 1).falls()
-    alarms = [not right for right in outcomes["everyday"]]
-    side, ceiling = outcomes["cam0"], outcomes["cam1"]
+def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
+    le2i = splits.actions("le2i", "validation")
+    if split == "validation":
+        return _le2i(le2i, quick)
+    urfd = ActionTest(every=3 if quick else 1).held(splits.actions("urfd", "test"))
+    company = ActionTest(7 if quick else 1, TEN_FPS).held(splits.actions("mpfdd", "test"))
+    alarms, everyday = _alarms(urfd)
     return [
-        Figure("URFD falls found, side camera, %", percent(side), detail=count(side)),
-        Figure("URFD falls found, ceiling camera, %", percent(ceiling), detail=count(ceiling)),
-        Figure("URFD everyday clips that alarm, %", percent(alarms), detail=count(alarms)),
+        _found("URFD falls found, side camera", urfd, "cam0"),
+        _found("URFD falls found, ceiling camera", urfd, "cam1"),
+        Figure(
+            "URFD everyday clips that alarm, %",
+            100 * len(alarms) / everyday,
+            detail="; ".join([f"{len(alarms)} of {everyday}", *alarms]),
+        ),
+        *_le2i(le2i + splits.actions("le2i", "test"), quick),
+        _found("falls found in company", company),
+        faults("everyday clips in company that alarm", *_alarms(company)),
     ]
+
+
+def _le2i(clips: list[splits.Labelled], quick: bool) -> list[Figure]:
+    if quick:
+        falls = [clip for clip in clips if clip.label == "fall"]
+        clips = falls[::13] + [clip for clip in clips if clip.path.stem in _QUICK_CALM]
+    analysed = ActionTest(degradation=TEN_FPS).held(clips)
+    rooms = dict.fromkeys(clip.subject for clip in clips if clip.label == "fall")
+    misnamed = [
+        each
+        for clip, analysis in analysed
+        for each in analysis.first(clip.path.stem, "presence", "vehicle", "animal")[:1]
+    ]
+    return [
+        *(_found(f"Le2i falls found, {room}", analysed, room) for room in rooms),
+        faults("Le2i other clips that alarm", *_alarms(analysed)),
+        faults("Le2i clips with a vehicle or an animal", misnamed, len(analysed)),
+    ]
+
+
+def _found(name: str, analysed: Analysed, in_name: str = "") -> Figure:
+    falls = (each for each in analysed if each[0].label == "fall" and in_name in each[0].path.stem)
+    return percent_right(name, {clip.path.stem: is_fall_found(clip, one) for clip, one in falls})
+
+
+def _alarms(analysed: Analysed) -> tuple[list[str], int]:
+    """In the clips with no fall, and how many of those there are."""
+    calm = {clip.path.stem: analysis for clip, analysis in analysed if clip.label != "fall"}
+    alarms = [each for name, one in calm.items() for each in one.first(name, "action", "fall")]
+    return alarms, len(calm)

@@ -58,6 +58,10 @@ def hits_a_thing(clip: Labelled) -> bool:
     return clip.subject in manifest()["hit_things"]
 
 
+def shows_a_whole_body(clip: Labelled) -> bool:
+    return clip.path.stem not in manifest()["partly_seen"]
+
+
 def foreground(video: Path) -> dict[int, list[Box]]:
     """Ground-truth boxes by frame number, for the frames that the publishers labelled."""
     boxes: dict[int, list[Box]] = {}

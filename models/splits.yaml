@@ -115,3 +115,19 @@ hit_things: [Bela_B__am_Schlagzeug_bei__zu_sp_t__am_23_08_08_Uelzen, Blues_Shuff
   Einde_van_Opel_Kadett, Failure_of_Printers__printer_destruction_video_, Joey_Jordison_drum_solo, Mac_Smashing,
   Opel_vs_Vorschlaghammer, TV_Recycling, T_r_zerhacken, Vorschlaghammer__die_Erste, Vorschlaghammer_gegen_Kudugal,
   schrank_kaput_geschlagen, wut_ablassen__ganz_legal]
+# HMDB51's still shots of running and walking, in the validation and test splits, whose actor is not
+# seen from head to feet in two of three stills (model-labelled, without regard to any result).
+partly_seen: [20060723sfjffbartsinger_run_f_nm_np1_fr_med_1, AMADEUS_walk_f_nm_np1_fr_med_1,
+  BIG_FISH_walk_f_nm_np1_ri_bad_0, BLACK_HAWK_DOWN_run_f_nm_np1_ba_med_31,
+  BLACK_HAWK_DOWN_run_f_nm_np1_ri_med_17, BLACK_HAWK_DOWN_walk_f_nm_np1_le_med_7,
+  Prelinger_HabitPat1954_walk_f_nm_np6_fr_med_20, TrumanShow_walk_f_nm_np1_le_med_4,
+  Veoh_Alpha_Dog_2_walk_f_nm_np1_fr_med_9, Veoh_Alpha_Dog_2_walk_f_nm_np1_ri_med_8,
+  prelinger_they_grow_up_so_fast_1_walk_f_nm_np1_fr_med_5, 20060723sfjffjewcy_run_f_nm_np1_ba_med_3,
+  CharlieAndTheChocolateFactory_run_f_nm_np1_fr_med_24, CharlieAndTheChocolateFactory_run_f_nm_np1_le_bad_16,
+  Eurotrip_walk_f_nm_np1_fr_med_8, Finding_Forrester_1_walk_f_nm_np1_fr_bad_1,
+  IamLegend_run_f_nm_np1_fr_med_13, IamLegend_walk_f_nm_np1_ri_bad_8, IamLegend_walk_f_nm_np1_ri_med_7,
+  Juno_walk_f_nm_np1_fr_med_1, RETURN_OF_THE_KING_walk_f_nm_np1_ba_med_25,
+  RETURN_OF_THE_KING_walk_f_nm_np1_fr_bad_24, TheBoondockSaints_walk_f_nm_np1_ba_med_2,
+  TheBoondockSaints_walk_f_nm_np1_fr_bad_57, The_House_on_Haunted_Hill_walk_f_nm_np1_ba_med_0,
+  Veoh_Alpha_Dog_1_walk_f_nm_np1_fr_med_15, Veoh_Alpha_Dog_1_walk_f_nm_np1_ri_med_24,
+  Veoh_Alpha_Dog_1_walk_f_nm_np2_fr_med_39]

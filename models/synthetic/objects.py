@@ -127,15 +127,15 @@ def _body(rng: np.random.Generator, ends: Array, radii: Array, path: tuple[Array
     return Body(placed, radii, np.repeat(greys, 3, axis=1), textures)
 
 
-def pet(rng: np.random.Generator, seconds: float) -> Body:
-    """A cat or a dog, which may flop down or jump off something."""
+def pet(rng: np.random.Generator, seconds: float, lies_down: bool = False) -> Body:
+    """A cat or a dog, which half way may flop down at the origin, or jump off something."""
     height, speed = rng.uniform(0.2, 0.6), rng.uniform(0.3, 2.0)
     path = _path(rng, seconds, speed)
     time_s = np.arange(len(path[0])) / RATE_HZ
     phase, zero = time_s * (5 + 2.5 * speed / height**0.5), time_s * 0
     late = np.clip((time_s - seconds / 2) / 0.5, 0, 1)
     legs, lift = 1 + zero, zero
-    if (trick := rng.random()) < 0.3:
+    if (trick := rng.random()) < 0.3 or lies_down:
         legs = 1 - 0.7 * late
         path[0][len(time_s) // 2 :] = 0
         phase = np.minimum(phase, phase[len(time_s) // 2])

@@ -1,7 +1,7 @@
-"""Scores the action events of labelled clips: right or wrong for each clip, by group."""
+"""Scores the action events of labelled clips: right or wrong for each clip."""
 
 import csv
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,24 +11,31 @@ from typing import Any
 from models import splits
 from models.footage import ACTIONS
 from tests.accuracy.analysis import Analysis, analyze
-from tests.accuracy.copies import ORIGINAL, Degradation, degraded_copy
+from tests.accuracy.copies import ORIGINAL, Cut, Degradation, degraded_copy
 
 Analyser = Callable[[Sequence[Path], Mapping[str, Any] | None], dict[Path, Analysis]]
-Outcomes = dict[str, list[bool]]
+Outcomes = dict[str, bool]
+"""By the name of the clip."""
 Analysed = list[tuple[splits.Labelled, Analysis]]
 
 HELD_S = 3.0
 FOUND_WITHIN_S = 3.0
 OFFICE_TIMES_WITHIN_S = 2.0
 """The times of the falls in Le2i's office are model-labelled."""
+URFD_ENDS_ON_THE_FLOOR = tuple(f"adl-{number}-cam0" for number in (30, 38, 39, 40))
+"""Everyday clips whose actor ends lying there (model-labelled)."""
+FIGHT_S = 6.0
+"""Shorter clips of fights play to and fro for this long."""
+MIN_FIGHTER_HEIGHT = 1 / 6
+"""As a share of the picture's. People are `near` from this height on."""
 _GAITS = {"run": "run", "running": "run", "jogging": "run", "walk": "walk", "walking": "walk"}
 
 
-def percent(outcomes: Sequence[bool]) -> float:
+def percent(outcomes: Collection[bool]) -> float:
     return 100 * fmean(outcomes)
 
 
-def count(outcomes: Sequence[bool]) -> str:
+def count(outcomes: Collection[bool]) -> str:
     return f"{sum(outcomes)} of {len(outcomes)}"
 
 
@@ -50,6 +57,37 @@ def is_fall_found(clip: splits.Labelled, analysis: Analysis) -> bool:
     return any(first_s <= alarm_s <= last_s for alarm_s in alarms_s)
 
 
+def first_alarms(analysed: Analysed, label: str) -> list[str]:
+    return [each for clip, one in analysed for each in one.first(clip.path.stem, "action", label)]
+
+
+@cache
+def _heights_px() -> dict[str, tuple[int, int]]:
+    with Path(__file__).with_name("heights.csv").open() as file:
+        rows = csv.DictReader(file)
+        return {row["clip"]: (int(row["people_px"]), int(row["picture_px"])) for row in rows}
+
+
+def height_px(clip: splits.Labelled) -> int:
+    """The median height of the people in a clip of a fight set, or 0 if none was found.
+
+    It is model-labelled: boxes scored over 0.7 by `facebook/detr-resnet-50` in the middle frame,
+    or an early one where that has none. VioPeru's frames were enlarged to 576 lines for it.
+    """
+    return _heights_px()[clip.path.stem][0]
+
+
+def height(clip: splits.Labelled) -> float:
+    """As a share of the picture's."""
+    people_px, picture_px = _heights_px()[clip.path.stem]
+    return people_px / picture_px
+
+
+def fight_clips(split: splits.Split, near: bool) -> list[splits.Labelled]:
+    clips = splits.actions("surveillance_fights", split) + splits.actions("vioperu", split)
+    return [clip for clip in clips if (height(clip) >= MIN_FIGHTER_HEIGHT) == near]
+
+
 @dataclass(frozen=True)
 class ActionTest:
     every: int = 1
@@ -58,44 +96,33 @@ class ActionTest:
     analyser: Analyser = analyze
     split: splits.Split = "test"
 
-    def falls(self) -> Outcomes:
-        """URFD's."""
-        outcomes: Outcomes = {"cam0": [], "cam1": [], "everyday": []}
-        for clip, analysis in self.held(splits.actions("urfd", "test")):
-            if clip.label == "fall":
-                outcomes[clip.path.stem[-4:]].append(is_fall_found(clip, analysis))
-            else:
-                outcomes["everyday"].append(not analysis.started("action", "fall"))
-        return outcomes
-
     def held(self, clips: Sequence[splits.Labelled]) -> Analysed:
         """Clips of falls end too soon to confirm one, so their last frames are held."""
         held = replace(self, degradation=replace(self.degradation, held_s=HELD_S))
-        return _cached_analyses(held, tuple(clips))
+        return _analyses(held, tuple(clips))
 
-    def fights(self) -> Outcomes:
-        return _cached(ActionTest._fights, self)
+    def falls(self) -> tuple[Outcomes, Outcomes]:
+        """Of URFD: the falls that are found, and the everyday clips that are quiet."""
+        found, quiet = {}, {}
+        for clip, analysis in self.held(splits.actions("urfd", "test")):
+            if clip.label == "fall":
+                found[clip.path.stem] = is_fall_found(clip, analysis)
+            else:
+                quiet[clip.path.stem] = not analysis.started("action", "fall")
+        return found, quiet
 
-    def gaits(self) -> Outcomes:
-        return _cached(ActionTest._gaits, self)
+    def fights(self, near: bool = True) -> dict[splits.Labelled, bool]:
+        return {
+            clip: bool(analysis.started("action", "fight")) == (clip.label == "fight")
+            for clip, analysis in _analyses(self, tuple(fight_clips(self.split, near)))
+        }
 
-    def outcomes(self) -> list[bool]:
-        tasks = self.falls(), self.fights(), self.gaits()
-        return [outcome for task in tasks for group in task.values() for outcome in group]
-
-    def _fights(self) -> Outcomes:
-        outcomes: Outcomes = {"fight": [], "no_fight": []}
-        for clip, analysis in self._analyses(splits.actions("surveillance_fights", self.split)):
-            alarmed = bool(analysis.started("action", "fight"))
-            outcomes[clip.label].append(alarmed == (clip.label == "fight"))
-        return outcomes
-
-    def _gaits(self) -> Outcomes:
+    def gaits(self) -> dict[splits.Labelled, bool]:
         """A pass is right if its own label's events cover more of it than the other's do."""
         films = [c for c in splits.actions("hmdb51", self.split) if "_nm_" in c.path.name]
         clips = [c for c in splits.actions("kth", self.split) + films if c.label in _GAITS]
-        outcomes: Outcomes = {"kth": [], "hmdb51": []}
-        for clip, analysis in self._analyses(clips, {"actions": ["run", "walk"]}):
+        outcomes = {}
+        for clip, analysis in _analyses(self, tuple(clips), ("run", "walk")):
             for first_s, last_s in _passes(clip):
                 covered_s = {
                     gait: sum(
@@ -105,33 +132,29 @@ class ActionTest:
                     for gait in ("run", "walk")
                 }
                 own_s = covered_s.pop(_GAITS[clip.label])
-                outcomes[clip.path.parent.name].append(own_s > max(covered_s.values()))
+                one_pass = replace(clip, start_s=first_s, end_s=last_s)
+                outcomes[one_pass] = own_s > max(covered_s.values())
         return outcomes
 
-    def balanced(self) -> dict[str, float]:
-        """Balanced accuracy for each task, in percent."""
-        tasks = {"falls": self.falls(), "fights": self.fights(), "run or walk": self.gaits()}
-        falls = tasks["falls"]
-        tasks["falls"] = {"found": falls["cam0"] + falls["cam1"], "everyday": falls["everyday"]}
-        tasks["run or walk"] = {"all": [m for ms in tasks["run or walk"].values() for m in ms]}
-        return {task: fmean(map(percent, outcomes.values())) for task, outcomes in tasks.items()}
-
-    def _analyses(
-        self, clips: Sequence[splits.Labelled], camera: Mapping[str, Any] | None = None
-    ) -> Analysed:
-        copies = {degraded_copy(clip.path, self.degradation): clip for clip in clips[:: self.every]}
-        return [(copies[path], one) for path, one in self.analyser([*copies], camera).items()]
+    def outcomes(self) -> list[bool]:
+        found, quiet = self.falls()
+        return [*found.values(), *quiet.values(), *self.fights().values(), *self.gaits().values()]
 
 
 @cache
-def _cached(task: Callable[[ActionTest], Outcomes], trial: ActionTest) -> Outcomes:
+def _analyses(
+    test: ActionTest, clips: tuple[splits.Labelled, ...], actions: tuple[str, ...] = ()
+) -> Analysed:
     """Several suites compare with the same undegraded results."""
-    return task(trial)
+    copies = {degraded_copy(_played(clip), test.degradation): clip for clip in clips[:: test.every]}
+    analyses = test.analyser([*copies], {"actions": list(actions)} if actions else None)
+    return [(copies[path], analysis) for path, analysis in analyses.items()]
 
 
-@cache
-def _cached_analyses(trial: ActionTest, clips: tuple[splits.Labelled, ...]) -> Analysed:
-    return trial._analyses(clips)
+def _played(clip: splits.Labelled) -> Path:
+    if clip.path.parent.name == "surveillance_fights":
+        return Cut(clip.path, to_and_fro_s=FIGHT_S, noise=0).file()
+    return clip.path
 
 
 def _passes(clip: splits.Labelled) -> list[tuple[float, float]]:

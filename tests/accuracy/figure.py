@@ -45,6 +45,11 @@ def percent_right(name: str, outcomes: Mapping[str, bool]) -> Figure:
     return Figure(f"{name}, %", 100 * right / len(outcomes), detail=detail)
 
 
+def as_missed(right: Figure) -> Figure:
+    """The rest of a `percent_right`."""
+    return Figure(right.name.replace(", %", ", missed, %"), 100 - right.value, detail=right.detail)
+
+
 def faults(name: str, found: Sequence[str], clips: int) -> Figure:
     """Counts and names what should not have happened."""
     return Figure(name, len(found), detail="; ".join([f"{clips} clips", *found]))

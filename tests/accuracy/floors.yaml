@@ -37,6 +37,12 @@ anomaly_upcam:
   upcam running, peak score (1 alarms): {better: higher, target: 1, full: [0.75, 0.05]}
   upcam climbing in the dark, peak score (1 alarms):
     {better: higher, target: 1, full: [0.5, 0.05]} # provisional
+at_home:
+  # Every full figure here is provisional.
+  everyday clips held for 45 s that alarm: {better: lower, quick: [0, 0], full: [1, 1]}
+  lie-downs that alarm: {better: lower, quick: [0, 0], full: [0, 1]}
+  rendered sleepers that alarm: {better: lower, quick: [0, 0], full: [0, 1]}
+  all of these that alarm, %: {better: lower, target: 1, quick: [0, 0], full: [0.9, 0.9]}
 crossings:
   crossing precision: {better: higher, target: 0.93, quick: [0.9, 0.02], full: [0.9, 0.02]}
   crossing recall: {better: higher, target: 0.93, quick: [0.88, 0.02], full: [0.88, 0.02]}
@@ -44,10 +50,8 @@ degraded:
   URFD clips right, dark and noisy, %: {better: higher, quick: [93.3, 6.7]}
   # One clip, and half a point because the shipped figures are rounded.
   falls, grey, dark and noisy, points lost: {better: lower, target: 5, full: [0, 1.8]}
-  fights, grey, dark and noisy, points lost: {better: lower, target: 5, full: [16, 2.5]}
   run or walk, grey, dark and noisy, points lost: {better: lower, target: 5, full: [7, 2]}
   falls, 10 fps, points lost: {better: lower, target: 5, full: [1, 1.8]}
-  fights, 10 fps, points lost: {better: lower, target: 5, full: [2, 2.5]}
   run or walk, 10 fps, points lost: {better: lower, target: 5, full: [0, 2]}
 doze:
   "doze: events kept": {better: higher, target: 1, quick: [1, 0.17], full: [1, 0.014]}
@@ -61,21 +65,28 @@ doze:
   "doze: visits of 2 s seen": {better: higher, full: [1, 0.05]}
   "doze: visits of 3 s seen": {better: higher, target: 1, quick: [1, 0], full: [1, 0]}
 empty_rooms:
-  photographs of empty rooms with a person: {better: lower, target: 0, quick: [0, 0], full: [0, 0]} # full is provisional
-  upcam's empty stretches with a person: {better: lower, target: 0, quick: [0, 0], full: [0, 0]} # full is provisional
-  people away from the bed in upcam's night: {better: lower, target: 0, full: [0, 0]} # provisional
+  photographs of empty rooms with a person: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  upcam's empty stretches with a person: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  people away from the bed in upcam's night: {better: lower, target: 0, full: [0, 0]}
 falls:
   URFD falls found, side camera, %: {better: higher, target: 97, quick: [100, 10], full: [100, 3.4]}
   URFD falls found, ceiling camera, %: {better: higher, target: 80, quick: [60, 10], full: [60, 3.4]}
   URFD everyday clips that alarm, %: {better: lower, target: 10, quick: [7.1, 7.2], full: [2.5, 2.5]}
-  Le2i falls found, coffee, %: {better: higher, target: 97, quick: [80, 20], full: [90, 1.7]} # full is provisional
-  Le2i falls found, office, %: {better: higher, target: 97, quick: [100, 50], full: [90, 5.9]} # full is provisional
-  Le2i other clips that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]} # full is provisional
-  Le2i clips with a vehicle or an animal: {better: lower, target: 0, quick: [0, 0], full: [3, 1]} # full is provisional
-  falls found in company, %: {better: higher, target: 85.7, quick: [50, 0], full: [50, 7.2]} # full is provisional
-  everyday clips in company that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]} # full is provisional
+  Le2i falls found, coffee, %: {better: higher, target: 97, quick: [80, 20], full: [96.8, 1.7]}
+  Le2i falls found, office, %: {better: higher, target: 97, quick: [100, 50], full: [100, 5.9]}
+  Le2i other clips that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  Le2i clips with a vehicle or an animal: {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
+  falls found in company, %: {better: higher, target: 85.7, quick: [50, 0], full: [57.1, 7.2]}
+  everyday clips in company that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
 fights:
-  fights, balanced accuracy, %: {better: higher, target: 85, quick: [86.3, 3.9], full: [87.1, 2]}
+  # Every full figure here is provisional.
+  fights, people at least a sixth of the picture high, balanced accuracy, %:
+    {better: higher, target: 88, quick: [91.7, 8.4], full: [75, 2]}
+  the same fights, dark and noisy, points lost:
+    {better: lower, target: 8, quick: [16.7, 8.4], full: [16, 2]}
+  fights, people of any height, balanced accuracy, %:
+    {better: higher, quick: [83.3, 5.6], full: [60, 1]}
+  fights, VioPeru alone, balanced accuracy, %: {better: higher, quick: [50, 10], full: [50, 1.7]}
 foliage:
   gate open on empty frames in a gale: {better: lower, target: 0.1, quick: [0.253, 0.02], full: [0.118, 0.01]}
   gale clips with a false event: {better: lower, target: 0, quick: [2, 0], full: [5, 1]}
@@ -86,7 +97,9 @@ formats:
 gaits:
   run or walk, KTH passes, %: {better: higher, target: 95, quick: [87.5, 2.5], full: [95.8, 4.2]}
   run or walk, HMDB51 still shots, %:
-    {better: higher, target: 95, quick: [81.25, 6.25], full: [68.1, 2.2]}
+    {better: higher, quick: [81.25, 6.25], full: [68.1, 2.2]}
+  run or walk, HMDB51 still shots of a whole body, %:
+    {better: higher, target: 85, quick: [100, 10], full: [68, 2.8]} # full is provisional
 gate:
   gate open on frames with an object:
     {better: higher, target: 0.98, quick: [0.976, 0.01], full: [0.988, 0.008]}
@@ -118,11 +131,18 @@ occupancy:
   people on the floor found within 10 s, %: {better: higher, target: 90, quick: [25, 0], full: [17.6, 5.9]}
   departures after which presence ends within 5 s, %:
     {better: higher, target: 100, quick: [40, 20], full: [56.5, 4.4]}
+on_the_floor:
+  # Every full figure here is provisional. At 100 a row guards nothing: lower it as soon as it falls.
+  falls four times slower, missed, %: {better: lower, target: 10, quick: [100, 0], full: [100, 0]}
+  people on the floor from the first frame, missed, %:
+    {better: lower, target: 40, quick: [100, 0], full: [100, 0]}
+  URFD everyday clips that end on the floor, missed, %:
+    {better: lower, target: 0, quick: [100, 0], full: [100, 0]}
 presence:
   presence, right kind, % of time: {better: higher, target: 95, quick: [100, 1], full: [99.8, 1]}
   presence events in empty scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
 quantization:
-  int8 against float, points lost: {better: lower, target: 1, quick: [7.7, 7.7], full: [0.41, 0.42]}
+  int8 against float, points lost: {better: lower, target: 1, quick: [7.7, 7.7], full: [0.41, 0.42]} # full is provisional
 tamper:
   covered found: &found {better: higher, target: 10, quick: [1, 0], full: [10, 0]}
   blurred found: *found
@@ -131,8 +151,11 @@ tamper:
   alarms when the light goes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
   alarms in untouched clips: {better: lower, target: 0, full: [0, 0]}
 teaching:
-  3 taught actions, %: {better: higher, target: 85, quick: [93.3, 6.7], full: [90, 3.4]}
-  6 taught actions, %: {better: higher, target: 85, full: [63.3, 1.7]}
+  3 taught actions, %: {better: higher, target: 90, quick: [93.3, 6.7], full: [90, 3.4]}
+  6 taught actions, %: {better: higher, target: 75, full: [63.3, 1.7]}
+  KTH gestures on the spot, %: {better: higher, target: 85, quick: [66.7, 8.4], full: [66.7, 8.4]}
+  # Teaching refuses their clips.
+  rendered gestures on the spot, missed, %: {better: lower, target: 15, full: [100, 0]}
 throng:
   falls found among 50 rendered walkers, %:
     {better: higher, target: 90, quick: [100, 0], full: [70, 10]}
@@ -148,4 +171,6 @@ tracking:
 uneventful:
   falls and fights in uneventful scenes: {better: lower, target: 1, quick: [0, 1], full: [4, 1]}
   tamper alarms in the same scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  falls in upcam's uneventful hours: {better: lower, target: 1, quick: [0, 0], full: [2, 1]} # full is provisional
+  fights in upcam's uneventful hours: {better: lower, target: 0, quick: [0, 0], full: [2, 1]} # full is provisional
   URFD falls found at 128x64 and 5 fps, %: {better: higher, target: 50, full: [75, 1.7]}

@@ -19,6 +19,12 @@ def test_every_labelled_clip_is_in_a_split(footage):
         assert files == {clip.path.name for s in SPLITS for clip in splits.actions(name, s)}
 
 
+def test_no_clip_is_in_two_splits(footage):
+    for name in splits.manifest()["actions"]:
+        paths = [clip.path for split in SPLITS for clip in splits.actions(name, split)]
+        assert len(paths) == len(set(paths)), name
+
+
 def test_no_scene_is_in_two_splits(footage):
     paths = [scene.path for split in SPLITS for scene in splits.scenes(split)]
     assert len(paths) == len(set(paths)) > 50
@@ -26,7 +32,7 @@ def test_no_scene_is_in_two_splits(footage):
 
 def test_the_benchmark_sets_neither_train_nor_choose(footage):
     for split in ("train", "validation"):
-        assert not splits.actions("urfd", split)
+        assert not splits.actions("urfd", split) + splits.actions("mpfdd", split)
         for scene in splits.scenes(split):
             name = scene.path.relative_to(footage).as_posix()
             assert not any(kept in name for kept in ("ped2", "umn", "day09", "upcam/test"))

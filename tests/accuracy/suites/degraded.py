@@ -1,4 +1,6 @@
-"""What worse video costs in accuracy."""
+"""What worse video costs in accuracy. The `fights` suite has its own figure for the dark."""
+
+from statistics import fmean
 
 from tests.accuracy.actions import ActionTest, count, percent
 from tests.accuracy.copies import DARK_AND_NOISY, TEN_FPS
@@ -8,9 +10,9 @@ from tests.accuracy.figure import Figure
 def measure(quick: bool) -> list[Figure]:
     if quick:
         outcomes = ActionTest(every=7, degradation=DARK_AND_NOISY).falls()
-        right = [outcome for group in outcomes.values() for outcome in group]
+        right = [outcome for group in outcomes for outcome in group.values()]
         return [Figure("URFD clips right, dark and noisy, %", percent(right), detail=count(right))]
-    clean = ActionTest().balanced()
+    clean = _scores(ActionTest())
     return [
         Figure(
             f"{task}, {name}, points lost",
@@ -18,5 +20,11 @@ def measure(quick: bool) -> list[Figure]:
             detail=f"{score:.1f}% against {clean[task]:.1f}%",
         )
         for name, degradation in (("grey, dark and noisy", DARK_AND_NOISY), ("10 fps", TEN_FPS))
-        for task, score in ActionTest(degradation=degradation).balanced().items()
+        for task, score in _scores(ActionTest(degradation=degradation)).items()
     ]
+
+
+def _scores(test: ActionTest) -> dict[str, float]:
+    """In percent. That of falls is balanced between them and the everyday clips."""
+    falls = fmean(percent(group.values()) for group in test.falls())
+    return {"falls": falls, "run or walk": percent(test.gaits().values())}

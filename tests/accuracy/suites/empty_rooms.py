@@ -1,19 +1,12 @@
 """Nobody is reported in an empty room: photographs under sensor noise, and a real home."""
 
-import zipfile
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import cast
 
-import cv2
-import numpy as np
-
-from appliance.frame import Image
 from appliance.geometry import Box
 from models import splits
-from models.detector.photos import ROOMS, split_of
-from models.footage import DATA, SCENES
+from models.footage import SCENES
+from tests.accuracy import rooms
 from tests.accuracy.analysis import Analysis, analyze_each
 from tests.accuracy.copies import Cut, cached_video, under_noise
 from tests.accuracy.figure import Figure, faults
@@ -47,20 +40,11 @@ def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
 
 def _photographs(split: splits.Split, every: int) -> dict[str, Path]:
     """The detector's training leaves these out."""
-
-    def held(webp: bytes, noise: float) -> Iterator[Image]:
-        luma = cast(Image, cv2.imdecode(np.frombuffer(webp, np.uint8), cv2.IMREAD_GRAYSCALE))
-        return under_noise([luma] * (HELD_S * RATE_HZ), noise)
-
     videos = {}
-    with zipfile.ZipFile(DATA / "stills" / f"{ROOMS}.zip") as archive:
-        names = sorted(name for name in archive.namelist() if name.endswith(".webp"))
-        own = [name for number, name in enumerate(names) if split_of(ROOMS, number) == split]
-        for number, name in list(enumerate(own))[::every]:
-            webp, noise = archive.read(name), NOISES[number % len(NOISES)]
-            videos[name] = cached_video(
-                Path(name).stem, (webp, noise, HELD_S), partial(held, webp, noise), RATE_HZ
-            )
+    for number, (name, luma) in list(enumerate(rooms.photographs(split).items()))[::every]:
+        noise = NOISES[number % len(NOISES)]
+        held = partial(under_noise, [luma] * (HELD_S * RATE_HZ), noise)
+        videos[name] = cached_video(Path(name).stem, (name, noise, HELD_S), held, RATE_HZ)
     return videos
 
 

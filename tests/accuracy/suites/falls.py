@@ -4,7 +4,7 @@ None of it trains the network. The validation footage is Le2i's coffee room.
 """
 
 from models import splits
-from tests.accuracy.actions import ActionTest, Analysed, is_fall_found
+from tests.accuracy.actions import ActionTest, Analysed, first_alarms, is_fall_found
 from tests.accuracy.copies import TEN_FPS
 from tests.accuracy.figure import Figure, faults, percent_right
 
@@ -58,6 +58,5 @@ def _found(name: str, analysed: Analysed, in_name: str = "") -> Figure:
 
 def _alarms(analysed: Analysed) -> tuple[list[str], int]:
     """In the clips with no fall, and how many of those there are."""
-    calm = {clip.path.stem: analysis for clip, analysis in analysed if clip.label != "fall"}
-    alarms = [each for name, one in calm.items() for each in one.first(name, "action", "fall")]
-    return alarms, len(calm)
+    calm = [(clip, analysis) for clip, analysis in analysed if clip.label != "fall"]
+    return first_alarms(calm, "fall"), len(calm)

@@ -1,8 +1,10 @@
 """What the stages of the pipeline hand to one another."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,111 @@ from numpy.typing import NDArray
 from appliance.events import Kind
 from appliance.frame import Frame, Image
 from appliance.geometry import Box, Point
+from appliance.xyxy import Shape, Xyxy, area, intersection, length
+
+ObjectClass = Literal["person", "vehicle", "animal"]
+CLASSES: tuple[ObjectClass, ...] = ("person", "vehicle", "animal")
+
+MAX_LOST_S = 5.0
+"""A track that has vanished may come back under its id within this time, and never later."""
+
+# A window of the detector shows an object well if it holds this much of its box, and the box
+# spans this much of the window.
+_MIN_INSIDE, _MIN_SPAN = 0.9, 0.22
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Blob:
+    """A connected piece of foreground, in pixels of the thumbnail."""
+
+    index: int
+    box: Xyxy
+    area_px: int
+    still_s: float
+    """Since it last changed: 0 if it did in this frame, and 1 at most."""
+    may_start: bool = True
+    """It is large enough to start a track, and outside the ignored area."""
+    is_object: bool = True
+    """It is sharp and compact and hides the background, unlike light, rain or an insect."""
+    is_mover: bool = True
+    """Also, its outline moves."""
+    is_salient: bool = True
+    """Also, it stands out from the noise of its place."""
+    is_dynamic: bool = False
+    """It lies over dynamic background, such as leaves or water."""
+    is_foliage: bool = False
+    """The detector has lately found nothing in what moved here."""
+    was_carried: bool = False
+    """It was part of an object that arrived here, so it is no ghost."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Foreground:
+    """What the gate hands to the tracker."""
+
+    blobs: Sequence[Blob]
+    shape: Shape
+    """Of the thumbnail."""
+    brightness: float
+    """The mean grey level."""
+    is_new: bool = False
+    """The background model has started afresh."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class DetectedObject:
+    box: Xyxy
+    scores: tuple[float, ...]
+    """For each of `CLASSES`."""
+    is_foreground: bool = True
+    """Much of its box differs from the background."""
+    still_s: float = 0.0
+    is_stirring: bool = True
+    """It has lately changed, and its surroundings have not."""
+    may_start: bool = True
+    """It is outside the ignored area."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Detections:
+    """What the detector hands to the tracker."""
+
+    objects: list[DetectedObject] = field(default_factory=list)
+    windows: list[Xyxy] = field(default_factory=list)
+    """Where it ran. Elsewhere, no detection means nothing."""
+
+    def covers(self, box: Xyxy) -> bool:
+        return any(
+            intersection(box, window) >= _MIN_INSIDE * area(box)
+            and length(box) >= _MIN_SPAN * length(window)
+            for window in self.windows
+        )
+
+
+@dataclass(slots=True, eq=False)
+class TrackFeedback:
+    """What the tracker hands back to the gate, for the update of the background model."""
+
+    confirmed: list[Blob] = field(default_factory=list)
+    """The blobs of confirmed tracks."""
+    likely: list[Blob] = field(default_factory=list)
+    """The salient blobs of tentative tracks."""
+    transient: list[Blob] = field(default_factory=list)
+    """The last blobs of tentative tracks that vanished."""
+    has_candidates: bool = False
+    """The next frame may confirm a tentative track."""
+    tracked: list[Xyxy] = field(default_factory=list)
+    """The boxes of all confirmed tracks."""
+    trusted: list[Xyxy] = field(default_factory=list)
+    """Of objects that are named, held or travelling. Their changes are not noise."""
+    arrived: list[Xyxy] = field(default_factory=list)
+    """Of objects that came from elsewhere, and so are no ghosts."""
+    hidden: list[Xyxy] = field(default_factory=list)
+    """Of objects that are kept although they cannot be seen."""
+    released: list[Xyxy] = field(default_factory=list)
+    """Where what is still becomes background: a parked object, or the place that one has left."""
+    foliage: list[Xyxy] = field(default_factory=list)
+    """Of tracks that stirred in one place, and in which the detector found nothing."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,12 +124,10 @@ class Motion:
     """The gate's output for a frame. Its images share one small size and never change."""
 
     is_open: bool
-    regions: tuple[Box, ...]
-    """The boxes of the validated foreground blobs."""
     picture: Image
     """The frame's luma, scaled down."""
     foreground: Image
-    """The foreground mask: 255 in validated blobs, else 0."""
+    """The foreground mask: 255 in the blobs of tracks, else 0."""
     history: Image
     """The motion history image: 255 where a pixel has just changed, fading to 0."""
     is_unchanged: bool = False
@@ -56,10 +161,17 @@ class Track:
     """It is not seen in this frame, and `box` is where it is believed to be."""
     touching: tuple[int, ...] = ()
     """Other tracks that share its region."""
-    split_from: int | None = None
-    """The track that it came out of, as a bag does from whoever carried it."""
-    is_set_down: bool = False
-    """It came out of a much larger track and has never moved, so it is an object."""
+    kind: Kind = "other"
+    """`other` until it is named. It may change until it is sure, and then stays."""
+    kind_score: float = 0.0
+    is_kind_sure: bool = False
+    detected_s: float = -math.inf
+    """When the object detector last found it. From then on `box` holds its whole body."""
+
+    @property
+    def may_be_person(self) -> bool:
+        """It is not surely an animal or a vehicle."""
+        return self.kind == "person" or not self.is_kind_sure
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,9 +180,8 @@ class Prediction:
 
     time_s: float
     """When the track was last sampled."""
-    kind: Kind
-    """Smoothed over the track's life, so it seldom changes."""
-    kind_score: float
+    person_score: float
+    """Its probability of being a person, smoothed over the track's life. See `Track.kind`."""
     actions: Mapping[str, float]
     """Probabilities by label; empty until the model has seen enough frames in a row."""
     embedding: NDArray[np.float32]
@@ -87,7 +198,7 @@ class Hints:
     """What rules ask of earlier stages. It applies to the next frame only."""
 
     hold: frozenset[int] = frozenset()
-    """Tracks to keep however long they are still, until they are seen to have left."""
+    """Tracks to keep however long they are still, until they are seen to have left. People are."""
     pin: frozenset[int] = frozenset()
     """Tracks to keep in place even when they cannot be seen, as for a person down in the dark."""
     priority: frozenset[int] = frozenset()
@@ -96,8 +207,6 @@ class Hints:
     """Something is wrong, and must not be learnt as normal."""
     new_view: bool = False
     """The camera points somewhere else now: forget the background and what was normal."""
-    doubt: frozenset[int] = frozenset()
-    """Tracks that are surely no person or vehicle, and so may be leaves or water."""
 
     def __or__(self, other: "Hints") -> "Hints":
         return Hints(
@@ -106,7 +215,6 @@ class Hints:
             self.priority | other.priority,
             self.stop_learning or other.stop_learning,
             self.new_view or other.new_view,
-            self.doubt | other.doubt,
         )
 
 
@@ -131,9 +239,3 @@ class Observation:
     @property
     def time_s(self) -> float:
         return self.frame.time_s
-
-    def kind_of(self, track: Track) -> Kind | None:
-        prediction = self.predictions.get(track.id)
-        if prediction is None:
-            return None
-        return "other" if track.is_set_down else prediction.kind

@@ -1,26 +1,28 @@
-"""Frames in, events out: gate, tracker, TSM-MobileNet, rules, event life cycle.
+"""Frames in, events out: gate, object detector, tracker, TSM-MobileNet, rules, event life cycle.
 
 It has no thread, clock, file or socket. Time is the frames' timestamps.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 from appliance.config.camera import CameraSettings
 from appliance.events import Ending, Event
 from appliance.frame import Frame
+from appliance.geometry import Polygon
+from appliance.inference.detection import DetectorScheduler
+from appliance.inference.model import Accelerator
 from appliance.inference.scheduler import Scheduler
 from appliance.motion.gate import Gate
-from appliance.motion.ignored import IgnoredArea
-from appliance.motion.picture import shrink
-from appliance.motion.tracker import Tracker
 from appliance.motion.view import is_same_view
-from appliance.observation import Hints, Observation
+from appliance.observation import Hints, Observation, Prediction, Track
 from appliance.rules.base import Finding, Rule
 from appliance.rules.fall import FallRule
 from appliance.rules.lifecycle import EventLifecycle
 from appliance.stream_clock import LONG_BREAK_S, OFFLINE_S, StreamClock
+from appliance.thumbnail import thumbnail
+from appliance.tracking.tracker import Tracker
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,34 @@ class StepResult:
 _SKIPPED = StepResult()
 
 
+class TrackingStage:
+    """The stages that turn frames into tracks: the gate, the object detector and the tracker."""
+
+    def __init__(self, ignored: Sequence[Polygon] = ()) -> None:
+        self.gate = Gate(ignored)
+        self.detector = DetectorScheduler()
+        self._tracker = Tracker()
+        self.tracks: tuple[Track, ...] = ()
+
+    def update(
+        self,
+        frame: Frame,
+        accelerator: Accelerator,
+        hints: Hints,
+        predictions: Mapping[int, Prediction],
+        allowance: int | None = None,
+    ) -> None:
+        """Takes a frame that is due, and the hints and predictions from the one before."""
+        foreground = self.gate.segment(frame, self.tracks, hints)
+        if foreground is None:
+            self.tracks = self._tracker.extrapolate(frame.time_s)
+            return
+        questions = self._tracker.predict(frame.time_s, foreground)
+        detections = self.detector.detect(frame, self.gate, questions, accelerator, allowance)
+        self.tracks = self._tracker.update(detections, hints, predictions)
+        self.gate.learn(frame, self._tracker.feedback)
+
+
 class Pipeline:
     def __init__(
         self,
@@ -42,9 +72,8 @@ class Pipeline:
         timezone: tzinfo,
         on_events: Callable[[list[Event]], None] | None = None,
     ) -> None:
-        self._ignored = IgnoredArea(settings.ignore)
-        self._gate = Gate(self._ignored)
-        self._tracker = Tracker(self._ignored)
+        self._tracking = TrackingStage(settings.ignore)
+        self._gate = self._tracking.gate
         self.scheduler = scheduler
         self._rules = rules
         self.lifecycle = EventLifecycle(settings)
@@ -54,6 +83,10 @@ class Pipeline:
         self._hints = Hints()
         self.observation: Observation | None = None
         """Of the last frame that was analysed."""
+
+    @property
+    def detector_passes(self) -> int:
+        return self._tracking.detector.passes
 
     @property
     def suspected_fall_s(self) -> float | None:
@@ -71,10 +104,10 @@ class Pipeline:
         if break_s is None and not self._gate.is_due(timed):
             return _SKIPPED
         local_time = None if unix_s is None else datetime.fromtimestamp(unix_s, self._timezone)
-        hints, earlier_tracks = self._hints, self.observation.tracks if self.observation else ()
+        hints, earlier = self._hints, self.observation.predictions if self.observation else {}
 
-        motion = self._gate.update(timed, earlier_tracks, hints)
-        tracks = self._tracker.update(timed, motion, hints)
+        self._tracking.update(timed, self.scheduler.accelerator, hints, earlier, allowance)
+        motion, tracks = self._gate.motion, self._tracking.tracks
         predictions = self.scheduler.update(timed, motion, tracks, hints, allowance)
         self.observation = observation = Observation(
             timed, motion, tracks, predictions, local_time, hints, self.scheduler.group, break_s
@@ -90,7 +123,7 @@ class Pipeline:
         self, settings: CameraSettings, rules: Sequence[Rule], timezone: tzinfo
     ) -> list[Event]:
         """Changes the rules and keeps the tracks. Ends the events of rules that are gone."""
-        self._ignored.configure(settings.ignore)
+        self._gate.ignore(settings.ignore)
         self._rules, self._timezone = rules, timezone
         ended = self.lifecycle.configure(settings, self._clock.time_s)
         return self._clock.dated(ended, self._clock.last_frame_s)
@@ -121,7 +154,7 @@ class Pipeline:
     def _resume(self, frame: Frame, break_s: float) -> tuple[list[Event], bool]:
         """Returns the events that a break ends, and whether the view changed during it."""
         before = self.observation
-        is_new_view = not (before and is_same_view(before.motion.picture, shrink(frame)))
+        is_new_view = not (before and is_same_view(before.motion.picture, thumbnail(frame)))
         is_over = is_new_view or break_s >= LONG_BREAK_S
         ended = self.finish("offline", self._clock.last_frame_s) if is_over else []
         if break_s < OFFLINE_S:

@@ -10,5 +10,4 @@ def test_clip_gives_the_tracks_and_hints_that_a_camera_has():
     of_camera = [one for frame in frames if (one := pipeline.step(frame).observation)]
     of_clip = list(observe_clip(frames, Scheduler(Cpu(), Heads.shipped(), is_teaching=True)))
     assert [one.tracks for one in of_clip] == [one.tracks for one in of_camera]
-    assert of_clip[-1].hints.hold
     assert of_clip[-1].hints.pin

@@ -11,7 +11,7 @@ from appliance.anomaly.cues import Floats
 from appliance.anomaly.optical_flow import NO_POINTS, OpticalFlow
 from appliance.frame import Image
 from appliance.geometry import Box
-from appliance.motion.gate import CROWD, next_look_s
+from appliance.motion.gate import CROWD, next_analysis_s
 from appliance.observation import Observation
 
 # Samples a second. Twice as many cost twice as much, and found no more.
@@ -65,7 +65,7 @@ class FeatureExtractor:
         is_settling = time_s - self._began_s < SETTLING_S
         is_busy = (motion.is_open or is_settling) and not hints.stop_learning
         is_starting = is_busy and not self._flow
-        due_s = next_look_s(since_s, BUSY_HZ if self._flow else IDLE_HZ) if step_s else time_s
+        due_s = next_analysis_s(since_s, BUSY_HZ if self._flow else IDLE_HZ) if step_s else time_s
         if time_s < due_s and not is_starting:
             return None
         self._time_s = time_s

@@ -24,7 +24,7 @@ from appliance.inference.crops import Picture
 from appliance.inference.heads import ACTIONS, Matrix, TaughtHead
 from appliance.inference.model import describe
 from appliance.inference.taught_file import INDEX, VERSION
-from appliance.motion.gate import next_look_s
+from appliance.motion.gate import next_analysis_s
 from appliance.storage import write_atomically
 
 TAUGHT_FILE = taught_file.NAME
@@ -53,7 +53,7 @@ class Example:
         """Keeps what the pipeline could use: grey, small, and no faster than the gate runs."""
         aspect, times_s, jpegs = 1.0, cast(list[float], []), []
         for frame in frames:
-            if not times_s or frame.time_s >= next_look_s(times_s[-1]):
+            if not times_s or frame.time_s >= next_analysis_s(times_s[-1]):
                 quality = cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY
                 jpegs.append(cv2.imencode(".jpg", Picture.of(frame).luma, quality)[1].tobytes())
                 times_s.append(frame.time_s)

@@ -7,7 +7,7 @@ top, right and bottom of its object's box, in cells.
 """
 
 from dataclasses import dataclass
-from typing import Literal, cast
+from typing import cast
 
 import cv2
 import numpy as np
@@ -16,9 +16,7 @@ from numpy.typing import NDArray
 from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.inference.crops import Picture, Window
-
-ObjectClass = Literal["person", "vehicle", "animal"]
-CLASSES: tuple[ObjectClass, ...] = ("person", "vehicle", "animal")
+from appliance.observation import CLASSES, ObjectClass
 
 CROP_PX = 128
 STRIDE_PX = 8
@@ -26,7 +24,7 @@ STRIDE_PX = 8
 # A region fills 60% of its window, the middle of the sizes that the network was trained on.
 _CONTEXT = 1.7
 # In picture heights. A smaller window would show little but enlarged pixels.
-_MIN_SIDE = 0.12
+_MIN_SIDE = 0.22
 # Every crop is brought to one standard deviation, in grey levels, so that a dark room looks like
 # a lit one. The floor keeps a blank wall's noise from being raised without limit.
 _CONTRAST = 56.0
@@ -48,12 +46,17 @@ def window_around(region: Box, aspect: float) -> Window:
     """A square that shows the region with some context, inside the picture where it fits."""
     extent = max(region.width * aspect, region.height)
     side = min(max(extent * _CONTEXT, _MIN_SIDE), max(extent, 1.0) * 1.2, max(aspect, 1.0))
+    x, y = region.centre
+    return window_at(x * aspect, y, side, aspect)
+
+
+def window_at(x: float, y: float, side: float, aspect: float) -> Window:
+    """As near to that centre as lies inside the picture. All are in picture heights."""
 
     def inside(centre: float, length: float) -> float:
         return min(max(centre, side / 2), length - side / 2) if side < length else length / 2
 
-    x, y = region.centre
-    return Window(inside(x * aspect, aspect), inside(y, 1.0), side)
+    return Window(inside(x, aspect), inside(y, 1.0), side)
 
 
 def normalize_contrast(luma: Image) -> Image:

@@ -34,7 +34,8 @@ BUSY_MOVERS = 3
 # Sampling outlasts movement, to see how someone has come to rest.
 AFTER_MOVING_S = 2.0
 STILL_RECHECK_S = 15.0
-# Once a track is plainly not a person, there is no action to miss.
+# Once a track is surely not a person, there is no action to miss. Nor is there, below this
+# person score, in one that the detector has not named.
 NOT_A_PERSON = 0.1
 RECHECK_S = 2.5
 # The probability of a fall or a fight from which a track is urgent.
@@ -51,7 +52,6 @@ MAX_STOP_AGE_S = 1.5
 # In its own lengths a second. Those who fight get nowhere, and those who run are faster.
 WALKING_SPEEDS = 0.35, 1.2
 WALKER_MAX_HEIGHT = 0.33
-SURE_PERSON = 0.8
 SURE_UPRIGHT = 0.7
 # While load is shed, someone who loses this share of their height in this time is followed.
 SHED_COLLAPSE, SHED_COLLAPSE_S = 0.15, 0.8
@@ -231,7 +231,8 @@ def _track_request(
         return Request(Priority.ROUTINE, 0.0) if waited_s >= STILL_RECHECK_S else None
     if is_prioritised:
         return Request(Priority.URGENT, -9.0, MAX_REPLAYED_SAMPLES)
-    if stream.classes.evidence >= WARM_SAMPLES and stream.classes.person_score < NOT_A_PERSON:
+    is_object = last and last.actions and last.person_score < NOT_A_PERSON
+    if last and track.kind != "person" and (track.is_kind_sure or is_object):
         return Request(Priority.ROUTINE, 0.0) if waited_s >= RECHECK_S else None
     if last and (alarm := _alarm(track, last)) >= SUSPICIOUS_ACTION:
         return Request(Priority.URGENT, -5 - alarm, MAX_REPLAYED_SAMPLES)
@@ -286,6 +287,5 @@ def _is_ordinary(
         and slowest * (height >= FIGHT_MIN_HEIGHT)
         <= stream.trajectory.relative_speed(now_s)
         < fastest
-        and last.kind == "person"
-        and stream.classes.person_score >= SURE_PERSON
+        and track.kind == "person"
     )

@@ -1,189 +1,268 @@
-"""Finds the real things in each picture of one view, and learns the rest as background."""
+"""Background subtraction for one view: a thumbnail goes in, and blobs come out.
+
+The tracker then says which blobs are objects, and the rest of the picture is learnt.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import cast
 
 import cv2
 import numpy as np
 
+from appliance import xyxy
 from appliance.frame import Image
-from appliance.motion.background import Background, Comparison, as_plane
-from appliance.motion.blobs import Blobs, close_gaps, despeckle
-from appliance.motion.clutter import Clutter
-from appliance.motion.edges import Edges, cover
-from appliance.motion.ghosts import find_ghosts
-from appliance.motion.history import History
-from appliance.motion.ignored import IgnoredArea
-from appliance.motion.looks import CLOSE_PX, MAX_SHOW_THROUGH, read_signs
-from appliance.motion.outlines import Outlines
-from appliance.motion.picture import Mask, Plane, grow, trim
-from appliance.motion.residents import Residents
-from appliance.motion.smear import Mender
-from appliance.motion.upset import Upset
-from appliance.motion.vetting import MIN_KNOWN_PX, MIN_NEW_PX, Verdict, Vetting
-from appliance.observation import Hints, Track
+from appliance.motion.background import Background, Comparison, DynamicBackground, as_plane
+from appliance.motion.foreground import LARGE_PX, MAX_CORRELATION, Edges
+from appliance.motion.illumination import GlobalChange
+from appliance.motion.images import Components, Mask, Plane, dilate, erode
+from appliance.motion.mhi import FADE_S, MIN_MOVING_PX, MotionHistory
+from appliance.motion.stabilizer import ErrorConcealer
+from appliance.observation import Blob, TrackFeedback
+from appliance.thumbnail import despeckle
+from appliance.xyxy import Xyxy, mask_of
 
-# How far a known thing may get between two looks.
+# The least blob that can start a track is 0.06% of the picture. Part of a track may be less.
+MIN_NEW_PX = 12
+MIN_BLOB_PX = 6
+# A salient blob is this many times the size of the transient ones near it, and has this area over
+# its height squared, which a streak of rain has not.
+MIN_TRANSIENT_RATIO = 2.0
+MIN_BULK = 0.1
+# How far a tracked object may get between two measurements.
 REACH_PX = 5
-# A blob this large is not taken for light.
-NOT_LIGHT_PX = 60
-# Change with no outline is learnt once it has been still for this long.
-FADE_AFTER_S = 0.2
-GHOST_AFTER_S = 0.4
-# Where something arrived from elsewhere a ghost is unlikely, and is looked for this seldom.
+# A blob of this size is left out of the estimate of illumination.
+MIN_OCCUPIED_PX = 60
+# Shadow is learnt quickly once it has been still for the first time, and ghosts after the second.
+SHADOW_STILL_S = 0.2
+GHOST_STILL_S = 0.4
+# Where an object was seen to arrive a ghost is unlikely, and is looked for this seldom.
 GHOST_STEP_S = 0.55
-# While things pass, the background is learnt this seldom, unless it is young or so much change
-# has no outline that the light is changing.
-BUSY_LEARNING_S = 0.35
+# While objects pass, the model is updated this seldom, unless it is younger than this, or so many
+# pixels are shadow that the light is changing.
+BUSY_UPDATE_S = 0.35
 YOUNG_S = 3.0
 LIGHT_CHANGE_PX = 150
 # One picture stands for no longer than this, or its noise would be learnt.
-MAX_LEARNT_S = 1.0
+MAX_UPDATE_S = 1.0
+
+# Someone who sits still stirs if so many of their pixels have moved in this time, and under half
+# as many in their surroundings, which rain, shake and foliage would not spare.
+MIN_STIR_PX = 3
+STIR_S = 2.0
+STIR_SURROUND_PX = 40
+
+# Closing with this joins a head to its body sooner than one person to the next.
+_UPRIGHT = np.ones((5, 1), np.uint8)
 
 
 class Segmenter:
-    def __init__(self, small: Image, ignored: IgnoredArea, time_s: float) -> None:
+    def __init__(self, small: Image, is_ignored: Callable[[Xyxy], bool], time_s: float) -> None:
         picture = as_plane(small)
-        self._mender = Mender(small, time_s)
+        self._is_ignored = is_ignored
+        self._concealer = ErrorConcealer(small, time_s)
         self._background = Background(picture)
-        self.history = History(picture)
-        self._upset = Upset(picture.shape, time_s)
-        self._clutter = Clutter(picture.shape)
-        self._vetting = Vetting(ignored, self._clutter)
-        self._residents = Residents(self._clutter, picture.shape, time_s)
-        self._nothing: Mask = np.zeros(picture.shape, np.uint8)
-        self._started_s = self._time_s = self._learnt_s = time_s
-        self._ghosts_s = -math.inf
+        self._dynamic = DynamicBackground(small.shape)
+        self.global_change = GlobalChange(small.shape, time_s)
+        self.history = MotionHistory(picture)
+        self._started_s = self._time_s = self._updated_s = time_s
+        self._ghosts_s, self._step_s = -math.inf, 0.0
+        self._empty: Mask = np.zeros_like(small)
+        self.foreground = self._empty
+        """The blobs of confirmed tracks."""
+        self._silhouettes = self._empty
+        """Those, and the last ones seen of objects that are now hidden in the dark."""
+        self._arrived = self._changed = self._shadows = self._still = self._empty
+        self._moved_s = np.full(small.shape, -np.inf)
         self._occupied: Mask | None = None
-        self.tolerance: Plane = np.zeros_like(picture)
+        self._solid: Mask | None = None
+        self._feedback = TrackFeedback()
+        self._seen: Comparison | None = None
+        self._found: tuple[Edges, Components, list[Blob]] | None = None
+
+    @property
+    def tolerance(self) -> Plane:
         """How far each pixel may differ without counting as changed."""
-        self._clear()
+        return self._seen.tolerance if self._seen else np.zeros(self._empty.shape, np.float32)
 
     def skip_to(self, time_s: float) -> None:
         """Nothing changed until then, so what is new in the next picture is no older."""
         self.history.fade(time_s - self._time_s)
-        self._time_s = self._learnt_s = time_s
+        self._time_s = self._updated_s = time_s
 
-    def resume(self) -> None:
-        self._upset.excuse(self._time_s)
+    def segment(self, small: Image, time_s: float) -> list[Blob]:
+        self._step_s, self._time_s = time_s - self._time_s, time_s
+        self._found = self._solid = None
+        self._seen = seen = self._subtract(as_plane(self._concealer.conceal(small, time_s)))
+        self._moved_s[(self._changed & self.history.fresh) > 0] = time_s
+        if cv2.countNonZero(self._changed) < MIN_BLOB_PX:
+            return []
+        self._still, edges = self.history.still_for(GHOST_STILL_S), Edges(seen)
+        objects = edges.suppress_shadows(self._changed, self._arrived | ~self._still)
+        self._shadows = self._changed & ~objects
+        closed = cv2.morphologyEx(
+            despeckle(objects), cv2.MORPH_CLOSE, _UPRIGHT, borderType=cv2.BORDER_REPLICATE
+        )
+        parts = Components(cast(Mask, closed))
+        self._found = edges, parts, self._blobs(parts, edges, seen)
+        return self._found[2]
 
-    def update(self, small: Image, tracks: Sequence[Track], hints: Hints, time_s: float) -> None:
-        step_s, self._time_s = time_s - self._time_s, time_s
-        residents = self._residents
-        residents.update(tracks, hints, self._proven, self.foreground, time_s)
-        seen, changed = self._compare(as_plane(self._mender.mend(small, time_s)), step_s)
-        self.tolerance = seen.tolerance
-        self._clear()
-        if cv2.countNonZero(changed) >= MIN_KNOWN_PX:
-            self._examine(seen, changed, step_s)
+    def still_s(self, box: Xyxy) -> float:
+        """Since foreground last moved in this box, up to the time that the MHI remembers."""
+        place = xyxy.slices(box)
+        recency = self.history.image[place] & self._changed[place]
+        if recency.size < MIN_MOVING_PX:
+            return FADE_S
+        newest = np.partition(recency, -MIN_MOVING_PX, axis=None)[-MIN_MOVING_PX]
+        return FADE_S * (1 - int(newest) / 255)
+
+    def foreground_share(self, box: Xyxy) -> float:
+        """How much of a box is covered by blobs that are tracked, or look like objects."""
+        if self._found is None:
+            return 0.0
+        if self._solid is None:
+            tracked = self._found[1].mask & dilate(self.foreground, 3)
+            self._solid = tracked | self._paint([b for b in self._found[2] if b.is_object])
+        part = self._solid[xyxy.slices(box)]
+        return float(np.count_nonzero(part) / max(part.size, 1))
+
+    def is_stirring(self, box: Xyxy) -> bool:
+        recent = self._moved_s > self._time_s - STIR_S
+        inside = np.count_nonzero(recent[xyxy.slices(box)])
+        for known in (box, *self._feedback.trusted):
+            recent[xyxy.slices(known, REACH_PX)] = False
+        around = np.count_nonzero(recent[xyxy.slices(box, STIR_SURROUND_PX)])
+        return bool(inside >= MIN_STIR_PX and inside >= 2 * around)
+
+    def untracked_motion(self) -> Mask | None:
+        """Pixels that have just changed away from all trusted tracks, if there are any."""
+        if self.global_change.pending is not None or not cv2.hasNonZero(self._changed):
+            return None
+        moving = self._changed & self.history.fresh
+        for box in self._feedback.trusted:
+            moving[xyxy.slices(box, REACH_PX + round(xyxy.length(box) / 5))] = 0
+        return moving if cv2.countNonZero(moving) >= MIN_MOVING_PX else None
+
+    def learn(self, feedback: TrackFeedback) -> None:
+        self._feedback, seen, time_s, shape = feedback, self._seen, self._time_s, self._empty.shape
+        if seen is None:
+            return
+        for blob in feedback.transient:
+            self._dynamic.add_transient(blob.box, blob.area_px, time_s)
+        for box in feedback.foliage:
+            self._dynamic.add_foliage(box, time_s)
+        trusted = mask_of(feedback.trusted, shape, 2)
+        self.foreground = self._paint(feedback.confirmed)
+        self._arrived = mask_of(feedback.arrived, shape, 1) | (
+            self._arrived & dilate(self._found[1].mask if self._found else self._empty, 1)
+        )
+        self._silhouettes = self.foreground | (
+            self._silhouettes & mask_of(feedback.hidden, shape, 1)
+        )
+        if self._found:
+            self._remove_shadows_and_ghosts(seen, trusted, *self._found[:2])
+            self._learn_around_objects(seen, trusted, *self._found)
         else:
-            self._vetting.see_nothing(time_s)
-            self._clutter.update(seen, residents.trusted, step_s)
             self._occupied = None
-            self._learn(seen, residents.silhouettes & residents.held, residents.held)
-        self.is_curious |= self._upset.doubted is not None
+            self._update(seen, self._silhouettes, trusted)
+        if feedback.released:
+            released = mask_of(feedback.released, shape, 2) & ~mask_of(feedback.tracked, shape, 1)
+            self._background.absorb(seen, released & self.history.still_for(SHADOW_STILL_S))
+        self._dynamic.update(seen.changed, trusted, self._step_s)
 
-    def _examine(self, seen: Comparison, changed: Mask, step_s: float) -> None:
-        residents, still = self._residents, self.history.still_for(GHOST_AFTER_S)
-        outlines = Outlines(seen, changed, residents.solid | ~still)
-        blobs = Blobs(close_gaps(despeckle(outlines.things)))
-        verdict = self._judge(blobs, seen, outlines, step_s)
-        loose = changed & ~outlines.things
-        self._erase(seen, outlines, loose, still, step_s)
-        spared = residents.trusted | cover(blobs.edges[verdict.travelling], loose.shape, 2)
-        if (
-            self._time_s - self._learnt_s >= BUSY_LEARNING_S
-            or self._time_s - self._started_s < YOUNG_S
-            or not len(self.regions)
-            or cv2.countNonZero(loose) >= LIGHT_CHANGE_PX
-        ):
-            loose |= _beams(blobs, outlines, verdict)
-            self._learn(seen, *self._protect(blobs, verdict, changed, loose, spared))
-        self._clutter.update(seen, spared, step_s)
-
-    def _learn(self, seen: Comparison, kept: Mask, quiet: Mask) -> None:
-        step_s, self._learnt_s = min(self._time_s - self._learnt_s, MAX_LEARNT_S), self._time_s
-        if self._upset.doubted is None:
-            self.history.relight(self._background.learn(seen, step_s, kept, quiet))
-            self._background.follow_light(seen, self._occupied, step_s)
-
-    def _clear(self) -> None:
-        self.foreground: Mask = self._nothing
-        self.regions: Edges = np.empty((0, 4))
-        self.has_movement = False
-        self.is_curious = False
-        """Something may be starting, and the next frame would tell."""
-        self._proven = self.regions
-
-    def _compare(self, picture: Plane, step_s: float) -> tuple[Comparison, Mask]:
-        """Also gives the change that is worth a look, which leaves out any upset."""
-        seen = self._background.compare(picture, self._occupied)
-        self.history.update(seen, step_s)
-        changed, reach = despeckle(seen.changed), self._nothing
-        if len(self._residents.known) or len(self.regions):
-            reach = cover(np.vstack([self._residents.known, self.regions]), reach.shape, REACH_PX)
-        if self._upset.has_settled(changed, self.history.fresh, reach, self._time_s):
-            self._background.rebase(seen, grow(self._residents.silhouettes, 1))
+    def _subtract(self, picture: Plane) -> Comparison:
+        """Also sets the changed pixels, which leave out any global change of illumination."""
+        seen, feedback = self._background.compare(picture, self._occupied), self._feedback
+        self.history.update(seen, self._step_s)
+        self._changed, reach = despeckle(seen.changed), self._empty
+        if feedback.tracked:
+            boxes = *feedback.tracked, *(blob.box for blob in feedback.confirmed)
+            reach = mask_of(boxes, reach.shape, REACH_PX)
+        if self.global_change.has_settled(self._changed, self.history.fresh, reach, self._time_s):
+            self._background.reset(seen, dilate(self._silhouettes, 1))
             seen = self._background.compare(picture, self._occupied)
             self.history.restart(seen)
-            changed = despeckle(seen.changed)
-        elif self._upset.doubted is not None:
-            changed = changed & (reach | ~grow(self._upset.doubted, 4))
-        return seen, changed
+            self._changed = despeckle(seen.changed)
+        elif self.global_change.pending is not None:
+            self._changed = self._changed & (reach | ~dilate(self.global_change.pending, 4))
+        return seen
 
-    def _judge(self, blobs: Blobs, seen: Comparison, outlines: Outlines, step_s: float) -> Verdict:
-        signs = read_signs(blobs, seen, outlines, self.history.fresh)
-        verdict = self._vetting.judge(blobs, signs, self._residents, self._time_s, step_s)
-        self.foreground = blobs.paint(verdict.real)
-        self.regions, self._proven = blobs.edges[verdict.real], blobs.edges[verdict.proven]
-        self.has_movement = bool((verdict.real & signs.moving).any())
-        promising = verdict.likely | (signs.movers & verdict.travelling)
-        self.is_curious = bool((promising & ~verdict.real).any())
-        return verdict
+    def _blobs(self, parts: Components, edges: Edges, seen: Comparison) -> list[Blob]:
+        time_s, dynamic, blobs = self._time_s, self._dynamic, []
+        is_object, is_mover, is_salient = edges.features(parts, self.history.fresh)
+        is_moving = parts.total(parts.under(self.history.fresh)) >= MIN_MOVING_PX
+        was_carried = parts.total(parts.under(self._arrived)) > parts.areas / 2
+        for index, (box, area) in enumerate(zip(parts.boxes(), parts.areas.tolist(), strict=True)):
+            if area < MIN_BLOB_PX:
+                continue
+            may_start = area >= MIN_NEW_PX and not self._is_ignored(box)
+            transient_px = MIN_TRANSIENT_RATIO * dynamic.transient_area_px(box, time_s)
+            min_salient_px = max(transient_px, MIN_BULK * (box[3] - box[1]) ** 2)
+            is_foliage = dynamic.is_foliage(box, time_s)
+            blobs.append(
+                Blob(
+                    index,
+                    box,
+                    area,
+                    0.0 if is_moving[index] else max(self.still_s(box), self._step_s),
+                    may_start,
+                    bool(is_object[index]),
+                    bool(is_mover[index]),
+                    bool(is_salient[index]) and may_start and area > min_salient_px,
+                    is_foliage or transient_px >= MIN_NEW_PX or dynamic.is_dynamic(box, seen),
+                    is_foliage,
+                    bool(was_carried[index]),
+                )
+            )
+        return blobs
 
-    def _protect(
-        self, blobs: Blobs, verdict: Verdict, changed: Mask, loose: Mask, spared: Mask
-    ) -> tuple[Mask, Mask]:
-        """Where changes are not background, and where they are not noise."""
-        residents, calm = self._residents, self._clutter.calm
-        things = blobs.paint(verdict.real | verdict.likely) | (changed & residents.solid)
-        things = trim(grow(things | (residents.silhouettes & residents.held), 7), 5)
-        # Whatever is not learnt has no say in the light, or errors there would add up.
-        self._occupied = things | grow(blobs.paint(blobs.areas >= NOT_LIGHT_PX), 2)
-        kept = things & (spared | calm)
-        unsure = calm & (
-            residents.kept
-            | grow(loose | blobs.paint((blobs.areas >= MIN_NEW_PX) & verdict.things), 1)
-        )
-        quiet = spared | kept | unsure | grow(trim(loose, 2), 6)
-        if len(residents.clutter):
-            elsewhere = ~cover(residents.clutter, kept.shape, 2) | residents.trusted
-            kept, quiet = kept & elsewhere, quiet & elsewhere
-        return kept, quiet | residents.held
+    def _paint(self, blobs: list[Blob]) -> Mask:
+        if not (self._found and blobs):
+            return self._empty
+        chosen = np.zeros(self._found[1].count, bool)
+        chosen[[blob.index for blob in blobs]] = True
+        return self._found[1].paint(chosen)
 
-    def _erase(
-        self, seen: Comparison, outlines: Outlines, loose: Mask, still: Mask, step_s: float
+    def _remove_shadows_and_ghosts(
+        self, seen: Comparison, trusted: Mask, edges: Edges, parts: Components
     ) -> None:
-        """Takes light, ghosts and parked things into the background."""
-        residents, background = self._residents, self._background
-        unclaimed = ~residents.solid
-        if cv2.hasNonZero(fading := loose & unclaimed):
-            background.fade(seen, fading & self.history.still_for(FADE_AFTER_S), step_s)
-        if len(self.regions):
-            is_due = self._time_s - self._ghosts_s >= GHOST_STEP_S
-            suspect = self.foreground & (still | residents.rooted if is_due else still & unclaimed)
-            if cv2.countNonZero(suspect) >= MIN_KNOWN_PX:
-                self._ghosts_s = self._time_s
-                earlier = background.distance_from_earlier(seen)
-                ghosts = find_ghosts(self.foreground, still, seen, earlier, outlines, residents)
-                background.absorb(seen, grow(ghosts, 1))
-        if residents.parked is not None:
-            background.absorb(seen, residents.parked)
+        background, still = self._background, self._still
+        if cv2.hasNonZero(shadows := self._shadows & ~self._arrived):
+            settled = shadows & self.history.still_for(SHADOW_STILL_S)
+            background.update_fast(seen, settled, self._step_s)
+        is_due = self._time_s - self._ghosts_s >= GHOST_STEP_S
+        suspect = parts.mask & (still if is_due else still & ~self._arrived)
+        if cv2.countNonZero(suspect) >= MIN_BLOB_PX:
+            self._ghosts_s, distance = self._time_s, background.distance_from_long_term(seen)
+            ghosts = edges.ghosts(parts.mask, still, distance, self._arrived, trusted)
+            background.absorb(seen, dilate(ghosts, 1))
 
+    def _learn_around_objects(
+        self, seen: Comparison, trusted: Mask, edges: Edges, parts: Components, blobs: list[Blob]
+    ) -> None:
+        feedback, light, calm = self._feedback, self._shadows, self._dynamic.calm
+        if (
+            feedback.confirmed
+            and self._time_s - self._updated_s < BUSY_UPDATE_S
+            and self._time_s - self._started_s >= YOUNG_S
+            and cv2.countNonZero(light) < LIGHT_CHANGE_PX
+        ):
+            return
+        # A beam may be so sharp that it has an outline. Learnt as noise, it would dull the gate.
+        if beams := [b for b in blobs if b.area_px >= LARGE_PX and not b.is_object]:
+            is_clear = edges.correlation(parts) > MAX_CORRELATION
+            light = light | self._paint([b for b in beams if is_clear[b.index]]) & ~self.foreground
+        objects = self._paint(feedback.likely) | self._silhouettes | (self._changed & self._arrived)
+        objects = erode(dilate(objects, 7), 5)
+        # Whatever is not learnt has no say in the illumination, or errors there would add up.
+        self._occupied = objects | dilate(parts.paint(parts.areas >= MIN_OCCUPIED_PX), 2)
+        frozen = objects & (trusted | calm)
+        possible = self._paint([blob for blob in blobs if blob.is_object and blob.may_start])
+        unsure = (calm & dilate(light | possible, 1)) | dilate(erode(light, 2), 6)
+        self._update(seen, frozen, trusted | frozen | unsure)
 
-def _beams(blobs: Blobs, outlines: Outlines, verdict: Verdict) -> Mask:
-    """Light so sharp that it has an outline. Learnt as noise, it would dull the gate."""
-    beams = (blobs.areas >= CLOSE_PX) & ~(verdict.things | verdict.real)
-    if beams.any():
-        beams &= outlines.show_through(blobs) > MAX_SHOW_THROUGH
-    return blobs.paint(beams)
+    def _update(self, seen: Comparison, frozen: Mask, frozen_variance: Mask) -> None:
+        step_s, self._updated_s = min(self._time_s - self._updated_s, MAX_UPDATE_S), self._time_s
+        if self.global_change.pending is None:
+            self.history.relight(self._background.update(seen, step_s, frozen, frozen_variance))
+            self._background.update_gain(seen, self._occupied, step_s)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.frame import Image
-from appliance.motion.picture import small_size
+from appliance.thumbnail import thumbnail_size
 
 Values = NDArray[Any]
 
@@ -192,7 +192,7 @@ def is_same_view(before: Image, after: Image) -> bool:
     """Compares edges, so moving objects and light do not count. A blank picture matches any."""
     if before.shape != after.shape:
         return False
-    size = small_size(before.shape[1] / before.shape[0])
+    size = thumbnail_size(before.shape[1] / before.shape[0])
     reference, current = (
         ViewSignature(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
         for picture in (before, after)

@@ -184,7 +184,7 @@ def _trace_tracks(observation: Observation) -> list[dict[str, Any]]:
             {
                 "id": track.id,
                 "box": track.box.as_list(),
-                "kind": observation.kind_of(track),
+                "kind": track.kind,
                 "actions": {label: round(score, 3) for label, score in actions.items()},
             }
         )

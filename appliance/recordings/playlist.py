@@ -20,8 +20,8 @@ from appliance.capture.file import BREAK_S, VideoFile
 from appliance.config.url import is_url, redacted
 from appliance.errors import CaptureError
 from appliance.frame import Frame, Image
-from appliance.motion.picture import shrink
 from appliance.motion.view import is_same_view
+from appliance.thumbnail import thumbnail
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".asf", ".wmv", ".flv", ".ogv"}
@@ -188,7 +188,7 @@ def pause_between(
 def is_jump_cut(tail: Sequence[Frame], head: Sequence[Frame]) -> bool:
     """Whether the motion on either side of a boundary fails to explain the change across it,
     in amount or in place, as between two takes in one room."""
-    before, after = ([shrink(frame) for frame in frames] for frames in (tail, head))
+    before, after = ([thumbnail(frame) for frame in frames] for frames in (tail, head))
     if any(picture.shape != after[0].shape for picture in (*before, *after)):
         return True
     across = cv2.absdiff(before[-1], after[0])

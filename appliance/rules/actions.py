@@ -110,7 +110,7 @@ class ActionRule:
                     cusum.finding(
                         label,
                         track.id,
-                        "person" if label in BUILT_IN else prediction.kind,
+                        "person" if label in BUILT_IN else track.kind,
                         track,
                         now_s,
                     )
@@ -129,7 +129,7 @@ class ActionRule:
             if label in ACTIONS and label not in self._enabled:
                 continue
             parameters = BUILT_IN.get(label, TAUGHT)
-            is_possible = label not in BUILT_IN or prediction.kind == "person"
+            is_possible = label not in BUILT_IN or track.kind == "person"
             if probability * is_possible <= parameters.reference and label not in cusums:
                 continue
             cusum = cusums.setdefault(label, Cusum(parameters))

@@ -5,7 +5,7 @@ An incident is one event, however many cues alarm during it.
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from appliance.anomaly.cues import APPEARANCE
@@ -15,7 +15,7 @@ from appliance.anomaly.scorer import Alarm, AnomalyScorer
 from appliance.anomaly.thresholds import Overlay, overlay
 from appliance.events import Event, Kind
 from appliance.geometry import Box
-from appliance.observation import Observation, Prediction, Track
+from appliance.observation import Observation, Track
 from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
 
 # An alarm belongs to a track whose box holds most of the alarm's, and is no crowd around it.
@@ -69,12 +69,10 @@ class AnomalyRule:
 
     def observe(self, observation: Observation) -> RuleResult:
         if sample := self._extractor.sample(observation):
-            self._result = self.score_sample(sample, observation.tracks, observation.predictions)
+            self._result = self.score_sample(sample, observation.tracks)
         return self._result
 
-    def score_sample(
-        self, sample: Features, tracks: Sequence[Track], predictions: Mapping[int, Prediction]
-    ) -> RuleResult:
+    def score_sample(self, sample: Features, tracks: Sequence[Track]) -> RuleResult:
         """Scores one sample and updates the incidents."""
         if sample.new_view:
             self._incidents = []
@@ -83,8 +81,7 @@ class AnomalyRule:
         )
         for alarm in sorted(self._scorer.step(sample), key=lambda alarm: -alarm.level):
             track = _track_at(alarm.box, tracks)
-            prediction = predictions.get(track.id) if track else None
-            self._add_alarm(alarm, sample.time_s, track, prediction.kind if prediction else None)
+            self._add_alarm(alarm, sample.time_s, track, track.kind if track else None)
         if not self._incidents:
             return NO_FINDINGS
         in_view = {track.id for track in tracks if not track.hidden}

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from appliance.config.camera import LineSettings
 from appliance.events import covers, subject
 from appliance.geometry import Point, crossing_directions
-from appliance.observation import Observation, Track
+from appliance.observation import MAX_LOST_S, Observation, Track
 from appliance.rules.base import EDGE_MARGIN, Finding, RuleResult, jitter_margin
 
 _KIND_WAIT_S = 3.0
-"""A fast track can cross before the model has classified it."""
+"""A fast track can cross before the detector has named it."""
 _RETURN_S = 3.0
 _MIN_RETURN_STAY_S = 0.8
 """A return within `_RETURN_S` must last this long or go far: a reflection makes the feet jump."""
@@ -48,7 +48,8 @@ class CrossingRule:
 
     def observe(self, observation: Observation) -> RuleResult:
         findings = []
-        states = {}
+        now_s = observation.time_s
+        states = {k: s for k, s in self._states.items() if now_s - s.time_s <= 2 * MAX_LOST_S}
         for track in observation.tracks:
             state = self._states.get(track.id) or self._initial_state(track, observation)
             states[track.id] = state
@@ -95,8 +96,7 @@ class CrossingRule:
     def _take_findings(
         self, state: _TrackState, track: Track, observation: Observation
     ) -> list[Finding]:
-        prediction = observation.predictions.get(track.id)
-        if prediction is None or not covers(self._line.kinds, prediction.kind):
+        if not covers(self._line.kinds, track.kind):
             oldest_s = observation.time_s - _KIND_WAIT_S
             state.unreported = [entry for entry in state.unreported if entry[1] >= oldest_s]
             return []
@@ -112,9 +112,9 @@ class CrossingRule:
                     (self._name, track.id),
                     self._name,
                     intersected_s,
-                    prediction.kind_score,
-                    f"{subject(prediction.kind)} crossed, going {direction}",
-                    prediction.kind,
+                    track.kind_score,
+                    f"{subject(track.kind)} crossed, going {direction}",
+                    track.kind,
                     track.id,
                     track.box,
                     direction,

@@ -1,14 +1,14 @@
 """Falls: someone goes down fast and stays down. The event lasts until they are seen upright.
 
 A track's fall probability opens a candidate, which is confirmed if the posture stays `down` and
-the body is large enough for its place in the height map. The candidate follows the body across
-broken tracks. Gaps in the stream that may hide a fall are reported too.
+the body is large enough for its place in the height map. Gaps in the stream that
+may hide a fall are reported too.
 """
 
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import cv2
@@ -21,8 +21,6 @@ from appliance.stream_clock import OFFLINE_S
 
 # The probability of a fall from which a track is a candidate, and of `down` from which it may be.
 SUSPECT_PROBABILITY = 0.3
-# Someone on all fours can pass for an animal, so a lower score does not rule out a fall.
-MIN_ANIMAL_SCORE = 0.8
 # The score that starts an event: the fall's peak probability, times that of being down now.
 CONFIRM_SCORE = 0.55
 # A stumble or a quick bend is over by then.
@@ -98,7 +96,6 @@ class _Fall:
     unseen_since_s: float | None = None
     """When the stream came back from a break. None once they have been seen down again."""
     area_before_break: float = 0.0
-    earlier_tracks: set[int] = field(default_factory=set)
 
     @property
     def score(self) -> float:
@@ -128,7 +125,9 @@ class FallRule:
                 if fall.unseen_since_s is None:
                     fall.area_before_break = fall.box.area
                 fall.unseen_since_s = observation.time_s
-            track = self._match_track(fall, observation)
+            if track := next((t for t in observation.tracks if t.id == fall.track), None):
+                fall.box, fall.tracked_s = track.box, observation.time_s
+                fall.length = max(fall.length, track.box.longest_side(observation.frame.aspect))
             if track and (prediction := observation.predictions.get(track.id)):
                 for sample in (*prediction.replayed, prediction):
                     _add_sample(fall, track, sample)
@@ -148,7 +147,7 @@ class FallRule:
         now_s = observation.time_s
         for track in observation.tracks:
             prediction = observation.predictions.get(track.id)
-            if not prediction or _cannot_fall(prediction) or now_s - prediction.time_s >= LAG_S:
+            if not prediction or not track.may_be_person or now_s - prediction.time_s >= LAG_S:
                 continue
             samples = (*prediction.replayed, prediction)
             falling = (s for s in samples if s.actions.get("fall", 0.0) >= SUSPECT_PROBABILITY)
@@ -158,33 +157,6 @@ class FallRule:
                 self._falls.append(
                     _Fall(number, track.id, track.box, first.time_s, now_s, brightness, now_s)
                 )
-
-    def _match_track(self, fall: _Fall, observation: Observation) -> Track | None:
-        """Its own track, or one that has taken that track's place."""
-        own = next((track for track in observation.tracks if track.id == fall.track), None)
-        if own is None or own.hidden:
-            taken = {other.track for other in self._falls}
-            successors = [
-                track
-                for track in observation.tracks
-                if track.id not in taken
-                and not track.hidden
-                and _overlaps(track, fall)
-                # Someone who walks up to help began elsewhere.
-                and (not fall.is_confirmed or track.origin.shared_area(fall.box))
-            ]
-            own = max(successors, key=lambda track: track.box.area, default=own)
-        # In the dark it may have passed to a fragment of the body, which would never get up.
-        for track in observation.tracks:
-            if own and track.id in fall.earlier_tracks and _is_body_of(track, own, observation):
-                own = track
-        if own:
-            if own.id != fall.track:
-                fall.earlier_tracks &= {track.id for track in observation.tracks}
-                fall.earlier_tracks.add(fall.track)
-            fall.track, fall.box, fall.tracked_s = own.id, own.box, observation.time_s
-            fall.length = max(fall.length, own.box.height, own.box.width * observation.frame.aspect)
-        return own
 
     def _evaluate(self, fall: _Fall, now_s: float) -> tuple[Finding | None, bool]:
         """The finding, if any, and whether to keep following the fall."""
@@ -220,24 +192,8 @@ class FallRule:
         return finding, not got_up and not is_lost
 
 
-def _cannot_fall(prediction: Prediction) -> bool:
-    is_animal = prediction.kind == "animal" and prediction.kind_score >= MIN_ANIMAL_SCORE
-    return is_animal or prediction.kind == "vehicle"
-
-
 def _overlaps(track: Track, fall: _Fall) -> bool:
     return track.box.shared_area(fall.box) > 0.3 * min(track.box.area, fall.box.area)
-
-
-def _is_body_of(track: Track, fragment: Track, observation: Observation) -> bool:
-    prediction = observation.predictions.get(track.id)
-    is_down = (
-        prediction is not None
-        and prediction.postures.get("down", 0.0) >= SUSPECT_PROBABILITY
-        and not track.hidden
-    )
-    is_larger = track.box.area > 2 * fragment.box.area
-    return is_down and is_larger and track.box.shared_area(fragment.box) > fragment.box.area / 2
 
 
 def _is_fragment_of(fall: _Fall, other: _Fall) -> bool:
@@ -314,7 +270,7 @@ class HeightMap:
             prediction, box = observation.predictions.get(track.id), track.box
             if (
                 prediction
-                and prediction.kind == "person"
+                and track.kind == "person"
                 and prediction.actions.get("walk", 0) + prediction.actions.get("run", 0)
                 >= _MIN_WALK_PROBABILITY
                 and distance(box.centre, track.origin.centre, aspect) >= _MIN_TRAVEL * box.height

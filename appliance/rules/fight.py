@@ -134,6 +134,11 @@ def _has_motion(box: Box, motion: Motion) -> bool:
     return motion.changed_share(box) >= MIN_CHANGED_SHARE * box.area
 
 
+def _is_person(track: Track, prediction: Prediction) -> bool:
+    """The detector seldom names those who grapple in the dark, so the action model may vouch."""
+    return track.kind == "person" or (track.may_be_person and prediction.person_score >= 0.5)
+
+
 def _candidates(observation: Observation) -> Iterator[tuple[int, Track, Prediction, float]]:
     """Each track or group with a key, its prediction and its fight probability.
 
@@ -145,11 +150,11 @@ def _candidates(observation: Observation) -> Iterator[tuple[int, Track, Predicti
         members = {group.id, *group.touching}
         own = [predictions[key] for key in members & predictions.keys()]
         likeliest = max((prediction.actions.get("fight", 0.0) for prediction in own), default=0.0)
-        is_person = any(prediction.kind == "person" for prediction in (group_prediction, *own))
+        is_person = any(_is_person(group, prediction) for prediction in (group_prediction, *own))
         probability = is_person * (group_prediction.actions["fight"] + likeliest) / 2
         yield _GROUP_KEY, group, group_prediction, probability
     for track in observation.tracks:
         prediction = predictions.get(track.id)
         if track.id not in members and prediction and prediction.actions:
-            is_person = prediction.kind == "person"
+            is_person = _is_person(track, prediction)
             yield track.id, track, prediction, is_person * prediction.actions["fight"]

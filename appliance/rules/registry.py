@@ -10,7 +10,7 @@ from appliance.rules.base import Rule
 from appliance.rules.crossing import CrossingRule
 from appliance.rules.fall import FallRule
 from appliance.rules.fight import FightRule
-from appliance.rules.presence import HoldPeopleRule, PresenceRule
+from appliance.rules.presence import PresenceRule
 from appliance.rules.tamper import TamperRule
 from appliance.rules.zones import Visits, ZoneRule
 
@@ -38,7 +38,6 @@ class RuleRegistry:
         return next((rule for old, rule in self._rules if old == spec), None) or create(*arguments)
 
     def _specs(self, settings: CameraSettings) -> Iterator[_RuleSpec]:
-        yield HoldPeopleRule, ()
         if "presence" in settings.events:
             yield PresenceRule, ()
         if "action" in settings.events:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from appliance.frame import Image
-from appliance.motion.picture import share
+from appliance.motion.images import ema_rate
 from appliance.motion.view import MIN_DETAILED_SHARE, ViewChange, ViewSignature, classify_change
 from appliance.observation import Hints, Observation
 from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
@@ -111,7 +111,7 @@ class TamperRule:
         self._change = change
         if change is None:
             self._reference_count += 1
-            weight = max(share(step_s, _REFERENCE_TIME_CONSTANT_S), 1 / self._reference_count)
+            weight = max(ema_rate(step_s, _REFERENCE_TIME_CONSTANT_S), 1 / self._reference_count)
             self._reference = self._reference.blend(current, weight)
         elif change.label != "illumination":
             self._suspected_s = time_s

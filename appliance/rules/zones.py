@@ -1,7 +1,7 @@
 """Zone rules: intrusion, loitering, inactivity, left object and crowd.
 
-`Visits` keeps which tracks have their feet in which zone, with hysteresis at the boundary and
-across broken tracks. Each rule reads the visits of one zone.
+`Visits` keeps which tracks have their feet in which zone, with hysteresis at the boundary.
+Each rule reads the visits of one zone.
 """
 
 from abc import ABC, abstractmethod
@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from appliance.config.camera import ZoneSettings
-from appliance.events import EventType, Kind, covers, subject
-from appliance.geometry import Box, distance
-from appliance.observation import Hints, Observation, Track
+from appliance.events import EventType, covers, subject
+from appliance.geometry import Box
+from appliance.observation import MAX_LOST_S, Hints, Observation, Track
 from appliance.rules.base import NO_FINDINGS, Area, Finding, RuleResult, jitter_margin
 from appliance.rules.presence import is_parked
 
 _ENTER_S = 0.25
 """A box that grows a shadow for a frame or two has not entered."""
 _LEAVE_S = 0.5
-HANDOVER_S = 3.0
-"""A track that begins this soon after another vanished, and beside it, is the same visitor."""
+_RELEASE_S = 3.0
+"""An event waits this long for a track that is lost."""
 _MIN_OBJECT_AREA = 0.0015
 """Share of the picture. Anything smaller may as well be a mark or a reflection."""
 _OBJECT_STILL_S = 2.0
@@ -35,15 +35,13 @@ _CROWD_DIP_S = 0.5
 
 @dataclass(eq=False)
 class Visit:
-    """One stay in one zone. It outlasts a broken track."""
+    """One stay in one zone."""
 
     zone: str
     track: Track
     entered_s: float
     inside_s: float
     """When it was last in the zone, or within jitter of it."""
-    kind: Kind | None = None
-    score: float = 0.0
     is_confirmed: bool = False
 
     def finding(self, rule: EventType, since_s: float, reason: str) -> Finding:
@@ -52,12 +50,12 @@ class Visit:
             self,
             self.zone,
             since_s,
-            self.score,
+            self.track.kind_score,
             reason,
-            self.kind,
+            self.track.kind,
             self.track.id,
             self.track.box,
-            release_s=HANDOVER_S,
+            release_s=_RELEASE_S,
         )
 
 
@@ -66,7 +64,7 @@ class Visits:
 
     def __init__(self, zones: Mapping[str, ZoneSettings]) -> None:
         self._visits: dict[str, dict[int, Visit]] = {}
-        self._lost: list[Visit] = []
+        self._in_view: set[int] = set()
         self.configure(zones)
 
     def configure(self, zones: Mapping[str, ZoneSettings]) -> None:
@@ -76,16 +74,21 @@ class Visits:
         self._visits = {name: self._visits.get(name, {}) for name in zones}
 
     def in_zone(self, zone: str) -> Iterator[Visit]:
-        return (visit for visit in self._visits[zone].values() if visit.is_confirmed)
+        visits = self._visits[zone].items()
+        return (visit for key, visit in visits if visit.is_confirmed and key in self._in_view)
 
     def of_watched_kinds(self, zone: str) -> Iterator[Visit]:
-        return (visit for visit in self.in_zone(zone) if covers(self.zones[zone].kinds, visit.kind))
+        return (
+            visit
+            for visit in self.in_zone(zone)
+            if covers(self.zones[zone].kinds, visit.track.kind)
+        )
 
     def occupancy(self) -> dict[str, dict[str, int]]:
         """For each zone, how many of each of its kinds are in it."""
         return {
             name: {
-                kind: sum(covers([kind], visit.kind) for visit in self.in_zone(name))
+                kind: sum(covers([kind], visit.track.kind) for visit in self.in_zone(name))
                 for kind in zone.kinds
             }
             for name, zone in self.zones.items()
@@ -93,11 +96,11 @@ class Visits:
 
     def observe(self, observation: Observation) -> RuleResult:
         now_s = observation.time_s
-        self._lost = [v for v in self._lost if now_s - v.inside_s <= HANDOVER_S]
-        alive = {track.id for track in observation.tracks}
+        self._in_view = {track.id for track in observation.tracks}
         for zone, visits in self._visits.items():
-            gone = [visits.pop(track_id) for track_id in visits.keys() - alive]
-            self._lost += [visit for visit in gone if visit.is_confirmed]
+            for key in visits.keys() - self._in_view:
+                if not visits[key].is_confirmed or now_s - visits[key].inside_s > MAX_LOST_S:
+                    del visits[key]
             for track in observation.tracks:
                 self._update(zone, track, observation)
         return NO_FINDINGS
@@ -109,34 +112,19 @@ class Visits:
         if visit is None:
             if inside_by < 0 or track.hidden:
                 return
-            visit = visits[track.id] = self._begin(zone, track, now_s, observation.frame.aspect)
+            visit = visits[track.id] = self._begin(zone, track, now_s)
         visit.track = track
-        if prediction := observation.predictions.get(track.id):
-            visit.kind, visit.score = observation.kind_of(track), prediction.kind_score
         if inside_by >= (-jitter_margin(track.box) if visit.is_confirmed else 0):
             visit.inside_s = now_s
             visit.is_confirmed |= not track.hidden and now_s - visit.entered_s >= _ENTER_S
         elif not visit.is_confirmed or now_s - visit.inside_s >= _LEAVE_S:
             del visits[track.id]
 
-    def _begin(self, zone: str, track: Track, now_s: float, aspect: float) -> Visit:
-        """A new visit, or that of a lost or hidden track which this one replaces."""
-        if now_s - track.born_s > HANDOVER_S:
-            return Visit(zone, track, now_s, now_s)
-        for visit in self._lost:
-            if visit.zone == zone and _begins_at(track, visit, aspect):
-                self._lost.remove(visit)
-                return visit
-        for track_id, visit in self._visits[zone].items():
-            if visit.is_confirmed and visit.track.hidden and _begins_at(track, visit, aspect):
-                return self._visits[zone].pop(track_id)
-        began_inside = track.origin.feet in self._areas[zone]
+    def _begin(self, zone: str, track: Track, now_s: float) -> Visit:
+        """A new track that was first seen inside has been there since then."""
+        is_new = now_s - track.born_s <= _RELEASE_S
+        began_inside = is_new and track.origin.feet in self._areas[zone]
         return Visit(zone, track, track.born_s if began_inside else now_s, now_s)
-
-
-def _begins_at(track: Track, visit: Visit, aspect: float) -> bool:
-    last = visit.track.box
-    return distance(last.centre, track.origin.centre, aspect) <= last.longest_side(aspect)
 
 
 class ZoneRule(ABC):
@@ -160,9 +148,9 @@ class IntrusionRule(ZoneRule):
     def observe(self, observation: Observation) -> RuleResult:
         return RuleResult(
             [
-                visit.finding(self.type, visit.entered_s, f"{subject(visit.kind)} entered")
+                visit.finding(self.type, visit.entered_s, f"{subject(visit.track.kind)} entered")
                 for visit in self._visits.of_watched_kinds(self._zone)
-                if not is_parked(visit.track, visit.kind, observation.time_s)
+                if not is_parked(visit.track, observation.time_s)
             ]
         )
 
@@ -177,7 +165,7 @@ class LoiteringRule(ZoneRule):
         stay = f"has stayed for {self._limit:g} s or more"
         return RuleResult(
             [
-                visit.finding(self.type, visit.entered_s, f"{subject(visit.kind)} {stay}")
+                visit.finding(self.type, visit.entered_s, f"{subject(visit.track.kind)} {stay}")
                 for visit in visits
                 if visit.inside_s - visit.entered_s >= self._limit
             ],
@@ -193,7 +181,7 @@ class InactivityRule(ZoneRule):
     def observe(self, observation: Observation) -> RuleResult:
         findings = []
         for visit in self._visits.in_zone(self._zone):
-            if visit.kind != "person":
+            if visit.track.kind != "person":
                 continue
             moved_s = visit.track.moved_s
             if observation.time_s - moved_s >= self._limit:
@@ -220,19 +208,21 @@ class LeftObjectRule(ZoneRule):
         for visit in candidates:
             track = visit.track
             if observation.time_s - track.settled_s >= self._limit:
-                what = "a vehicle has stood" if visit.kind == "vehicle" else "an object has lain"
+                what = (
+                    "a vehicle has stood" if visit.track.kind == "vehicle" else "an object has lain"
+                )
                 reason = f"{what} here for {self._limit:g} s or more"
                 finding = visit.finding(self.type, track.settled_s, reason)
                 is_still = observation.time_s - track.moved_s >= min(_OBJECT_STILL_S, self._limit)
-                may_start = not track.hidden and (is_still or visit.kind == "vehicle")
+                may_start = not track.hidden and (is_still or visit.track.kind == "vehicle")
                 findings.append(finding if may_start else replace(finding, role="sustain"))
         held = frozenset(visit.track.id for visit in candidates)
         return RuleResult(findings, Hints(hold=held) if held else None)
 
     def _is_candidate(self, visit: Visit) -> bool:
-        if visit.kind == "vehicle":
+        if visit.track.kind == "vehicle":
             return "vehicle" in self._visits.zones[self._zone].kinds
-        return visit.kind == "other" and visit.track.box.area >= _MIN_OBJECT_AREA
+        return visit.track.kind == "other" and visit.track.box.area >= _MIN_OBJECT_AREA
 
 
 class CrowdRule(ZoneRule):
@@ -245,7 +235,9 @@ class CrowdRule(ZoneRule):
         self._since_s = self._crowded_s = float("-inf")
 
     def observe(self, observation: Observation) -> RuleResult:
-        people = [visit for visit in self._visits.in_zone(self._zone) if visit.kind == "person"]
+        people = [
+            visit for visit in self._visits.in_zone(self._zone) if visit.track.kind == "person"
+        ]
         if len(people) < self._limit:
             return NO_FINDINGS
         now_s = observation.time_s

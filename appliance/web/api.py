@@ -84,7 +84,7 @@ def _frame(camera: CameraView, observation: Observation) -> dict[str, Any]:
 
 def _track(observation: Observation, track: Track) -> dict[str, Any]:
     prediction = observation.predictions.get(track.id)
-    actions = prediction.actions if prediction and prediction.kind == "person" else {}
+    actions = prediction.actions if prediction and track.kind == "person" else {}
     likely = [
         label for label, score in actions.items() if score >= MIN_ACTION_SCORE and label != "other"
     ]
@@ -92,7 +92,7 @@ def _track(observation: Observation, track: Track) -> dict[str, Any]:
         "id": track.id,
         "box": track.box.as_list(),
         "hidden": bool(track.hidden),
-        "kind": observation.kind_of(track),
+        "kind": track.kind,
         "action": max(likely, key=actions.__getitem__, default=None),
     }
 

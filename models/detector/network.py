@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from appliance.inference.object_detector import CLASSES, CROP_PX
+from appliance.inference.object_detector import CROP_PX
+from appliance.observation import CLASSES
 from models import graph
 from models.training.network import Block, Layer, Meter, Network
 from models.training.recipe import Recipe

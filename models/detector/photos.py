@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from appliance.frame import Image
 from appliance.geometry import Box
-from appliance.inference.object_detector import CLASSES
+from appliance.observation import CLASSES
 from models.splits import Split
 from models.synthetic import backdrops
 from models.synthetic.figures.body import Body, person

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.frame import Image
-from appliance.inference.object_detector import CLASSES, CROP_PX, STRIDE_PX, normalize_contrast
+from appliance.inference.object_detector import CROP_PX, STRIDE_PX, normalize_contrast
+from appliance.observation import CLASSES
 from models.detector.photos import ANIMAL, BED, PERSON, RENDERED, ROOMS, Objects, Photo, as_objects
 
 Maps = NDArray[np.float32]

@@ -9,13 +9,13 @@ from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.inference.crops import Picture, Window
 from appliance.inference.object_detector import (
-    CLASSES,
     CROP_PX,
     Detection,
     decode,
     model_input,
     window_around,
 )
+from appliance.observation import CLASSES
 from models.detector.photos import BED, PERSON, ROOMS, Photo
 from models.detector.sampling import Maps, bed_mask
 

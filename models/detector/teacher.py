@@ -15,7 +15,7 @@ import torch
 from appliance.capture.file import VideoFile
 from appliance.frame import Image
 from appliance.geometry import Box
-from appliance.inference.object_detector import CLASSES
+from appliance.observation import CLASSES
 from models import splits
 from models.detector.photos import (
     ANIMAL,

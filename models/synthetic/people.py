@@ -13,7 +13,7 @@ import numpy as np
 
 from appliance.frame import Image
 from appliance.geometry import Box
-from appliance.motion.picture import steepness, trim
+from appliance.motion.images import erode, gradient
 from models.synthetic.backdrops import empty, is_fixed
 from models.synthetic.figures.body import Body, random_texture
 from models.synthetic.figures.routine import RATE_HZ, Routine
@@ -113,10 +113,9 @@ def _figures(picture: Image, ground: Image) -> Iterator[Image]:
         cv2.drawContours(shape, [outline], 0, (255,), cv2.FILLED, offset=(-left, -top))
         head, trunk = shape[: height // 8].mean(), shape[height // 5 : height // 2].mean()
         place = np.s_[top : top + height, left : left + width]
-        rim = cv2.subtract(shape, trim(shape, 2))
+        rim = cv2.subtract(shape, erode(shape, 2))
         now, before = (
-            cv2.mean(steepness(each[place].astype(np.float32)), rim)[0]
-            for each in (picture, ground)
+            cv2.mean(gradient(each[place].astype(np.float32)), rim)[0] for each in (picture, ground)
         )
         if trunk > 160 and head < 0.75 * trunk and now > _MIN_EDGE_RATIO * before:
             both = np.dstack([picture[place], _soft(shape)])

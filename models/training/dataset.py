@@ -16,7 +16,7 @@ import numpy as np
 
 from appliance.capture.file import VideoFile
 from appliance.frame import Frame, Image
-from appliance.motion.gate import next_look_s
+from appliance.motion.gate import next_analysis_s
 from models import splits
 from models.splits import Split
 from models.synthetic.backdrops import backdrops
@@ -113,7 +113,7 @@ def _analysed_frames(video: splits.Labelled) -> Iterator[tuple[int, Frame]]:
             if frame.time_s > _MAX_S:
                 break
             if frame.time_s >= due_s:
-                due_s = next_look_s(frame.time_s)
+                due_s = next_analysis_s(frame.time_s)
                 yield number, frame
 
 

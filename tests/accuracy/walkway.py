@@ -101,7 +101,7 @@ class Walkway:
         self.time_s += step_s
         self.samples += 1
         sample = Features(self.time_s, step_s, hour, places, velocities, looks, new_view=new_view)
-        report = self.rule.score_sample(sample, (), {})
+        report = self.rule.score_sample(sample, ())
         events = self._lifecycle.update(report.findings, self.time_s, None)
         self.rule.record_event_ids(events)
         return [event for event in events if event.phase == "start"]

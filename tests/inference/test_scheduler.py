@@ -16,7 +16,7 @@ from appliance.inference.trajectory import FEATURES
 from appliance.observation import Hints, Motion, Track
 
 PICTURE = np.zeros((36, 64), np.uint8)
-MOTION = Motion(True, (), PICTURE, PICTURE, PICTURE)
+MOTION = Motion(True, PICTURE, PICTURE, PICTURE)
 
 
 class Counting:
@@ -48,7 +48,7 @@ def walker(key, time_s, stops_s=1e9):
     """Small, and at three quarters of their height a second."""
     moved_s = min(time_s, stops_s)
     box = Box(0.02 * key + 0.04 * moved_s, 0.5, 0.02, 0.1)
-    return Track(key, box, (0.04, 0), 0, moved_s, moved_s, box)
+    return Track(key, box, (0.04, 0), 0, moved_s, moved_s, box, kind="person")
 
 
 def play(planner, seconds, tracks_at, fps=10, allowance=None, start_s=0):
@@ -100,13 +100,6 @@ def test_still_tracks_and_vehicles_are_rechecked_slowly():
     still = spent(scheduler(), 120, lambda s: [mover(1, s, moved_s=0)])
     assert 120 / STILL_RECHECK_S < still < 50
     assert spent(scheduler(kind=1), 60, lambda s: [mover(1, s)]) < 60 * SAMPLE_HZ / 2
-
-
-def test_a_kind_is_withdrawn_even_when_no_other_is_sure():
-    *_, (_, first) = play(planner := scheduler(), 1, lambda s: [mover(1, s)])
-    planner.heads.classifier[-1, :3] = np.log([0.2, 0.3, 0.5])
-    *_, (_, last) = play(planner, 20, lambda s: [mover(1, s)], start_s=1)
-    assert (first[1].kind, last[1].kind) == ("person", "other")
 
 
 def test_a_crowd_is_seen_in_turns_within_the_budget():

@@ -14,7 +14,8 @@ import pytest
 from appliance.geometry import Box
 from appliance.inference.crops import Window
 from appliance.inference.model import CROP, LOG_DISTANCES, LOGITS
-from appliance.inference.object_detector import CLASSES, CROP_PX, decode
+from appliance.inference.object_detector import CROP_PX, decode
+from appliance.observation import CLASSES
 from models import splits
 from tests.support import edgetpu
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.capture.file import VideoFile
-from appliance.motion.gate import next_look_s
+from appliance.motion.gate import next_analysis_s
 from models.synthetic.nuisances import FROM_THE_START, NUISANCES
 from models.synthetic.nuisances.clips import ONSET_S, RATE, Clip, empty_scene, write_video
 from models.synthetic.nuisances.walker import Walker
@@ -116,7 +116,7 @@ def test_cameras_of_different_rates_are_looked_at_at_the_same_moments(rate, star
     for time_s in (start_s + index / rate for index in range(rate)):
         if time_s >= due_s:
             looks.append(time_s - start_s)
-            due_s = next_look_s(time_s)
+            due_s = next_analysis_s(time_s)
     assert looks == pytest.approx(np.arange(10) / 10, abs=1e-6)
 
 

@@ -71,7 +71,7 @@ def test_other_covers_animals_and_animal_covers_them_alone(listed, kind, counted
 
 def test_crossing_waits_for_the_model_to_name_the_kind():
     rules = line()
-    assert rules.play(1, ScriptedTrack(LEFT, RIGHT, kind=None)) == []
+    assert rules.play(1, ScriptedTrack(LEFT, RIGHT, kind="other")) == []
     (event,) = rules.play(1, ScriptedTrack(RIGHT))
     assert event.start_s == pytest.approx(0.5, abs=0.05)
 

@@ -47,9 +47,9 @@ def test_lying_down_without_falling_is_no_fall():
     assert RulePlayer(FallRule()).play(20, LYING) == []
 
 
-@pytest.mark.parametrize(("kind_score", "events"), [(0.95, 0), (0.6, 1)])
-def test_only_a_sure_animal_does_not_fall(kind_score, events):
-    track = predicted_track("fall", "down", kind="animal", kind_score=kind_score)
+@pytest.mark.parametrize(("is_sure", "events"), [(True, 0), (False, 1)])
+def test_only_a_sure_animal_does_not_fall(is_sure, events):
+    track = predicted_track("fall", "down", kind="animal", is_kind_sure=is_sure)
     assert len(RulePlayer(FallRule()).play(3, track)) == events
 
 
@@ -77,18 +77,6 @@ def test_only_standing_up_resolves_it(down):
 def test_a_helper_who_stands_over_them_does_not_resolve_it(down):
     helper = predicted_track("walk", key=2, origin=Box(0, 0, 0.1, 0.3), touching=(1,))
     assert down.play(10, predicted_track("other", "upright", touching=(2,)), helper) == []
-
-
-def test_a_new_track_in_its_place_carries_it_on(down):
-    assert down.play(2 * LOST_S, predicted_track("other", "down", key=2)) == []
-    assert outline(down.play(2, predicted_track("walk", key=2))) == [("end", "resolved")]
-
-
-def test_a_fall_that_passed_to_a_fragment_of_the_body_ends_when_the_body_gets_up(down):
-    scrap = predicted_track("other", "low", key=2, box=Box(0.45, 0.5, 0.04, 0.04), kind="other")
-    assert down.play(2, predicted_track("other", "down", hidden=True), scrap) == []
-    assert down.play(2, LYING, scrap) == []
-    assert outline(down.play(2, WALKING, scrap)) == [("end", "resolved")]
 
 
 def test_losing_the_track_is_not_getting_up(down):

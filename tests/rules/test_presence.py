@@ -1,7 +1,7 @@
 from appliance.config import CameraSettings
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.observation import Observation, Prediction, Track
+from appliance.observation import Observation, Track
 from appliance.rules.lifecycle import EventLifecycle
 from appliance.rules.presence import PresenceRule
 
@@ -12,10 +12,12 @@ def told(in_view, seconds, stops_s=float("inf")):
     """`in_view` gives the kind and score of each track at a time."""
     rule, lifecycle, events = PresenceRule(), EventLifecycle(CameraSettings.defaults()), []
     for time_s in (step / 10 for step in range(10 * seconds)):
-        seen = {n: Prediction(time_s, *each, {}, None) for n, each in enumerate(in_view(time_s))}
         moved_s = min(time_s, stops_s)
-        tracks = tuple(Track(n, BOX, (0, 0), 0, moved_s, moved_s, BOX) for n in seen)
-        report = rule.observe(Observation(Frame(None, time_s, None), None, tracks, seen, None))
+        tracks = tuple(
+            Track(n, BOX, (0, 0), 0, moved_s, moved_s, BOX, kind=kind, kind_score=score)
+            for n, (kind, score) in enumerate(in_view(time_s))
+        )
+        report = rule.observe(Observation(Frame(None, time_s, None), None, tracks, {}, None))
         events += lifecycle.update(report.findings, time_s, None)
     return [(event.label, event.phase, round(event.time_s)) for event in events]
 
@@ -35,9 +37,9 @@ def test_an_animal_has_its_own_event():
     assert events == [("animal", "start", 0), ("animal", "end", 5)]
 
 
-def test_low_first_score_is_not_announced():
-    glimpsed = told(lambda time_s: [("vehicle", 0.55) if time_s < 1 else ("person", 0.6)], 3)
-    assert glimpsed == [("person", "start", 2)]
+def test_kind_that_lasts_one_frame_is_not_announced():
+    glimpsed = told(lambda time_s: [("vehicle" if time_s < 0.1 else "person", 0.9)], 3)
+    assert glimpsed == [("person", "start", 0)]
 
 
 def test_parked_vehicle_stops_counting_but_a_still_person_does_not():

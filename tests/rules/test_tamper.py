@@ -39,7 +39,7 @@ class Camera:
             picture = np.clip(scene + grain, 0, 255).astype(np.uint8)
             frame = Frame(picture, self.time_s, None)
             break_s = 0.0 if after_break and not number else None
-            motion = Motion(False, (), picture, picture, picture)
+            motion = Motion(False, picture, picture, picture)
             report = self.rule.observe(Observation(frame, motion, (), {}, None, break_s=break_s))
             self.events += self.lifecycle.update(report.findings, self.time_s, None)
             self.hints += [report.hints] if report.hints else []

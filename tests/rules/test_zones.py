@@ -69,14 +69,12 @@ def test_jitter_on_the_edge_makes_one_intrusion_at_most(offsets):
     assert phases(rules.events) in ([], ["start"])
 
 
-@pytest.mark.parametrize("old_track_lingers", [False, True])
-def test_broken_track_is_one_visit(old_track_lingers):
+def test_track_that_is_lost_and_comes_back_is_one_visit():
     rules = ZonePlayer.zone(intrusion=True, loitering=10)
     rules.play(6, ScriptedTrack(INSIDE))
-    lingering = [ScriptedTrack(INSIDE, hidden=True)] * old_track_lingers
-    rules.play(1, *lingering)
-    rules.play(1, *lingering, ScriptedTrack((0.8, 0.8), id=2))
-    rules.play(3, ScriptedTrack((0.8, 0.8), id=2))
+    rules.play(2)
+    assert rules.visits.occupancy() == {"yard": {"person": 0, "vehicle": 0}}
+    rules.play(3, ScriptedTrack((0.8, 0.8)))
     assert [(event.type, event.phase) for event in rules.events] == [
         ("intrusion", "start"),
         ("loitering", "start"),
@@ -176,11 +174,3 @@ def test_exclude_silences_inactivity_on_a_bed_within_the_zone():
     for x, expected in ((0.8, []), (0.2, ["inactivity"])):
         rules = ZonePlayer(zones={"room": room, "bed": bed})
         assert [event.type for event in rules.play(10, ScriptedTrack((x, 0.6)))] == expected
-
-
-def test_visit_is_handed_over_by_true_distance_in_a_wide_picture():
-    """A quarter of a 16:9 picture's width is further than this person is tall."""
-    rules = ZonePlayer.zone(intrusion=True)
-    rules.play(2, ScriptedTrack((0.6, 0.8)))
-    rules.play(1, ScriptedTrack((0.85, 0.8), id=2))
-    assert phases(rules.events) == ["start", "start"]

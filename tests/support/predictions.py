@@ -25,15 +25,15 @@ def predicted_track(
     key=1,
     box=MIDDLE,
     kind="person",
-    kind_score=0.9,
     **track,
 ):
     def at(time_s):
         actions, postures = _spread(ACTIONS, action, probability), _spread(POSTURES, posture, 0.95)
         known = {"born_s": 0.0, "moved_s": time_s, "settled_s": time_s, "origin": box}
-        known |= {"velocity": (0, 0)} | track
+        known |= {"velocity": (0, 0), "kind": kind, "kind_score": 0.9}
+        known |= {"is_kind_sure": kind != "other"} | track
         prediction = Prediction(
-            time_s, kind, kind_score, actions, np.zeros(1, np.float32), postures
+            time_s, 0.9 * (kind == "person"), actions, np.zeros(1, np.float32), postures
         )
         return Track(key, box, **known), prediction
 
@@ -63,7 +63,7 @@ class RulePlayer:
             now = [at(self.time_s) for at in scripts]
             observation = Observation(
                 Frame(picture, self.time_s, picture.copy),
-                Motion(True, (), picture, picture, np.full_like(picture, 255 * has_motion)),
+                Motion(True, picture, picture, np.full_like(picture, 255 * has_motion)),
                 tuple(track for track, _ in now),
                 {track.id: prediction for track, prediction in now},
                 None,

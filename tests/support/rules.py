@@ -8,7 +8,7 @@ import numpy as np
 from appliance.config import CameraSettings
 from appliance.frame import Frame
 from appliance.geometry import Box, Point
-from appliance.observation import Hints, Motion, Observation, Prediction, Track
+from appliance.observation import Hints, Motion, Observation, Track
 from appliance.rules.lifecycle import EventLifecycle
 from appliance.rules.registry import RuleRegistry
 
@@ -24,7 +24,7 @@ class ScriptedTrack:
     start: Point
     end: Point | None = None
     id: int = 1
-    kind: str | None = "person"
+    kind: str = "person"
     moves_in_place: bool = False
     hidden: bool = False
     size: Point = (0.1, 0.3)
@@ -52,18 +52,11 @@ class ZonePlayer:
             self._tracks = {
                 scripted.id: self._track(scripted, (index + 1) / count) for scripted in tracks
             }
-            predictions = {
-                scripted.id: Prediction(
-                    self.time_s, scripted.kind, 0.9, {}, np.zeros(1, np.float32)
-                )
-                for scripted in tracks
-                if scripted.kind
-            }
             observation = Observation(
                 Frame(PICTURE, self.time_s, PICTURE.copy),
-                Motion(True, (), PICTURE, PICTURE, PICTURE),
+                Motion(True, PICTURE, PICTURE, PICTURE),
                 tuple(self._tracks.values()),
-                predictions,
+                {},
                 self._local_time(),
             )
             findings, self.hints = [], Hints()
@@ -90,5 +83,14 @@ class ZonePlayer:
         moved_s = now_s if scripted.end or scripted.moves_in_place else last.moved_s
         settled_s = now_s if scripted.end else last.settled_s
         return Track(
-            scripted.id, box, (0, 0), last.born_s, moved_s, settled_s, last.origin, scripted.hidden
+            scripted.id,
+            box,
+            (0, 0),
+            last.born_s,
+            moved_s,
+            settled_s,
+            last.origin,
+            scripted.hidden,
+            kind=scripted.kind,
+            kind_score=0.9,
         )

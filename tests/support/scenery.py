@@ -7,10 +7,8 @@ import numpy as np
 
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.motion.gate import Gate
-from appliance.motion.ignored import IgnoredArea
-from appliance.motion.tracker import Tracker
 from appliance.observation import Hints
+from appliance.pipeline import TrackingStage
 from models.synthetic.nuisances.effect import blotches
 from models.synthetic.nuisances.walker import Walker
 
@@ -66,11 +64,18 @@ def light(gain):
     return dim
 
 
-class Watch:
-    """`hold` and `pin` stand in for the detectors, which ask for that for people."""
+class Blind:
+    """An accelerator whose detector never finds anything."""
 
-    def __init__(self, ignore=(), rate=10, hold=False):
-        self._gate, self._tracker = Gate(IgnoredArea(ignore)), Tracker(IgnoredArea(ignore))
+    def detect(self, crop):
+        return np.full((16, 16, 4), -9, np.float32), np.zeros((16, 16, 4), np.float32)
+
+
+class Watch:
+    """The detector is silent unless one is given. `hold` and `pin` stand in for the rules."""
+
+    def __init__(self, ignore=(), rate=10, hold=False, accelerator=None):
+        self.stage, self._accelerator = TrackingStage(ignore), accelerator or Blind()
         self._rng = np.random.default_rng(0)
         self._grain = 1.5 * self._rng.standard_normal((2 * SHAPE[0], SHAPE[1]), np.float32)
         self.rate, self.hold, self.pin = rate, hold, frozenset()
@@ -94,11 +99,10 @@ class Watch:
         luma = np.clip(picture, 0, 255).astype(np.uint8)
         frame = Frame(luma, self.time_s, luma.copy, after_break)
         self.time_s += 1 / self.rate
-        if is_due := self._gate.is_due(frame):
-            people = frozenset(t.id for t in self.tracks if self.hold and not t.is_set_down)
-            hints = Hints(hold=people, pin=self.pin)
-            self.motion = self._gate.update(frame, self.tracks, hints)
-            self.tracks = self._tracker.update(frame, self.motion, hints)
+        if is_due := self.stage.gate.is_due(frame):
+            held = frozenset(track.id for track in self.tracks if self.hold)
+            self.stage.update(frame, self._accelerator, Hints(hold=held, pin=self.pin), {})
+            self.motion, self.tracks = self.stage.gate.motion, self.stage.tracks
             self.ids |= {track.id for track in self.tracks}
         return is_due
 

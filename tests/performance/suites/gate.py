@@ -9,11 +9,11 @@ from statistics import median
 import cv2
 import numpy as np
 
+from appliance.accelerators.cpu import Cpu
 from appliance.capture.file import VideoFile
 from appliance.frame import Frame
-from appliance.motion.gate import Gate
-from appliance.motion.tracker import Tracker
-from appliance.observation import Hints, Track
+from appliance.observation import Hints
+from appliance.pipeline import TrackingStage
 from models.synthetic.nuisances.clips import RATE, empty_scene
 from models.synthetic.nuisances.walker import Walker
 from tests.accuracy.figure import Figure
@@ -62,10 +62,10 @@ def _costs_s(frames: Iterable[Frame]) -> tuple[float, float]:
                 ours.append(middle_s - began_s)
                 theirs.append(time.thread_time() - middle_s)
 
-    gate, tracker, hints = Gate(), Tracker(), Hints()
-    tracks: tuple[Track, ...] = ()
-    for frame in filter(gate.is_due, timed()):
-        tracks = tracker.update(frame, gate.update(frame, tracks, hints), hints)
+    stage, accelerator = TrackingStage(), Cpu()
+    for frame in filter(stage.gate.is_due, timed()):
+        # An allowance of 0 leaves the object detector out.
+        stage.update(frame, accelerator, Hints(), {}, allowance=0)
     return sum(ours) / len(ours), sum(theirs) / len(theirs)
 
 

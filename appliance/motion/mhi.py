@@ -1,4 +1,4 @@
-"""The motion history image: how recently each pixel changed."""
+"""The motion history image (MHI): how recently each pixel changed."""
 
 from typing import cast
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from appliance.frame import Image
 from appliance.motion.background import Comparison
-from appliance.motion.picture import Mask, Plane, above, at_most, share
+from appliance.motion.images import Mask, Plane, above, at_most, ema_rate
 
 FADE_S = 1.0
 # Drift slower than this is not movement.
@@ -16,8 +16,8 @@ DRIFT_S = 1.5
 MIN_MOVING_PX = 2
 
 
-class History:
-    """A pixel is compared with its value when it last changed, so the frame rate is no matter."""
+class MotionHistory:
+    """A pixel is compared with its value when it last changed, which suits any frame rate."""
 
     def __init__(self, picture: Plane) -> None:
         self.image: Image = np.zeros(picture.shape, np.uint8)
@@ -29,7 +29,7 @@ class History:
         now = seen.unlit
         change = cv2.multiply(cv2.absdiff(now, self._reference), seen.gain)
         self.fresh = above(cast(Plane, change), seen.tolerance)
-        cv2.accumulateWeighted(now, self._reference, share(step_s, DRIFT_S))
+        cv2.accumulateWeighted(now, self._reference, ema_rate(step_s, DRIFT_S))
         cv2.copyTo(now, self.fresh, self._reference)
         self.fade(step_s)
         cv2.max(self.image, self.fresh, self.image)

@@ -98,22 +98,21 @@ def test_car_that_was_there_from_the_start_leaves_no_ghost():
     assert watch.tracks == ()
 
 
-def test_bag_parts_from_its_carrier_as_a_track_that_was_set_down():
+def test_bag_gets_a_track_and_its_carrier_keeps_theirs():
     watch, bag = arrived(), block((0.4, 0.8), size=(0.07, 0.09))
     (carrier,) = watch.ids
     watch.play(1, standing(HERE), bag)
     watch.play(3, walking(HERE, (0.9, 0.9)), bag)
     person, thing = map(watch.on, watch.truth)
-    assert (person.id, person.is_set_down) == (carrier, False)
-    assert (thing.split_from, thing.is_set_down) == (carrier, True)
+    assert person.id == carrier != thing.id
 
 
-def test_companion_who_stays_behind_was_not_set_down():
+def test_companion_who_stays_behind_gets_a_track():
     watch = Watch(hold=True)
     watch.play(2)
     watch.play(2, walking((-0.05, 0.9), HERE), walking((-0.1, 0.9), (0.35, 0.9)))
     watch.play(3, walking(HERE, (0.9, 0.9)), standing((0.35, 0.9)))
-    assert not any(watch.on(box).is_set_down for box in watch.truth)
+    assert len({watch.on(box).id for box in watch.truth}) == 2
 
 
 @pytest.mark.parametrize("rate", [10, 15, 30])

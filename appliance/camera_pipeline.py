@@ -107,6 +107,10 @@ class CameraPipeline:
         return self.pipeline.scheduler.inferences
 
     @property
+    def detector_passes(self) -> int:
+        return self.pipeline.detector_passes
+
+    @property
     def shed_inferences(self) -> int:
         return self.pipeline.scheduler.shed
 

@@ -132,6 +132,7 @@ class CameraWorker:
             **self._monitor.rates(),
             "dropped_frames": self._camera.dropped_frames,
             "inferences": pipeline.inferences if pipeline else 0,
+            "detector_passes": pipeline.detector_passes if pipeline else 0,
             "shed_inferences": pipeline.shed_inferences if pipeline else 0,
             "shedding": self._monitor.is_behind,
             "learning": None if progress is None else round(progress, 3),
@@ -216,14 +217,15 @@ class CameraWorker:
 
     def _on_frame(self, pipeline: CameraPipeline, frame: Frame, now_s: float) -> None:
         unix_s = time.time() - (now_s - frame.time_s)
-        allowance, inferences = self._budget.allowance(self.name, now_s), pipeline.inferences
+        allowance = self._budget.allowance(self.name, now_s)
+        inferences, passes = pipeline.inferences, pipeline.detector_passes
         is_dozing = self._settings.doze and not self._camera.busy
         self._monitor.update_load(frame.time_s, now_s, is_dozing)
         pipeline.is_shedding = self._monitor.is_behind
         with self._lock:
             result = pipeline.step(frame, unix_s if clock.is_set(unix_s) else None, allowance)
-        if spent := pipeline.inferences - inferences:
-            self._budget.spend(self.name, spent)
+        if any(spent := (pipeline.inferences - inferences, pipeline.detector_passes - passes)):
+            self._budget.spend(self.name, *spent)
         latest = pipeline.observation
         has_motion = bool(latest and latest.motion.is_open)
         self._camera.busy = has_motion or bool(latest and latest.tracks)

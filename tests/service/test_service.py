@@ -15,6 +15,7 @@ import pytest
 
 from appliance.config import load
 from appliance.errors import ApplianceError
+from appliance.service.load import Budget
 from appliance.service.service import Service
 from tests.support.device import BASE, ROOT, event_seen, serving, stats_seen, write_config
 from tests.support.mosquitto import Subscriber, eventually
@@ -70,6 +71,22 @@ def test_stats_tell_of_the_device_and_of_each_camera(tmp_path, broker, seen, sta
     assert 0 <= front["learning"] < 1
     assert (back["online"], back["fps"]) == (False, 0)
     assert "not a video" in back["last_error"]
+
+
+def test_detector_passes_are_counted_timed_and_charged(tmp_path, broker, seen, monkeypatch):
+    charged, spend = [], Budget.spend
+
+    def record(budget, camera, inferences, detector_passes):
+        charged.append(detector_passes)
+        spend(budget, camera, inferences, detector_passes)
+
+    monkeypatch.setattr(Budget, "spend", record)
+    cameras = {"front": {"source": ROOT / "appliance/demo.mp4", "events": ["presence"]}}
+    with serving(write_config(tmp_path, broker, cameras)) as service:
+        eventually(lambda: any(charged), "a pass of the detector")
+        stats = service._read_stats()
+    assert 0 < stats["cameras"]["front"]["detector_passes"] <= sum(charged)
+    assert stats["detector_ms"] > 0
 
 
 def test_file_that_ends_ends_its_events_and_goes_offline(tmp_path, broker, seen, stage):

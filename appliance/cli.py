@@ -200,7 +200,7 @@ def check(config: Path) -> None:
 @main.command()
 @_config_argument
 def doctor(config: Path) -> None:
-    """Try the cameras, accelerator, broker, disk and clock."""
+    """Try the cameras, accelerator, broker, disk and clock, and send a test to each target."""
     from appliance.commands.doctor import doctor
 
     sys.exit(not doctor(config))

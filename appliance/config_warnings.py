@@ -2,7 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -10,7 +11,7 @@ from appliance.config.camera import Action, CameraSettings, LineSettings, ZoneSe
 from appliance.config.fields import suggestion, truncate_message
 from appliance.config.settings import Settings
 from appliance.errors import ApplianceError
-from appliance.events import EXCLUDABLE_RULES, ZONE_RULES
+from appliance.events import EXCLUDABLE_RULES, FIXED_LABELS, HEALTH_LABELS, ZONE_RULES, EventType
 from appliance.geometry import USUAL_ASPECT, crossing_directions
 from appliance.inference import taught_file
 from appliance.schedule import unarmed_windows
@@ -18,6 +19,7 @@ from appliance.schedule import unarmed_windows
 MAX_WARNINGS = 100
 
 _ACTIONS = get_args(Action)
+_MIN_USUAL_REPEAT_S = 30
 
 _COMMON_ASPECTS = {"16:9": USUAL_ASPECT, "4:3": 4 / 3}
 _MAX_ASPECT = 4.0
@@ -50,6 +52,7 @@ def _limited(warnings: Iterator[str]) -> list[str]:
 def _device_warnings(settings: Settings) -> Iterator[str]:
     if settings.mqtt.snapshots and all(c.evidence == "none" for c in settings.cameras.values()):
         yield 'mqtt.snapshots: has no effect, as every camera has "evidence: none"; remove it'
+    yield from _notify_warnings(settings)
     try:
         folders = sorted(settings.state_dir.iterdir())
     except (OSError, ValueError):
@@ -67,18 +70,56 @@ def _device_warnings(settings: Settings) -> Iterator[str]:
             )
 
 
+def _notify_warnings(settings: Settings) -> Iterator[str]:
+    targets = settings.notify
+    can_answer = settings.mqtt.commands or settings.web or any(each.answer for each in targets)
+    if not (settings.mqtt.is_on or targets):
+        yield 'mqtt: with no broker and no "notify", no alarm leaves this device; add a target'
+    for index, target in enumerate(targets):
+        key = f"notify[{index}]"
+        cameras = {name: settings.cameras[name] for name in target.cameras or settings.cameras}
+        known = _event_names(cameras, settings.state_dir) if target.events else []
+        for name in target.events or ():
+            if not all(part in known for part in ([name] if name in known else name.split(":", 1))):
+                yield f'{key}.events: its cameras have no event "{name}"; {suggestion(name, known)}'
+        if target.picture and all(each.evidence == "none" for each in cameras.values()):
+            yield f'{key}.picture: has no effect, as its cameras have "evidence: none"; remove it'
+        if 0 < target.repeat < _MIN_USUAL_REPEAT_S:
+            yield f"{key}.repeat: is in seconds; for {target.repeat:g} minutes, multiply it by 60"
+        if target.repeat and not can_answer:
+            yield (
+                f'{key}.repeat: nobody can answer an alarm to stop it; add "answer: true" to an '
+                'ntfy target, or "web", or "commands: true" under "mqtt"'
+            )
+
+
+def _event_names(cameras: Mapping[str, CameraSettings], state_dir: Path) -> list[str]:
+    """Every type, and the labels that these cameras can give."""
+    names = [*get_args(EventType), *HEALTH_LABELS]
+    names += [label for labels in FIXED_LABELS.values() for label in labels]
+    for name, camera in cameras.items():
+        names += [*camera.actions, *camera.zones, *camera.lines]
+        with suppress(ApplianceError):
+            names += _taught_labels(state_dir / name)
+    return list(dict.fromkeys(names))
+
+
+def _taught_labels(folder: Path) -> Collection[str]:
+    if not os.path.lexists(path := folder / taught_file.NAME):
+        return ()
+    with taught_file.opened(path) as (index, _):
+        return taught_file.labels_in(index)
+
+
 def _camera_warnings(
     name: str, camera: CameraSettings, state_dir: Path, aspect: float | None
 ) -> Iterator[str]:
     key, folder = f"cameras.{name}", state_dir / name
-    taught: Collection[str] | None = ()
-    if os.path.lexists(path := folder / taught_file.NAME):
-        try:
-            with taught_file.opened(path) as (index, _):
-                taught = taught_file.labels_in(index)
-        except ApplianceError as error:
-            taught = None
-            yield f"{key}: {error}"
+    taught: Collection[str] | None = None
+    try:
+        taught = _taught_labels(folder)
+    except ApplianceError as error:
+        yield f"{key}: {error}"
     yield from (key + warning for warning in _event_warnings(camera, taught))
     for zone_name, zone in camera.zones.items():
         where = f"{key}.zones.{zone_name}"

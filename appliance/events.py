@@ -36,6 +36,13 @@ ZONE_RULES: tuple[EventType, ...] = ("intrusion", "loitering", "inactivity", "le
 """Each is also a key of a zone's settings."""
 EXCLUDABLE_RULES = tuple(rule for rule in ZONE_RULES if rule != "crowd")
 """What a zone's `exclude` may name besides actions. A crowd has no one place."""
+FIXED_LABELS: dict[EventType, tuple[str, ...]] = {
+    "presence": NAMED_KINDS,
+    "anomaly": ("speed", "direction", "place", "appearance", "hour"),
+    "tamper": ("covered", "blurred", "moved", "frozen"),
+}
+"""Of the types whose labels do not come from a camera's settings, but for `health`."""
+HEALTH_LABELS = ("offline", "slow", "gap", "unwatched", "disk", "config", "state", "delivery")
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _TITLE_FORMATS = {
@@ -48,6 +55,7 @@ _TITLE_FORMATS = {
 _HEALTH_TITLES = {
     "offline": "camera offline",
     "slow": "analysis too slow",
+    "gap": "a fall may have been missed",
     "disk": "disk full or failing",
     "config": "reload refused",
     "state": "stored data damaged or lost",

@@ -5,7 +5,7 @@
 # timezone: Europe/Berlin         # example; the system's by default
 # accelerator: auto               # auto, coral, tensorrt or cpu
 
-mqtt:
+mqtt:                             # "mqtt: false", without the lines below, if you have no broker
   host: localhost
   # port: 1883                    # 8883 with TLS
   # username: porch-pi            # example
@@ -15,6 +15,12 @@ mqtt:
   # home_assistant: true          # announce the sensors to Home Assistant
   # snapshots: false              # true lets pictures leave this device
   # commands: false               # true lets the broker arm, disarm and give feedback
+
+# notify:                         # example; alerts to people, by any Apprise URL
+#   - url: ntfys://ntfy.sh/${TOPIC}   # with TOPIC=... in the file "environment" beside this one
+#     repeat: 120                 # until someone answers
+#     answer: true                # buttons on the notification
+# heartbeat: https://hc-ping.com/${CHECK}   # example; fetched every minute while all is well
 
 # web: false                      # true serves the set-up page on this device, at port 8080
 

@@ -1,5 +1,6 @@
 """`appliance demo`: the service, a broker and a subscriber in one process."""
 
+import json
 import signal
 import sys
 import tempfile
@@ -25,6 +26,7 @@ _SCENE = Path(__file__).parents[1] / "demo.mp4"
 # Not 1883, where a broker that is restarting would lose its clients to this one.
 _BROKER_PORT = 18830
 _PAGE_PORT = 8080
+_POLL_S = 0.2
 
 
 def demo(source: str | None, config: Path | None) -> None:
@@ -34,18 +36,20 @@ def demo(source: str | None, config: Path | None) -> None:
         folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="appliance-demo-")))
         broker_port = free_port(_BROKER_PORT)
         settings = _settings(source, config, folder, broker_port)
-        if (settings.mqtt.host, settings.mqtt.port) == (HOST, broker_port):
+        mqtt, listener = settings.mqtt, None
+        if (mqtt.host, mqtt.port) == (HOST, broker_port):
             parts.enter_context(embedded_broker(broker_port))
-        listener = parts.enter_context(Listener(settings.mqtt))
-        parts.callback(_print_arrivals, listener, settings, 0.5)
+        if mqtt.is_on:
+            listener = parts.enter_context(Listener(mqtt))
+            parts.callback(_print_arrivals, listener, settings, 0.5)
         service = parts.enter_context(Service(settings))
         page_url = open_page(service, parts)
         page = f" The page is at {page_url}" if page_url else ""
-        _print_status(
-            f"The broker is at {settings.mqtt.host}:{settings.mqtt.port}.{page}\nCtrl-C stops."
-        )
-        while True:
+        broker = f"The broker is at {mqtt.host}:{mqtt.port}" if listener else "There is no broker"
+        _print_status(f"{broker}.{page}\nCtrl-C stops.")
+        while listener:
             _print_arrivals(listener, settings, service.tick())
+        _print_events(service)
 
 
 def _settings(source: str | None, config: Path | None, folder: Path, broker_port: int) -> Settings:
@@ -95,6 +99,18 @@ def _print_arrivals(listener: Listener, settings: Settings, seconds: float) -> N
             if device == settings.device and subject in ("events", "available"):
                 text = "".join(map(printable, payload.decode(errors="replace")))
                 print(f"{settings.mqtt.prefix}/{topic} {text}", flush=True)
+
+
+def _print_events(service: Service) -> None:
+    """With no broker, from the list that the page shows."""
+    printed: set[tuple[str, str]] = set()
+    while True:
+        time.sleep(min(max(service.tick(), 0.0), _POLL_S))
+        recent = {(each["id"], each["phase"]): each for each in reversed(service.recent_events())}
+        for key, message in recent.items():
+            if key not in printed:
+                print(json.dumps(message), flush=True)
+        printed = set(recent)
 
 
 def _print_status(text: str) -> None:

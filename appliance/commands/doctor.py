@@ -15,6 +15,7 @@ from appliance.config_warnings import find_warnings
 from appliance.doctor import hardware, system
 from appliance.doctor.broker import check_broker
 from appliance.doctor.hardware import check_accelerators, check_cameras
+from appliance.doctor.notify import check_heartbeat, check_targets
 from appliance.doctor.system import CheckResult, check_libraries
 
 COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
@@ -44,7 +45,10 @@ def _run_checks(settings: Settings) -> Iterator[CheckResult]:
     yield from system.check_permissions(settings)
     yield system.check_disk(settings)
     yield system.check_clock(settings, time.time())
-    yield check_broker(settings)
+    if settings.mqtt.is_on:
+        yield check_broker(settings)
+    yield from check_targets(settings)
+    yield from check_heartbeat(settings)
     accelerators = list(check_accelerators(settings))
     yield from (check.result for check in accelerators)
     working = []

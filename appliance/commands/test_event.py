@@ -1,4 +1,4 @@
-"""`appliance test-event`: sends a test event, through the service or straight to the broker."""
+"""`appliance test-event`: sends a test event, through the service or directly."""
 
 import time
 from contextlib import closing
@@ -7,10 +7,15 @@ from pathlib import Path
 import click
 
 from appliance import clock
+from appliance.apprise_url import Result
 from appliance.commands.selection import camera_named
 from appliance.config import Settings, load
 from appliance.errors import ApplianceError
 from appliance.events import Event
+from appliance.notify.alerts import Alert, Moment
+from appliance.notify.escalation import Batch
+from appliance.notify.trial import try_targets
+from appliance.notify.wording import Writer
 from appliance.publish.client import Client, Connected, PubAck, side_client_id
 from appliance.publish.identity import base_topic
 from appliance.publish.outbox import Outbox
@@ -23,18 +28,33 @@ from appliance.storage import DEVICE_FOLDER
 def send_test_event(config_path: Path, label: str, camera: str | None) -> None:
     settings = load(config_path, check_files=False)
     camera = camera_named(settings, camera)
-    topic = f"{base_topic(settings)}/events"
-    if control.request(settings.state_dir / DEVICE_FOLDER, camera, label, 3 * test_event.TIMEOUT_S):
-        click.echo(f'The service sent a test "{label}", and the broker accepted it on {topic}.')
+    folder = settings.state_dir / DEVICE_FOLDER
+    if (report := control.request(folder, camera, label, 3 * test_event.TIMEOUT_S)) is not None:
+        click.echo(f'The service sent a test "{label}".\n{report}')
         return
-    _send_directly(settings, camera, test_event.create(label, settings.cameras[camera]))
+    event = test_event.create(label, settings.cameras[camera])
     click.echo(
-        f'The broker accepted a test "{label}" on {topic}. It was sent directly, as no service '
-        f"is running in {settings.state_dir}, so it has no snapshot and changes no sensor."
+        f'A test "{label}" is sent directly, as no service is running in {settings.state_dir}, so '
+        "it has no snapshot or buttons, and changes no sensor."
     )
+    results, broker_problem = _notify_directly(settings, camera, event), None
+    if settings.mqtt.is_on:
+        try:
+            _publish_directly(settings, camera, event)
+        except ApplianceError as error:
+            broker_problem = str(error)
+    click.echo(test_event.report(settings, broker_problem, results))
 
 
-def _send_directly(settings: Settings, camera: str, event: Event) -> None:
+def _notify_directly(settings: Settings, camera: str, event: Event) -> dict[int, Result]:
+    message = event.message(settings.device, camera, 0.0) | test_event.TEST_FIELDS
+    now = Moment("", clock.since_boot_s(), time.time())
+    batch = Batch([Alert(message, [event.id], now, now)])
+    targets = {index: each for index, each in enumerate(settings.notify) if each.takes(message)}
+    return try_targets(targets, Writer(settings.device, settings.timezone, now).write(batch, ""))
+
+
+def _publish_directly(settings: Settings, camera: str, event: Event) -> None:
     """It leaves the device's stored state and retained topics alone."""
     # No service is running, so the ID that the broker's policy names is free.
     client_id = settings.mqtt.client_id or side_client_id(settings.mqtt, "test")

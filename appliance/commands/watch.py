@@ -55,7 +55,9 @@ def _broker_settings(config_path: Path | None, options: dict[str, Any]) -> MqttS
         # The password may come from the environment unasked, so it is no sign of a mistake.
         if conflicting := sorted(given.keys() - {"password"}):
             raise UsageError(f"give --config or --{conflicting[0].replace('_', '-')}, not both")
-        return load(config_path, check_files=False).mqtt
+        if not (mqtt := load(config_path, check_files=False).mqtt).is_on:
+            raise UsageError(f'{config_path} has "mqtt: false", so there is no broker to watch')
+        return mqtt
     if "password_file" in given or "username" not in given:
         given.pop("password", None)
     if files := {name: given.pop(name) for name in ("ca", "cert", "key") if name in given}:

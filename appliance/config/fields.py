@@ -123,7 +123,7 @@ def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
-def _switch_or_block(given: Any) -> Any:
+def switch_or_block(given: Any) -> Any:
     if isinstance(given, str | bool):
         return {} if TypeAdapter(bool).validate_python(given) else None
     return given
@@ -139,5 +139,5 @@ Point = Annotated[
 Polygon = Annotated[tuple[Point, ...], AfterValidator(_check_polygon)]
 OneOrMany = BeforeValidator(_as_list)
 """Lets `actions: fall` stand for `actions: [fall]`."""
-SwitchOrBlock = BeforeValidator(_switch_or_block)
+SwitchOrBlock = BeforeValidator(switch_or_block)
 """Lets `true` stand for a block of defaults, and `false` for none."""

@@ -1,4 +1,4 @@
-"""The schema of the whole device: the broker, retention, the set-up page and the cameras."""
+"""The schema of the whole device: the broker, alerts, retention, the page and the cameras."""
 
 import difflib
 import hashlib
@@ -10,15 +10,17 @@ import ssl
 import zoneinfo
 from datetime import tzinfo
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import tzlocal
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PlainValidator,
     SecretStr,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -31,7 +33,9 @@ from appliance.config.fields import (
     Section,
     SwitchOrBlock,
     checks_files,
+    switch_or_block,
 )
+from appliance.config.notify import HeartbeatUrl, Targets, check_target_cameras
 from appliance.errors import ConfigError
 from appliance.tls import client_context
 
@@ -94,6 +98,8 @@ def _check_client_id(given: str) -> str:
 
 
 class MqttSettings(Section):
+    is_on: ClassVar[bool] = True
+
     host: Annotated[str, AfterValidator(_check_broker_host)] = "localhost"
     given_port: Annotated[int, Field(ge=1, le=65535)] | None = Field(None, alias="port")
     tls: Annotated[TlsSettings | None, SwitchOrBlock] = None
@@ -140,6 +146,19 @@ class MqttSettings(Section):
         if checks_files(info):
             self.read_password()
         return self
+
+
+class NoBroker(MqttSettings):
+    """`mqtt: false`."""
+
+    is_on: ClassVar[bool] = False
+
+    home_assistant: bool = False
+
+
+def _broker_or_none(given: Any) -> Any:
+    block = switch_or_block(given)
+    return NoBroker.model_construct() if block is None else block
 
 
 def _credential_path() -> Path | None:
@@ -232,10 +251,21 @@ class Settings(Section):
         default_factory=system_timezone
     )
     accelerator: Literal["auto", "coral", "tensorrt", "cpu"] = "auto"
-    mqtt: MqttSettings = Field(default_factory=lambda: MqttSettings.model_validate({}))
+    mqtt: Annotated[MqttSettings, BeforeValidator(_broker_or_none)] = Field(
+        default_factory=lambda: MqttSettings.model_validate({})
+    )
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
     web: Annotated[WebSettings | None, SwitchOrBlock] = None
     cameras: dict[Name, CameraSettings] = Field(min_length=1, max_length=MAX_CAMERAS)
+    notify: Targets = ()
+    heartbeat: HeartbeatUrl | None = None
+
+    @field_validator("notify")
+    @classmethod
+    def _check_target_cameras(cls, targets: Targets, info: ValidationInfo) -> Targets:
+        if "cameras" in info.data:
+            check_target_cameras(targets, info.data["cameras"])
+        return targets
 
     @property
     def digest(self) -> str:

@@ -131,9 +131,18 @@ class _Held:
 
 class EventLog:
     def __init__(
-        self, device: str, outbox: Outbox, history: History, wake: Callable[[], None]
+        self,
+        device: str,
+        outbox: Outbox,
+        history: History,
+        wake: Callable[[], None],
+        on_entry: Callable[[Entry], None] = lambda _: None,
     ) -> None:
-        """`wake` is called from another thread when `release_held` has work to do."""
+        """`wake` is called from another thread when `release_held` has work to do.
+
+        `on_entry` sees each new message before it is committed.
+        """
+        self._on_entry = on_entry
         self._device, self._outbox, self._history, self._wake = device, outbox, history, wake
         self._changed_cameras: set[str] = set()
         self._held: dict[int, _Held] = {}
@@ -238,6 +247,7 @@ class EventLog:
         entry = self._outbox.add(message, start_s, time_s, start)
         self._history.add(entry)
         self._changed_cameras.add(message["camera"])
+        self._on_entry(entry)
         return entry
 
 

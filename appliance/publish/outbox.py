@@ -113,6 +113,8 @@ class Outbox:
         max_in_memory: int = MAX_IN_MEMORY,
     ) -> None:
         self.records: dict[str, Any] = {}
+        self.is_queueing = True
+        """False with no broker: new entries are numbered, but not kept. Older ones stay."""
         self._losses: list[str] = []
         self._is_overflowing = False
         self._max_on_disk, self._max_in_memory = max_on_disk, max_in_memory
@@ -167,8 +169,9 @@ class Outbox:
         progress = self._progress
         progress.last += 1
         entry = self._clock.new_entry(progress.last, message, start_s, time_s, start)
-        self._unsaved[entry.number] = entry.as_row()
-        progress.depth += 1
+        if self.is_queueing:
+            self._unsaved[entry.number] = entry.as_row()
+            progress.depth += 1
         if self.in_memory > self._max_in_memory + self._salvaged_count:
             self._drop_from_memory()
         self._changed.add(_PROGRESS)

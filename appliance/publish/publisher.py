@@ -1,6 +1,7 @@
 """The publisher: the one thread that touches the outbox and the broker.
 
     post(AddEvent) -> EventLog -> Outbox -> Sender -> Client
+                                         -> Notifier -> a thread for each message to a person
 
 Other threads `post` requests, which it handles in order. It sleeps unless there is work.
 """
@@ -17,14 +18,17 @@ from typing import Any
 
 from paho.mqtt.client import MQTTMessage
 
+from appliance.apprise_url import Result
 from appliance.config import Settings
-from appliance.events import Ending, Event
+from appliance.events import Ending, Event, Verdict
 from appliance.evidence.recorder import Outcome
+from appliance.notify.alerts import Moment
+from appliance.notify.notifier import Notifier
 from appliance.publish import commands, home_assistant, identity
 from appliance.publish.client import Client, Connected, PubAck, Will
 from appliance.publish.event_log import EventLog, History
 from appliance.publish.outbox import Outbox
-from appliance.publish.outbox_file import EventJson
+from appliance.publish.outbox_file import Entry, EventJson
 from appliance.publish.sender import Sender, SizeLimit, SnapshotReader, as_json
 from appliance.publish.state import CameraStatus, DeviceState, RetainedTopics
 
@@ -92,6 +96,8 @@ class Delivery:
     is_done: bool
     problem: str | None
     """Why events are not getting through, if that is known."""
+    targets: Mapping[int, Result | None]
+    """By the index of each `notify` target that takes it. None while it has not been tried."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +124,10 @@ Request = (
 
 
 class Publisher:
-    """What is public is for any thread. What is private, and both callbacks, run on its own."""
+    """What is public is for any thread. What is private, and both callbacks, run on its own.
+
+    The exception is a command from a notification's button, which comes on that reader's thread.
+    """
 
     def __init__(
         self,
@@ -133,12 +142,16 @@ class Publisher:
         """When its loop last ran, for the watchdog."""
         self._mqtt, self._base = settings.mqtt, identity.base_topic(settings)
         self._outbox, self._on_command, self._read_stats = outbox, on_command, read_stats
+        outbox.is_queueing = settings.mqtt.is_on
 
         will = Will(f"{self._base}/available", "offline")
         self._client = client = Client(settings.mqtt, identity.client_id(settings), will)
         self._size_limit = SizeLimit(client)
         self._history = History(outbox)
-        self._events = EventLog(settings.device, outbox, self._history, client.wake)
+        self._notifier = Notifier(
+            settings, outbox, client.wake, lambda *answer: on_command(commands.Feedback(*answer))
+        )
+        self._events = EventLog(settings.device, outbox, self._history, client.wake, self._alert)
         self._retained = RetainedTopics(settings, outbox, client, self._size_limit)
         self._state = DeviceState(settings, outbox, self._history, client, self._retained)
         self._snapshots = SnapshotReader(lambda: self._state.settings, client.wake)
@@ -164,6 +177,7 @@ class Publisher:
         return self._client.is_connected
 
     def start(self) -> None:
+        self._notifier.start()
         self._thread.start()
 
     def stop(self) -> None:
@@ -176,6 +190,14 @@ class Publisher:
         """Requests that are posted together are committed together."""
         self._requests.put(requests)
         self._client.wake()
+
+    def answer(self, event_id: str, verdict: Verdict) -> None:
+        """Stops an alert's escalation. It never blocks."""
+        self._notifier.answer(event_id, verdict)
+
+    def alert_problems(self) -> list[str]:
+        """Of the `notify` targets that keep failing."""
+        return self._notifier.problems()
 
     def is_armed_by_command(self, camera: str) -> bool:
         return self._state.is_armed_by_command(camera)
@@ -232,6 +254,9 @@ class Publisher:
                 self._state.set_status(camera, status)
             case Configure(settings):
                 self._state.configure(settings)
+                self._notifier.configure(settings)
+                for entry in self._history.open.values():
+                    self._alert(entry)
             case UpdateStats():
                 self._update_stats(reread=True)
             case _ListEvents():
@@ -239,11 +264,21 @@ class Publisher:
             case _CheckDelivery(event_id):
                 # A lost connection is no problem yet: the next attempt may work, or show the cause.
                 problem = self._sender.refusal if self._client.was_just_lost else self._broker_error
-                request.reply.set_result(Delivery(self._events.is_delivered(event_id), problem))
+                is_done = not self._mqtt.is_on or self._events.is_delivered(event_id)
+                results = self._notifier.results(event_id)
+                request.reply.set_result(Delivery(is_done, problem, results))
+
+    def _alert(self, entry: Entry) -> None:
+        began, at = (
+            Moment(entry.boot, time_s, entry.epoch_s + time_s)
+            for time_s in (entry.start_s, entry.time_s)
+        )
+        self._notifier.add(entry.message, began, at)
 
     def _flush(self, commit_now: bool) -> None:
         """Stores and sends all that is due."""
         commit_now |= self._events.release_held() | self._events.report_losses()
+        commit_now |= self._notifier.collect()
         if self._client.is_connected:
             self._sender.fetch()
         self._commit(commit_now)
@@ -252,6 +287,7 @@ class Publisher:
             # `state` goes first: it shows a new fall while a backlog is still draining.
             self._retained.send()
             self._sender.send(self._events.held_numbers)
+        self._notifier.send()
         if self._reported_problems != self._problems():
             self._update_stats()
             self._client.wake()
@@ -272,8 +308,9 @@ class Publisher:
         now_s = time.monotonic()
         grace_s = max(self._connect_by_s - now_s, 0.0) if self._starting_cameras else 0.0
         commit_s = self._commit_by_s and max(self._commit_by_s - now_s, 0.001)
-        timers_s = filter(None, (grace_s, commit_s, self._sender.wait_s, self._events.wait_s))
-        for incoming in self._client.wait(min([timeout_s, *timers_s]), may_connect=not grace_s):
+        parts_s = self._sender.wait_s, self._events.wait_s, self._notifier.wait_s
+        timeout_s = min([timeout_s, *filter(None, (grace_s, commit_s, *parts_s))])
+        for incoming in self._client.wait(timeout_s, self._mqtt.is_on and not grace_s):
             if isinstance(incoming, Connected):
                 if self._client.is_connected:
                     self._on_connected()
@@ -288,9 +325,8 @@ class Publisher:
         self._events.end_all_open_events()
         self._state.set_all_offline()
         self._starting_cameras.clear()
-        self._flush_until(
-            lambda: not self._outbox.depth or bool(self._broker_error), SHUTDOWN_DRAIN_S
-        )
+        self._flush_until(self._is_drained, SHUTDOWN_DRAIN_S)
+        self._notifier.close()
         self._update_stats()
         self._state.set_topic("available", "offline")
         self._flush_until(
@@ -298,6 +334,10 @@ class Publisher:
         )
         self._client.close(keep_will=not self._retained.is_settled)
         self._snapshots.close()
+
+    def _is_drained(self) -> bool:
+        can_publish = self._mqtt.is_on and not self._broker_error
+        return not (self._notifier.is_sending or (self._outbox.depth and can_publish))
 
     def _flush_until(self, is_done: Callable[[], bool], timeout_s: float) -> None:
         deadline_s = time.monotonic() + timeout_s
@@ -331,6 +371,7 @@ class Publisher:
             "disk_error": outbox.disk_error or self._service_stats["disk_error"],
             "broker_error": self._broker_error,
             "too_large": sorted(self._size_limit.skipped),
+            "notify": self._notifier.stats(),
         }
         self._state.set_topic("stats", as_json(self.stats))
 

@@ -23,8 +23,8 @@ REQUEST_TIMEOUT_S = 5.0
 
 _SOCKET_NAME = "control"
 
-Handler = Callable[[str, str], None]
-"""Takes a camera and a label."""
+Handler = Callable[[str, str], str]
+"""Takes a camera and a label, and returns a report."""
 
 
 @contextmanager
@@ -81,8 +81,8 @@ def has_socket(folder: Path) -> bool:
     return os.path.lexists(folder / _SOCKET_NAME)
 
 
-def request(folder: Path, camera: str, label: str, timeout_s: float) -> bool:
-    """False if no service is listening. Raises what the service's handler raised."""
+def request(folder: Path, camera: str, label: str, timeout_s: float) -> str | None:
+    """The handler's report, or None if no service is listening. Raises what the handler raised."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout_s)
         try:
@@ -92,14 +92,14 @@ def request(folder: Path, camera: str, label: str, timeout_s: float) -> bool:
             with connection.makefile("rb") as replies:
                 reply = json.loads(replies.readline(MAX_LINE_BYTES))
         except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
-            return False
+            return None
         except PermissionError:
             raise ApplianceError(f"only the service's user may enter {folder}; use sudo") from None
         except (OSError, ValueError):
             raise ApplianceError("the service did not answer; see its log") from None
     if reply["error"]:
         raise (UsageError if reply["is_usage"] else ApplianceError)(reply["error"])
-    return True
+    return str(reply.get("report", ""))
 
 
 def _serve(server: socket.socket, handle: Handler) -> None:
@@ -120,7 +120,7 @@ def _serve(server: socket.socket, handle: Handler) -> None:
 
 def _reply(handle: Handler, camera: str, label: str) -> dict[str, object]:
     try:
-        handle(camera, label)
+        report = handle(camera, label)
     except ApplianceError as error:
         return {"error": str(error), "is_usage": isinstance(error, UsageError)}
-    return {"error": None}
+    return {"error": None, "report": report}

@@ -29,7 +29,7 @@ _THERMAL_ZONES = Path("/sys/class/thermal")
 # Sensors that are switched off read -256 or -40.
 _PLAUSIBLE_MILLIDEGREES = range(-39_000, 150_000)
 
-Label = Literal["offline", "slow", "gap", "disk", "config", "state"]
+Label = Literal["offline", "slow", "gap", "disk", "config", "state", "delivery"]
 
 
 class HealthEvents:
@@ -47,6 +47,10 @@ class HealthEvents:
             log.warning("health: %s: %s", camera or label, problem)
             self._open[label, camera] = start = _start_event(label, problem)
             self._publish(camera, start)
+
+    def is_open(self, *labels: Label) -> bool:
+        """For any camera, or for the device."""
+        return any(label in labels for label, _ in self._open)
 
     def report_once(self, label: Label, camera: str, problem: str) -> None:
         """For any thread."""

@@ -22,6 +22,7 @@ from appliance.publish.outbox_file import EventJson
 from appliance.publish.publisher import Configure, Publisher, UpdateStats
 from appliance.service import control, systemd, test_event
 from appliance.service.health import STALLED_S, HealthEvents, SystemStats
+from appliance.service.heartbeat import Heartbeat
 from appliance.service.load import Budget, TimedAccelerator, usable_cores
 from appliance.service.verdicts import Verdicts
 from appliance.service.worker import CameraView, CameraWorker, SharedParts
@@ -35,7 +36,7 @@ FIRST_STATS_S = 2.0
 STOP_TIMEOUT_S = 10.0
 HEALTH_EVERY_S = 2.0
 # A change to any other key restarts the service.
-_ADOPTABLE = ("cameras", "retention", "timezone", "web")
+_ADOPTABLE = ("cameras", "retention", "timezone", "web", "notify", "heartbeat")
 
 
 class Service:
@@ -54,6 +55,7 @@ class Service:
         )
         self._cameras: Mapping[str, CameraWorker] = {}
         self._parts = ExitStack()
+        self._heartbeat = Heartbeat()
         self._stats_due_s = 0.0
 
     def __enter__(self) -> "Service":
@@ -71,7 +73,8 @@ class Service:
         if not self._publisher.is_alive:
             raise ApplianceError("publishing has failed; the service stops, so as to be restarted")
         progress = [camera.is_making_progress() for camera in self._cameras.values()]
-        if all(progress) and now_s - self._publisher.progress_s < STALLED_S:
+        is_running = all(progress) and now_s - self._publisher.progress_s < STALLED_S
+        if is_running:
             systemd.notify("WATCHDOG=1")
         if now_s >= self._stats_due_s:
             self._stats_due_s = now_s + STATS_EVERY_S
@@ -80,6 +83,8 @@ class Service:
         for camera in self._cameras.values():
             camera.check_health(now_s)
         self._health.report("disk", "", self._publisher.stats.get("disk_error"))
+        self._health.report("delivery", "", "; ".join(self._publisher.alert_problems()))
+        self._heartbeat.beat(self.settings.heartbeat, is_running and self._can_alert(), now_s)
         self._restore_folder()
         return min(self._stats_due_s - now_s, systemd.watchdog_s() / 3, HEALTH_EVERY_S)
 
@@ -148,6 +153,7 @@ class Service:
         )
         self.verdicts = Verdicts(publisher, lambda: self._cameras)
         parts.callback(self.verdicts.close)
+        self.verdicts.listen(publisher.answer)
         self._health = HealthEvents(publisher)
         budget = Budget(self._accelerator)
         self._shared = SharedParts(
@@ -161,6 +167,16 @@ class Service:
         parts.enter_context(self._control)
         self._listen(folder)
         log.info("%s runs on %s", settings.device, self._accelerator.name)
+
+    def _can_alert(self) -> bool:
+        """Whether a fall would now be seen, and reach someone."""
+        needs_broker = self.settings.mqtt.is_on and not self.settings.notify
+        is_refused = not self._publisher.is_connected or self._publisher.stats.get("broker_error")
+        return (
+            all(camera.view().status.is_online for camera in self._cameras.values())
+            and not self._health.is_open("offline", "slow", "delivery")
+            and not (needs_broker and is_refused)
+        )
 
     def _listen(self, folder: Path) -> None:
         self._control.enter_context(control.listening(folder, self._send_test_event))
@@ -209,6 +225,7 @@ class Service:
             "detector_accelerator": self._accelerator.name_for("detector"),
             "detector_ms": detector_s and round(1000 * detector_s, 2),
             "disk_error": self._evidence.error or next(filter(None, unsaved), None),
+            "heartbeat_error": self._heartbeat.error,
             "cameras": {name: camera.stats() for name, camera in self._cameras.items()},
         }
 
@@ -219,14 +236,14 @@ class Service:
             camera.armed_by_command = command.is_armed
             log.info("%s: %s by command", camera.name, "armed" if command.is_armed else "disarmed")
 
-    def _send_test_event(self, name: str, label: str) -> None:
+    def _send_test_event(self, name: str, label: str) -> str:
         if (camera := self._cameras.get(name)) is None:
             raise UsageError(
                 f'the service has no camera "{name}"; {suggestion(name, self._cameras)}'
             )
         view = camera.view()
         event = test_event.create(label, view.settings, view.status.taught or ())
-        test_event.publish(self._publisher, camera.record_snapshot(event))
+        return test_event.publish(self._publisher, self.settings, camera.record_snapshot(event))
 
 
 def _is_same_source(old: CameraSettings, new: CameraSettings) -> bool:

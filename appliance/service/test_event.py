@@ -1,16 +1,19 @@
 """Test events, for trying an alert. They are marked with `"test": true`."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import get_args
 
-from appliance.config import CameraSettings
+from appliance.apprise_url import NO_ANSWER, Result
+from appliance.config import CameraSettings, Settings
 from appliance.config.camera import Action
 from appliance.config.fields import suggestion
 from appliance.errors import ApplianceError, UsageError
-from appliance.events import NAMED_KINDS, ZONE_RULES, Event, EventType, Kind, new_id
+from appliance.events import FIXED_LABELS, NAMED_KINDS, ZONE_RULES, Event, EventType, Kind, new_id
 from appliance.geometry import USUAL_ASPECT, Box, crossing_directions
+from appliance.notify.target import name_of
+from appliance.publish.identity import base_topic
 from appliance.publish.publisher import AddEvent, Publisher
 
 # Long enough to see a sensor turn on.
@@ -19,12 +22,7 @@ TIMEOUT_S = 15.0
 NO_PUBACK = "the broker has not answered"
 TEST_FIELDS = {"test": True}
 
-_BUILT_IN_LABELS: dict[EventType, tuple[str, ...]] = {
-    "action": get_args(Action),
-    "presence": NAMED_KINDS,
-    "anomaly": ("speed", "direction", "place", "appearance", "hour"),
-    "tamper": ("covered", "blurred", "moved", "frozen"),
-}
+_BUILT_IN_LABELS: dict[EventType, tuple[str, ...]] = {"action": get_args(Action), **FIXED_LABELS}
 
 
 def create(name: str, settings: CameraSettings, taught: Iterable[str] = ()) -> Event:
@@ -44,18 +42,47 @@ def create(name: str, settings: CameraSettings, taught: Iterable[str] = ()) -> E
     return _event(*matches[0], settings)
 
 
-def publish(publisher: Publisher, start: AddEvent) -> None:
-    """Returns when the broker has accepted the whole event, and raises if it does not."""
+def publish(publisher: Publisher, settings: Settings, start: AddEvent) -> str:
+    """Waits for the broker and for each target. Returns or raises as `report` does."""
     publisher.post(replace(start, fields={**start.fields, **TEST_FIELDS}))
     if start.event.phase == "start":
         time.sleep(DURATION_S)
         publisher.post(AddEvent(start.camera, end_of(start.event)))
     deadline_s = time.monotonic() + TIMEOUT_S
-    while not (delivery := publisher.check_delivery(start.event.id)).is_done:
-        if delivery.problem or time.monotonic() > deadline_s:
-            problem = delivery.problem or NO_PUBACK
-            raise ApplianceError(f"{problem}; the test event waits in the outbox")
+    while True:
+        delivery = publisher.check_delivery(start.event.id)
+        is_known = (delivery.is_done or delivery.problem) and all(delivery.targets.values())
+        if is_known or time.monotonic() > deadline_s:
+            break
         time.sleep(0.05)
+    problem = f"{delivery.problem or NO_PUBACK}; the test event waits in the outbox"
+    return report(settings, None if delivery.is_done else problem, delivery.targets)
+
+
+def report(
+    settings: Settings, broker_problem: str | None, results: Mapping[int, Result | None]
+) -> str:
+    """A line for the broker and for each target. If any failed, or none took it, it is raised."""
+    lines, has_failed = [], bool(broker_problem)
+    if settings.mqtt.is_on:
+        lines.append(broker_problem or f"The broker accepted it on {base_topic(settings)}/events.")
+    for index, target in enumerate(settings.notify):
+        result = results.get(index) or Result(NO_ANSWER)
+        if index not in results:
+            outcome = 'passed over, as its "events" or "cameras" leave this out'
+        elif result.problem:
+            outcome, has_failed = f"FAILED: {result.problem}", True
+        elif result.picture_problem:
+            outcome = f"took it, but not its picture: {result.picture_problem}"
+        else:
+            outcome = "took it"
+        lines.append(f"{name_of(index, target)}: {outcome}")
+    if not (settings.mqtt.is_on or results):
+        lines.append('It went nowhere: there is no broker, and no target in "notify" takes it.')
+        has_failed = True
+    if has_failed:
+        raise ApplianceError("\n".join(lines))
+    return "\n".join(lines)
 
 
 def end_of(start: Event) -> Event:

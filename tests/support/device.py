@@ -27,13 +27,14 @@ ROOT = Path(__file__).parents[2]
 
 
 def write_config(folder, broker, cameras, mqtt=None, **more):
+    """With a `broker` of None, `mqtt` is false."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "appliance.yaml"
     settings = {
         "device": "porch",
         "state_dir": folder / "state",
         "accelerator": "cpu",
-        "mqtt": {"host": broker.host, "port": broker.port, **(mqtt or {})},
+        "mqtt": {"host": broker.host, "port": broker.port, **(mqtt or {})} if broker else False,
         "cameras": cameras,
         **more,
     }

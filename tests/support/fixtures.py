@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.mosquitto import Mosquitto, Subscriber
+from tests.support.targets import Ntfy, Smtp, Webhook
 
 
 @pytest.fixture
@@ -16,3 +17,21 @@ def broker(tmp_path):
 def seen(broker):
     with Subscriber(broker) as seen:
         yield seen
+
+
+@pytest.fixture
+def ntfy(tmp_path):
+    with Ntfy(tmp_path) as ntfy:
+        yield ntfy
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as webhook:
+        yield webhook
+
+
+@pytest.fixture
+def smtp():
+    with Smtp() as smtp:
+        yield smtp

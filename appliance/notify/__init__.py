@@ -1,0 +1,1 @@
+"""Alerts to people: what is owed to each target, when, in what words, and their answers."""

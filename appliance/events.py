@@ -17,6 +17,8 @@ NAMED_KINDS: tuple[Kind, ...] = ("person", "vehicle", "animal")
 """The labels of `presence`."""
 Phase = Literal["start", "end", "once"]
 Ending = Literal["resolved", "lost", "offline", "disarmed", "shutdown", "eof", "dismissed"]
+Onset = Literal["sudden", "gradual", "unseen"]
+"""How a fall began: they dropped, they sank down and have stayed, or they were found there."""
 Verdict = Literal["seen", "normal"]
 """A person's answer to an alarm: someone is dealing with it, or it is a false alarm."""
 EventType = Literal[
@@ -52,6 +54,7 @@ _TITLE_FORMATS = {
     "tamper": "camera {label}",
     "crossing": "crossed {label}, {direction}",
 }
+_FALL_TITLES = {"gradual": "fall, sank down", "unseen": "fall, found on the floor"}
 _HEALTH_TITLES = {
     "offline": "camera offline",
     "slow": "analysis too slow",
@@ -104,10 +107,11 @@ class Event:
     zones: tuple[str, ...] = ()
     direction: str | None = None
     ended: Ending | None = None
+    onset: Onset | None = None
 
     def message(self, device: str, camera: str, epoch_s: float) -> dict[str, Any]:
         """The published form. `epoch_s` is the Unix time at which the frames' clock read 0."""
-        optional = {"direction": self.direction, "ended": self.ended}
+        optional = {"direction": self.direction, "onset": self.onset, "ended": self.ended}
         return {
             "schema": SCHEMA_VERSION,
             "id": self.id,
@@ -128,10 +132,14 @@ class Event:
         }
 
 
-def title(event_type: str, label: str, direction: str | None = None) -> str:
+def title(
+    event_type: str, label: str, direction: str | None = None, onset: str | None = None
+) -> str:
     """A few words for an event, the same on the page, in the report and in `watch`."""
     if event_type == "health" and label in _HEALTH_TITLES:
         return _HEALTH_TITLES[label]
+    if onset in _FALL_TITLES:
+        return _FALL_TITLES[onset]
     template = _TITLE_FORMATS.get(event_type, "{rule}: {label}")
     return template.format(
         rule=event_type.replace("_", " "), label=label, direction=direction or ""

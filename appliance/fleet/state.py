@@ -48,12 +48,14 @@ class EventMessage(_Message):
     camera: str = ""
     reason: str = ""
     direction: str | None = None
+    onset: str | None = None
     ended: str | None = None
     test: bool = False
 
     @property
     def heading(self) -> str:
-        return title(self.type, self.label, self.direction) + (" (test)" if self.test else "")
+        heading = title(self.type, self.label, self.direction, self.onset)
+        return heading + (" (test)" if self.test else "")
 
 
 class CameraStats(_Message):

@@ -271,6 +271,7 @@ def _as_end_of(start: FileEvent, end: FileEvent) -> FileEvent:
         start_s=first.start_s if start.file == end.file else 0.0,
         score=max(first.score, last.score),
         kind=first.kind,
+        onset=first.onset,
         track=first.track,
         zones=tuple(dict.fromkeys((*first.zones, *last.zones))),
     )

@@ -34,7 +34,7 @@ def render(
         "base64": _base64,
         "offset": _offset,
         "series": _series,
-        "event_title": lambda event: title(event.type, event.label, event.direction),
+        "event_title": lambda event: title(event.type, event.label, event.direction, event.onset),
         "local": lambda unix_s: datetime.fromtimestamp(unix_s, zone),
         "type_counts": lambda entries: Counter(one.first.type for one in entries),
     }

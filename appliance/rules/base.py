@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 import cv2
 import numpy as np
 
-from appliance.events import EventType, Kind
+from appliance.events import EventType, Kind, Onset
 from appliance.geometry import Box, Point, Polygon
 from appliance.observation import Hints, Observation
 
@@ -44,6 +44,7 @@ class Finding:
     """How long it may go unreported before its event ends."""
     if_gone: Literal["resolved", "lost"] = "resolved"
     """How its event ends if it is not reported again."""
+    onset: Onset | None = None
 
 
 @dataclass(frozen=True, slots=True)

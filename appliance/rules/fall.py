@@ -13,10 +13,12 @@ from typing import Literal
 
 import cv2
 
+from appliance.events import Onset
 from appliance.frame import Image
 from appliance.geometry import Box, distance
 from appliance.observation import Hints, Observation, Prediction, Track
 from appliance.rules.base import Finding, RuleResult
+from appliance.rules.floor import FloorWatch, Lying
 from appliance.stream_clock import OFFLINE_S
 
 # The probability of a fall from which a track is a candidate, and of `down` from which it may be.
@@ -96,6 +98,10 @@ class _Fall:
     unseen_since_s: float | None = None
     """When the stream came back from a break. None once they have been seen down again."""
     area_before_break: float = 0.0
+    onset: Onset = "sudden"
+    reason: str = "went down suddenly and has not got up"
+    is_overdue: bool = False
+    """They have been on the floor for `down_after`."""
 
     @property
     def score(self) -> float:
@@ -103,7 +109,8 @@ class _Fall:
 
 
 class FallRule:
-    def __init__(self) -> None:
+    def __init__(self, floor: FloorWatch | None = None) -> None:
+        self._floor = floor
         self._falls: list[_Fall] = []
         self._numbers = itertools.count(1)
         self._height_map = HeightMap()
@@ -119,6 +126,7 @@ class FallRule:
     def observe(self, observation: Observation) -> RuleResult:
         self._height_map.update(observation)
         self._add_candidates(observation)
+        self._add_lying(self._floor.update(observation) if self._floor else (), observation)
         findings, kept = [], []
         for fall in self._falls:
             if fall.is_confirmed and observation.break_s is not None:
@@ -138,6 +146,8 @@ class FallRule:
             finding, is_kept = self._evaluate(fall, observation.time_s)
             findings += [finding] if finding else []
             kept += [fall] if is_kept else []
+            if self._floor and fall.is_confirmed and not is_kept:
+                self._floor.forget(fall.track)
         self._falls = kept
         findings += self._gaps.observe(observation, [fall.is_confirmed for fall in kept])
         watched = frozenset(fall.track for fall in kept)
@@ -158,6 +168,22 @@ class FallRule:
                     _Fall(number, track.id, track.box, first.time_s, now_s, brightness, now_s)
                 )
 
+    def _add_lying(self, lying: Sequence[Lying], observation: Observation) -> None:
+        """Someone who stays on the floor has fallen, unless that is known already."""
+        now_s = observation.time_s
+        for fall in self._falls:
+            fall.is_overdue = False
+        for each in lying:
+            track = each.track
+            own = [fall for fall in self._falls if fall.track == track.id or _overlaps(track, fall)]
+            if not (known := [fall for fall in own if fall.is_confirmed]):
+                number, brightness = next(self._numbers), _brightness(observation)
+                new = _Fall(number, track.id, track.box, each.since_s, now_s, brightness, now_s)
+                new.is_confirmed, new.onset, new.reason = True, each.onset, each.reason
+                new.peak, new.down, new.peak_s = 1.0, each.score, now_s
+                self._falls = [fall for fall in self._falls if fall not in own] + (known := [new])
+            known[0].is_overdue = True
+
     def _evaluate(self, fall: _Fall, now_s: float) -> tuple[Finding | None, bool]:
         """The finding, if any, and whether to keep following the fall."""
         upright_s = 0.0 if fall.upright_since_s is None else fall.sampled_s - fall.upright_since_s
@@ -173,20 +199,22 @@ class FallRule:
         ongoing_role: Literal["resume", "sustain"] = (
             "resume" if fall.unseen_since_s is None else "sustain"
         )
-        is_new = since_peak_s <= CANDIDATE_TIMEOUT_S and fall.unseen_since_s is None
+        is_due = fall.is_overdue or since_peak_s <= CANDIDATE_TIMEOUT_S
+        is_new = is_due and fall.unseen_since_s is None
         finding = Finding(
             "action",
             ("fall", fall.number),
             "fall",
             (fall.fell_again_s or fall.suspected_s) - LAG_S,
             fall.score,
-            f"got up after {down_s:.0f} s" if got_up else "went down suddenly and has not got up",
+            f"got up after {down_s:.0f} s" if got_up else fall.reason,
             "person",
             fall.track,
             fall.box,
             # Someone who dropped onto an excluded bed has not fallen when they later sit up.
             role="resolve" if got_up else "start" if is_new else ongoing_role,
             if_gone="lost",
+            onset=fall.onset,
         )
         is_lost = now_s - fall.tracked_s >= LOST_S or now_s - fall.lying_s >= EMPTY_S
         return finding, not got_up and not is_lost

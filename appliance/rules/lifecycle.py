@@ -158,6 +158,7 @@ class EventLifecycle:
             box=finding.box,
             zones=tuple(zones),
             direction=finding.direction,
+            onset=finding.onset,
         )
 
     def _zones_of(self, finding: Finding) -> list[str]:

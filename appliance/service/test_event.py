@@ -98,6 +98,8 @@ def _event(event_type: EventType, label: str, settings: CameraSettings) -> Event
     kind: Kind = next((kind for kind in NAMED_KINDS if kind == label), "person")
     zones = (label,) if event_type in ZONE_RULES else ()
     event = replace(event, kind=kind, box=Box(0.4, 0.3, 0.2, 0.5), zones=zones)
+    if (event_type, label) == ("action", "fall"):
+        return replace(event, onset="sudden")
     if event_type != "crossing":
         return event
     line = settings.lines[label]

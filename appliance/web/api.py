@@ -186,7 +186,9 @@ class Api:
         return [
             {
                 **event,
-                "title": title(event["type"], event["label"], event.get("direction")),
+                "title": title(
+                    event["type"], event["label"], event.get("direction"), event.get("onset")
+                ),
                 "has_snapshot": bool(self._service.evidence_path(event["id"], "snapshot")),
                 "has_clip": bool(self._service.evidence_path(event["id"], "clip")),
                 "verdict": self._service.verdicts.given_on(event["id"]),

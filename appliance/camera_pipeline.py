@@ -1,18 +1,19 @@
 """One camera's pipeline, built from its settings and its stored state.
 
-The pipeline itself has no thread or file. This module adds the learnt scene and the taught actions.
+The pipeline itself has no thread or file. This module adds what is learnt, taught and marked.
 """
 
 import logging
 import math
 from collections.abc import Callable
-from datetime import tzinfo
+from contextlib import ExitStack
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
 from appliance.anomaly.thresholds import Overlay
-from appliance.camera_state import SceneSaver, TaughtActionsLoader
+from appliance.camera_state import AttendanceStore, MarkSaver, SceneSaver, TaughtActionsLoader
 from appliance.config import CameraSettings
 from appliance.events import Ending, Event
 from appliance.frame import Frame
@@ -22,8 +23,10 @@ from appliance.inference.model import Accelerator, describe
 from appliance.inference.scheduler import Scheduler
 from appliance.observation import Observation
 from appliance.pipeline import Pipeline, StepResult
+from appliance.rules.absence import AbsenceRule
 from appliance.rules.anomaly import AnomalyRule
 from appliance.rules.base import NO_FINDINGS, Rule, RuleResult
+from appliance.rules.marks import Marks
 from appliance.rules.registry import RuleRegistry
 
 log = logging.getLogger(__name__)
@@ -41,12 +44,12 @@ class CameraPipeline:
         accelerator: Accelerator,
         timezone: tzinfo,
         state_folder: Path | None,
-        refit_in_background: bool = False,
+        is_live: bool = False,
     ) -> None:
         """Taught actions apply from the first frame, even if they must be fitted to a new model.
 
-        With `refit_in_background`, that fit does not delay the first frame, and a later `maintain`
-        applies its result.
+        If it `is_live`, that fit does not delay the first frame, and a later `maintain` applies its
+        result. It then also takes up `absence` where the last run left off.
         """
         self._settings, self._timezone = settings, timezone
         self._problems: list[str] = []
@@ -60,7 +63,15 @@ class CameraPipeline:
         heads = None
         if state_folder:
             self._taught = TaughtActionsLoader(state_folder, self._problems.append)
-            heads = self._taught.load(accelerator, refit_in_background)
+            heads = self._taught.load(accelerator, is_live)
+        self._attendance = (
+            AttendanceStore(state_folder, self._problems.append)
+            if state_folder and is_live
+            else None
+        )
+        self._mark_saver = MarkSaver(state_folder, self._problems.append) if state_folder else None
+        self.marks = self._mark_saver.marks if self._mark_saver else Marks(describe().hash)
+        self._absence = AbsenceRule(self._attendance.load() if self._attendance else None)
         self._start(Scheduler(accelerator, heads or Heads.shipped()))
 
     @property
@@ -132,9 +143,11 @@ class CameraPipeline:
         """Takes the next frame, its wall time if known, and a cap on inferences."""
         return self.pipeline.step(frame, unix_s, allowance)
 
-    def wait(self, time_s: float) -> list[Event]:
+    def wait(self, time_s: float, unix_s: float | None = None) -> list[Event]:
         """No frame has come by this time. Ends open events once the break is a long one."""
-        return self.pipeline.wait(time_s)
+        now = None if unix_s is None else datetime.fromtimestamp(unix_s, self._timezone)
+        unwatched = self._absence.wait(now, time_s) if now else []
+        return self.pipeline.wait(time_s) + self.pipeline.lifecycle.report_once(unwatched, time_s)
 
     def finish(self, ending: Ending, time_s: float) -> list[Event]:
         """Ends every open event."""
@@ -153,11 +166,17 @@ class CameraPipeline:
 
     def dismiss(self, event_id: str, time_s: float) -> list[Event]:
         """Ends an open event as a false alarm."""
-        return self.pipeline.dismiss(event_id, time_s)
+        events = self.pipeline.dismiss(event_id, time_s)
+        for event in events:
+            if event.type == "absence":
+                self._absence.dismiss(event.label)
+        return events
 
     def mark_normal(self, event_id: str) -> bool:
         """Learns from a false alarm, open or ended. False if there is nothing to learn."""
-        return bool(self.anomaly and self.anomaly.mark_normal(event_id))
+        return self.marks.mark(event_id) or bool(
+            self.anomaly and self.anomaly.mark_normal(event_id)
+        )
 
     def configure(self, settings: CameraSettings, timezone: tzinfo) -> list[Event]:
         """Changes the rules under the running pipeline. Returns the events that this ends."""
@@ -182,13 +201,23 @@ class CameraPipeline:
             scheduler.heads = heads
         if self._saver:
             self._saver.poll()
+        if self._attendance:
+            self._attendance.poll(self._absence.attendance)
+        if self._mark_saver:
+            self._mark_saver.poll()
 
     def save(self) -> None:
         """Ends the background work and writes all that was learnt. It waits for the disk."""
         if self._taught:
             self._taught.cancel()
-        if self._saver:
-            self._saver.save()
+        # One that fails must not keep the others from being saved.
+        with ExitStack() as saves:
+            if self._attendance:
+                saves.callback(self._attendance.save, self._absence.attendance)
+            if self._mark_saver:
+                saves.callback(self._mark_saver.save)
+            if self._saver:
+                saves.callback(self._saver.save)
 
     def take_problems(self) -> list[str]:
         """What was found damaged or lost since the last call."""
@@ -197,10 +226,16 @@ class CameraPipeline:
         return problems + (self._store.take_problems() if self._store else [])
 
     def _start(self, scheduler: Scheduler) -> None:
-        self._registry = RuleRegistry()
+        self._registry = RuleRegistry(self._absence, self.marks)
+        self.marks.restart()
         self._guard.rule = None
         self.pipeline = Pipeline(
-            self._settings, scheduler, self._rules(), self._timezone, self._guard.record_event_ids
+            self._settings,
+            scheduler,
+            self._rules(),
+            self._timezone,
+            self._guard.record_event_ids,
+            self.marks,
         )
 
     def _rules(self) -> list[Rule]:

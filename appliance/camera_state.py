@@ -1,15 +1,19 @@
-"""Saves a camera's learnt scene and loads its taught actions, on background threads.
+"""Saves and loads a camera's state, on background threads.
 
 Frames never wait for the disk, or for taught actions to be fitted to a new model.
 """
 
+import json
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +24,9 @@ from appliance.frame import Image
 from appliance.inference import taught_file
 from appliance.inference.heads import Heads
 from appliance.inference.model import Accelerator, Embedding, State, Tensor, describe
+from appliance.mark_store import MarkStore
+from appliance.rules.absence import Attendance, Period
+from appliance.storage import write_atomically
 from appliance.teaching import load_heads
 
 log = logging.getLogger(__name__)
@@ -28,6 +35,9 @@ log = logging.getLogger(__name__)
 MAX_SAVE_S = 60.0
 # A cancelled refit stops at its next inference, which should be over before the accelerator closes.
 CANCEL_TIMEOUT_S = 1.0
+# Watched time is saved this often, so a power cut makes at most this much count as unwatched.
+SAVE_WATCHED_EVERY_S = 120.0
+ATTENDANCE_VERSION = 1
 
 _T = TypeVar("_T")
 _Stamp = tuple[int, int] | None
@@ -65,6 +75,115 @@ class SceneSaver:
             wait([future])
             self._model.reattach(detached)
         self._store.save(self._model)
+
+
+class MarkSaver:
+    """Runs the mark store on a background thread, and drops the marks that were undone."""
+
+    def __init__(self, state_folder: Path, report_problem: Callable[[str], None]) -> None:
+        self._store = MarkStore(state_folder)
+        self.marks = self._store.load(report_problem)
+        self._job: Future[set[str]] | None = None
+
+    def poll(self) -> None:
+        """Raises if the last job failed. The next one does its work again."""
+        job = self._job
+        if job and not job.done():
+            return
+        self._job = None
+        try:
+            self._drop(job.result() if job else set())
+        finally:
+            if self._store.has_work(self.marks):
+                copies = dict(self.marks.marked), dict(self.marks.recent)
+                self._job = _run_in_background("marks", lambda: self._store.save(*copies))
+
+    def save(self) -> None:
+        job, self._job = self._job, None
+        if job and not job.exception():
+            self._drop(job.result())
+        self._drop(self._store.save(self.marks.marked, self.marks.recent))
+
+    def _drop(self, undone: set[str]) -> None:
+        for event_id in undone:
+            self.marks.marked.pop(event_id, None)
+
+
+class AttendanceStore:
+    """`absence.json`. It is written only when it changes, so never without `absence`."""
+
+    def __init__(self, state_folder: Path, report_problem: Callable[[str], None]) -> None:
+        self._path, self._report_problem = state_folder / "absence.json", report_problem
+        self._saved = Attendance()
+        self._job: Future[None] | None = None
+        self._may_write = True
+
+    def load(self) -> Attendance:
+        try:
+            stored = json.loads(self._path.read_bytes())
+            if stored["version"] > ATTENDANCE_VERSION:
+                self._may_write = False
+                raise ValueError("a newer release wrote it")
+            judged_s = {entry: _finite(end_s) for entry, end_s in stored["judged_s"].items()}
+            self._saved = Attendance(
+                _periods(stored["periods"]), judged_s, _periods(stored["overdue"])
+            )
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            self._report_problem(
+                f"{self._path} cannot be read ({error}), so the time until now counts as unwatched"
+            )
+        return deepcopy(self._saved)
+
+    def poll(self, attendance: Attendance) -> None:
+        """Raises if the last job failed. The next one does its work again."""
+        job = self._job
+        if job and not job.done():
+            return
+        self._job = None
+        if _coarse(attendance) != _coarse(self._saved):
+            self._job = _run_in_background("absence", partial(self._write, deepcopy(attendance)))
+        if job:
+            job.result()
+
+    def save(self, attendance: Attendance) -> None:
+        if self._job:
+            wait([self._job])
+        self._job = None
+        if attendance != self._saved:
+            self._write(deepcopy(attendance))
+
+    def _write(self, attendance: Attendance) -> None:
+        if self._may_write:
+            stored = {"version": ATTENDANCE_VERSION, **asdict(attendance)}
+            write_atomically(self._path, json.dumps(stored).encode())
+        self._saved = attendance
+
+
+def _periods(stored: dict[str, dict[str, float]]) -> dict[str, Period]:
+    periods = {}
+    for entry, each in stored.items():
+        start_s, end_s, watched_s = (_finite(each[k]) for k in ("start_s", "end_s", "watched_s"))
+        if end_s <= start_s:
+            raise ValueError("a period ends before it starts")
+        periods[entry] = Period(start_s, end_s, watched_s, bool(each["has_moved"]))
+    return periods
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError("a time is not finite")
+    return float(value)
+
+
+def _coarse(attendance: Attendance) -> object:
+    """What is worth a write at once. Once someone has moved, watched time no longer matters."""
+    periods = {
+        entry: (each.end_s, None if each.has_moved else each.watched_s // SAVE_WATCHED_EVERY_S)
+        for entry, each in attendance.periods.items()
+    }
+    return periods, attendance.overdue
 
 
 @dataclass(frozen=True)

@@ -189,6 +189,18 @@ def teach(folder: Path, **camera: Any) -> None:
 
 
 @main.command()
+@_camera_options
+@click.option("--undo", metavar="ID", multiple=True, help='Remove this mark, or "all".')
+def marks(undo: tuple[str, ...], **camera: Any) -> None:
+    """List the false alarms that a camera has learnt from, or undo them."""
+    from appliance.commands.marks import marks
+    from appliance.commands.selection import select_camera
+
+    chosen = select_camera(**camera)
+    marks(chosen.folder_to_read(), chosen.timezone, undo)
+
+
+@main.command()
 @_config_argument
 def check(config: Path) -> None:
     """Validate a configuration, touching no camera or network."""

@@ -99,6 +99,7 @@ def _event_names(cameras: Mapping[str, CameraSettings], state_dir: Path) -> list
     names += [label for labels in FIXED_LABELS.values() for label in labels]
     for name, camera in cameras.items():
         names += [*camera.actions, *camera.zones, *camera.lines]
+        names += [window.text for window in camera.absence]
         with suppress(ApplianceError):
             names += _taught_labels(state_dir / name)
     return list(dict.fromkeys(names))
@@ -138,8 +139,10 @@ def _event_warnings(camera: CameraSettings, taught: Collection[str] | None) -> I
         is_given = setting in camera.model_fields_set and getattr(camera, setting)
         if is_given and needed not in camera.events:
             yield f'.{setting}: has no effect without "{needed}" in "events"; add it there'
-    if not (camera.events or camera.zones or camera.lines):
+    if not (camera.events or camera.zones or camera.lines or camera.absence):
         yield ".events: is empty, so with no zone or line nothing is looked for; add some"
+    if camera.absence and "tamper" not in camera.events:
+        yield '.absence: takes a frozen camera for an empty room; add "tamper" to "events"'
     if camera.schedule and not _schedule_has_effect(camera, taught):
         yield (
             ".schedule: has no effect, as falls, inactivity, tampering and crossings are "

@@ -32,6 +32,7 @@ EventType = Literal[
     "left_object",
     "crowd",
     "crossing",
+    "absence",
     "health",
 ]
 ZONE_RULES: tuple[EventType, ...] = ("intrusion", "loitering", "inactivity", "left_object", "crowd")
@@ -45,20 +46,25 @@ FIXED_LABELS: dict[EventType, tuple[str, ...]] = {
 }
 """Of the types whose labels do not come from a camera's settings, but for `health`."""
 HEALTH_LABELS = ("offline", "slow", "gap", "unwatched", "disk", "config", "state", "delivery")
+ROUTINE_TYPES = ("presence", "crossing")
+ROUTINE_ACTIONS = ("walk", "run")
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_MAX_UNIX_S = datetime(9999, 1, 1, tzinfo=timezone.utc).timestamp()
 _TITLE_FORMATS = {
     "presence": "{label}",
     "action": "{label}",
     "anomaly": "unusual {label}",
     "tamper": "camera {label}",
     "crossing": "crossed {label}, {direction}",
+    "absence": "nobody moved, {label}",
 }
 _FALL_TITLES = {"gradual": "fall, sank down", "unseen": "fall, found on the floor"}
 _HEALTH_TITLES = {
     "offline": "camera offline",
     "slow": "analysis too slow",
     "gap": "a fall may have been missed",
+    "unwatched": "expected time not watched",
     "disk": "disk full or failing",
     "config": "reload refused",
     "state": "stored data damaged or lost",
@@ -82,6 +88,16 @@ def new_id() -> str:
     """A UUIDv7: random, and sortable by the time it was made."""
     bits = time.time_ns() // 1_000_000 << 80 | int.from_bytes(os.urandom(10), "big")
     return str(uuid.UUID(int=bits & ~(0xF << 76 | 3 << 62) | 7 << 76 | 2 << 62))
+
+
+def time_of_id(event_id: str) -> float | None:
+    """The Unix time at which `new_id` made it. None for any other text."""
+    try:
+        parsed = uuid.UUID(event_id)
+    except ValueError:
+        return None
+    unix_s = (parsed.int >> 80) / 1000
+    return unix_s if parsed.version == 7 and unix_s < _MAX_UNIX_S else None
 
 
 def utc_text(unix_s: float) -> str:
@@ -130,6 +146,13 @@ class Event:
             "reason": self.reason,
             **{key: value for key, value in optional.items() if value is not None},
         }
+
+
+def is_alarm(event_type: str, label: str) -> bool:
+    """Whether it asks for someone's attention, unlike the everyday comings and goings."""
+    return event_type not in ROUTINE_TYPES and (
+        event_type != "action" or label not in ROUTINE_ACTIONS
+    )
 
 
 def title(

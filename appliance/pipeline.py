@@ -20,6 +20,7 @@ from appliance.observation import Hints, Observation, Prediction, Track
 from appliance.rules.base import Finding, Rule
 from appliance.rules.fall import FallRule
 from appliance.rules.lifecycle import EventLifecycle
+from appliance.rules.marks import Marks
 from appliance.stream_clock import LONG_BREAK_S, OFFLINE_S, StreamClock
 from appliance.thumbnail import thumbnail
 from appliance.tracking.tracker import Tracker
@@ -71,6 +72,7 @@ class Pipeline:
         rules: Sequence[Rule],
         timezone: tzinfo,
         on_events: Callable[[list[Event]], None] | None = None,
+        marks: Marks | None = None,
     ) -> None:
         self._tracking = TrackingStage(settings.ignore)
         self._gate = self._tracking.gate
@@ -79,6 +81,7 @@ class Pipeline:
         self.lifecycle = EventLifecycle(settings)
         self._timezone = timezone
         self._on_events = on_events
+        self._marks = marks or Marks()
         self._clock = StreamClock()
         self._hints = Hints()
         self.observation: Observation | None = None
@@ -113,7 +116,9 @@ class Pipeline:
             timed, motion, tracks, predictions, local_time, hints, self.scheduler.group, break_s
         )
         findings, self._hints = self._apply_rules(observation)
+        findings = self._marks.filter(findings, observation)
         events = self.lifecycle.update(findings, timed.time_s, local_time)
+        self._marks.record(events)
 
         if events and self._on_events:
             self._on_events(events)

@@ -2,9 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MINUTES_PER_DAY = 24 * 60
@@ -20,6 +20,8 @@ class Window:
     days: frozenset[int]
     start_minute: int
     length_minutes: int
+    text: str = field(default="", compare=False, repr=False)
+    """As it was written."""
 
     @classmethod
     def parse(cls, text: str) -> "Window":
@@ -32,9 +34,9 @@ class Window:
         spans = match["days"].replace(",", " ").split() or ["mon-sun"]
         days = frozenset(day for span in spans for day in _parse_days(span))
         if match[2] is None:
-            return cls(days, 0, _MINUTES_PER_DAY)
+            return cls(days, 0, _MINUTES_PER_DAY, text)
         start, end = _parse_time(match[2], match[3]), _parse_time(match[4], match[5])
-        return cls(days, start, (end - start) % _MINUTES_PER_DAY or _MINUTES_PER_DAY)
+        return cls(days, start, (end - start) % _MINUTES_PER_DAY or _MINUTES_PER_DAY, text)
 
     def __str__(self) -> str:
         """As it could be written in a schedule."""
@@ -53,6 +55,28 @@ class Window:
             elapsed_minutes < self.length_minutes
             and (moment.weekday() + day_offset) % 7 in self.days
         )
+
+    def spans_after(self, moment: datetime) -> Iterator[tuple[float, float]]:
+        """The Unix times at which each occurrence starts and ends, from the first not yet over."""
+        spans = self._spans(moment, itertools.count(-1))
+        return (span for span in spans if span[1] > moment.timestamp())
+
+    def span_before(self, moment: datetime) -> tuple[float, float]:
+        """That of the last occurrence that is over."""
+        spans = self._spans(moment, itertools.count(0, -1))
+        return next(span for span in spans if span[1] <= moment.timestamp())
+
+    def _spans(self, moment: datetime, day_offsets: Iterable[int]) -> Iterator[tuple[float, float]]:
+        """A time that daylight saving skips or repeats is read so that the span is the longer."""
+        midnight = moment.replace(hour=0, minute=0, second=0, microsecond=0)
+        for offset in day_offsets:
+            start = midnight + timedelta(days=offset, minutes=self.start_minute)
+            if start.weekday() in self.days:
+                end = start + timedelta(minutes=self.length_minutes)
+                yield (
+                    min(start.replace(fold=fold).timestamp() for fold in (0, 1)),
+                    max(end.replace(fold=fold).timestamp() for fold in (0, 1)),
+                )
 
 
 def is_scheduled(windows: Sequence[Window], moment: datetime | None) -> bool:

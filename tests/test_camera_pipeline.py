@@ -175,7 +175,7 @@ def test_falls_are_found_while_a_refit_hangs(tmp_path, fall, is_at_start):
     cpu = GatedCpu()
     if is_at_start:
         teach(tmp_path, fall, "older")
-    pipeline = camera(tmp_path, cpu, refit_in_background=True)
+    pipeline = camera(tmp_path, cpu, is_live=True)
     if not is_at_start:
         teach(tmp_path, fall, "older")
     maintain_until(pipeline, cpu.is_waiting.is_set)
@@ -192,12 +192,12 @@ def test_taught_actions_otherwise_apply_from_the_first_frame(
     tmp_path, fall, model_hash, in_background
 ):
     teach(tmp_path, fall, model_hash or describe().hash)
-    assert has_taught_head(camera(tmp_path, refit_in_background=in_background))
+    assert has_taught_head(camera(tmp_path, is_live=in_background))
 
 
 def test_refit_that_a_stop_cancelled_is_done_again_on_the_next_accelerator(tmp_path, fall):
     teach(tmp_path, fall, "older")
-    pipeline = camera(tmp_path, cpu := GatedCpu(), refit_in_background=True)
+    pipeline = camera(tmp_path, cpu := GatedCpu(), is_live=True)
     assert cpu.is_waiting.wait(TIMEOUT_S)
     pipeline.save()
     pipeline.use(Cpu())

@@ -26,6 +26,7 @@ from appliance.anomaly.cues import (
     Floats,
     Indices,
 )
+from appliance.geometry import Box
 
 # Old counts lose half their weight in this much watched time.
 HALF_LIFE_S = 21 * DAY_S
@@ -193,6 +194,18 @@ class Signature:
         excess = max(self.excess, other.excess)
         return Signature({**self.marks, **marks}, excess, embeddings, self.is_normal)
 
+    def box(self) -> Box | None:
+        """Around its cells. None if only its appearance alarmed."""
+        cells = (
+            np.argwhere(_unpack(label, bits).any(axis=2)) for label, bits in self.marks.items()
+        )
+        boxes = [
+            Box(column / COLUMNS, row / ROWS, 1 / COLUMNS, 1 / ROWS)
+            for of_label in cells
+            for row, column in of_label.tolist()
+        ]
+        return Box.around(boxes) if boxes else None
+
 
 def marks_at(label: str, cells: Indices, bins: Indices | int) -> dict[str, int]:
     return {label: sum(1 << bit for bit in set((cells * BINS[label] + bins).tolist()))}
@@ -212,11 +225,15 @@ class Suppressions:
                 self.limits[label] = np.maximum(limits, self.limits.get(label, limits))
 
 
+def _unpack(label: str, bits: int) -> np.ndarray:
+    """By row, column and bin."""
+    packed = np.frombuffer(bits.to_bytes(CELLS * BINS[label] // 8, "little"), np.uint8)
+    return np.unpackbits(packed, bitorder="little").reshape(ROWS, COLUMNS, -1)
+
+
 def _dilate(label: str, bits: int) -> np.ndarray:
     """The marked cells and bins, dilated to their neighbours."""
-    packed = np.frombuffer(bits.to_bytes(CELLS * BINS[label] // 8, "little"), np.uint8)
-    marked = np.unpackbits(packed, bitorder="little").reshape(ROWS, COLUMNS, -1)
-    near = cv2.dilate(marked, np.ones((3, 3), np.uint8)).reshape(CELLS, -1)
+    near = cv2.dilate(_unpack(label, bits), np.ones((3, 3), np.uint8)).reshape(CELLS, -1)
     shifts = range(-_SPREAD[label], _SPREAD[label] + 1)
     return np.asarray(np.any([np.roll(near, shift, axis=1) for shift in shifts], axis=0))
 

@@ -24,6 +24,9 @@ def _schedule_lines(key: str, camera: CameraSettings) -> Iterator[str]:
         has_fights = "action" in camera.events and "fight" in camera.actions
         note = "; no fight is reported then" if has_fights else ""
         yield f"{key}.schedule: {_describe_unarmed(camera.schedule, note)}"
+    if camera.absence:
+        times = " and ".join(map(str, camera.absence))
+        yield f"{key}.absence: someone is expected to move during {times}"
     for name, zone in camera.zones.items():
         if zone.schedule:
             note = "; no inactivity is reported then" if zone.inactivity else ""

@@ -37,6 +37,7 @@ MAX_SIDE_PX = 8192
 
 Action = Literal["fall", "fight", "run", "walk"]
 
+MAX_ABSENCES = 20
 MAX_SHAPES = 100
 """Zones, lines, ignored areas and privacy masks each have this limit, for one camera."""
 
@@ -229,6 +230,7 @@ class CameraSettings(SourceSettings):
     false_alarms_per_day: Annotated[float, Field(gt=0, le=1000)] = 1.0
     evidence: Literal["none", "snapshots", "clips"] = "snapshots"
     schedule: Schedule = ()
+    absence: Annotated[Schedule, Field(max_length=MAX_ABSENCES)] = ()
     ignore: Polygons = ()
     privacy: Polygons = ()
     zones: dict[Name, ZoneSettings] = Field(default_factory=dict, max_length=MAX_SHAPES)

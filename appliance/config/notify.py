@@ -17,12 +17,10 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from appliance import apprise_url
 from appliance.config.fields import Name, OneOrMany, Section, checks_files, suggestion
+from appliance.events import is_alarm
 
 MAX_TARGETS = 20
 MAX_ESCALATION_S = 24 * 3600
-
-_QUIET_TYPES = ("presence", "crossing")
-_QUIET_ACTIONS = ("walk", "run")
 
 Delay = Annotated[float, Field(ge=0, le=MAX_ESCALATION_S)]
 Names = Annotated[tuple[Name, ...], Field(min_length=1), OneOrMany]
@@ -47,9 +45,7 @@ class TargetSettings(Section):
             return False
         if self.events:
             return not {event_type, label, f"{event_type}:{label}"}.isdisjoint(self.events)
-        return not (
-            event_type in _QUIET_TYPES or (event_type == "action" and label in _QUIET_ACTIONS)
-        )
+        return is_alarm(event_type, label)
 
     @field_validator("url")
     @classmethod

@@ -19,7 +19,7 @@ from pathlib import Path
 from appliance import clock
 from appliance.config import CameraSettings
 from appliance.config.settings import RetentionSettings
-from appliance.events import Event
+from appliance.events import ROUTINE_ACTIONS, Event
 from appliance.evidence import images
 from appliance.storage import give_to_folder_owner, make_private_folder
 
@@ -36,8 +36,7 @@ _FOLDER = "evidence"
 _FULL = "the disk is nearly full"
 _OWN_FILE_NAME = re.compile(r"[a-z_]+-[0-9a-f-]{36}\.(jpg|mp4)(\.part)?")
 # A file's name begins with its event's type, or with one of these labels, and that gives its rank.
-_MINOR_ACTIONS = ("walk", "run")
-_RANKS = {"walk": 0, "run": 0, "crossing": 0, "action": 2, "inactivity": 2}
+_RANKS = {"walk": 0, "run": 0, "crossing": 0, "action": 2, "inactivity": 2, "absence": 2}
 _DEFAULT_RANK = 1
 
 
@@ -84,7 +83,7 @@ class _File:
 
 def evidence_name(camera: str, event: Event, suffix: str) -> str:
     """As events give it: relative to the state folder."""
-    is_minor = event.type == "action" and event.label in _MINOR_ACTIONS
+    is_minor = event.type == "action" and event.label in ROUTINE_ACTIONS
     return f"{camera}/{_FOLDER}/{event.label if is_minor else event.type}-{event.id}{suffix}"
 
 

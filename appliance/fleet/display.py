@@ -18,7 +18,12 @@ MAX_TEXT_CHARACTERS = 300
 # The summary, the table's heading, the note under it, the rule and one spare.
 _FIXED_ROWS = 5
 _SEVERITY_STYLES = ("bold white on red", "bold red", "red", "yellow")
-_EVENT_STYLES = {"action": "bold red", "inactivity": "bold red", "anomaly": "magenta"}
+_EVENT_STYLES = {
+    "action": "bold red",
+    "inactivity": "bold red",
+    "absence": "bold red",
+    "anomaly": "magenta",
+}
 _EVENT_STYLES |= {"presence": "cyan", "crossing": "green", "health": "red"}
 
 

@@ -243,7 +243,7 @@ def _apply_state(device: Device, camera: str, state: State) -> Device | None:
     alarms = [
         event.heading
         for event in state.open
-        if (event.type, event.label) in _ALARMS or event.type in ("inactivity", "tamper")
+        if (event.type, event.label) in _ALARMS or event.type in ("inactivity", "absence", "tamper")
     ]
     earlier_problems = device.problems()
     _put(device.alarms, camera, alarms)

@@ -1,4 +1,4 @@
-"""Parses the commands that arrive on a camera's `/set` topics."""
+"""Parses the commands that arrive on the `/set` topics."""
 
 import json
 import logging
@@ -12,7 +12,7 @@ from appliance.events import Verdict
 log = logging.getLogger(__name__)
 
 MAX_COMMAND_BYTES = 1024
-TOPICS = ("+/armed/set", "+/feedback/set")
+TOPICS = ("+/armed/set", "+/feedback/set", "feedback/set")
 
 
 @dataclass(frozen=True)
@@ -24,26 +24,29 @@ class Arm:
 @dataclass(frozen=True)
 class Feedback:
     camera: str
-    event_id: str
+    """Empty on the device's own topic."""
+    event_id: str | None
+    """None from a button, which knows no event."""
     verdict: Verdict
 
 
 Command = Arm | Feedback
 
 
-def parse_command(message: MQTTMessage, cameras: Container[str]) -> Command | None:
+def parse_command(message: MQTTMessage, base: str, cameras: Container[str]) -> Command | None:
     """None for an invalid one, which is logged."""
     try:
-        return _parse(message, cameras)
+        return _parse(message, base, cameras)
     except ValueError as error:
         log.warning("ignored the command on %.200r: %s", message.topic, error)
         return None
 
 
-def _parse(message: MQTTMessage, cameras: Container[str]) -> Command:
+def _parse(message: MQTTMessage, base: str, cameras: Container[str]) -> Command:
     """Raises ValueError, whose text does not repeat the payload."""
-    camera, subject, _ = message.topic.split("/")[-3:]
-    if camera not in cameras:
+    levels = message.topic.removeprefix(f"{base}/").removesuffix("/set")
+    camera, _, subject = levels.rpartition("/")
+    if levels != "feedback" and camera not in cameras:
         raise ValueError("there is no such camera")
     if message.retain:
         raise ValueError("it is retained, and would be obeyed at every connection; send it plain")
@@ -61,4 +64,6 @@ def _parse(message: MQTTMessage, cameras: Container[str]) -> Command:
     match feedback:
         case {"id": str(event_id), "verdict": "seen" | "normal" as verdict}:
             return Feedback(camera, event_id, verdict)
+        case {"verdict": "seen" | "normal" as verdict, **others} if not others:
+            return Feedback(camera, None, verdict)
     raise ValueError('expected {"id": "...", "verdict": "seen"}, or "normal"')

@@ -16,7 +16,7 @@ from typing import Any, get_args
 from appliance.config import CameraSettings, Settings
 from appliance.config.camera import LineSettings, ZoneSettings
 from appliance.config.settings import MqttSettings
-from appliance.events import NAMED_KINDS, ZONE_RULES, EventType
+from appliance.events import NAMED_KINDS, ROUTINE_ACTIONS, ROUTINE_TYPES, ZONE_RULES, EventType
 from appliance.geometry import USUAL_ASPECT, crossing_directions
 from appliance.publish.identity import base_topic
 from appliance.storage import write_atomically
@@ -55,14 +55,20 @@ _CAMERA_DIAGNOSTICS: dict[str, tuple[str, Entity]] = {
     "shed_inferences": ("Shed inferences", _COUNTER),
 }
 
-# Only `resolved` says that someone got up. After any other ending nobody knows, until a person
-# has come into view and left again.
+_VERDICT_BUTTONS = {"seen": ("Seen", "mdi:eye-check"), "normal": ("False alarm", "mdi:bell-cancel")}
+_ALARM_FIELDS = ["id", "device", "camera", "type", "label", "start", "reason"]
+# Home Assistant records no attributes of over 16 kB.
+_MAX_ALARMS = 20
+
+# Only `resolved` and `dismissed` say that all is well. After any other ending nobody knows, until a
+# person has come into view and left again.
 _AFTER_A_FALL = (
     "{% set fall = value_json['last'].get('action', {}).get('fall') %}"
     "{% set visit = value_json['last'].get('presence', {}).get('person') %}"
     "{% set visited = fall and visit and visit.get('ended') == 'resolved'"
     " and visit.start > fall.time %}"
-    "{% set quiet = 'OFF' if not fall or fall.get('ended') == 'resolved' or visited else 'None' %}"
+    "{% set quiet = 'OFF' if not fall or fall.get('ended') in ['resolved', 'dismissed']"
+    " or visited else 'None' %}"
 )
 
 
@@ -105,7 +111,7 @@ class Discovery:
         settings = self._settings
         root = base_topic(settings)
         hub = {"name": settings.device, "model": "Smart camera appliance"}
-        wanted = self._announcement(root, hub, device_entities(root))
+        wanted = self._announcement(root, hub, device_entities(root, settings.mqtt))
         for name, camera in settings.cameras.items():
             device = {
                 "name": f"{settings.device} {name}",
@@ -168,10 +174,11 @@ def identifier(name: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)}-{digest}"
 
 
-def device_entities(root: str) -> Entities:
+def device_entities(root: str, mqtt: MqttSettings) -> Entities:
     yield "online", _connectivity(root)
     yield "event", {**_event(root, "", [], ["health"]), **_while_online(root)}
     yield from _problems(root, root)
+    yield from _alarms(root, root, mqtt)
     for key, (name, options) in _DEVICE_DIAGNOSTICS.items():
         yield key, _diagnostic(root, name, f"value_json.get('{key}')", options)
 
@@ -187,6 +194,7 @@ def camera_entities(
     labels = [*NAMED_KINDS, *actions]
     yield "event", {**_event(root, name, labels, get_args(EventType)), **_while_online(root)}
     yield from _problems(root, own)
+    yield from _alarms(root, own, mqtt)
     if "fall" in actions:
         yield "last_fall", _last(own, "Last fall", "action", "fall", "mdi:human-handsdown")
     if mqtt.snapshots:
@@ -260,6 +268,8 @@ def _sensors(own: str, camera: CameraSettings, actions: Sequence[str]) -> Entiti
         yield "anomaly", _while_open("Anomaly", "problem", "anomaly")
     if "tamper" in camera.events:
         yield "tamper", _while_open("Tamper", "tamper", "tamper")
+    if camera.absence:
+        yield "absence", _while_open("Absence", "problem", "absence")
     for name, zone in camera.zones.items():
         yield from _zone(name, zone)
     for name, line in camera.lines.items():
@@ -344,6 +354,37 @@ def _problems(root: str, owner: str) -> Entities:
     }
     yield "problem", {**problem, **_while_online(root)}
     yield "last_loss", _last(owner, "Last data loss", "health", "state", "mdi:database-alert")
+
+
+def _alarms(root: str, owner: str, mqtt: MqttSettings) -> Entities:
+    """The last alarm of each label, which `alarm.yaml` catches up from, and the verdicts."""
+    found = (
+        "{% set found = namespace(alarms=[]) %}"
+        "{% for labels in value_json['last'].values() %}{% for event in labels.values()"
+        f" if event.type not in {list(ROUTINE_TYPES)}"
+        f" and (event.type != 'action' or event.label not in {list(ROUTINE_ACTIONS)}) %}}"
+        "{% set found.alarms = found.alarms"
+        f" + [dict(event.items() | selectattr(0, 'in', {_ALARM_FIELDS}))] %}}"
+        "{% endfor %}{% endfor %}"
+        f"{{% set alarms = (found.alarms | sort(attribute='id'))[-{_MAX_ALARMS}:] %}}"
+    )
+    topic = f"{owner}/feedback/set"
+    attributes = f"'alarms': alarms, 'feedback_topic': {_literal(topic if mqtt.commands else '')}"
+    last = {
+        "platform": "sensor",
+        "name": "Last alarm",
+        "device_class": "timestamp",
+        "icon": "mdi:alarm-light",
+        "state_topic": f"{owner}/state",
+        "value_template": found + "{{ alarms[-1].start if alarms else None }}",
+        "json_attributes_topic": f"{owner}/state",
+        "json_attributes_template": found + "{{ {" + attributes + "} | to_json }}",
+    }
+    yield "last_alarm", last
+    for verdict, (name, icon) in _VERDICT_BUTTONS.items() if mqtt.commands else ():
+        button = {"platform": "button", "name": name, "icon": icon, "qos": 1}
+        press = {"command_topic": topic, "payload_press": json.dumps({"verdict": verdict})}
+        yield f"verdict_{verdict}", {**button, **press, **_while_online(root)}
 
 
 def _event(root: str, camera: str, labels: Sequence[str], types: Sequence[str]) -> Entity:

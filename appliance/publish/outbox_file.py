@@ -29,7 +29,14 @@ VERSION = 1
 # When the outbox is full, the lowest priority is dropped first.
 DEFAULT_PRIORITY = 2
 _PRIORITY_BY_ACTION = {"fall": 4, "fight": 3, "walk": 0, "run": 0}
-_PRIORITY_BY_TYPE = {"inactivity": 4, "tamper": 3, "health": 3, "crossing": 1, "presence": 0}
+_PRIORITY_BY_TYPE = {
+    "inactivity": 4,
+    "absence": 4,
+    "tamper": 3,
+    "health": 3,
+    "crossing": 1,
+    "presence": 0,
+}
 
 _LINE = re.compile(rb"@(\d{1,4}):([0-9a-f]{8}):(\{[ -~]*\})\n")
 # The column `worth` holds the priority.

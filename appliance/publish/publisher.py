@@ -415,7 +415,9 @@ class Publisher:
 
     def _on_set_topic(self, message: MQTTMessage) -> None:
         cameras = self._state.statuses
-        if self._mqtt.commands and (command := commands.parse_command(message, cameras)):
+        if self._mqtt.commands and (
+            command := commands.parse_command(message, self._base, cameras)
+        ):
             if isinstance(command, commands.Arm):
                 self._state.arm(command.camera, command.is_armed)
             self._on_command(command)

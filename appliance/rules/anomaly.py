@@ -112,7 +112,7 @@ class AnomalyRule:
             if incident.event_id == event_id:
                 incident.signature = replace(incident.signature, is_normal=True)
                 incident.followed_until_s = incident.alarmed_s + MAX_FOLLOW_S
-                self._store_signature(incident)
+                self._model.add(SceneStatistics(incidents={event_id: incident.signature}))
                 return True
         if signature := self._model.known.incidents.get(event_id):
             self._model.add(
@@ -163,8 +163,11 @@ class AnomalyRule:
         return next(itertools.chain(same_cue, same_place), None)
 
     def _store_signature(self, incident: _Incident) -> None:
+        """Whether it is normal is as the model has it, where a mark may have been undone."""
         if incident.event_id:
-            self._model.add(SceneStatistics(incidents={incident.event_id: incident.signature}))
+            known = self._model.known.incidents.get(incident.event_id, incident.signature)
+            signature = replace(incident.signature, is_normal=known.is_normal)
+            self._model.add(SceneStatistics(incidents={incident.event_id: signature}))
 
 
 def _track_at(box: Box, tracks: Iterable[Track]) -> Track | None:

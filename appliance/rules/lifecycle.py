@@ -18,7 +18,7 @@ from appliance.schedule import is_scheduled
 
 # After a break, tracks of those who left meanwhile coast for up to 2 s, so nothing resumes sooner.
 _RESUME_DELAY_S = 2.5
-_ALWAYS_ARMED = {"inactivity", "tamper", "crossing", "health"}
+_ALWAYS_ARMED = {"inactivity", "absence", "tamper", "crossing", "health"}
 
 
 @dataclass
@@ -78,6 +78,10 @@ class EventLifecycle:
             elif unreported_s > open_event.latest.release_s:
                 events += self._end(key, open_event.latest.if_gone, time_s)
         return events
+
+    def report_once(self, findings: Iterable[Finding], time_s: float) -> list[Event]:
+        """For findings without duration that come between frames."""
+        return [self._event("once", finding, time_s, []) for finding in findings]
 
     def interrupt(self, ending: Ending, time_s: float) -> list[Event]:
         """Ends every open event. One that is still reported afterwards starts again."""
@@ -182,6 +186,8 @@ class EventLifecycle:
         settings = self._settings
         if finding.type in ZONE_RULES:
             return bool(getattr(settings.zones.get(finding.label), finding.type, None))
+        if finding.type == "absence":
+            return any(finding.label == window.text for window in settings.absence)
         is_built_in = finding.type == "action" and finding.label in get_args(Action)
         is_switched_off = is_built_in and finding.label not in settings.actions
         return finding.type in settings.events and not is_switched_off

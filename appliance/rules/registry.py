@@ -5,11 +5,13 @@ from typing import Any
 
 from appliance.config.camera import CameraSettings
 from appliance.events import ZONE_RULES
+from appliance.rules.absence import AbsenceRule
 from appliance.rules.actions import ActionRule
 from appliance.rules.base import Rule
 from appliance.rules.crossing import CrossingRule
 from appliance.rules.fall import FallRule
 from appliance.rules.fight import FightRule
+from appliance.rules.marks import Marks
 from appliance.rules.presence import PresenceRule
 from appliance.rules.tamper import TamperRule
 from appliance.rules.zones import Visits, ZoneRule
@@ -23,7 +25,9 @@ _ZONE_RULE_CLASSES = {rule.type: rule for rule in ZoneRule.__subclasses__()}
 class RuleRegistry:
     """Every rule but the anomaly rule, which has stored state and is made by `CameraPipeline`."""
 
-    def __init__(self) -> None:
+    def __init__(self, absence: AbsenceRule | None = None, marks: Marks | None = None) -> None:
+        self.marks = marks or Marks()
+        self.absence = absence or AbsenceRule()
         self.visits = Visits({})
         self._rules: list[tuple[_RuleSpec, Rule]] = []
 
@@ -31,7 +35,12 @@ class RuleRegistry:
         """The rules in running order. Those whose settings are unchanged keep their state."""
         self.visits.configure(settings.zones)
         self._rules = [(spec, self._reuse_or_create(spec)) for spec in self._specs(settings)]
-        return [*([self.visits] if settings.zones else []), *(rule for _, rule in self._rules)]
+        self.absence.configure(settings.absence)
+        return [
+            *([self.visits] if settings.zones else []),
+            *([self.absence] if settings.absence else []),
+            *(rule for _, rule in self._rules),
+        ]
 
     def _reuse_or_create(self, spec: _RuleSpec) -> Rule:
         create, arguments = spec

@@ -231,7 +231,10 @@ class Service:
 
     def _on_command(self, command: commands.Command) -> None:
         if isinstance(command, commands.Feedback):
-            self.verdicts.give(command.event_id, command.verdict, command.camera)
+            if command.event_id is None:
+                self.verdicts.give_on_latest(command.verdict, command.camera)
+            else:
+                self.verdicts.give(command.event_id, command.verdict, command.camera)
         elif camera := self._cameras.get(command.camera):
             camera.armed_by_command = command.is_armed
             log.info("%s: %s by command", camera.name, "armed" if command.is_armed else "disarmed")

@@ -34,6 +34,7 @@ def create(name: str, settings: CameraSettings, taught: Iterable[str] = ()) -> E
     for zone_name, zone in settings.zones.items():
         known += [(rule, zone_name) for rule in ZONE_RULES if getattr(zone, rule)]
     known += [("crossing", line) for line in settings.lines]
+    known += [("absence", window.text) for window in settings.absence]
     matches = [pair for pair in known if name == pair[1]]
     matches += [pair for pair in known if name in (pair[0], ":".join(pair))]
     if not matches:
@@ -93,7 +94,7 @@ def _event(event_type: EventType, label: str, settings: CameraSettings) -> Event
     now_s = time.monotonic()
     reason = "a test; nothing has happened"
     event = Event(new_id(), "start", event_type, label, now_s, now_s, 1.0, reason)
-    if event_type == "tamper":
+    if event_type in ("tamper", "absence"):
         return event
     kind: Kind = next((kind for kind in NAMED_KINDS if kind == label), "person")
     zones = (label,) if event_type in ZONE_RULES else ()

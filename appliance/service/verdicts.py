@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from appliance.errors import ApplianceError
-from appliance.events import Verdict
+from appliance.events import Verdict, is_alarm
 from appliance.evidence.store import WorkQueue
 from appliance.publish.event_log import DEVICE, MAX_RECENT
 from appliance.publish.publisher import EndEvent, Publisher
@@ -53,6 +53,11 @@ class Verdicts:
         """Since the service started."""
         return self._given.get(event_id)
 
+    def forget(self, event_id: str) -> None:
+        """For a verdict whose mark was undone."""
+        with self._lock:
+            self._given.pop(event_id, None)
+
     def give(self, event_id: str, verdict: Verdict, camera: str | None = None) -> Future[Receipt]:
         """Never blocks. With `camera`, another camera's event is refused as unknown."""
         result: Future[Receipt] = Future()
@@ -66,6 +71,9 @@ class Verdicts:
             self._remember(event_id, verdict)
         self._tell_listeners(event_id, verdict)
         owner = message["camera"] if message else camera
+        if message and (message["type"] == "health" or message.get("test")):
+            # No pipeline holds these open, and a stuck one must not be waited for.
+            owner = DEVICE
         if verdict == "seen":
             result.set_result(_logged(event_id, verdict, Receipt(is_known=bool(message))))
         elif not self._jobs.offer(lambda: self._dismiss(event_id, owner, bool(message), result)):
@@ -73,8 +81,38 @@ class Verdicts:
             result.set_exception(ApplianceError("too many verdicts are waiting; give it again"))
         return result
 
+    def give_on_latest(self, verdict: Verdict, camera: str) -> None:
+        """For a button. `normal` can teach, so it takes one alarm: the newest open one, if any."""
+        if not self._jobs.offer(lambda: self._give_on_latest(verdict, camera)):
+            log.warning("ignored a verdict: too many are waiting")
+
     def close(self) -> None:
         self._jobs.finish(0)
+
+    def _give_on_latest(self, verdict: Verdict, camera: str) -> None:
+        alarms = [
+            event
+            for event in self._publisher.recent_events()
+            if event["camera"] == camera and is_alarm(event["type"], event["label"])
+        ]
+        still_open = [event for event in alarms if event["phase"] == "start"]
+        if verdict == "normal":
+            chosen = (still_open or alarms)[:1]
+        else:
+            # Someone whose fall was not seen to end may still be there.
+            chosen = [
+                event
+                for event in alarms
+                if event is alarms[0]
+                or event in still_open
+                or (
+                    event["label"] == "fall" and event.get("ended") not in ("resolved", "dismissed")
+                )
+            ]
+        if not chosen:
+            log.warning("%s: ignored a verdict: there is no recent alarm", camera or "the device")
+        for event in chosen:
+            self.give(event["id"], verdict)
 
     def _remember(self, event_id: str, verdict: Verdict) -> None:
         with self._lock:
@@ -99,7 +137,7 @@ class Verdicts:
             try:
                 is_learnt = any(camera.dismiss(event_id) for camera in cameras)
             finally:
-                # Test and `health` events are in no pipeline, and a stuck one ends nothing.
+                # For what no pipeline has ended.
                 self._publisher.post(EndEvent(event_id, "dismissed"))
         except Exception as error:
             log.error("%s", error, exc_info=not isinstance(error, ApplianceError))

@@ -195,7 +195,7 @@ class CameraWorker:
             self._accelerator,
             self._timezone,
             self._folder,
-            refit_in_background=True,
+            is_live=True,
         )
         pipeline.use(self._accelerator)
         self._pipeline = pipeline
@@ -216,14 +216,13 @@ class CameraWorker:
         self._finish(pipeline, "shutdown")
 
     def _on_frame(self, pipeline: CameraPipeline, frame: Frame, now_s: float) -> None:
-        unix_s = time.time() - (now_s - frame.time_s)
         allowance = self._budget.allowance(self.name, now_s)
         inferences, passes = pipeline.inferences, pipeline.detector_passes
         is_dozing = self._settings.doze and not self._camera.busy
         self._monitor.update_load(frame.time_s, now_s, is_dozing)
         pipeline.is_shedding = self._monitor.is_behind
         with self._lock:
-            result = pipeline.step(frame, unix_s if clock.is_set(unix_s) else None, allowance)
+            result = pipeline.step(frame, _unix_s(frame.time_s), allowance)
         if any(spent := (pipeline.inferences - inferences, pipeline.detector_passes - passes)):
             self._budget.spend(self.name, *spent)
         latest = pipeline.observation
@@ -242,7 +241,7 @@ class CameraWorker:
             self._finish(pipeline, "eof")
         else:
             with self._lock:
-                events = pipeline.wait(outage.time_s)
+                events = pipeline.wait(outage.time_s, _unix_s(outage.time_s))
             self._publish(events, None)
         self._monitor.go_offline(outage.reason)
         self._monitor.set_status(is_armed=pipeline.is_armed)
@@ -304,3 +303,9 @@ class CameraWorker:
             self.save_error = str(error)
         else:
             self.save_error = None
+
+
+def _unix_s(frame_s: float) -> float | None:
+    """None while the wall clock is not set."""
+    unix_s = time.time() - (time.monotonic() - frame_s)
+    return unix_s if clock.is_set(unix_s) else None

@@ -6,6 +6,8 @@ runs off the event loop.
 
 import asyncio
 import base64
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -14,9 +16,10 @@ from aiohttp import web
 
 from appliance.anomaly.thresholds import Overlay
 from appliance.errors import ApplianceError
-from appliance.events import title
+from appliance.events import ROUTINE_TYPES, title
 from appliance.evidence.images import black_out, masked_picture
 from appliance.frame import Image
+from appliance.mark_store import list_marks, undo_mark
 from appliance.observation import Observation, Track
 from appliance.service.service import Service
 from appliance.service.worker import CameraView
@@ -117,6 +120,8 @@ class Api:
             web.get(f"{camera}/events", self._events),
             web.get(f"{camera}/events/{{id}}/{{evidence:snapshot|clip}}", self._evidence),
             web.post(f"{camera}/events/{{id}}/{{verdict:seen|normal}}", self._verdict),
+            web.get(f"{camera}/marks", self._marks),
+            web.post(f"{camera}/marks/{{id}}/undo", self._undo_mark),
         ]
 
     async def _device(self, _: web.Request) -> web.Response:
@@ -176,6 +181,25 @@ class Api:
             raise web.HTTPNotFound(text="The device no longer remembers this event.")
         return web.json_response({"learnt": receipt.is_learnt})
 
+    async def _marks(self, request: web.Request) -> web.Response:
+        marks = await asyncio.to_thread(list_marks, self._state_folder(request))
+        return web.json_response([asdict(mark) for mark in marks])
+
+    async def _undo_mark(self, request: web.Request) -> web.Response:
+        folder, event_id = self._state_folder(request), request.match_info["id"]
+        try:
+            was_marked = await asyncio.to_thread(undo_mark, folder, event_id)
+        except ApplianceError as error:
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
+        if not was_marked:
+            raise web.HTTPNotFound(text="There is no such mark.")
+        self._service.verdicts.forget(event_id)
+        return web.json_response({})
+
+    def _state_folder(self, request: web.Request) -> Path:
+        self._camera(request)
+        return self._settings.state_dir / request.match_info["camera"]
+
     def _camera(self, request: web.Request) -> CameraView:
         camera = self._service.camera_view(request.match_info["camera"])
         if camera is None:
@@ -191,6 +215,7 @@ class Api:
                 ),
                 "has_snapshot": bool(self._service.evidence_path(event["id"], "snapshot")),
                 "has_clip": bool(self._service.evidence_path(event["id"], "clip")),
+                "takes_verdict": event["type"] not in ROUTINE_TYPES,
                 "verdict": self._service.verdicts.given_on(event["id"]),
             }
             for event in self._service.recent_events()

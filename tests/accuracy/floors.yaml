@@ -118,6 +118,9 @@ kinds:
 left_objects:
   left bags found: {better: higher, target: 2, quick: [2, 0], full: [2, 0]}
   other left_object events: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+marks:
+  falls still found after ten marks on their spots, %: {better: higher, target: 100, quick: [83.3, 0]}
+  marked falls that are quiet when replayed, %: {better: higher, target: 100, quick: [100, 0]}
 nuisances:
   nuisance clips with a false event: {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
   nuisance clips with the gate open over 10% of the time:

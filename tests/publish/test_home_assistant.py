@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from appliance.config import Settings
 from appliance.events import Event
+from appliance.publish.commands import Feedback
 from appliance.publish.home_assistant import STATUS_TOPIC, Discovery, identifier
 from appliance.publish.publisher import SetStatus
 from appliance.publish.state import CameraStatus
@@ -230,6 +231,63 @@ def test_health_of_a_real_publisher_shows_while_its_camera_is_offline(tmp_path):
             ("Problem at porch", "bad disk"),
             ("Problem at porch", "the outbox was damaged"),
         ]
+        assert home.complaints() == []
+
+
+def test_any_alarm_is_told_with_its_picture_and_can_be_answered(tmp_path):
+    last_alarm, picture = "sensor.porch_front_last_alarm", "image.porch_front_snapshot"
+    uses = [
+        ("alarm.yaml", {"event": EVENT, "last_alarm": last_alarm, "snapshot": picture}),
+        ("alarm.yaml", {"event": "event.porch_event", "last_alarm": "sensor.porch_last_alarm"}),
+    ]
+    cameras = {"front": {"source": "webcam", "absence": ["06:00-10:00"]}}
+    mqtt = {"commands": True, "snapshots": True}
+    with Mosquitto(tmp_path) as broker, real.Publishing(tmp_path, broker, cameras, mqtt) as device:
+        with (home := HomeAssistant(tmp_path, broker, uses)):
+            home.wait_for({FALL: "off", last_alarm: "unknown"})
+            for label, event_type in [("person", "presence"), ("walk", "action")]:
+                device.send(real.event(label, event_type))
+            fall = device.send(replace(real.event(), reason=ODD), snapshot="front/a.jpg")
+            device.send(real.event("06:00-10:00", "absence"))
+            disk = device.send(real.event("disk", "health"), "")
+            home.wait_for({FALL: "on", "binary_sensor.porch_front_absence": "on"})
+            eventually(lambda: len(home.notifications()) >= 3)
+            sent = {each["title"]: each for each in home.notifications()}
+            of_fall, of_disk = sent["Fall at porch front"], sent["Health (disk) at porch"]
+            assert of_fall["message"].endswith(f": {ODD}.")
+            assert of_fall["data"]["image"] == f"/api/image_proxy/{picture}"
+            assert "image" not in sent["Absence (06:00-10:00) at porch front"]["data"]
+
+            home.ask("phone", "tap", {"action": "another app's"})
+            for button in of_fall["data"]["actions"]:
+                home.ask("phone", "tap", {"action": button["action"]})
+            eventually(lambda: len(device.commands) >= 2)
+            home.ask("phone", "tap", {"action": of_disk["data"]["actions"][0]["action"]})
+            eventually(lambda: len(device.commands) >= 3)
+            for name in ("porch_front_seen", "porch_false_alarm"):
+                home.ask("button", "press", {"entity_id": f"button.{name}"})
+            eventually(lambda: len(device.commands) >= 5)
+            assert device.commands == [
+                Feedback("front", fall.id, "seen"),
+                Feedback("front", fall.id, "normal"),
+                Feedback("", disk.id, "seen"),
+                Feedback("front", None, "seen"),
+                Feedback("", None, "normal"),
+            ]
+            device.send(real.end_of(fall, "dismissed"))
+            home.wait_for({FALL: "off"})
+            # Past the wait after which the sensor would tell of a missed alarm.
+            time.sleep(3.5)
+            assert len(home.notifications()) == 3
+
+        for label, event_type in [("fight", "action"), ("covered", "tamper")]:
+            device.send(real.end_of(device.send(real.event(label, event_type))))
+        with home:
+            eventually(lambda: len(home.notifications()) >= 2)
+            assert sorted(titles(home, "porch")) == [
+                "Fight at porch front",
+                "Tamper (covered) at porch front",
+            ]
         assert home.complaints() == []
 
 

@@ -8,6 +8,8 @@ from appliance.anomaly.features import Features
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.scorer import AnomalyScorer
 from appliance.anomaly.store import SceneStore
+from appliance.inference.model import describe
+from appliance.mark_store import list_marks, undo_mark
 from tests.accuracy.walkway import DAYLIGHT, INFRARED, STEP_S, STRANGE, Walkway
 
 NOON_S = 4.5 * DAY_S
@@ -220,6 +222,23 @@ def test_feedback_suppresses_similar_events_and_nothing_else(walkway, tmp_path, 
     assert restarted.rule.mark_normal(event.id)
     assert restarted.cross(**marked) == []
     assert len(restarted.cross(**other)) == 1
+
+
+def test_mark_is_listed_with_its_place_and_undone_under_a_running_rule(walkway, tmp_path):
+    store = SceneStore(tmp_path, describe().hash)
+    walkway.model.unsaved = walkway.model.known
+    (event,) = walkway.cross(haste=3, y=0.7, pause_s=0)
+    walkway.rule.mark_normal(event.id)
+    store.save(walkway.model)
+    (mark,) = list_marks(tmp_path)
+    assert (mark.id, mark.title, mark.is_active) == (event.id, "unusual speed", True)
+    assert mark.box[1] < 0.7 <= mark.box[1] + mark.box[3]
+    assert undo_mark(tmp_path, event.id)
+    store.maintain(walkway.model)
+    walkway.wait(30)
+    store.save(walkway.model)
+    assert (list_marks(tmp_path), undo_mark(tmp_path, event.id)) == ([], False)
+    assert labels(walkway.cross(haste=3, y=0.7)) == ["speed"]
 
 
 def test_feedback_on_one_hour_leaves_the_others_watched(known):

@@ -2,10 +2,13 @@
 
 import json
 
+import jsonschema
 import pytest
 
+from appliance.camera_state import AttendanceStore
+from appliance.rules.absence import Attendance, Period
 from appliance.service.verdicts import Receipt
-from tests.support.device import BASE, event_seen, serving, write_config
+from tests.support.device import BASE, ROOT, event_seen, serving, write_config
 from tests.support.mosquitto import eventually
 from tests.support.staged import Stage, add_cued_detector
 
@@ -62,3 +65,39 @@ def test_listeners_hear_of_ended_and_forgotten_events(tmp_path, broker, seen, st
         assert service.verdicts.give(key, "seen").result(30) == Receipt(True)
         assert service.verdicts.give("forgotten", "seen").result(30) == Receipt(False)
         assert heard == [(key, "seen"), ("forgotten", "seen")]
+
+
+def test_verdict_without_an_id_takes_the_cameras_latest_alarms(tmp_path, broker, seen, stage):
+    config = write_config(tmp_path, broker, {"front": stage.camera()}, {"commands": True})
+    with serving(config) as service:
+        heard, ids = listening(service), {}
+        for cue in ("fall", "fall fight", "fall fight walk"):
+            stage.cue(cue)
+            ids[cue.split()[-1]] = event_seen(seen, label=cue.split()[-1])["id"]
+        seen.publish(f"{BASE}/front/feedback/set", '{"ID": "misspelt", "verdict": "normal"}')
+        seen.publish(f"{BASE}/feedback/set", '{"verdict": "normal"}')
+        seen.publish(f"{BASE}/front/feedback/set", '{"verdict": "seen"}')
+        seen.publish(f"{BASE}/front/feedback/set", '{"verdict": "normal"}')
+        assert event_seen(seen, phase="end")["label"] == "fight"
+        assert heard == [(ids["fight"], "seen"), (ids["fall"], "seen"), (ids["fight"], "normal")]
+
+
+def test_absence_is_kept_across_restarts_until_it_is_dismissed(tmp_path, broker, seen, stage):
+    entry, folder = "06:00-07:00", tmp_path / "state" / "front"
+    overdue = Attendance(overdue={entry: Period(0.0, 3600.0, 3600.0)})
+    AttendanceStore(folder, pytest.fail).save(overdue)
+    cameras = {"front": stage.camera(absence=[entry])}
+    with serving(write_config(tmp_path, broker, cameras)) as service:
+        start = event_seen(seen, type="absence", label=entry)
+        jsonschema.validate(start, json.loads((ROOT / "examples/event.schema.json").read_text()))
+        assert service.verdicts.give(start["id"], "normal").result(30) == Receipt(True)
+    assert AttendanceStore(folder, pytest.fail).load().overdue == {}
+
+
+def test_camera_that_never_came_online_reports_its_expected_time_unwatched(tmp_path, broker, seen):
+    entry = "06:00-07:00"
+    earlier = Attendance(periods={entry: Period(0.0, 3600.0)})
+    AttendanceStore(tmp_path / "state" / "front", pytest.fail).save(earlier)
+    cameras = {"front": {"source": "/dev/v4l/absent", "absence": [entry]}}
+    with serving(write_config(tmp_path, broker, cameras)):
+        assert entry in event_seen(seen, type="health", label="unwatched")["reason"]

@@ -16,7 +16,7 @@ from datetime import datetime
 from pathlib import Path
 
 from appliance.config import load
-from appliance.events import Event
+from appliance.events import Event, new_id
 from appliance.publish.outbox import Outbox
 from appliance.publish.publisher import AddEvent, Publisher, SetStatus, UpdateStats
 from appliance.publish.state import CameraStatus
@@ -44,7 +44,7 @@ def write_config(folder, broker, cameras, mqtt=None, **more):
 
 def event(label="fall", event_type="action", phase="start", **more):
     now_s = time.monotonic()
-    return Event(str(uuid.uuid4()), phase, event_type, label, now_s - 1, now_s, 0.9, "why", **more)
+    return Event(new_id(), phase, event_type, label, now_s - 1, now_s, 0.9, "why", **more)
 
 
 def end_of(start, ended="resolved"):

@@ -59,6 +59,10 @@ async def main():
         notifications.append(dict(call.data))
 
     hass.services.async_register("notify", "notify", notify)
+    # As the companion app does when a notification's button is tapped.
+    hass.services.async_register(
+        "phone", "tap", lambda call: hass.bus.fire("mobile_app_notification_action", call.data)
+    )
     await add_mqtt(hass, broker)
     settings = await config.async_hass_config_yaml(hass)
     assert await setup.async_setup_component(hass, "automation", settings)

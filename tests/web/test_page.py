@@ -176,8 +176,32 @@ def test_the_learnt_normal_is_shown_and_an_anomaly_can_be_marked_normal(
         path, sky = [0.52, 0.66], [0.52, 0.1]
         eventually(lambda: is_purple(colour(page, path)), "the path to be marked")
         assert not is_purple(colour(page, sky))
-        page.get_by_role("button", name="This is normal").last.click()
+        row = page.locator('#events li[data-type="anomaly"]').last
+        row.get_by_role("button", name="This is normal").click()
         expect(page.get_by_role("button", name="Marked normal")).to_be_disabled()
+        press(page, "Marks")
+        expect(page.locator("#mark-list h3")).to_contain_text(["unusual speed"], timeout=30_000)
+        page.locator("#marks").get_by_role("button", name="Undo").click()
+        expect(page.locator("#no-marks")).to_be_visible()
+        press(page, "Close")
+        expect(page.get_by_role("button", name="Marked normal")).to_have_count(0)
+
+
+def test_any_alarm_takes_both_verdicts(browser, start_device):
+    with start_device({"front": WATCHED}) as service, tab(browser, service.page_url) as page:
+        heard = []
+        service.verdicts.listen(lambda _, verdict: heard.append(verdict))
+        service.report_reload("refused")
+        row = page.locator("#events li").filter(has_text="reload refused")
+        row.get_by_role("button", name="I have seen it").click()
+        expect(row.get_by_role("button", name="Seen", exact=True)).to_be_disabled()
+        expect(row).to_contain_text("ongoing")
+        row.get_by_role("button", name="This is normal").click()
+        expect(row).to_contain_text("dismissed")
+        assert heard == ["seen", "normal"]
+        crossing = page.locator('#events li[data-type="crossing"]').first
+        expect(crossing).to_be_visible()
+        expect(crossing).not_to_contain_text("This is normal")
 
 
 def is_purple(rgb):

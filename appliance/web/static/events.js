@@ -8,6 +8,11 @@ const ENDINGS = {
   lost: "lost from view", offline: "camera went offline", disarmed: "disarmed",
   shutdown: "device stopped", eof: "video ended", dismissed: "dismissed",
 };
+// Each button's text before and after it is pressed, and its tooltip.
+const VERDICTS = {
+  seen: ["I have seen it", "Seen", "Someone is dealing with it, so stop repeating the alert."],
+  normal: ["This is normal", "Marked normal", "A false alarm. The camera learns from an action or an anomaly."],
+};
 
 function when({ start, time, phase, ended }) {
   const began = new Date(start);
@@ -74,9 +79,13 @@ export class EventList {
       byId("evidence").showModal();
     };
     const problem = html("p", { class: "problem", role: "alert" });
-    const markNormal = () =>
-      fetchJson(path("normal"), {}).then(() => this.refresh(), (error) => (problem.textContent = error.message));
-    const verdict = event.verdict === "normal" ? "Marked normal" : "This is normal";
+    const verdictButton = (verdict) => {
+      const [offered, given, title] = VERDICTS[verdict];
+      const click = () =>
+        fetchJson(path(verdict), {}).then(() => this.refresh(), (error) => (problem.textContent = error.message));
+      const disabled = [verdict, "normal"].includes(event.verdict);
+      return html("button", { click, disabled, title }, event.verdict === verdict ? given : offered);
+    };
     return html(
       "li",
       { "data-type": event.type },
@@ -98,7 +107,7 @@ export class EventList {
           "div",
           { class: "actions" },
           event.has_clip && html("button", { click: opens(clip) }, "Play clip"),
-          event.type === "anomaly" && !event.test && html("button", { click: markNormal, disabled: event.verdict === "normal" }, verdict),
+          event.takes_verdict && Object.keys(VERDICTS).map(verdictButton),
         ),
         problem,
       ),

@@ -6,11 +6,13 @@ import { Drawing } from "./drawing.js";
 import { Editor } from "./editor.js";
 import { EventList } from "./events.js";
 import { LiveView } from "./live.js";
+import { MarkList } from "./marks.js";
 import { listShapes } from "./rules.js";
 import { showYaml } from "./yaml.js";
 
 const drawing = new Drawing();
 const events = new EventList();
+const marks = new MarkList();
 const live = new LiveView(events, drawing);
 const editor = new Editor(drawing);
 listShapes(drawing);
@@ -32,6 +34,7 @@ function openCamera() {
   drawing.open(camera);
   live.open(camera.name);
   events.open(camera.name);
+  marks.open(camera.name);
 }
 
 // Polled, so that an open page follows a restart with new settings.

@@ -1,0 +1,43 @@
+"""`appliance marks`: lists what a camera has been told is normal, and undoes it."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from pathlib import Path
+
+from appliance.errors import ApplianceError, UsageError
+from appliance.mark_store import Mark, list_marks, undo_mark
+
+
+def marks(folder: Path | None, timezone: tzinfo, undo: Sequence[str]) -> None:
+    if folder is None:
+        raise UsageError("say whose marks: give --config FILE or --state DIR")
+    _require_access(folder)
+    listed = list_marks(folder)
+    if not undo:
+        print("\n".join(_line(mark, timezone) for mark in listed) or f"{folder} holds no marks.")
+        return
+    known = [mark.id for mark in listed]
+    if unknown := [each for each in undo if each != "all" and each not in known]:
+        raise UsageError(f'--undo: there is no mark "{unknown[0]}"; leave out --undo to list them')
+    for mark in listed:
+        if ("all" in undo or mark.id in undo) and undo_mark(folder, mark.id):
+            print(f"undone: {_line(mark, timezone)}")
+
+
+def _require_access(folder: Path) -> None:
+    """Or a folder that may not be entered would seem to hold no marks."""
+    try:
+        os.scandir(folder).close()
+    except PermissionError:
+        raise ApplianceError(f"only the service's user may enter {folder}; use sudo") from None
+    except OSError:
+        return
+
+
+def _line(mark: Mark, timezone: tzinfo) -> str:
+    moment = mark.time and datetime.fromisoformat(mark.time.replace("Z", "+00:00"))
+    when = f"{moment.astimezone(timezone):%Y-%m-%d %H:%M}" if moment else "time unknown"
+    place = "at [{:.2f}, {:.2f}, {:.2f}, {:.2f}]".format(*mark.box) if mark.box else "anywhere"
+    note = "" if mark.is_active else "; not applied, as another model made it"
+    return f"{mark.id}  {when}  {mark.title}, {place}{note}"

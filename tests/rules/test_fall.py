@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from appliance.geometry import Box
 from appliance.inference.heads import ACTIONS, POSTURES
 from appliance.rules.base import NO_FINDINGS
-from appliance.rules.fall import EMPTY_S, LOST_S, FallRule, HeightMap
+from appliance.rules.fall import EMPTY_S, LOST_S, FallRule
+from appliance.rules.sudden_fall import HeightMap
 from models.synthetic.figures import falls
 from models.synthetic.figures.routine import Routine
 from models.synthetic.figures.skeleton import pose

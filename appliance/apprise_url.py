@@ -1,8 +1,8 @@
 """An Apprise URL: checks it, and sends one notification to it.
 
-Apprise takes a second and 40 MB to load, so it is imported only when a URL is used. Any part of a
-URL may be a secret, and Apprise's log repeats them, so that log is kept from ours: failures are
-matched against it, and reported in fixed words.
+Apprise takes a second and over 20 MB to load, so it is imported only when a URL is used. Any
+part of a URL may be a secret, and Apprise's log repeats them, so that log is kept from ours:
+failures are matched against it, and reported in fixed words.
 """
 
 import logging
@@ -102,8 +102,9 @@ def check(url: str) -> None:
     if not plugin.topics or " " in url.partition("?")[0]:
         raise ValueError("ntfy needs a topic of 1 to 64 letters, digits, - and _ after the host")
     # Apprise would take the host for a topic, and send the alerts to the public server.
-    if plugin.mode == "cloud" and re.match(r"\w+://[^/?]*(:\d+/?|/)(\?|$)", url):
-        raise ValueError("the topic is missing; write ntfys://HOST/TOPIC")
+    names_own_host = re.match(r"\w+://(?!ntfy\.sh[:/])[^/?]*[:/]", url, re.IGNORECASE)
+    if plugin.mode == "cloud" and names_own_host and "mode=cloud" not in url:
+        raise ValueError("the topic is missing, or the host is invalid; write ntfys://HOST/TOPIC")
 
 
 def service_name(url: str) -> str:

@@ -222,9 +222,6 @@ class Notifier:
                 alert.places[key] = Sent(stage, attempt.at)
                 self._alerts.save(alert)
                 self._settle(alert, now)
-        subject = heading(batch.alerts[0], self._settings.device) if batch.alerts else "a summary"
-        more = f", and {len(batch.alerts) - 1} more" if len(batch.alerts) > 1 else ""
-        log.info("%s was sent: %s%s", target.name, subject, more)
 
     def _settle(self, alert: Alert, now: Moment) -> None:
         """One that is open stays active, since its end is still to come."""

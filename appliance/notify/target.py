@@ -28,6 +28,7 @@ MAX_STUCK_THREADS = 3
 @dataclass(frozen=True)
 class Attempt:
     batch: Batch
+    title: str
     stages: list[str]
     """Of its alerts, when the message was worded."""
     at: Moment
@@ -97,7 +98,8 @@ class Target:
 
         result = in_background(self.name, send)
         stages = [alert.stage for alert in batch.alerts]
-        self.attempt = Attempt(batch, stages, now, result, time.monotonic() + MAX_ATTEMPT_S)
+        deadline_s = time.monotonic() + MAX_ATTEMPT_S
+        self.attempt = Attempt(batch, notification.title, stages, now, result, deadline_s)
         return result
 
     def take_delivered(self) -> Attempt | None:
@@ -106,14 +108,17 @@ class Target:
         if not attempt or not (attempt.result.done() or time.monotonic() >= attempt.deadline_s):
             return None
         result = Result(apprise_url.NO_ANSWER)
-        if attempt.result.done():
-            result = attempt.result.result()
-        else:
+        if not attempt.result.done():
             self._stuck.append(attempt.result)
+        elif fault := attempt.result.exception():
+            result = Result(f"a fault in sending ({type(fault).__name__})")
+        else:
+            result = attempt.result.result()
         self.attempt, self.last = None, (attempt.at, result)
         if result.problem:
             self.fail(result.problem, attempt.deadline_s - MAX_ATTEMPT_S)
             return None
+        log.info("%s was sent: %s", self.name, attempt.title)
         if result.picture_problem:
             log.warning("%s: sent without its picture: %s", self.name, result.picture_problem)
         if self.failure:

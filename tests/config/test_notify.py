@@ -34,6 +34,7 @@ def test_one_url_may_be_written_in_any_form(loaded, text):
         ("- url: ntfys://127.0.0.1/s3cr3t topic", ":4: .* needs a topic"),
         ("- url: ntfy://s3cr3t-server:8080", ":4: .* the topic is missing"),
         ("- url: ntfy://s3cr3t-server/", ":4: .* the topic is missing"),
+        ("- url: ntfy://_server/s3cr3t", ":4: .* the host is invalid"),
         ("- url: json://127.0.0.1/s3cr3t\n  answer: true", ":5: .* needs an ntfy URL"),
         (f"- url: {URL}\n  cameras: [hal]", ':5: .* no camera "hal"; did you mean "hall"'),
         (f"- url: {URL}\n  after: 5m", ":5: .* durations are in seconds"),

@@ -17,6 +17,7 @@ from appliance.cli import main
 from appliance.config import load
 from appliance.doctor.notify import check_heartbeat, check_targets
 from appliance.notify import notifier
+from appliance.notify.target import MAX_STUCK_THREADS
 from appliance.publish.outbox import Outbox
 from appliance.service import heartbeat
 from tests.support.device import (
@@ -178,6 +179,38 @@ def test_target_that_hangs_delays_neither_the_broker_nor_another(
         assert (webhook.attempts, device.stats()["notify"][0]["waiting"]) == (1, 2)
         webhook.thaw()
         webhook.wait_for(2)
+
+
+def test_attempt_that_outlasts_its_deadline_is_given_up_with_few_threads_left_behind(
+    tmp_path, webhook, monkeypatch
+):
+    monkeypatch.setattr("appliance.notify.target.MAX_ATTEMPT_S", 0.05)
+    monkeypatch.setattr("appliance.notify.target.MAX_RETRY_S", 0.05)
+    webhook.freeze()
+    with Publishing(tmp_path, None, notify=webhook.url) as device:
+        device.send(event())
+        eventually(lambda: webhook.attempts == MAX_STUCK_THREADS)
+        time.sleep(0.4)
+        assert webhook.attempts == MAX_STUCK_THREADS
+        assert device.stats()["notify"][0]["error"] == "it did not answer in time"
+        webhook.thaw()
+        webhook.wait_for(1)
+
+
+def test_buttons_that_cannot_be_read_are_a_problem_until_the_server_is_back(
+    tmp_path, ntfy, monkeypatch
+):
+    monkeypatch.setattr(notifier, "MAX_FAILING_S", 0.1)
+    with Publishing(tmp_path, None, notify=[{"url": ntfy.url(), "answer": True}]) as device:
+        device.send(event())
+        message = ntfy.wait_for(1)
+        eventually(lambda: not device.stats()["notify"][0]["waiting"])
+        ntfy.kill()
+        [problem] = eventually(device.publisher.alert_problems)
+        assert problem.startswith("the buttons of notify[0] (ntfy): ")
+        ntfy.start()
+        ntfy.press(message, "False alarm")
+        eventually(lambda: device.commands and not device.publisher.alert_problems())
 
 
 def test_failing_target_raises_health_and_stops_the_heartbeat(

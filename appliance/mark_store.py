@@ -20,7 +20,7 @@ from appliance.errors import ApplianceError
 from appliance.events import ROUTINE_ACTIONS, time_of_id, title, utc_text
 from appliance.geometry import Box
 from appliance.inference.model import describe
-from appliance.rules.marks import MAX_MARKS, Marks, Movement
+from appliance.rules.marks import MAX_BRIEF_S, MAX_MARKS, Marks, Movement
 from appliance.storage import write_atomically
 
 VERSION = 1
@@ -190,6 +190,7 @@ def _encode(movement: Movement) -> bytes:
         "label": movement.label,
         "model": movement.model,
         "box": [round(float(value), 4) for value in astuple(movement.box)],
+        "down_s": movement.down_s,
         "boxes": movement.boxes.astype(float).round(4).tolist(),
         "embeddings": base64.b64encode(movement.embeddings.astype("<f2").tobytes()).decode(),
     }
@@ -210,6 +211,10 @@ def _decode(content: bytes) -> Movement:
         if not ((np.linalg.norm(rows, axis=1) <= 1.01).all() and np.isfinite(boxes).all()):
             raise ValueError("impossible samples")
         movement = replace(movement, boxes=boxes, embeddings=rows)
+    if stored["down_s"] is not None:
+        if not 0 <= stored["down_s"] <= MAX_BRIEF_S:
+            raise ValueError("an impossible time")
+        movement = replace(movement, down_s=float(stored["down_s"]))
     if not all(map(math.isfinite, astuple(movement.box))):
         raise ValueError("an impossible box")
     return movement

@@ -36,9 +36,12 @@ IOU_WEIGHT = 0.1
 MIN_IOU = 0.35
 # The place is what counts for a walk or a run. Any other action may matter, and must be closer.
 MIN_ROUTINE_SIMILARITY, MIN_SIMILARITY = 0.92, 0.98
-# Two people's falls on one spot are about as alike as two tries at one exercise. So the surer the
-# model is of a fall, the closer the match must be: linear between these two points.
-FALL_PROBABILITIES, MIN_FALL_SIMILARITIES = (0.9, 1.0), (0.98, 1.02)
+# Two real falls on one spot are about as alike as two tries at one exercise, so only a near copy
+# is dropped. What tells them apart is getting up: if the marked person did so within
+# MAX_BRIEF_S, a fall that is roughly like theirs waits a little longer than they took.
+MIN_FALL_SIMILARITY, MIN_BRIEF_FALL_SIMILARITY = 1.04, 0.92
+MAX_BRIEF_S = 20.0
+WAIT_FACTOR = 1.5
 
 Matrix = NDArray[np.float32]
 
@@ -55,6 +58,8 @@ class Movement:
     """Rows of left, top, right and bottom."""
     embeddings: Matrix = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     """Rows of unit length."""
+    down_s: float | None = None
+    """Of a fall: how soon they were seen to be up again, if that was within `MAX_BRIEF_S`."""
 
     def similarity(self, mark: "Movement") -> float:
         ious = _ious(self.boxes, mark.boxes)
@@ -78,7 +83,7 @@ class _Episode:
     reported_s: float
     compared_s: float = -math.inf
     """The time of the newest sample that was compared."""
-    is_muted: bool = False
+    muted_until_s: float = -math.inf
     event_id: str | None = None
     samples: list[_Sample] = field(default_factory=list)
     """Of its event, once that has started."""
@@ -174,7 +179,11 @@ class Marks:
         if episode.event_id:
             if not is_fall:
                 self._extend(episode.event_id, episode)
+            elif finding.role == "resolve":
+                self._add_getting_up(episode.event_id, now_s - finding.since_s)
             return finding
+        if finding.role == "resume" and -math.inf < episode.muted_until_s <= now_s:
+            return replace(finding, role="start")
         if finding.role != "start" or not self.marked or not _is_movement(finding, now_s):
             return finding
         # A fall is judged once, while it is in the window. Other actions may stray from a mark.
@@ -182,21 +191,16 @@ class Marks:
         is_judged = is_fall and episode.compared_s > -math.inf
         if window and window[-1].prediction.time_s > episode.compared_s and not is_judged:
             episode.compared_s = window[-1].prediction.time_s
-            episode.is_muted = self._repeats_a_mark(finding, window)
-        return replace(finding, role="sustain") if episode.is_muted else finding
+            episode.muted_until_s = self._muted_until_s(finding, window)
+        return replace(finding, role="sustain") if now_s < episode.muted_until_s else finding
 
-    def _repeats_a_mark(self, finding: Finding, window: Sequence[_Sample]) -> bool:
-        if (movement := self._movement(finding, window)) is None:
-            return False
-        needed = MIN_ROUTINE_SIMILARITY if finding.label in ROUTINE_ACTIONS else MIN_SIMILARITY
-        if finding.label == "fall":
-            peak = max(sample.prediction.actions.get("fall", 0.0) for sample in window)
-            needed = float(np.interp(peak, FALL_PROBABILITIES, MIN_FALL_SIMILARITIES))
-        return any(
-            movement.similarity(mark) >= needed
-            for mark in self.marked.values()
-            if (mark.label, mark.model) == (finding.label, self.model) and len(mark.boxes)
-        )
+    def _muted_until_s(self, finding: Finding, window: Sequence[_Sample]) -> float:
+        until_s, movement = -math.inf, self._movement(finding, window)
+        for mark in self.marked.values():
+            if movement and (mark.label, mark.model) == (finding.label, self.model):
+                similarity = movement.similarity(mark) if len(mark.boxes) else 0.0
+                until_s = max(until_s, finding.since_s + _quiet_s(mark, similarity))
+        return until_s
 
     def _extend(self, event_id: str, episode: _Episode) -> None:
         """An event that is marked early is learnt to its end."""
@@ -212,8 +216,14 @@ class Marks:
             movement: Movement | None = Movement(finding.label, finding.box, self.model)
         else:
             movement = self._movement(finding, episode.samples)
-        if movement is None:
-            return
+        if movement:
+            self._store(event_id, movement)
+
+    def _add_getting_up(self, event_id: str, down_s: float) -> None:
+        if (movement := self.recent.get(event_id)) and down_s <= MAX_BRIEF_S:
+            self._store(event_id, replace(movement, down_s=down_s))
+
+    def _store(self, event_id: str, movement: Movement) -> None:
         self.recent[event_id] = movement
         if event_id in self.marked:
             self.marked[event_id] = movement
@@ -233,6 +243,15 @@ class Marks:
             np.array([(box.left, box.top, box.right, box.bottom) for box in boxes], np.float32),
             embeddings / (np.linalg.norm(embeddings, axis=1, keepdims=True) + 1e-6),
         )
+
+
+def _quiet_s(mark: Movement, similarity: float) -> float:
+    """How long from its beginning a movement that is this like a mark starts no event."""
+    if mark.down_s is not None:
+        return WAIT_FACTOR * mark.down_s if similarity >= MIN_BRIEF_FALL_SIMILARITY else -math.inf
+    needed = MIN_ROUTINE_SIMILARITY if mark.label in ROUTINE_ACTIONS else MIN_SIMILARITY
+    needed = MIN_FALL_SIMILARITY if mark.label == "fall" else needed
+    return math.inf if similarity >= needed else -math.inf
 
 
 def _is_movement(finding: Finding, now_s: float) -> bool:

@@ -61,6 +61,18 @@ def test_marked_fall_is_quiet_and_another_on_that_spot_is_not(tmp_path, marked):
     assert len(alarms(camera(tmp_path), fall("backward", seed=1))) == 1
 
 
+def test_fall_like_one_from_which_they_got_up_alarms_only_if_they_stay_down(tmp_path):
+    exercise = fall() + fall()[::-1]
+    first = camera(tmp_path)
+    start, end = figures.watch(first, figures.frames(exercise))
+    assert first.mark_normal(start.id)
+    first.save()
+    assert alarms(camera(tmp_path), exercise) == []
+    (late,) = alarms(camera(tmp_path), fall() + fall()[-1:] * 20 * figures.FPS)
+    assert late.start_s == start.start_s
+    assert late.time_s - late.start_s == pytest.approx(1.5 * (end.time_s - end.start_s), abs=0.3)
+
+
 def test_dismissing_an_intruder_teaches_nothing(tmp_path):
     zones = {"door": {"polygon": [[0, 0], [1, 0], [1, 1], [0, 1]], "intrusion": True}}
     (event,) = alarms(first := camera(tmp_path, events=[], zones=zones), fall()[:30])

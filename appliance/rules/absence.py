@@ -20,8 +20,6 @@ from appliance.stream_clock import LONG_BREAK_S, OFFLINE_S
 MIN_WATCHED_SHARE = 0.9
 # In a person's own lengths: about a step.
 MIN_TRAVEL = 0.25
-# A track must have been a person for this long, since its first samples show only part of it.
-MIN_PERSON_S = 0.5
 _CHECK_PICTURE_EVERY_S = 5.0
 
 
@@ -141,23 +139,26 @@ class AbsenceRule:
 
 
 class _PersonMovement:
-    """Whether a person has travelled. Light changes the size of a box, but does not carry it."""
+    """Whether a person has travelled. Light changes the size of a box, but does not carry it.
+
+    The kind must be sure: over hours, a pet is likely to pass for a person for a moment.
+    """
 
     def __init__(self) -> None:
-        self._anchors: dict[int, tuple[float, Box]] = {}
+        self._anchors: dict[int, Box] = {}
 
     def update(self, observation: Observation) -> bool:
         anchors, has_moved = {}, False
-        now_s, aspect = observation.time_s, observation.frame.aspect
+        aspect = observation.frame.aspect
         for track in observation.tracks:
             if track.hidden or track.kind != "person":
                 continue
-            since_s, anchor = self._anchors.get(track.id, (now_s, track.box))
+            anchor = self._anchors.get(track.id, track.box)
             length = max(anchor.longest_side(aspect), track.box.longest_side(aspect))
             has_travelled = _translation(anchor, track.box, aspect) >= MIN_TRAVEL * length
-            if has_travelled and now_s - since_s >= MIN_PERSON_S:
+            if has_travelled and track.is_kind_sure:
                 has_moved, anchor = True, track.box
-            anchors[track.id] = since_s, anchor
+            anchors[track.id] = anchor
         self._anchors = anchors
         return has_moved
 

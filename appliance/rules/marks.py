@@ -39,7 +39,7 @@ MIN_ROUTINE_SIMILARITY, MIN_SIMILARITY = 0.92, 0.98
 # Two real falls on one spot are about as alike as two tries at one exercise, so only a near copy
 # is dropped. What tells them apart is getting up: if the marked person did so within
 # MAX_BRIEF_S, a fall that is roughly like theirs waits a little longer than they took.
-MIN_FALL_SIMILARITY, MIN_BRIEF_FALL_SIMILARITY = 1.04, 0.92
+MIN_FALL_SIMILARITY, MIN_BRIEF_FALL_SIMILARITY = 1.035, 0.92
 MAX_BRIEF_S = 20.0
 WAIT_FACTOR = 1.5
 

@@ -54,7 +54,7 @@ class Verdicts:
         return self._given.get(event_id)
 
     def forget(self, event_id: str) -> None:
-        """For a verdict whose mark was undone."""
+        """For a verdict that failed or whose mark was undone, so that it can be given again."""
         with self._lock:
             self._given.pop(event_id, None)
 
@@ -141,6 +141,7 @@ class Verdicts:
                 self._publisher.post(EndEvent(event_id, "dismissed"))
         except Exception as error:
             log.error("%s", error, exc_info=not isinstance(error, ApplianceError))
+            self.forget(event_id)
             result.set_exception(error)
         else:
             receipt = Receipt(is_recent or is_learnt, is_learnt)

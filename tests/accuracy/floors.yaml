@@ -118,9 +118,16 @@ kinds:
 left_objects:
   left bags found: {better: higher, target: 2, quick: [2, 0], full: [2, 0]}
   other left_object events: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
-marks:
-  falls still found after ten marks on their spots, %: {better: higher, target: 100, quick: [83.3, 0]}
-  marked falls that are quiet when replayed, %: {better: higher, target: 100, quick: [100, 0]}
+marks: # full is provisional
+  "marked and stayed down: other falls found, %": {better: higher, target: 100, quick: [100, 0], full: [100, 7]}
+  "marked and stayed down: quiet when replayed, %": {better: higher, target: 100, quick: [20, 10], full: [20, 10]}
+  "marked and stayed down: quiet when altered, %": {better: higher, target: 90, full: [10, 5]}
+  "marked and got up: quiet when altered, %": {better: higher, target: 90, quick: [100, 33.4], full: [100, 34]}
+  "marked and got up: quiet at other tries, %": {better: higher, quick: [50, 16.7], full: [50, 17]}
+  "marked and got up: other falls found, %": {better: higher, target: 100, quick: [100, 0], full: [100, 0]}
+  "marked and got up: median added delay, s": {better: lower, quick: [3.7, 4], full: [3.7, 8]}
+  other fights found, %: {better: higher, target: 100, full: [100, 10]}
+  "hurried walks: quiet after marks on other tries, %": {better: higher, full: [100, 20]}
 nuisances:
   nuisance clips with a false event: {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
   nuisance clips with the gate open over 10% of the time:

@@ -54,7 +54,23 @@ class Kitchen:
 
     def _step(self, step_s, picture=ROOM, is_tampered=False, box=None, kind=None):
         self.now_s = now_s = self.now_s + step_s
-        tracks = (Track(1, box, (0, 0), 0, now_s, now_s, box, kind=kind),) if box else ()
+        tracks = (
+            (
+                Track(
+                    1,
+                    box,
+                    (0, 0),
+                    0,
+                    now_s,
+                    now_s,
+                    box,
+                    kind=kind.strip("?"),
+                    is_kind_sure="?" not in kind,
+                ),
+            )
+            if box
+            else ()
+        )
         observation = Observation(
             Frame(picture, now_s, picture.copy),
             Motion(False, picture, picture, picture),
@@ -90,8 +106,13 @@ GROWING = [Box(0.4 - 0.1 * step, 0.3, 0.15 + 0.11 * step, 0.5) for step in range
 
 @pytest.mark.parametrize(
     ("boxes", "kind", "expected"),
-    [(WALK, "person", []), (WALK, "animal", STARTED), (GROWING, "person", STARTED)],
-    ids=["a walk", "a pet", "light on someone still"],
+    [
+        (WALK, "person", []),
+        (WALK, "animal", STARTED),
+        (WALK, "person?", STARTED),
+        (GROWING, "person", STARTED),
+    ],
+    ids=["a walk", "a pet", "perhaps a pet", "light on someone still"],
 )
 def test_only_a_person_who_travels_counts(boxes, kind, expected):
     kitchen = Kitchen(at("05:59"))

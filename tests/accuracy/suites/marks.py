@@ -129,17 +129,19 @@ def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
         falls = [_Take(c.path) for c in clips if c.label == "fall" and view in c.path.stem]
         marked, others = _split(_alarming(falls[: 16 if quick else 30], "fall"))
         marks = _marks_of(marked, "fall")
-        replayed = [take.replayed() for take in marked[:: 3 if quick else 1]]
+        replayed = [take.replayed() for take in marked]
         outcomes["marked and stayed down: other falls found"] |= _found(others, "fall", marks)
         outcomes["marked and stayed down: quiet when replayed"] |= _quiet(replayed, "fall", marks)
-        if quick:
-            break
-        altered = [take.altered() for take in marked]
-        outcomes["marked and stayed down: quiet when altered"] |= _quiet(altered, "fall", marks)
+        if not quick:
+            altered = [take.altered() for take in marked]
+            outcomes["marked and stayed down: quiet when altered"] |= _quiet(altered, "fall", marks)
 
         brief = [replace(take, gets_up=True) for take in marked]
         brief = [take for take in brief if any(m.down_s for m in _marks_of([take], "fall"))]
-        marks, altered = _marks_of(brief, "fall"), [take.altered() for take in brief]
+        marks, altered = (
+            _marks_of(brief, "fall"),
+            [take.altered() for take in brief[:: 2 if quick else 1]],
+        )
         outcomes["marked and got up: quiet when altered"] |= _quiet(altered, "fall", marks)
         tries = [replace(take, gets_up=True) for take in others]
         outcomes["marked and got up: quiet at other tries"] |= _quiet(tries, "fall", marks)
@@ -148,15 +150,12 @@ def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
             outcomes["marked and got up: other falls found"][take.video.stem] = bool(late)
             delays_s += [late[0].time_s - _alarms(take, "fall")[0].time_s] if late else []
     figures = [percent_right(name, each) for name, each in outcomes.items()]
+    median_s, longest = statistics.median(delays_s), f"at most {max(delays_s):.1f}"
+    figures.append(Figure("marked and got up: median added delay, s", median_s, detail=longest))
     if quick:
         return figures
     return [
         *figures,
-        Figure(
-            "marked and got up: median added delay, s",
-            statistics.median(delays_s),
-            detail=f"at most {max(delays_s):.1f}",
-        ),
         _fights_found("train" if split == "validation" else "test"),
         _runs_quiet([_Take(clip.path, _HURRIED) for clip in le2i if clip.label == "lie_down"]),
     ]

@@ -61,7 +61,8 @@ def _settings(source: str | None, config: Path | None, folder: Path, broker_port
         own = cameras.get(NAME) or {}
         if (source or NAME in cameras) and isinstance(own, dict):
             if source:
-                own = own | {"source": _parse_source(source)}
+                parsed = _parse_source(source)
+                own = {"loop": isinstance(parsed, Path)} | own | {"source": parsed}
             elif "source" not in own:
                 own = _simulated() | own
             cameras = cameras | {NAME: own}

@@ -8,6 +8,7 @@ from urllib.request import urlopen
 
 from tests.support.command import DEMO_STORY, appliance, story
 from tests.support.mosquitto import Mosquitto, Subscriber
+from tests.support.videos import scene, write_video
 
 
 @contextmanager
@@ -49,6 +50,16 @@ def test_demo_takes_zones_and_a_broker_from_a_file(simulated, tmp_path):
         with demo(simulated, "--config", config) as process:
             printed = next(event for event in events_of(process) if event["type"] == "intrusion")
             subscriber.wait_for("appliance/demo/events", lambda message: message.json == printed)
+
+
+def test_demo_plays_a_clip_again_and_again(tmp_path):
+    line = {"from": [0.4, 0], "to": [0.4, 1], "kinds": ["person", "vehicle", "other"]}
+    settings = {"web": False, "cameras": {"demo": {"events": [], "lines": {"door": line}}}}
+    (config := tmp_path / "lines.yaml").write_text(json.dumps(settings))
+    clip = write_video(tmp_path / "walk.mp4", map(scene, [None] * 10 + [*range(0, 68, 2)]))
+    with demo(clip, "--config", config) as process:
+        events = events_of(process)
+        assert [next(events)["type"] for _ in range(2)] == ["crossing", "crossing"]
 
 
 def test_demo_names_a_source_that_is_not_there():

@@ -105,6 +105,13 @@ def receive(board, pattern, after=":"):
     return board.wait_for(f"grep -m1 -aE '{pattern}' /run/heard").partition(" ")[2]
 
 
+def receive_from_the_outbox(board, pattern):
+    """Starts the broker, and holds the service back until the listener has subscribed."""
+    listen = "systemctl start mosquitto; systemctl restart listener; sleep 3"
+    process = show(board, "MainPID")
+    return receive(board, pattern, after=f"kill -STOP {process}; {listen}; kill -CONT {process}")
+
+
 def test_install(board):
     print(board.run(INSTALL))
     assert board.run("systemctl is-enabled appliance; systemctl is-active appliance")
@@ -187,13 +194,37 @@ def test_upgrade_keeps_configuration_and_unsent_events(board):
     board.run("dpkg --remove python3-numpy")
     print(board.run(INSTALL))
     assert board.run(f"cat {CONFIG}") == OUR_CONFIG.strip()
-    assert len(board.run("ls /opt/appliance/releases").split()) == 1
-    listen = "systemctl start mosquitto; systemctl restart listener; sleep 3"
-    process = show(board, "MainPID")
-    receive(
-        board, '/events .*"fight"', after=f"kill -STOP {process}; {listen}; kill -CONT {process}"
-    )
+    assert len(board.run("ls /opt/appliance/releases").split()) == 2
+    receive_from_the_outbox(board, '/events .*"fight"')
     board.wait_for("grep -m1 '/stats .*9.9.9' /run/heard")
+
+
+def test_rollback_is_refused_if_the_older_version_no_longer_runs(board):
+    """It was built on the system's NumPy, which is gone."""
+    assert "no longer runs" in board.attempt(f"{INSTALL} --rollback").stdout
+    board.run("sed -i 's/^version = .*/version = \"9.9.10\"/' /root/checkout/pyproject.toml")
+    board.run(INSTALL)
+    assert board.run("appliance --version").endswith("9.9.10")
+
+
+def test_rollback_is_refused_while_the_older_version_lacks_a_key(board):
+    module = board.run("ls /opt/appliance/previous/lib/*/site-packages/appliance/commands/check.py")
+    process = show(board, "MainPID")
+    board.run(f"cp {module} /root/sound.py; echo 'raise SystemExit(\"unknown key\")' >>{module}")
+    result = board.attempt(f"{INSTALL} --rollback")
+    board.run(f"cat /root/sound.py >{module}")
+    assert (result.returncode, "unknown key" in result.stdout) == (1, True), result.stdout
+    assert show(board, "MainPID") == process
+
+
+def test_rollback_keeps_configuration_and_unsent_events(board):
+    board.run("systemctl stop mosquitto")
+    assert "waits in the outbox" in board.attempt("appliance test-event fight").stdout
+    print(board.run(f"{INSTALL} --rollback"))
+    assert board.run(f"cat {CONFIG}") == OUR_CONFIG.strip()
+    receive_from_the_outbox(board, '/events .*"fight"')
+    board.wait_for("grep -m1 '/stats .*9.9.9' /run/heard")
+    assert "no earlier version" in board.attempt(f"{INSTALL} --rollback").stdout
 
 
 def test_uninstall_keeps_the_users_files_and_purge_removes_them(board):

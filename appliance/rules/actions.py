@@ -8,10 +8,11 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 
 from appliance.events import Kind
-from appliance.inference.crops import SAMPLE_HZ
+from appliance.inference.crops import SAMPLE_HZ, Picture
 from appliance.inference.heads import ACTIONS
 from appliance.observation import Observation, Prediction, Track
 from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
+from appliance.rules.gait import Gait
 
 # A sample counts for the time since the last: one sampling period, or a few after a pause.
 SAMPLE_S = 1 / SAMPLE_HZ
@@ -20,6 +21,9 @@ _MAX_SAMPLE_S = 0.4
 _LAG_S = 0.4
 # In a crowd, tracks are sampled in turns; the last prediction holds for this long.
 STALE_S = 4.0
+# A gait is measured for so many movers, the tallest first, who have moved within this time.
+MAX_GAITS = 8
+_MOVING_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,9 @@ class CusumParameters:
 
 BUILT_IN = {
     "run": CusumParameters(reference=0.4, threshold_s=0.08, release_s=1.5, description="running"),
-    "walk": CusumParameters(reference=0.35, threshold_s=0.12, release_s=2.0, description="walking"),
+    "walk": CusumParameters(reference=0.4, threshold_s=0.08, release_s=2.0, description="walking"),
 }
+_NEW_GAIT = {"run": "broke into a run", "walk": "slowed to a walk"}
 TAUGHT = CusumParameters(
     reference=0.5, threshold_s=0.1, release_s=2.0, description="moving as in the taught clips"
 )
@@ -52,18 +57,11 @@ class Cusum:
     peak: float = 0.0
     is_detected: bool = False
 
-    def update(
-        self,
-        track: Track,
-        probability: float,
-        time_s: float,
-        elapsed_s: float,
-        is_possible: bool = True,
-    ) -> None:
+    def update(self, track: Track, probability: float, time_s: float, elapsed_s: float) -> None:
         if self.sum_s <= 0:
             self.since_s = max(time_s - _LAG_S, track.born_s)
         threshold_s = self.parameters.threshold_s
-        excess = probability * is_possible - self.parameters.reference
+        excess = probability - self.parameters.reference
         increment_s = excess * min(elapsed_s, _MAX_SAMPLE_S)
         self.sum_s = min(max(self.sum_s + increment_s, 0), 1.5 * threshold_s)
         self.is_detected = self.sum_s >= threshold_s or (self.is_detected and self.sum_s > 0)
@@ -91,8 +89,11 @@ class ActionRule:
         self._enabled = set(actions) & set(BUILT_IN)
         self._cusums: dict[int, dict[str, Cusum]] = {}
         self._sampled_s: dict[int, float] = {}
+        self._gaits: dict[int, Gait] = {}
 
     def observe(self, observation: Observation) -> RuleResult:
+        if self._enabled:
+            self._measure_gaits(observation)
         if not observation.predictions and not self._cusums:
             return NO_FINDINGS
         now_s = observation.time_s
@@ -107,17 +108,34 @@ class ActionRule:
                 self._update(track, _with_group_actions(track, prediction, observation))
             if now_s - min(prediction.time_s, track.moved_s) < STALE_S and not track.hidden:
                 findings += [
-                    cusum.finding(
-                        label,
-                        track.id,
-                        "person" if label in BUILT_IN else track.kind,
-                        track,
-                        now_s,
-                    )
+                    cusum.finding(label, track.id, track.kind, track, now_s)
                     for label, cusum in self._cusums[track.id].items()
-                    if cusum.is_detected
+                    if cusum.is_detected and (label not in BUILT_IN or track.kind == "person")
                 ]
-        return RuleResult(findings)
+        return RuleResult([*findings, *self._superseded(findings)])
+
+    def _superseded(self, findings: list[Finding]) -> list[Finding]:
+        """A run ends a walk at once, and a walk a run, since nobody does both."""
+        gaits = {(each.label, each.track): each for each in findings if each.label in BUILT_IN}
+        return [
+            replace(finding, key=(other, track), role="resolve", reason=_NEW_GAIT[label])
+            for (label, track), finding in gaits.items()
+            for other in self._enabled
+            if (other, track) not in gaits
+        ]
+
+    def _measure_gaits(self, observation: Observation) -> None:
+        frame = observation.frame
+        movers = [
+            track
+            for track in observation.tracks
+            if track.may_be_person and not track.hidden and frame.time_s - track.moved_s < _MOVING_S
+        ]
+        movers = sorted(movers, key=lambda track: -track.box.height)[:MAX_GAITS]
+        self._gaits = {track.id: self._gaits.get(track.id) or Gait() for track in movers}
+        picture = Picture(frame.luma, frame.time_s, frame.aspect)
+        for track in movers:
+            self._gaits[track.id].update(track, picture)
 
     def _update(self, track: Track, prediction: Prediction) -> None:
         elapsed_s = prediction.time_s - self._sampled_s.get(track.id, prediction.time_s - SAMPLE_S)
@@ -125,15 +143,17 @@ class ActionRule:
         cusums = self._cusums[track.id]
         for label in cusums.keys() - prediction.actions.keys():
             del cusums[label]
-        for label, probability in prediction.actions.items():
+        actions = prediction.actions
+        if actions and (gait := self._gaits.get(track.id)):
+            actions = {**actions, **gait.classify(actions)}
+        for label, probability in actions.items():
             if label in ACTIONS and label not in self._enabled:
                 continue
             parameters = BUILT_IN.get(label, TAUGHT)
-            is_possible = label not in BUILT_IN or track.kind == "person"
-            if probability * is_possible <= parameters.reference and label not in cusums:
+            if probability <= parameters.reference and label not in cusums:
                 continue
             cusum = cusums.setdefault(label, Cusum(parameters))
-            cusum.update(track, probability, prediction.time_s, elapsed_s, is_possible)
+            cusum.update(track, probability, prediction.time_s, elapsed_s)
             if cusum.sum_s <= 0:
                 del cusums[label]
 

@@ -21,6 +21,19 @@ def test_each_runner_is_an_event(player):
     )
 
 
+def test_breaking_into_a_run_ends_the_walk_at_once():
+    player = RulePlayer(ActionRule(["walk", "run"]))
+    events = player.play(3, predicted_track("walk")) + player.play(1.2, predicted_track("run"))
+    assert outline(events) == [("start", "walk"), ("start", "run"), ("end", "walk")]
+    assert events[-1].reason == "broke into a run"
+
+
+def test_a_run_is_reported_once_the_runner_is_named_and_dated_from_before(player):
+    assert player.play(2, predicted_track("run", kind="other")) == []
+    (event,) = player.play(0.2, predicted_track("run"))
+    assert (event.kind, event.start_s) == ("person", 0)
+
+
 def test_vehicles_do_not_run(player):
     assert player.play(5, predicted_track("run", kind="vehicle")) == []
 

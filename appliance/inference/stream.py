@@ -61,7 +61,7 @@ class Stream:
             self._state, self._history, self._run_length = None, None, 0
         self._last_tick = tick.number
         self._run_length += 1
-        window = self.trajectory.window(tick.time_s)
+        window = self.trajectory.window(tick.time_s, tick.rows)
         crop = compose(cut_all(tick.pictures, window, describe().crop_px))
         embedding, self._state = accelerator.infer(crop, self._state)
         features = self.trajectory.features(tick.time_s, window.side)

@@ -20,6 +20,8 @@ TRAJECTORY_S = 4.0
 _MARGIN = 1.25
 _MIN_SIDE = 0.15
 _MAX_SIDE = 1.3
+# A picture with more rows than this has the detail for a smaller window.
+_USUAL_ROWS = 420
 # A window keeps its size this long, so that someone who goes down is not zoomed in on.
 _SIZE_MEMORY_S = 1.5
 # Keeps ratios finite.
@@ -56,11 +58,12 @@ class Trajectory:
         """The latest at that time. Before the track was known, it is the first."""
         return self._boxes[self._index(time_s)]
 
-    def window(self, time_s: float) -> Window:
+    def window(self, time_s: float, rows: int = _USUAL_ROWS) -> Window:
         last = self._index(time_s)
         recent = self._boxes[self._index(time_s - _SIZE_MEMORY_S) : last + 1]
         side = max(box.longest_side(self._aspect) for box in recent)
-        return Window(*self._centre(recent[-1]), min(max(side * _MARGIN, _MIN_SIDE), _MAX_SIDE))
+        min_side = _MIN_SIDE * min(_USUAL_ROWS / rows, 1)
+        return Window(*self._centre(recent[-1]), min(max(side * _MARGIN, min_side), _MAX_SIDE))
 
     def features(self, time_s: float, side: float) -> NDArray[np.float32]:
         """As `FEATURES` lists them, relative to the window's side, and clipped to 2."""

@@ -1,31 +1,39 @@
 """Fights: a CUSUM of the model's fight probability, gated by size, speed and amount of motion.
 
 The tracks of people who fight merge and split all the time, so the CUSUM belongs to a place in
-the picture and not to a track.
+the picture and not to a track. Someone who jumps or swings a chair looks like a fight to the model,
+so the object detector must also have found two people there.
 """
 
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from appliance.frame import Frame
 from appliance.geometry import Box, distance
-from appliance.inference.scheduler import FIGHT_MIN_HEIGHT
 from appliance.observation import Motion, Observation, Prediction, Track
 from appliance.rules.actions import SAMPLE_S, STALE_S, Cusum, CusumParameters
 from appliance.rules.base import NO_FINDINGS, RuleResult
 
 # Fights come in bursts, with pauses that must not split one into many.
 FIGHT = CusumParameters(
-    reference=0.5,
-    threshold_s=0.125,
+    reference=0.4,
+    threshold_s=0.3,
     release_s=5.0,
     description="moving violently at close quarters",
 )
-# People who have been in view for ESTABLISHED_S without a fight have a higher threshold: one person
-# who drops onto a swivel chair looks like two for a second.
-ESTABLISHED_FIGHT = replace(FIGHT, threshold_s=0.5)
-ESTABLISHED_S = 4.0
+# Two people are a pair if they have moved, and been detected, within these times...
+PAIR_MOVED_S, PAIR_DETECTED_S = 2.0, 3.0
+# ...and are at most one height apart, and alike in size. A box that lies mostly in another may be
+# a part of that person.
+MAX_PAIR_GAP, MAX_PAIR_RATIO, MAX_PAIR_OVERLAP = 1.0, 2.5, 0.8
+# Those who grapple are detected as one, so a pair counts for this long.
+PAIR_S = 5.0
+# Fewer pixels do not show a blow. In video of few lines the second share of the picture is enough,
+# and the gate loses anyone under the first.
+MIN_HEIGHT_PX = 36
+MIN_HEIGHTS = 1 / 16, 1 / 5
 # People who walk close together resemble a fight, but they travel. In their own heights a second;
 # walking is about 0.75.
 MAX_SPEED = 0.35
@@ -46,11 +54,17 @@ class _Place:
     cusum: Cusum
     updated_s: float
     detected_s: float = -math.inf
+    paired_s: float = -math.inf
+    """When two people were last told apart there."""
+
+    @property
+    def has_begun(self) -> bool:
+        return self.detected_s > -math.inf
 
     def covers(self, box: Box, aspect: float) -> bool:
         own = self.track.box
         longest = max(box.longest_side(aspect), own.longest_side(aspect))
-        max_distance = _MAX_DISTANCE if self.detected_s > -math.inf else _MAX_DISTANCE / 3
+        max_distance = _MAX_DISTANCE if self.has_begun else _MAX_DISTANCE / 3
         return distance(box.centre, own.centre, aspect) <= max_distance * longest
 
     def update(self, track: Track, probability: float, time_s: float) -> None:
@@ -74,9 +88,7 @@ class FightRule:
         for probability, track in sorted(self._new_samples(observation), key=lambda each: -each[0]):
             place = next((place for place in self._places if place.covers(track.box, aspect)), None)
             if place is None and probability > FIGHT.reference:
-                is_established = _has_established_track(track.box, observation)
-                cusum = Cusum(ESTABLISHED_FIGHT if is_established else FIGHT)
-                place = _Place(next(self._numbers), track, cusum, now_s - SAMPLE_S)
+                place = _Place(next(self._numbers), track, Cusum(FIGHT), now_s - SAMPLE_S)
                 self._places.append(place)
             # The likeliest track updates its place. A calm bystander does not lower the sum.
             is_involved = place and (
@@ -86,10 +98,9 @@ class FightRule:
                 place.update(track, probability, now_s)
         findings = []
         for place in self._places:
-            is_in_view = any(
-                place.covers(t.box, aspect) and not t.hidden for t in observation.tracks
-            )
-            if place.cusum.is_detected and is_in_view and now_s - place.updated_s < STALE_S:
+            if _has_pair(place.track.box, observation):
+                place.paired_s = now_s
+            if self._is_fight(place, observation):
                 place.detected_s = now_s
                 findings.append(
                     place.cusum.finding("fight", place.number, "person", place.track, now_s)
@@ -102,9 +113,21 @@ class FightRule:
         ]
         return RuleResult(findings)
 
+    def _is_fight(self, place: _Place, observation: Observation) -> bool:
+        now_s, aspect = observation.time_s, observation.frame.aspect
+        # One that has begun goes on, though they lie in one heap.
+        if not place.has_begun and (
+            now_s - place.paired_s > PAIR_S
+            or any(each.has_begun and each.covers(place.track.box, aspect) for each in self._places)
+        ):
+            return False
+        is_in_view = any(place.covers(t.box, aspect) and not t.hidden for t in observation.tracks)
+        return place.cusum.is_detected and is_in_view and now_s - place.updated_s < STALE_S
+
     def _new_samples(self, observation: Observation) -> list[tuple[float, Track]]:
         """The fight probability of each track or group that has just been sampled."""
         samples, sampled_s, mean_velocities = [], {}, {}
+        min_height = _min_height(observation.frame)
         for key, track, prediction, probability in _candidates(observation):
             velocity = complex(track.velocity[0] * observation.frame.aspect, track.velocity[1])
             # A new track's speed is half noise.
@@ -114,7 +137,7 @@ class FightRule:
                 alpha = 1 - (1 - _VELOCITY_ALPHA) ** ((prediction.time_s - last_s) / SAMPLE_S)
                 mean_velocity += alpha * (velocity - mean_velocity)
                 height = track.box.height
-                may_fight = height >= FIGHT_MIN_HEIGHT and abs(mean_velocity) <= MAX_SPEED * height
+                may_fight = height >= min_height and abs(mean_velocity) <= MAX_SPEED * height
                 if may_fight and probability > FIGHT.reference:
                     may_fight = _has_motion(track.box, observation.motion)
                 samples.append((probability * may_fight, track))
@@ -123,10 +146,28 @@ class FightRule:
         return samples
 
 
-def _has_established_track(box: Box, observation: Observation) -> bool:
-    return any(
-        observation.time_s - track.born_s > ESTABLISHED_S and track.box.shared_area(box)
+def _min_height(frame: Frame) -> float:
+    lowest, highest = MIN_HEIGHTS
+    return min(max(MIN_HEIGHT_PX / len(frame.luma), lowest), highest)
+
+
+def _has_pair(box: Box, observation: Observation) -> bool:
+    now_s, aspect = observation.time_s, observation.frame.aspect
+    people = [
+        track.box
         for track in observation.tracks
+        if track.kind == "person"
+        and not track.hidden
+        and now_s - track.moved_s < PAIR_MOVED_S
+        and now_s - track.detected_s < PAIR_DETECTED_S
+        and track.box.gap(box, aspect) < MAX_PAIR_GAP * track.box.height
+    ]
+    people.sort(key=lambda each: each.height)
+    return any(
+        taller.height < MAX_PAIR_RATIO * shorter.height
+        and taller.gap(shorter, aspect) < MAX_PAIR_GAP * taller.height
+        and taller.shared_area(shorter) < MAX_PAIR_OVERLAP * min(taller.area, shorter.area)
+        for shorter, taller in itertools.combinations(people, 2)
     )
 
 

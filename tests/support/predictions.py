@@ -55,9 +55,10 @@ class RulePlayer:
         new_view=False,
         group=None,
         has_motion=True,
+        rows=9,
     ):
         """The events that these seconds bring."""
-        picture, events = np.full((9, 16), brightness, np.uint8), []
+        picture, events = np.full((rows, rows * 16 // 9), brightness, np.uint8), []
         for _ in range(round(seconds / step_s)):
             self.time_s += step_s
             now = [at(self.time_s) for at in scripts]

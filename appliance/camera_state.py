@@ -21,9 +21,9 @@ from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
 from appliance.errors import ApplianceError
 from appliance.frame import Image
-from appliance.inference import taught_file
+from appliance.inference import custom_actions, taught_file
 from appliance.inference.heads import Heads
-from appliance.inference.model import Accelerator, Embedding, State, Tensor, describe
+from appliance.inference.model import Accelerator, Embedding, State, Tensor
 from appliance.mark_store import MarkStore
 from appliance.rules.absence import Attendance, Period
 from appliance.storage import write_atomically
@@ -255,7 +255,7 @@ class TaughtActionsLoader:
     def _labels_of_another_model(self) -> tuple[str, ...]:
         # A missing or damaged file is for `_read` to report.
         with suppress(ApplianceError), taught_file.opened(self._path) as (index, _):
-            if index["model"] != describe().hash:
+            if not custom_actions.is_head_current(index):
                 return taught_file.labels_in(index)
         return ()
 

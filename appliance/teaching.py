@@ -1,7 +1,8 @@
 """Runs the pipeline over example clips, for teaching custom actions and for training.
 
 Both then see the tracks and the crops that a camera would. A taught head is valid only for the
-model whose hash it carries, so after an upgrade it is fitted again from the stored clips.
+model and the input that it is stamped with, so after an upgrade it is fitted again from the
+stored clips.
 """
 
 import os
@@ -18,7 +19,7 @@ from appliance.frame import Frame
 from appliance.inference import custom_actions, taught_file
 from appliance.inference.custom_actions import Example, ExampleSet
 from appliance.inference.heads import Heads
-from appliance.inference.model import Accelerator, Embedding, describe
+from appliance.inference.model import Accelerator, Embedding
 from appliance.inference.scheduler import Scheduler
 from appliance.observation import Observation
 from appliance.pipeline import Pipeline
@@ -28,6 +29,8 @@ from appliance.rules.registry import RuleRegistry
 _MAIN_SHARE = 0.5
 # A sample shows the action only if its track has moved this recently.
 _MOVING_S = 1.0
+# A camera has had time to find someone who stands in view, which a short clip may not give it.
+_LEAD_IN_S = 5.0
 
 
 def observe_clip(frames: Iterable[Frame], scheduler: Scheduler) -> Iterator[Observation]:
@@ -40,8 +43,11 @@ def observe_clip(frames: Iterable[Frame], scheduler: Scheduler) -> Iterator[Obse
 
 
 def embed(example: Example, accelerator: Accelerator) -> ExampleSet:
-    clips = example.frames(mirrored=False), example.frames(mirrored=True)
-    rows = [row for frames in clips for row in _embed_main_movers(frames, accelerator)]
+    rows = _embed_both_ways(example, accelerator, 0.0)
+    if not rows:
+        longer = example.with_lead_in(_LEAD_IN_S)
+        length_s = example.times_s[-1] - example.times_s[0]
+        rows = _embed_both_ways(longer, accelerator, longer.times_s[-1] - length_s)
     return ExampleSet(example.label, np.array(rows, np.float32))
 
 
@@ -54,7 +60,7 @@ def load_heads(state_folder: Path | None, accelerator: Accelerator) -> Heads:
     if state_folder is None or not os.path.lexists(path := state_folder / taught_file.NAME):
         return shipped
     with taught_file.opened(path) as (index, archive):
-        if index["model"] == describe().hash:
+        if custom_actions.is_head_current(index):
             head = custom_actions.stored_head(index)
         else:
             examples = custom_actions.stored_examples(index, archive)
@@ -63,7 +69,14 @@ def load_heads(state_folder: Path | None, accelerator: Accelerator) -> Heads:
         return replace(shipped, taught=head)
 
 
-def _embed_main_movers(frames: Iterable[Frame], accelerator: Accelerator) -> list[Embedding]:
+def _embed_both_ways(example: Example, accelerator: Accelerator, from_s: float) -> list[Embedding]:
+    clips = example.frames(mirrored=False), example.frames(mirrored=True)
+    return [row for frames in clips for row in _embed_main_movers(frames, accelerator, from_s)]
+
+
+def _embed_main_movers(
+    frames: Iterable[Frame], accelerator: Accelerator, from_s: float
+) -> list[Embedding]:
     """The pooled embedding of each sample of the group ROI, and of the tracks that move most."""
     samples: dict[int | None, dict[float, Embedding]] = defaultdict(dict)  # None is the group ROI.
     motion: dict[int, float] = defaultdict(float)
@@ -76,7 +89,7 @@ def _embed_main_movers(frames: Iterable[Frame], accelerator: Accelerator) -> lis
         for key, track, latest in (*sampled, *group):
             if latest and not track.hidden and observation.time_s - track.moved_s < _MOVING_S:
                 for prediction in (*latest.replayed, latest):
-                    if prediction.pooled_embedding is not None:
+                    if prediction.pooled_embedding is not None and prediction.time_s >= from_s:
                         samples[key][prediction.time_s] = prediction.pooled_embedding
     busiest = max((motion[key] for key in samples if key is not None), default=0.0)
     main = [key for key in samples if key is None or motion[key] >= _MAIN_SHARE * busiest]

@@ -94,7 +94,7 @@ def teach(folder, frames, model_hash):
     custom_actions.save(folder, head, [example])
     with zipfile.ZipFile(path := folder / taught_file.NAME) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    index = json.loads(members[taught_file.INDEX]) | {"model": model_hash}
+    index = json.loads(members[taught_file.INDEX]) | ({"model": model_hash} if model_hash else {})
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in (members | {taught_file.INDEX: json.dumps(index)}).items():
             archive.writestr(name, content)
@@ -165,7 +165,7 @@ def test_falls_are_found_and_no_learning_is_lost_while_the_store_hangs(
 def test_what_learn_and_teach_wrote_is_picked_up(tmp_path, fall):
     pipeline = camera(tmp_path)
     learn(tmp_path)
-    teach(tmp_path, fall, describe().hash)
+    teach(tmp_path, fall, None)
     maintain_until(pipeline, lambda: pipeline.learning_progress == 1 and has_taught_head(pipeline))
     assert pipeline.taught_labels == ("drop",)
 
@@ -191,7 +191,7 @@ def test_falls_are_found_while_a_refit_hangs(tmp_path, fall, is_at_start):
 def test_taught_actions_otherwise_apply_from_the_first_frame(
     tmp_path, fall, model_hash, in_background
 ):
-    teach(tmp_path, fall, model_hash or describe().hash)
+    teach(tmp_path, fall, model_hash)
     assert has_taught_head(camera(tmp_path, is_live=in_background))
 
 

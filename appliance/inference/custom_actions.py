@@ -5,12 +5,14 @@ alike, fitted by Nesterov's gradient descent with weight decay.
 """
 
 import io
+import itertools
 import json
+import math
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,7 +23,7 @@ from appliance.errors import ApplianceError
 from appliance.frame import Frame, Image
 from appliance.inference import taught_file
 from appliance.inference.crops import Picture
-from appliance.inference.heads import ACTIONS, Matrix, TaughtHead
+from appliance.inference.heads import ACTIONS, Matrix, TaughtHead, power_normalized
 from appliance.inference.model import describe
 from appliance.inference.taught_file import INDEX, VERSION
 from appliance.motion.gate import next_analysis_s
@@ -30,9 +32,15 @@ from appliance.storage import write_atomically
 TAUGHT_FILE = taught_file.NAME
 OTHER = "other"
 _JPEG_QUALITY = 90
+# Bounds the rounds in which a very short clip is played.
+_MIN_LOOP_S = 0.5
 _WEIGHT_DECAY = 0.005
 _STEPS = 200
 _MOMENTUM = 0.9
+# The fit weights all classes alike, but most of what a camera sees is none of the taught ones.
+_OTHER_LOG_PRIOR = 1.5
+# Rises when a head's input changes under the same model, so that stored heads are fitted again.
+_INPUT_VERSION = 2
 # Rows of one clip are much alike, so a long clip is thinned to this many.
 _MAX_ROWS = 60
 # Far above any fitted weight, and low enough that logits stay finite in float32.
@@ -59,6 +67,14 @@ class Example:
                 times_s.append(frame.time_s)
                 aspect = frame.aspect
         return cls(label, aspect, times_s, jpegs)
+
+    def with_lead_in(self, seconds: float) -> "Example":
+        """Played to and fro, so that it lasts at least so much longer and ends as it was filmed."""
+        steps_s = [later - earlier for earlier, later in itertools.pairwise(self.times_s)]
+        rounds = math.ceil(seconds / 2 / max(sum(steps_s), _MIN_LOOP_S))
+        times_s = itertools.accumulate((steps_s + steps_s[::-1]) * rounds + steps_s, initial=0.0)
+        jpegs = (self.jpegs[:-1] + self.jpegs[:0:-1]) * rounds + self.jpegs
+        return replace(self, times_s=list(times_s), jpegs=jpegs)
 
     def frames(self, mirrored: bool) -> Iterator[Frame]:
         for time_s, jpeg in zip(self.times_s, self.jpegs, strict=True):
@@ -87,7 +103,8 @@ def fit(example_sets: Sequence[ExampleSet], everyday: Matrix) -> TaughtHead:
         rows.append(kept)
         classes.append(np.full(len(kept), (*labels, OTHER).index(example_set.label)))
         weights_by_clip.append(np.full(len(kept), 1 / len(kept) / clips[example_set.label]))
-    inputs, row_weights = np.concatenate(rows), np.concatenate(weights_by_clip).astype(np.float32)
+    inputs = power_normalized(np.concatenate(rows))
+    row_weights = np.concatenate(weights_by_clip).astype(np.float32)
     row_weights /= row_weights.sum()
     mean = row_weights @ inputs
     deviation = np.sqrt(row_weights @ (inputs - mean) ** 2)
@@ -95,6 +112,7 @@ def fit(example_sets: Sequence[ExampleSet], everyday: Matrix) -> TaughtHead:
     scaled = np.column_stack([(inputs - mean) / deviation, np.ones(len(inputs), np.float32)])
     targets = np.eye(len(labels) + 1, dtype=np.float32)[np.concatenate(classes)]
     weights = _gradient_descent(scaled, targets, row_weights)
+    weights[-1, -1] += _OTHER_LOG_PRIOR
     unscaled = weights[:-1] / deviation[:, None]
     return TaughtHead(labels, unscaled, weights[-1] - mean @ unscaled)
 
@@ -119,7 +137,7 @@ def _softmax(logits: Matrix) -> Matrix:
 
 def _classify(head: TaughtHead, example_set: ExampleSet) -> str:
     """The label that a whole clip is most like."""
-    mean = _softmax(example_set.embeddings @ head.weights + head.bias).mean(axis=0)
+    mean = _softmax(head.logits(example_set.embeddings)).mean(axis=0)
     return (*head.labels, OTHER)[int(mean.argmax())]
 
 
@@ -133,6 +151,15 @@ def cross_validate(
         head = fit([one for n, one in enumerate(ordered) if n % folds != fold], everyday)
         table.update((one.label, _classify(head, one)) for one in ordered[fold::folds])
     return table
+
+
+def _stamp() -> str:
+    return f"{describe().hash}-{_INPUT_VERSION}"
+
+
+def is_head_current(index: dict[str, Any]) -> bool:
+    """If not, the stored head must be fitted again from the stored clips."""
+    return bool(index["model"] == _stamp())
 
 
 def stored_head(index: dict[str, Any]) -> TaughtHead:
@@ -166,7 +193,7 @@ def refuse_newer(path: Path) -> None:
 def save(state_folder: Path, head: TaughtHead, examples: Sequence[Example]) -> None:
     index = {
         "version": VERSION,
-        "model": describe().hash,
+        "model": _stamp(),
         "labels": head.labels,
         "weights": head.weights.tolist(),
         "bias": head.bias.tolist(),

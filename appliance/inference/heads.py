@@ -39,6 +39,11 @@ def moving_average(old: Sequence[float], new: Sequence[float], share: float) -> 
     return [before + share * (now - before) for before, now in zip(old, new, strict=True)]
 
 
+def power_normalized(embeddings: Matrix) -> Matrix:
+    """The square root evens out their skew, which helps a classifier that has few examples."""
+    return np.sqrt(np.maximum(embeddings, 0))
+
+
 @dataclass(frozen=True, eq=False)
 class TaughtHead:
     labels: tuple[str, ...]
@@ -46,9 +51,12 @@ class TaughtHead:
     """A column for each label, and a last one for anything else."""
     bias: Matrix
 
+    def logits(self, pooled: Matrix) -> Matrix:
+        return power_normalized(pooled) @ self.weights + self.bias
+
     def predict(self, pooled: Embedding) -> dict[str, float]:
         """Each label against its best rival, so that one threshold suits any number of labels."""
-        logits = (pooled @ self.weights + self.bias).tolist()
+        logits = self.logits(pooled).tolist()
         second, first = sorted(logits)[-2:]
         return {
             label: softmax((logit, second if logit == first else first))[0]

@@ -16,8 +16,8 @@ from appliance.observation import Prediction
 
 WARM_SAMPLES = 3
 """In a row, before actions are given out. Training judges actions from the same point."""
-POOLED_SAMPLES = 6
-"""The length of the moving average that pools embeddings."""
+POOLED_SAMPLES = 2
+"""The length of the moving average that pools embeddings. A longer one blurs a kick or a punch."""
 # The newest sample's weight in the averages of actions and postures.
 _NEWEST_SHARE = 0.6
 

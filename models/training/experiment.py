@@ -9,7 +9,7 @@ import numpy as np
 
 from appliance.inference import model
 from appliance.inference.heads import Heads
-from appliance.inference.stream import POOLED_SAMPLES, WARM_SAMPLES
+from appliance.inference.stream import WARM_SAMPLES
 from models.training.cutting import Run, stacked
 from models.training.export import Int8Model, export
 from models.training.recipe import Recipe
@@ -19,6 +19,7 @@ from models.training.tubes import Tube
 from models.training.validation import Array, validate
 
 _CALIBRATION_RUNS = 128
+_EVERYDAY_SAMPLES = 6
 _EVERYDAY_RUNS = 400
 
 
@@ -45,7 +46,7 @@ def train(
         runs = [sampler.run(rng) for _ in range(_EVERYDAY_RUNS)]
         batches = (stacked(runs[n : n + 8]) for n in range(0, _CALIBRATION_RUNS, 8))
         int8 = export(network, batches, folder)
-        embedded = (int8.embed(run.crops[: WARM_SAMPLES + POOLED_SAMPLES]) for run in runs)
+        embedded = (int8.embed(run.crops[: WARM_SAMPLES + _EVERYDAY_SAMPLES]) for run in runs)
         everyday: Any = np.array([run[WARM_SAMPLES:].mean(0) for run in embedded], np.float16)
         heads = network.heads.exported(everyday)
         np.savez_compressed(folder / model.HEADS.name, **heads.arrays())

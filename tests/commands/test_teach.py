@@ -30,7 +30,7 @@ def perform(path, label, seed):
     seconds, first, second = MOVES[label]
     routine = Routine(np.random.default_rng(seed), x=seed % 3 - 1, heading=115 + 12 * (seed % 5))
     while routine.duration_s < 2.5:
-        routine.move(label, seconds, first, aside=0.15).move(label, seconds, second, aside=0.15)
+        routine.move(label, seconds, first).move(label, seconds, second)
     path.parent.mkdir(parents=True, exist_ok=True)
     return write_video(path, figures.film(routine), rate=figures.FPS)
 

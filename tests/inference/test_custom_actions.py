@@ -71,3 +71,13 @@ def test_anything_else_in_its_place_is_refused(tmp_path, make):
     make(tmp_path / custom_actions.TAUGHT_FILE)
     with pytest.raises(ApplianceError, match="not a file"):
         load_heads(tmp_path, None)
+
+
+@pytest.mark.parametrize("frames", [1, 2, 25])
+def test_lead_in_plays_to_and_fro_and_ends_as_filmed(frames):
+    jpegs = [bytes([n]) for n in range(frames)]
+    longer = Example("wave", 1.0, [3 + n / 10 for n in range(frames)], jpegs).with_lead_in(4)
+    assert longer.jpegs[-frames:] == jpegs
+    assert longer.times_s == pytest.approx([n / 10 for n in range(len(longer.jpegs))])
+    assert (np.abs(np.diff([jpeg[0] for jpeg in longer.jpegs])) == 1).all()
+    assert len(longer.jpegs) == {1: 1, 2: 10, 25: 73}[frames]

@@ -41,7 +41,7 @@ EXCLUDABLE_RULES = tuple(rule for rule in ZONE_RULES if rule != "crowd")
 """What a zone's `exclude` may name besides actions. A crowd has no one place."""
 FIXED_LABELS: dict[EventType, tuple[str, ...]] = {
     "presence": NAMED_KINDS,
-    "anomaly": ("speed", "direction", "place", "appearance", "hour"),
+    "anomaly": ("speed", "direction", "place", "appearance", "hour", "kind"),
     "tamper": ("covered", "blurred", "moved", "frozen"),
 }
 """Of the types whose labels do not come from a camera's settings, but for `health`."""

@@ -167,6 +167,8 @@ class Track:
     is_kind_sure: bool = False
     detected_s: float = -math.inf
     """When the object detector last found it. From then on `box` holds its whole body."""
+    detected_kind: ObjectClass | None = None
+    """What the detector last took it for, which a sure `kind` does not follow."""
 
     @property
     def may_be_person(self) -> bool:
@@ -190,7 +192,7 @@ class Prediction:
     replayed: tuple["Prediction", ...] = ()
     """Earlier samples that were taken late, on this same frame; oldest first."""
     pooled_embedding: NDArray[np.float32] | None = None
-    """The last second's mean, the input for taught actions; None while `actions` is empty."""
+    """Of the last few samples, the input for taught actions; None while `actions` is empty."""
 
 
 @dataclass(frozen=True, slots=True)

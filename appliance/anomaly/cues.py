@@ -17,6 +17,7 @@ ROWS, COLUMNS = 12, 16
 CELLS = ROWS * COLUMNS
 HEADINGS = 8
 HOURS = 24
+KINDS = ("person", "vehicle", "animal")
 # Speeds are in picture heights a second, and each bin is a tenth faster than the last.
 SPEEDS = 64
 MIN_SPEED = 0.01
@@ -60,7 +61,8 @@ SPEED = Cue(
 )
 DIRECTION = Cue("direction", 1.0, 2.0, min_threshold=3.0, tail=0.25, ceiling=16.0, alarm_share=0.1)
 PLACE = Cue("place", 1.5, 5.0, min_threshold=3.5, tail=0.25, ceiling=16.0, alarm_share=0.15)
-HOUR = Cue("hour", 2.0, 60.0, min_threshold=3.0, tail=0.25, ceiling=16.0, alarm_share=0.1)
+HOUR = Cue("hour", 2.0, 60.0, min_threshold=3.0, tail=0.25, ceiling=16.0, alarm_share=0.05)
+KIND = Cue("kind", 0.4, 3.0, min_threshold=4.0, tail=0.25, ceiling=16.0, alarm_share=0.05)
 APPEARANCE = Cue("appearance", 0.4, 3.0, min_threshold=0.4, tail=0.04, ceiling=2.0, alarm_share=0.1)
 # In a room, ordinary life is full of brief dashes and of steps into odd corners, which lift
 # those thresholds. Keeping it up for seconds is rare, so that has its own threshold.
@@ -73,6 +75,7 @@ CROWD_SPEED = replace(
 
 MOVEMENT_CUES = (SPEED, LASTING_SPEED, CROWD_SPEED, DIRECTION, PLACE, LASTING_PLACE, HOUR)
 """In the order of their stored peaks."""
+TRACK_CUES = (APPEARANCE, KIND)
 
 
 def cells_of(places: Floats) -> Indices:

@@ -1,18 +1,19 @@
-"""Feature extraction: an observation reduced to optical flow vectors and track embeddings."""
+"""Feature extraction: an observation reduced to optical flow vectors, embeddings and kinds."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import cast
 
 import cv2
 import numpy as np
 
-from appliance.anomaly.cues import Floats
+from appliance.anomaly.cues import KINDS, Floats
 from appliance.anomaly.optical_flow import NO_POINTS, OpticalFlow
 from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.motion.gate import CROWD, next_analysis_s
-from appliance.observation import Observation
+from appliance.observation import Observation, Track
 
 # Samples a second. Twice as many cost twice as much, and found no more.
 BUSY_HZ = 5
@@ -23,6 +24,8 @@ MAX_STEP_S = 10.0
 SETTLING_S = 1.0
 # A source with up to this many times the gate's pixels is used as it is.
 UNSCALED_PIXELS = 5
+# A track's kind counts while it has left its place this recently, so a parked car is not judged.
+TRAVELLING_S = 1.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,6 +34,14 @@ class TrackEmbedding:
     box: Box
     embedding: Floats
     """Of unit length."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TrackKind:
+    track: int
+    box: Box
+    kind: int
+    """An index into `KINDS`."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,6 +60,7 @@ class Features:
     is_trusted: bool = True
     """If not, it is given a score, but is not learnt and starts no alarm."""
     new_view: bool = False
+    kinds: tuple[TrackKind, ...] = ()
 
 
 class FeatureExtractor:
@@ -88,6 +100,7 @@ class FeatureExtractor:
             _track_embeddings(observation, since_s) if is_busy else (),
             is_trusted=not (is_settling or hints.stop_learning),
             new_view=hints.new_view,
+            kinds=track_kinds(observation.tracks, time_s) if is_busy else (),
         )
 
 
@@ -113,6 +126,17 @@ def _flow_mask(observation: Observation) -> Image:
     mask = foreground.copy()
     mask[max(top, 0) : bottom] = 255
     return mask
+
+
+def track_kinds(tracks: Iterable[Track], time_s: float) -> tuple[TrackKind, ...]:
+    """Of travelling tracks whose kind the detector still bears out, as tracks can swap objects."""
+    return tuple(
+        TrackKind(track.id, track.box, KINDS.index(track.kind))
+        for track in tracks
+        if track.kind == track.detected_kind
+        and not track.hidden
+        and time_s - track.settled_s < TRAVELLING_S
+    )
 
 
 def _track_embeddings(observation: Observation, since_s: float) -> tuple[TrackEmbedding, ...]:

@@ -1,8 +1,8 @@
 """The scene model: everything that a camera has learnt to be normal.
 
-It has motion histograms on a grid, a gallery of embeddings, histograms of each cue's peak scores,
-and the signatures of past anomalies, which suppress similar ones once a user marks them normal.
-All are updated a window of a few seconds at a time, with exponential forgetting.
+It has histograms of motion and of kinds on a grid, a gallery of embeddings, histograms of each
+cue's peak scores, and the signatures of past anomalies, which suppress similar ones once a user
+marks them normal. All are updated a few seconds at a time, with exponential forgetting.
 """
 
 import copy
@@ -18,6 +18,7 @@ from appliance.anomaly.cues import (
     DAY_S,
     HEADINGS,
     HOURS,
+    KINDS,
     MOVEMENT_CUES,
     PEAK_BINS,
     ROWS,
@@ -49,8 +50,14 @@ SPEED_MARGIN = 0.18
 MAX_SIGNATURE_EMBEDDINGS = 8
 MAX_SIGNATURE_SIMILARITY = 0.93
 # How many bins each label's cells are split into, and how many to either side count as similar.
-BINS = {"speed": HEADINGS, "direction": HEADINGS, "place": HEADINGS, "hour": HOURS}
-_SPREAD = {"speed": 1, "direction": 1, "place": HEADINGS // 2, "hour": 0}
+BINS = {
+    "speed": HEADINGS,
+    "direction": HEADINGS,
+    "place": HEADINGS,
+    "hour": HOURS,
+    "kind": len(KINDS),
+}
+_SPREAD = {"speed": 1, "direction": 1, "place": HEADINGS // 2, "hour": 0, "kind": 0}
 
 
 def decay(watched_s: float) -> float:
@@ -122,6 +129,19 @@ class MotionHistograms:
             self.hours_active_s * kept + later.hours_active_s,
             self.peak_statistics.merge(later.peak_statistics),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class KindHistograms:
+    """It has its own watched time, since a scene may have been learnt without the detector."""
+
+    visits: Counts = field(default_factory=lambda: np.zeros((CELLS, len(KINDS))))
+    """By the cell in which they stood, and by kind."""
+    peak_statistics: PeakStatistics = field(default_factory=lambda: PeakStatistics.none(cues=1))
+
+    def merge(self, later: "KindHistograms") -> "KindHistograms":
+        visits = self.visits * decay(later.peak_statistics.watched_s) + later.visits
+        return KindHistograms(visits, self.peak_statistics.merge(later.peak_statistics))
 
 
 def no_embeddings() -> Floats:
@@ -246,6 +266,7 @@ class SceneStatistics:
     gallery: Gallery = field(default_factory=Gallery)
     incidents: Mapping[str, Signature] = field(default_factory=dict)
     """By event id, oldest first."""
+    kinds: KindHistograms = field(default_factory=KindHistograms)
 
     def merge(self, later: "SceneStatistics") -> "SceneStatistics":
         incidents = self.incidents
@@ -255,7 +276,7 @@ class SceneStatistics:
             self.histograms.merge(later.histograms),
             self.gallery.merge(later.gallery),
         )
-        return SceneStatistics(histograms, gallery, incidents)
+        return SceneStatistics(histograms, gallery, incidents, self.kinds.merge(later.kinds))
 
 
 class SceneModel:

@@ -18,11 +18,14 @@ from appliance.anomaly.cues import (
     COLUMNS,
     HEADINGS,
     HOURS,
+    KIND,
+    KINDS,
     MOVEMENT_CUES,
     PEAK_BINS,
     ROWS,
     SPEED_STEP,
     SPEEDS,
+    TRACK_CUES,
     Cue,
     Floats,
     Mask,
@@ -30,9 +33,10 @@ from appliance.anomaly.cues import (
     headings_of,
     log_speeds_of,
 )
-from appliance.anomaly.features import Features
+from appliance.anomaly.features import Features, TrackEmbedding, TrackKind
 from appliance.anomaly.model import (
     Gallery,
+    KindHistograms,
     MotionHistograms,
     PeakStatistics,
     SceneModel,
@@ -55,9 +59,9 @@ MAX_RISE = 0.4
 FALL_SHARE = 0.35
 # A smaller average is set to zero.
 MIN_SCORE = 0.01
-# A track's average starts afresh unless it gets an embedding at least this often.
+# A track's average starts afresh unless it gets a score at least this often.
 TRACK_TIMEOUT_S = 3.0
-# It counts for only this long after its last embedding, since the track may have left.
+# It counts for only this long after its last score, since the track may have left.
 TRACK_FRESH_S = 0.3
 
 # This many separate unusual things at once are a crowd, and share one box.
@@ -65,6 +69,9 @@ CROWD = 3
 # As a fraction of the picture, since flow points lie inside a body's outline.
 BOX_MARGIN = 0.015
 _HEADING_NAMES = ("right", "down-right", "down", "down-left", "left", "up-left", "up", "up-right")
+_ONE, _MANY = ("a person", "a vehicle", "an animal"), ("people", "vehicles", "animals")
+# A reason names the kinds that make up at least this share of a place's visitors.
+MIN_USUAL_SHARE = 0.1
 
 # A window lasts about one passage through a cell. It is extended while a score is raised or
 # alarming, so that one incident is one window and is not learnt as normal while it lasts.
@@ -93,13 +100,19 @@ class RawScores:
             self.log_speeds - thresholds.likelihoods.median_log_speed[self.cells]
         )
         self.values: dict[str, Floats] = {}
-        """For each label with anything to score: 0 or more for each flow point or embedding."""
+        """For each label with anything to score: 0 or more for each flow point or track."""
         if len(self.cells):
             self._score_movement(thresholds)
         if sample.embeddings:
             self._score_appearance(
                 thresholds.known.gallery.embeddings, thresholds.suppressions.embeddings
             )
+        if sample.kinds:
+            self._score_kinds(thresholds)
+
+    def tracks(self, cue: Cue) -> Sequence[TrackEmbedding | TrackKind]:
+        """What the values of one of `TRACK_CUES` belong to."""
+        return self.sample.kinds if cue is KIND else self.sample.embeddings
 
     def highest(self, cue: Cue) -> float:
         values = self.values.get(cue.label)
@@ -125,6 +138,15 @@ class RawScores:
         for label, values in self.values.items():
             if (limits := thresholds.suppressions.limits.get(label)) is not None:
                 values *= values > limits[cells, hour if label == "hour" else self.headings]
+
+    def _score_kinds(self, thresholds: Thresholds) -> None:
+        feet = np.array([tracked.box.feet for tracked in self.sample.kinds], np.float32)
+        self.kind_cells = cells = cells_of(np.maximum(feet, 0))
+        self.kind_rarities = thresholds.kinds[cells]
+        kinds = [tracked.kind for tracked in self.sample.kinds]
+        self.values["kind"] = values = thresholds.kinds[cells, kinds]
+        if (limits := thresholds.suppressions.limits.get("kind")) is not None:
+            values *= values > limits[cells, kinds]
 
     def _score_appearance(self, *galleries: Floats) -> None:
         """The Euclidean distance to the nearest neighbour among the known embeddings."""
@@ -170,7 +192,7 @@ class TrackScoreFilter(ScoreFilter):
             key: kept for key, kept in self._means.items() if time_s - kept[1] <= TRACK_TIMEOUT_S
         }
         if scores and (values := scores.values.get(self.cue.label)) is not None:
-            for tracked, value in zip(sample.embeddings, values.tolist(), strict=True):
+            for tracked, value in zip(scores.tracks(self.cue), values.tolist(), strict=True):
                 mean, seen_s = means.get(tracked.track, (0.0, time_s - TRACK_TIMEOUT_S))
                 means[tracked.track] = (
                     _moving_average(mean, value, (time_s - seen_s) / self.cue.persistence_s),
@@ -211,6 +233,15 @@ def _alarm(cue: Cue, scores: RawScores, min_value: float, level: float, since_s:
         return Alarm(
             cue, level, since_s, tracked.box, reason, Signature(embeddings=tracked.embedding[None])
         )
+
+    if cue is KIND:
+        named = scores.sample.kinds[peak]
+        shares = np.exp(-scores.kind_rarities[peak])
+        shares[named.kind] = 0
+        usual = " and ".join(_MANY[kind] for kind in np.flatnonzero(shares >= MIN_USUAL_SHARE))
+        reason = f"{_ONE[named.kind]} where only {usual} usually go"
+        signature = Signature(marks_at("kind", scores.kind_cells[[peak]], named.kind))
+        return Alarm(cue, level, since_s, named.box, reason, signature)
 
     unusual = values >= min_value
     chosen, is_crowd = _component(scores, unusual, peak)
@@ -268,6 +299,7 @@ class UpdateWindow:
         self._hours_watched_s = np.zeros(HOURS)
         self._hours_active_s = np.zeros(HOURS)
         self._embeddings: dict[int, Floats] = {}
+        self._kinds = np.zeros((CELLS, len(KINDS)))
 
     def add_time(self, step_s: float, hour: int | None) -> None:
         self.watched_s += step_s
@@ -282,6 +314,8 @@ class UpdateWindow:
         self._headings[scores.cells, scores.headings] = 1
         if sample.hour is not None and len(scores.cells):
             self._hours_active_s[sample.hour] += sample.step_s
+        if sample.kinds:
+            self._kinds[scores.kind_cells, [tracked.kind for tracked in sample.kinds]] = 1
         for tracked in sample.embeddings:
             if len(self._embeddings) < MAX_WINDOW_EMBEDDINGS or tracked.track in self._embeddings:
                 self._embeddings[tracked.track] = tracked.embedding
@@ -305,7 +339,9 @@ class UpdateWindow:
         peaks = self._peaks(
             [APPEARANCE], known.gallery.peak_statistics, bool(self._embeddings), is_ready
         )
-        return SceneStatistics(motion, Gallery(embeddings, np.ones(len(embeddings)), peaks))
+        gallery = Gallery(embeddings, np.ones(len(embeddings)), peaks)
+        peaks = self._peaks([KIND], known.kinds.peak_statistics, bool(self._kinds.any()), is_ready)
+        return SceneStatistics(motion, gallery, kinds=KindHistograms(self._kinds * weight, peaks))
 
     def _peaks(
         self, cues: Sequence[Cue], before: PeakStatistics, is_active: bool, is_ready: bool
@@ -353,7 +389,8 @@ class AnomalyScorer:
             self._window.add_time(sample.step_s, sample.hour)
 
         self.margin = -math.inf
-        scores = self._score(sample) if len(sample.places) or sample.embeddings else None
+        has_movers = len(sample.places) or sample.embeddings or sample.kinds
+        scores = self._score(sample) if has_movers else None
         alarms = [
             alarm
             for filtered in self._filters
@@ -377,7 +414,7 @@ class AnomalyScorer:
                 ScoreFilter(cue, scales[cue].ordinary if cue.label == "speed" else 0.0, time_s)
                 for cue in MOVEMENT_CUES
             ),
-            TrackScoreFilter(APPEARANCE, time_s),
+            *(TrackScoreFilter(cue, time_s) for cue in TRACK_CUES),
         ]
 
     def _score(self, sample: Features) -> RawScores:

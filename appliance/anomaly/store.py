@@ -1,4 +1,4 @@
-"""The scene model on disk: two NumPy archives, which docs/anomalies.md describes.
+"""The scene model on disk: three NumPy archives, which docs/anomalies.md describes.
 
 The service and `learn` may both add to them. A save takes a file lock, reads what is there and
 merges what is unsaved into it, so that neither loses the other's updates.
@@ -22,10 +22,11 @@ from typing import Any
 
 import numpy as np
 
-from appliance.anomaly.cues import CELLS, PEAK_BINS, Counts
+from appliance.anomaly.cues import CELLS, KINDS, PEAK_BINS, Counts
 from appliance.anomaly.model import (
     BINS,
     Gallery,
+    KindHistograms,
     MotionHistograms,
     PeakStatistics,
     SceneModel,
@@ -67,7 +68,7 @@ def encode_scene(statistics: SceneStatistics) -> bytes:
     incidents = [
         {
             "id": name,
-            "marks": {label: f"{bits:x}" for label, bits in each.marks.items()},
+            "marks": {label: f"{bits:x}" for label, bits in each.marks.items() if label != "kind"},
             "excess": each.excess,
             "normal": each.is_normal,
         }
@@ -88,6 +89,13 @@ def encode_appearance(statistics: SceneStatistics, model_hash: str) -> bytes:
         {"model": model_hash, "incidents": owners},
         {"looks": embeddings.astype(np.float16), "weights": gallery.weights},
     )
+
+
+def encode_kinds(statistics: SceneStatistics) -> bytes:
+    kinds, incidents = statistics.kinds, statistics.incidents.items()
+    marks = {name: f"{each.marks['kind']:x}" for name, each in incidents if "kind" in each.marks}
+    visits = kinds.visits.astype(np.float32)
+    return _archive_bytes(kinds.peak_statistics, {"marks": marks}, {"visits": visits})
 
 
 def decode_scene(content: bytes) -> SceneStatistics:
@@ -124,7 +132,19 @@ def decode_appearance(
             for name, each in statistics.incidents.items()
         }
         gallery = Gallery(common, weights, _read_peaks(header, archive, 1))
-        return SceneStatistics(statistics.histograms, gallery, incidents)
+        return replace(statistics, gallery=gallery, incidents=incidents)
+
+
+def decode_kinds(statistics: SceneStatistics, content: bytes) -> SceneStatistics:
+    """Adds the counts of kinds, and their marks, to `statistics`."""
+    with _open_archive(content) as (header, archive):
+        visits = _checked_counts(archive["visits"], (CELLS, len(KINDS)))
+        incidents = dict(statistics.incidents)
+        for name in incidents.keys() & header["marks"].keys():
+            marks = {**incidents[name].marks, **_read_marks({"kind": header["marks"][name]})}
+            incidents[name] = replace(incidents[name], marks=marks)
+        kinds = KindHistograms(visits, _read_peaks(header, archive, 1))
+        return replace(statistics, kinds=kinds, incidents=incidents)
 
 
 def _archive_bytes(peak_statistics: PeakStatistics, header: _Archive, arrays: _Archive) -> bytes:
@@ -175,13 +195,17 @@ def _checked_counts(stored: Any, shape: tuple[int, ...]) -> Counts:
     return counts
 
 
-def _read_signature(entry: _Archive) -> Signature:
-    marks = {label: int(digits, 16) for label, digits in entry["marks"].items()}
+def _read_marks(stored: _Archive) -> dict[str, int]:
+    marks = {label: int(digits, 16) for label, digits in stored.items()}
     if any(bits >> CELLS * BINS[label] for label, bits in marks.items()):
         raise ValueError("it marks cells outside the picture")
+    return marks
+
+
+def _read_signature(entry: _Archive) -> Signature:
     if not 0 <= (excess := float(entry["excess"])) <= MAX_COUNT:
         raise ValueError("it holds an impossible speed")
-    return Signature(marks, excess, is_normal=bool(entry["normal"]))
+    return Signature(_read_marks(entry["marks"]), excess, is_normal=bool(entry["normal"]))
 
 
 class _OpenFolder:
@@ -207,6 +231,7 @@ class SceneStore:
         self._folder = state_folder / "anomaly"
         self._scene = self._folder / "scene.npz"
         self._appearance = self._folder / "appearance.npz"
+        self._kinds = self._folder / "kinds.npz"
         self._model_hash = model_hash
         self._clock = clock
         self._due_s = clock() + SAVE_EVERY_S
@@ -269,6 +294,7 @@ class SceneStore:
                 if model.unsaved or damage or is_lost:
                     content = encode_appearance(statistics, self._model_hash)
                     write_atomically(self._appearance, content)
+                    write_atomically(self._kinds, encode_kinds(statistics))
                     write_atomically(self._scene, encode_scene(statistics))
                 self._stamp = self._current_stamp()
                 self._open_folder = _OpenFolder(self._state_folder) if self._stamp else None
@@ -295,11 +321,13 @@ class SceneStore:
     def _read(self) -> tuple[SceneStatistics, dict[Path, str]]:
         """What is stored, and what is wrong with each file that could not be used."""
         statistics, damage = SceneStatistics(), {}
-        for path in filter(Path.exists, (self._scene, self._appearance)):
+        for path in filter(Path.exists, (self._scene, self._appearance, self._kinds)):
             try:
                 content = _read_bytes(path)
                 if path == self._scene:
                     statistics = decode_scene(content)
+                elif path == self._kinds:
+                    statistics = decode_kinds(statistics, content)
                 else:
                     statistics = decode_appearance(statistics, content, self._model_hash)
             except DamagedError as error:

@@ -1,8 +1,8 @@
 """Likelihoods and thresholds, derived from the scene model once for each update window.
 
 Smoothed motion histograms give each cell's usual speeds and the negative log-likelihood of each
-place, direction and hour. Each cue's threshold comes from an exponential tail fitted to its past
-peaks (peaks over threshold), at the rate of false alarms that the user allows.
+place, direction, hour and kind. Each cue's threshold comes from an exponential tail fitted to its
+past peaks (peaks over threshold), at the rate of false alarms that the user allows.
 """
 
 import math
@@ -18,6 +18,7 @@ from appliance.anomaly.cues import (
     COLUMNS,
     DAY_S,
     HEADINGS,
+    KIND,
     MOVEMENT_CUES,
     PEAK_BINS,
     ROWS,
@@ -29,6 +30,7 @@ from appliance.anomaly.cues import (
 )
 from appliance.anomaly.model import (
     HALF_LIFE_S,
+    KindHistograms,
     MotionHistograms,
     PeakStatistics,
     SceneStatistics,
@@ -99,6 +101,12 @@ def hour_rarities(histograms: MotionHistograms) -> Floats:
     expected_s = _smooth_circular(watched_s) * active_s.sum() / max(watched_s.sum(), 1)
     rarities = _log_rarity(_smooth_circular(active_s), expected_s, PRIOR_ACTIVE_S)
     return np.where(watched_s >= MIN_HOUR_WATCHED_S, rarities, np.float32(0))
+
+
+def kind_rarities(kinds: KindHistograms) -> Floats:
+    """For each cell and kind, ln of how many named visitors come near for one of that kind."""
+    visits = _smooth(_smooth(kinds.visits))
+    return _log_rarity(visits, visits.sum(axis=1, keepdims=True), PRIOR_VISITS)
 
 
 def _log_rarity(seen: Counts, expected: Counts | float, prior: float) -> Floats:
@@ -190,6 +198,7 @@ class Thresholds:
         self.known, self.ongoing = known, ongoing
         self.likelihoods = Likelihoods(known.histograms)
         self.hours = hour_rarities(known.histograms)
+        self.kinds = kind_rarities(known.kinds)
         self.suppressions: Suppressions = (
             earlier.suppressions
             if earlier and earlier.known.incidents is known.incidents and earlier.ongoing == ongoing
@@ -200,6 +209,7 @@ class Thresholds:
         for cues, peak_statistics in (
             (MOVEMENT_CUES, known.histograms.peak_statistics),
             ((APPEARANCE,), known.gallery.peak_statistics),
+            ((KIND,), known.kinds.peak_statistics),
         ):
             for cue, peaks in zip(cues, peak_statistics.peaks, strict=True):
                 self.scales[cue] = Scale.of(cue, peaks, peak_statistics, false_alarms_per_day)
@@ -207,6 +217,10 @@ class Thresholds:
                 self.ready.update(cues)
         if known.gallery.weights.sum() < MIN_SIGHTINGS:
             self.ready.discard(APPEARANCE)
+        # A few minutes given to `learn` must not stand for the kinds of a scene known for weeks.
+        watched_s = min(known.histograms.peak_statistics.watched_s, DAY_S)
+        if known.kinds.peak_statistics.watched_s < watched_s:
+            self.ready.discard(KIND)
 
 
 @dataclass(frozen=True, eq=False)

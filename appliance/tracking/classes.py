@@ -27,6 +27,8 @@ MIN_VOTE_LEAD = 2.0
 class ClassEvidence:
     def __init__(self) -> None:
         self.label: ObjectClass | None = None
+        self.latest: ObjectClass | None = None
+        """The best class of its last detection."""
         self.is_sure = False
         self.passes = 0
         self.scores = [0.0] * len(CLASSES)
@@ -53,6 +55,8 @@ class ClassEvidence:
                 self._sums[index] = max(
                     self._sums[index] + (max(lead, 0) if is_silent else lead), 0
                 )
+        if any(scores):
+            self.latest = CLASSES[scores.index(max(scores))]
         best = self._sums.index(max(self._sums))
         if self._sums[best] >= NAMING_EVIDENCE[best]:
             self.label, self.is_sure = CLASSES[best], self._sums[best] >= SURE_EVIDENCE[best]

@@ -150,4 +150,5 @@ class Tracklet:
             self.classes.score,
             self.classes.is_sure,
             self.detected_s,
+            detected_kind=self.classes.latest,
         )

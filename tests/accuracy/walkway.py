@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from appliance.anomaly.cues import DAY_S, Floats
-from appliance.anomaly.features import MAX_STEP_S, Features, TrackEmbedding
+from appliance.anomaly.cues import DAY_S, KINDS, Floats
+from appliance.anomaly.features import MAX_STEP_S, Features, TrackEmbedding, TrackKind
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.optical_flow import NO_POINTS
 from appliance.config import CameraSettings
@@ -70,6 +70,7 @@ class Walkway:
         leftwards: bool = False,
         look: Floats | None = None,
         pause_s: float = 20.0,
+        kind: str = "person",
     ) -> list[Event]:
         """One person goes from edge to edge, and then nothing happens for a while."""
         random, events = self._random, []
@@ -86,7 +87,8 @@ class Walkway:
             noise = random.standard_normal(BODY.shape, np.float32) * (0.05 * speed)
             box = Box(x - 0.02, y - 0.08, 0.04, 0.16)
             seen = TrackEmbedding(self._people, box, own_look / np.linalg.norm(own_look))
-            events += self.show(STEP_S, places, velocity + noise, (seen,))
+            named = TrackKind(self._people, box, KINDS.index(kind))
+            events += self.show(STEP_S, places, velocity + noise, (seen,), kinds=(named,))
         return events + self.wait(pause_s)
 
     def show(
@@ -96,11 +98,14 @@ class Walkway:
         velocities: Floats = NO_POINTS,
         looks: tuple[TrackEmbedding, ...] = (),
         new_view: bool = False,
+        kinds: tuple[TrackKind, ...] = (),
     ) -> list[Event]:
         hour = self.hour
         self.time_s += step_s
         self.samples += 1
-        sample = Features(self.time_s, step_s, hour, places, velocities, looks, new_view=new_view)
+        sample = Features(
+            self.time_s, step_s, hour, places, velocities, looks, True, new_view, kinds
+        )
         report = self.rule.score_sample(sample, ())
         events = self._lifecycle.update(report.findings, self.time_s, None)
         self.rule.record_event_ids(events)

@@ -63,6 +63,8 @@ def test_what_is_saved_is_loaded(tmp_path, update):
         loaded.histograms.peak_statistics.peaks, update.histograms.peak_statistics.peaks
     )
     np.testing.assert_allclose(loaded.gallery.embeddings, update.gallery.embeddings, atol=1e-3)
+    assert update.kinds.visits.any()
+    np.testing.assert_allclose(loaded.kinds.visits, update.kinds.visits, rtol=1e-6)
 
 
 def test_loading_writes_nothing(tmp_path):
@@ -120,7 +122,7 @@ def test_moved_camera_replaces_what_was_stored(tmp_path, update):
     assert watched_s(store.load()) == 0
 
 
-@pytest.mark.parametrize("name", ["scene", "appearance"])
+@pytest.mark.parametrize("name", ["scene", "appearance", "kinds"])
 def test_damaged_file_is_set_aside_and_learning_goes_on(tmp_path, update, caplog, name):
     learnt(SceneStore(tmp_path, "a"), update)
     path = tmp_path / "anomaly" / f"{name}.npz"
@@ -201,7 +203,12 @@ def test_fullest_possible_state_is_under_five_megabytes():
     )
     full = SceneStatistics().merge(incoming)
     assert len(full.incidents) == 2 * MAX_INCIDENTS
-    assert len(formats.encode_scene(full)) + len(formats.encode_appearance(full, "a")) < 5e6
+    files = (
+        formats.encode_scene(full),
+        formats.encode_appearance(full, "a"),
+        formats.encode_kinds(full),
+    )
+    assert sum(map(len, files)) < 5e6
 
 
 def test_deleted_state_folder_is_written_again_whole_and_reported(tmp_path, update):
@@ -231,7 +238,7 @@ def test_deleting_the_anomaly_folder_alone_starts_afresh(tmp_path, update):
     assert (watched_s(model), store.take_problems()) == (0, [])
 
 
-@pytest.mark.parametrize("name", ["scene.npz", "appearance.npz"])
+@pytest.mark.parametrize("name", ["scene.npz", "appearance.npz", "kinds.npz"])
 def test_anything_in_a_files_place_is_reported_once_and_replaced(tmp_path, update, name):
     path = tmp_path / "anomaly" / name
 
@@ -284,6 +291,9 @@ def test_every_flipped_bit_and_cut_is_refused_or_harmless():
         ("appearance", {"looks": np.full((1, 256), np.nan), "weights": np.ones(1)}),
         ("appearance", {"looks": np.full((1, 256), 1e30), "weights": np.ones(1)}),
         ("appearance", {"watched_s": None}),
+        ("kinds", {"visits": np.full((CELLS, 3), np.nan)}),
+        ("kinds", {"visits": np.zeros((CELLS, 2))}),
+        ("kinds", {"marks": ["a"]}),
     ],
 )
 def test_impossible_content_with_good_checksums_is_damage(tmp_path, update, name, change):

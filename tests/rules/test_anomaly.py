@@ -1,15 +1,18 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from appliance.anomaly.cues import DAY_S
-from appliance.anomaly.features import Features
-from appliance.anomaly.model import SceneModel
+from appliance.anomaly.features import Features, TrackKind, track_kinds
+from appliance.anomaly.model import KindHistograms, SceneModel
 from appliance.anomaly.scorer import AnomalyScorer
 from appliance.anomaly.store import SceneStore
+from appliance.geometry import Box
 from appliance.inference.model import describe
 from appliance.mark_store import list_marks, undo_mark
+from appliance.observation import Track
 from tests.accuracy.walkway import DAYLIGHT, INFRARED, STEP_S, STRANGE, Walkway
 
 NOON_S = 4.5 * DAY_S
@@ -79,6 +82,7 @@ def test_one_speed_is_a_walk_nearby_and_a_run_far_off():
         ({"leftwards": True}, "direction", "heading left"),
         ({"y": 0.2}, "place", "in a place"),
         ({"look": STRANGE}, "appearance", "looks unlike"),
+        ({"kind": "vehicle"}, "kind", "a vehicle where only people usually go"),
     ],
 )
 def test_each_cue_explains_itself(walkway, oddity, label, words):
@@ -195,6 +199,52 @@ def test_appearance_is_not_scored_against_a_handful_of_embeddings():
     assert "appearance" not in labels(walkway.cross(look=STRANGE))
 
 
+def test_each_kind_is_usual_on_its_own_way():
+    street = Walkway(time_s=8 * 3600)
+    for _ in range(30):
+        street.cross(y=0.3, kind="vehicle", pause_s=10)
+        street.cross(y=0.8, pause_s=10)
+        street.cross(y=0.8, kind="animal", pause_s=10)
+    street.wait(DAY_S)
+    assert street.cross(y=0.3, kind="vehicle") + street.cross(y=0.8, kind="animal") == []
+    assert [
+        event.reason for event in street.cross(y=0.3) + street.cross(y=0.8, kind="vehicle")
+    ] == [
+        "a person where only vehicles usually go",
+        "a vehicle where only people and animals usually go",
+    ]
+
+
+def test_scene_that_was_learnt_without_kinds_counts_them_for_a_day_first(known):
+    model = SceneModel(replace(known, kinds=KindHistograms()))
+    walker = TrackKind(1, Box(0.5, 0.6, 0.04, 0.16), 0)
+    scorer = AnomalyScorer(model, 1, all_normal=True)
+    for n in range(3000):
+        scorer.step(Features(n * STEP_S, STEP_S, None, *[np.zeros((0, 2))] * 2, kinds=(walker,)))
+    walkway = Walkway(model, time_s=NOON_S)
+    walkway.live(6)
+    assert walkway.rule.progress == 1
+    assert walkway.cross(kind="vehicle") == []
+    walkway.live(18)
+    assert labels(walkway.cross(kind="animal")) == ["kind"]
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        ({}, True),
+        ({"detected_kind": "person"}, False),
+        ({"kind": "other"}, False),
+        ({"settled_s": 5}, False),
+        ({"hidden": True}, False),
+    ],
+)
+def test_a_kind_counts_while_its_track_travels_and_the_detector_agrees(change, counts):
+    box = Box(0.5, 0.6, 0.1, 0.1)
+    car = Track(1, box, (0, 0), 0, 10, 10, box, kind="vehicle", detected_kind="vehicle")
+    assert bool(track_kinds([replace(car, **change)], 10)) == counts
+
+
 def test_minutes_of_footage_allow_a_step_off_the_path_but_not_a_far_corner():
     places = np.mgrid[0.02:0.98:16j, 0.7:0.8:2j].reshape(2, -1).T.astype(np.float32)
     path = learnt_from(lambda: (places, np.full_like(places, (0.2, 0))))
@@ -209,6 +259,7 @@ def test_minutes_of_footage_allow_a_step_off_the_path_but_not_a_far_corner():
         ({"leftwards": True, "y": 0.6}, {"leftwards": True, "y": 0.85}),
         ({"y": 0.3}, {"y": 0.07, "haste": 3}),
         ({"look": STRANGE}, {"look": STRANGE[::-1]}),
+        ({"kind": "animal", "y": 0.7}, {"kind": "vehicle", "y": 0.7}),
     ],
 )
 def test_feedback_suppresses_similar_events_and_nothing_else(walkway, tmp_path, marked, other):

@@ -146,18 +146,26 @@ def demo(source: str | None, config: Path | None) -> None:
 @_start_option
 @click.option("--trace", type=_PATH, metavar="FILE", help="Write a JSON line for every frame.")
 @click.option("--report", type=_PATH, metavar="FILE", help="Write a self-contained HTML page.")
+@click.option(
+    "--truth",
+    type=_PATH,
+    metavar="FILE",
+    help="Score the events against a CSV of file,label,start_s,end_s.",
+)
 def analyze(
     videos: tuple[str, ...],
     start: datetime | None,
     trace: Path | None,
     report: Path | None,
+    truth: Path | None,
     **camera: Any,
 ) -> None:
     """Print the events in video files, or folders of them, as JSON Lines."""
     from appliance.commands.analyze import analyze
     from appliance.commands.selection import select_camera
 
-    sys.exit(not analyze(videos, select_camera(**camera), start, trace, report, camera["config"]))
+    chosen = select_camera(**camera)
+    sys.exit(not analyze(videos, chosen, start, trace, report, truth, camera["config"]))
 
 
 @main.command()

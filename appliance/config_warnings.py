@@ -101,11 +101,11 @@ def _event_names(cameras: Mapping[str, CameraSettings], state_dir: Path) -> list
         names += [*camera.actions, *camera.zones, *camera.lines]
         names += [window.text for window in camera.absence]
         with suppress(ApplianceError):
-            names += _taught_labels(state_dir / name)
+            names += taught_labels(state_dir / name)
     return list(dict.fromkeys(names))
 
 
-def _taught_labels(folder: Path) -> Collection[str]:
+def taught_labels(folder: Path) -> Collection[str]:
     if not os.path.lexists(path := folder / taught_file.NAME):
         return ()
     with taught_file.opened(path) as (index, _):
@@ -118,7 +118,7 @@ def _camera_warnings(
     key, folder = f"cameras.{name}", state_dir / name
     taught: Collection[str] | None = None
     try:
-        taught = _taught_labels(folder)
+        taught = taught_labels(folder)
     except ApplianceError as error:
         yield f"{key}: {error}"
     yield from (key + warning for warning in _event_warnings(camera, taught))

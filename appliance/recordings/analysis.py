@@ -13,6 +13,7 @@ from typing import Any
 
 from appliance.accelerators import open_accelerator
 from appliance.camera_pipeline import CameraPipeline
+from appliance.capture.file import BREAK_S
 from appliance.config import CameraSettings
 from appliance.events import Event
 from appliance.frame import Frame
@@ -62,12 +63,16 @@ class Splice:
 
 
 @dataclass(frozen=True, slots=True)
-class EndOfStream:
+class EndOfFile:
     file: int
-    offset_s: float
+    length_s: float
+    """Up to the first frame of the next file of its stream, or else to its own last."""
+    examined_s: float
+    """The same, less any gaps."""
+    is_end_of_stream: bool
 
 
-Result = FileEvent | FrameSummary | Splice | EndOfStream
+Result = FileEvent | FrameSummary | Splice | EndOfFile
 
 
 class Analysis:
@@ -91,16 +96,20 @@ class Analysis:
         self._thumbnails = Thumbnails(settings.privacy)
         self._tracks: list[dict[str, Any]] = []
         self._file, self._highest_track = -1, 0
-        self._time_s = self._file_began_s = self._epoch_s = 0.0
+        self._time_s = self._file_began_s = self._epoch_s = self._examined_s = 0.0
         self._open: dict[str, Event] = {}
         self._recent: deque[Event] = deque()
 
     def step(self, frame: Frame, location: FrameLocation) -> Iterator[Result]:
-        if location.position.file != self._file:
-            self._file, self._file_began_s = location.position.file, frame.time_s
-            self._epoch_s = location.epoch_s or 0.0
-            self._thumbnails.begin_file()
+        if (step_s := frame.time_s - self._time_s) <= BREAK_S:
+            self._examined_s += step_s
         self._time_s = frame.time_s
+        if location.position.file != self._file:
+            if self._file >= 0:
+                yield self._end_of_file(is_end_of_stream=False)
+            self._file, self._file_began_s = location.position.file, frame.time_s
+            self._epoch_s, self._examined_s = location.epoch_s or 0.0, 0.0
+            self._thumbnails.begin_file()
         while self._recent and frame.time_s - self._recent[0].time_s > _AGREEMENT_S:
             self._recent.popleft()
         result = self._pipeline.step(frame, location.unix_s)
@@ -126,7 +135,7 @@ class Analysis:
             at = clock_text(max(suspected_s - self._file_began_s, 0))
             yield Notice(self._file, f"ends on a suspected fall, at {at}, too soon to confirm it")
         yield from map(self._in_file_time, self._pipeline.finish("eof", self._time_s))
-        yield EndOfStream(self._file, self._time_s - self._file_began_s)
+        yield self._end_of_file(is_end_of_stream=True)
 
     def hand_over(self, later: "Analysis", later_began_s: float) -> Result | None:
         """Tracks older than `later` must be seen by both runs, and have no dwell timer running."""
@@ -149,6 +158,10 @@ class Analysis:
         ):
             return None
         return Splice(self._highest_track, {other: track for track, other in same.items()})
+
+    def _end_of_file(self, is_end_of_stream: bool) -> EndOfFile:
+        length_s = self._time_s - self._file_began_s
+        return EndOfFile(self._file, length_s, self._examined_s, is_end_of_stream)
 
     def _tracks_in_view(self) -> Sequence[Track]:
         return self._pipeline.observation.tracks if self._pipeline.observation else ()
@@ -210,7 +223,7 @@ class Splicer:
         self._track_offset = 0
         self._same_tracks: dict[int, int] = {}
 
-    def splice(self, results: Iterable[Result]) -> Iterator[FileEvent | FrameSummary]:
+    def splice(self, results: Iterable[Result]) -> Iterator[FileEvent | FrameSummary | EndOfFile]:
         for result in results:
             if isinstance(result, FileEvent):
                 yield from self._splice_event(result)
@@ -227,8 +240,10 @@ class Splicer:
                 self._same_tracks = {later: self._renumber(earlier) for later, earlier in same}
                 self._track_offset += result.highest_track
             else:
-                yield from self._end_open_events(result)
-                self._track_offset, self._same_tracks = 0, {}
+                if result.is_end_of_stream:
+                    yield from self._end_open_events(result)
+                    self._track_offset, self._same_tracks = 0, {}
+                yield result
 
     def _renumber(self, track: int) -> int:
         return self._same_tracks.get(track, track + self._track_offset)
@@ -249,9 +264,9 @@ class Splicer:
             self._open[event.id] = found
         yield found
 
-    def _end_open_events(self, end: EndOfStream) -> Iterator[FileEvent]:
+    def _end_open_events(self, end: EndOfFile) -> Iterator[FileEvent]:
         for start in self._open.values():
-            event = replace(start.event, phase="end", time_s=end.offset_s, ended="eof")
+            event = replace(start.event, phase="end", time_s=end.length_s, ended="eof")
             yield _as_end_of(start, FileEvent(end.file, event, start.start_unix_s))
         self._open, self._inherited = {}, set()
 

@@ -1,6 +1,7 @@
 """Scores the action events of labelled clips: right or wrong for each clip."""
 
 import csv
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -8,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from appliance.truth.matching import Detection, Truth, match
 from models import splits
 from models.footage import ACTIONS
 from tests.accuracy.analysis import Analysis, analyze
@@ -47,14 +49,21 @@ def spans(analysis: Analysis, event_type: str, label: str) -> list[tuple[float, 
     ]
 
 
+def is_found(
+    analysis: Analysis, label: str, start_s: float = -math.inf, end_s: float = math.inf
+) -> bool:
+    """As `analyze --truth` matches, but with no tolerance, and by the deciding frame alone."""
+    alarms = [Detection(*[event["offset"]] * 3) for event in analysis.started("action", label)]
+    return not match([Truth(start_s, end_s)], alarms, early_s=0, late_s=0).missed
+
+
 def is_fall_found(clip: splits.Labelled, analysis: Analysis) -> bool:
     """From its labelled start until `FOUND_WITHIN_S` after its end; with no times, anywhere."""
-    alarms_s = [event["offset"] for event in analysis.started("action", "fall")]
     if clip.start_s is None or clip.end_s is None:
-        return bool(alarms_s)
+        return is_found(analysis, "fall")
     slack_s = OFFICE_TIMES_WITHIN_S if clip.subject == "office" else 0.0
     first_s, last_s = clip.start_s - slack_s, clip.end_s + FOUND_WITHIN_S + slack_s
-    return any(first_s <= alarm_s <= last_s for alarm_s in alarms_s)
+    return is_found(analysis, "fall", first_s, last_s)
 
 
 def first_alarms(analysed: Analysed, label: str) -> list[str]:
@@ -108,12 +117,12 @@ class ActionTest:
             if clip.label == "fall":
                 found[clip.path.stem] = is_fall_found(clip, analysis)
             else:
-                quiet[clip.path.stem] = not analysis.started("action", "fall")
+                quiet[clip.path.stem] = not is_found(analysis, "fall")
         return found, quiet
 
     def fights(self, near: bool = True) -> dict[splits.Labelled, bool]:
         return {
-            clip: bool(analysis.started("action", "fight")) == (clip.label == "fight")
+            clip: is_found(analysis, "fight") == (clip.label == "fight")
             for clip, analysis in _analyses(self, tuple(fight_clips(self.split, near)))
         }
 

@@ -93,3 +93,32 @@ def test_output_that_cannot_be_written_is_refused_before_the_work(simulated, tmp
     done = appliance("analyze", simulated, "--report", tmp_path / "absent/report.html")
     assert (done.returncode, done.stdout) == (1, "")
     assert "cannot write" in done.stderr
+
+
+def test_truth_is_scored_on_standard_error_past_files_that_are_missing(simulated, tmp_path):
+    for name in ("found.mp4", "late.mp4"):
+        (tmp_path / name).write_bytes(simulated.read_bytes())
+    (tmp_path / "broken.mp4").write_text("not a video")
+    rows = ["found.mp4,fall,4.4,5.5", "late.mp4,fall,0:12,", "broken.mp4,fall,,", "gone.mp4,fall,,"]
+    (tmp_path / ".t.csv").write_text("\n".join(["file,label,start_s,end_s", *rows]))
+    done = appliance("analyze", ".", "--truth", ".t.csv", cwd=tmp_path)
+    events = json_lines(done.stdout)
+    assert (done.returncode, story(events)) == (1, 2 * DEMO_STORY)
+    said, reported_s = done.stderr.splitlines(), events[1]["offset"]
+    assert said[0] == ".t.csv:5: not among the videos given: gone.mp4"
+    assert said[-5].startswith("fall: found 1 of 2; 1 false alarm, ")
+    assert said[-4:] == [
+        "  missed: late.mp4 at 0:00:12 (line 3)",
+        f"  false alarm: late.mp4 at 0:00:{reported_s:02.0f}",
+        ".t.csv:4: not scored: broken.mp4 cannot be read",
+        "not scored, for the reasons above: 2 rows",
+    ]
+
+
+def test_truth_is_read_before_the_work_and_never_overwritten(simulated, tmp_path):
+    (truth := tmp_path / "t.csv").write_text(text := "file,label,start_s,end_s\na.mp4,fall,soon,")
+    done = appliance("analyze", simulated, "--truth", truth)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith(f'{truth}:2: "soon" is not a time')
+    done = appliance("analyze", simulated, "--truth", truth, "--report", truth)
+    assert ("name another file" in done.stderr, truth.read_text()) == (True, text)

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from appliance.events import Event
-from appliance.recordings.analysis import EndOfStream, FileEvent, Splice, Splicer
+from appliance.recordings.analysis import EndOfFile, FileEvent, Splice, Splicer
 
 
 def test_events_that_are_open_at_a_splice_keep_their_ids_and_starts():
@@ -25,6 +25,7 @@ def test_events_that_are_open_at_a_splice_keep_their_ids_and_starts():
 
     other = end("z", 1, 3)
     other = replace(other, event=replace(other.event, label="run"))
-    unlike = Splicer().splice([start("a", 6, 1), splices[0], other, EndOfStream(2, 9)])
+    results = [start("a", 6, 1), splices[0], other, EndOfFile(2, 9, 9, is_end_of_stream=True)]
+    *unlike, _ = Splicer().splice(results)
     phases = [(found.event.id, found.event.phase) for found in unlike]
     assert phases == [("a", "start"), ("z", "start"), ("z", "end"), ("a", "end")]

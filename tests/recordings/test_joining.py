@@ -50,7 +50,10 @@ def test_fall_across_files_is_one_event_and_a_folder_is_read_in_order(pictures, 
     write_segments(tmp_path / "day", pictures, cuts, created)
     (tmp_path / "day/notes.txt").write_text("the hall")
     report = tmp_path / "report.html"
-    events, said = analyze(tmp_path / "day", *(() if created else START), "--report", report)
+    # The fall begins in the fifth file, and is reported in a later one.
+    (truth := tmp_path / "truth.csv").write_text("file,label,start_s,end_s\npart-5.mp4,fall,0.4,1")
+    outputs = "--report", report, "--truth", truth
+    events, said = analyze(tmp_path / "day", *(() if created else START), *outputs)
     assert story(events) == DEMO_STORY
     assert_paired(events)
     fall = events[1]
@@ -58,6 +61,8 @@ def test_fall_across_files_is_one_event_and_a_folder_is_read_in_order(pictures, 
     assert fall["file"].endswith(f"part-{int(seconds(fall['time'])) + 1}.mp4")
     assert (fall["start_offset"], events[2]["start_offset"]) == (0, 0)
     assert fall["offset"] == pytest.approx(seconds(fall["time"]) % 1, abs=0.002)
+    delay = f"delay {seconds(fall['time']) - 4.4:.1f} s"
+    assert f"fall: found 1 of 1; 0 false alarms, 0.00 an hour; {delay}" in said
     assert "notes.txt" in said
     assert "notes.txt" in report.read_text()
     assert "suspected" not in said

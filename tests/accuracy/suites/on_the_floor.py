@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from appliance.capture.file import VideoFile
 from models import splits
-from tests.accuracy.actions import OFFICE_TIMES_WITHIN_S, URFD_ENDS_ON_THE_FLOOR
+from tests.accuracy.actions import OFFICE_TIMES_WITHIN_S, URFD_ENDS_ON_THE_FLOOR, is_found
 from tests.accuracy.analysis import Analysis, analyze_each
 from tests.accuracy.copies import Cut
 from tests.accuracy.figure import Figure, as_missed, percent_right
@@ -55,9 +55,6 @@ def _missed(
 ) -> Figure:
     """An alarm counts from the time at which the clip slows, if it does."""
     outcomes = {
-        clip.path.stem: any(
-            event["offset"] >= cut.slowed[0] for event in results[cut].started("action", "fall")
-        )
-        for clip, cut in cuts.items()
+        clip.path.stem: is_found(results[cut], "fall", cut.slowed[0]) for clip, cut in cuts.items()
     }
     return as_missed(percent_right(name, outcomes))

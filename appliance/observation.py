@@ -44,6 +44,8 @@ class Blob:
     """Also, it stands out from the noise of its place."""
     is_dynamic: bool = False
     """It lies over dynamic background, such as leaves or water."""
+    is_cluttered: bool = False
+    """That, or blobs have lately come and gone near it, as in rain."""
     is_foliage: bool = False
     """The detector has lately found nothing in what moved here."""
     was_carried: bool = False
@@ -162,13 +164,15 @@ class Track:
     touching: tuple[int, ...] = ()
     """Other tracks that share its region."""
     kind: Kind = "other"
-    """`other` until it is named. It may change until it is sure, and then stays."""
+    """`other` until it is named. It may change, but a sure `person` stays one."""
     kind_score: float = 0.0
     is_kind_sure: bool = False
     detected_s: float = -math.inf
     """When the object detector last found it. From then on `box` holds its whole body."""
     detected_kind: ObjectClass | None = None
-    """What the detector last took it for, which a sure `kind` does not follow."""
+    """What the detector last took it for, which `kind` follows only slowly."""
+    hidden_s: float = 0.0
+    """For how long it has been hidden."""
 
     @property
     def may_be_person(self) -> bool:

@@ -13,15 +13,19 @@ PIXELS = 19_200
 # Both sides are a multiple of this, so that coarser grids fit exactly.
 CELL_PX = 4
 MIN_SIDE_PX = 32
+# A picture of this aspect ratio is several views side by side, and gets the pixels of as many at
+# 4:3, up to this number.
+PANORAMA_ASPECT = 2.2
+MAX_VIEWS = 3
 
 _KERNEL_2X2 = np.ones((2, 2), np.uint8)
 
 
 def thumbnail_size(aspect: float) -> tuple[int, int]:
     """Width and height with square pixels, whatever the camera's resolution."""
-    height = math.sqrt(PIXELS / aspect)
-    height = min(max(height, MIN_SIDE_PX), PIXELS / MIN_SIDE_PX)
-    return CELL_PX * round(PIXELS / height / CELL_PX), CELL_PX * round(height / CELL_PX)
+    pixels = PIXELS * (min(aspect * 3 / 4, MAX_VIEWS) if aspect >= PANORAMA_ASPECT else 1)
+    height = min(max(math.sqrt(pixels / aspect), MIN_SIDE_PX), pixels / MIN_SIDE_PX)
+    return CELL_PX * round(pixels / height / CELL_PX), CELL_PX * round(height / CELL_PX)
 
 
 def thumbnail(frame: Frame) -> Image:

@@ -66,6 +66,12 @@ def intersection(a: Xyxy, b: Xyxy) -> float:
     return width * height if width > 0 and height > 0 else 0.0
 
 
+def overlap(a: Xyxy, b: Xyxy) -> float:
+    """The shared area over the smaller box's."""
+    shared = intersection(a, b)
+    return shared / min(area(a), area(b)) if shared else 0.0
+
+
 def iou(a: Xyxy, b: Xyxy) -> float:
     shared = intersection(a, b)
     return shared / (area(a) + area(b) - shared) if shared else 0.0

@@ -7,7 +7,12 @@ from appliance.thumbnail import despeckle, thumbnail
 
 @pytest.mark.parametrize(
     ("shape", "expected"),
-    [((480, 640), (120, 160)), ((2160, 3840), (104, 184)), ((8, 2000), (32, 600))],
+    [
+        ((480, 640), (120, 160)),
+        ((2160, 3840), (104, 184)),
+        ((288, 1024), (120, 428)),
+        ((8, 2000), (32, 1800)),
+    ],
 )
 def test_thumbnail_size_depends_on_the_aspect_ratio_alone(shape, expected):
     luma = np.zeros(shape, np.uint8)

@@ -46,9 +46,12 @@ LIGHT_CHANGE_PX = 150
 # One picture stands for no longer than this, or its noise would be learnt.
 MAX_UPDATE_S = 1.0
 
-# Someone who sits still stirs if so many of their pixels have moved in this time, and under half
-# as many in their surroundings, which rain, shake and foliage would not spare.
-MIN_STIR_PX = 3
+# A slight movement changes only thin lines, which are no blobs. It shows as so many 3x3 windows
+# with so many changed pixels each; sensor noise makes fewer.
+MIN_STIR_WINDOWS = 12
+MIN_STIR_DENSITY = 3
+# A box stirs if it has had half as many in this time, and twice as many as its surroundings,
+# which rain, shake and foliage would not spare.
 STIR_S = 2.0
 STIR_SURROUND_PX = 40
 
@@ -76,6 +79,7 @@ class Segmenter:
         self._moved_s = np.full(small.shape, -np.inf)
         self._occupied: Mask | None = None
         self._solid: Mask | None = None
+        self._stirring: Mask | None = None
         self._feedback = TrackFeedback()
         self._seen: Comparison | None = None
         self._found: tuple[Edges, Components, list[Blob]] | None = None
@@ -94,7 +98,7 @@ class Segmenter:
         self._step_s, self._time_s = time_s - self._time_s, time_s
         self._found = self._solid = None
         self._seen = seen = self._subtract(as_plane(self._concealer.conceal(small, time_s)))
-        self._moved_s[(self._changed & self.history.fresh) > 0] = time_s
+        self._stirring = None if self.global_change.pending is not None else self._stirs(seen)
         if cv2.countNonZero(self._changed) < MIN_BLOB_PX:
             return []
         self._still, edges = self.history.still_for(GHOST_STILL_S), Edges(seen)
@@ -132,16 +136,16 @@ class Segmenter:
         for known in (box, *self._feedback.trusted):
             recent[xyxy.slices(known, REACH_PX)] = False
         around = np.count_nonzero(recent[xyxy.slices(box, STIR_SURROUND_PX)])
-        return bool(inside >= MIN_STIR_PX and inside >= 2 * around)
+        return bool(inside >= MIN_STIR_WINDOWS / 2 and inside >= 2 * around)
 
     def untracked_motion(self) -> Mask | None:
         """Pixels that have just changed away from all trusted tracks, if there are any."""
-        if self.global_change.pending is not None or not cv2.hasNonZero(self._changed):
+        if self._stirring is None:
             return None
-        moving = self._changed & self.history.fresh
+        moving = self._stirring.copy()
         for box in self._feedback.trusted:
             moving[xyxy.slices(box, REACH_PX + round(xyxy.length(box) / 5))] = 0
-        return moving if cv2.countNonZero(moving) >= MIN_MOVING_PX else None
+        return moving if cv2.countNonZero(moving) >= MIN_STIR_WINDOWS / 2 else None
 
     def learn(self, feedback: TrackFeedback) -> None:
         self._feedback, seen, time_s, shape = feedback, self._seen, self._time_s, self._empty.shape
@@ -166,7 +170,7 @@ class Segmenter:
             self._occupied = None
             self._update(seen, self._silhouettes, trusted)
         if feedback.released:
-            released = mask_of(feedback.released, shape, 2) & ~mask_of(feedback.tracked, shape, 1)
+            released = mask_of(feedback.released, shape, 2) & ~mask_of(feedback.arrived, shape, 1)
             self._background.absorb(seen, released & self.history.still_for(SHADOW_STILL_S))
         self._dynamic.update(seen.changed, trusted, self._step_s)
 
@@ -187,6 +191,16 @@ class Segmenter:
             self._changed = self._changed & (reach | ~dilate(self.global_change.pending, 4))
         return seen
 
+    def _stirs(self, seen: Comparison) -> Mask | None:
+        if cv2.countNonZero(seen.changed) < MIN_STIR_DENSITY:
+            return None
+        dense = cv2.inRange(cv2.blur(seen.changed, (3, 3)), (28 * MIN_STIR_DENSITY,), (255,))
+        if cv2.countNonZero(dense) < MIN_STIR_WINDOWS:
+            return None
+        stirring = cast(Mask, dense) & dilate(self.history.fresh, 1)
+        self._moved_s[stirring > 0] = self._time_s
+        return stirring
+
     def _blobs(self, parts: Components, edges: Edges, seen: Comparison) -> list[Blob]:
         time_s, dynamic, blobs = self._time_s, self._dynamic, []
         is_object, is_mover, is_salient = edges.features(parts, self.history.fresh)
@@ -199,6 +213,7 @@ class Segmenter:
             transient_px = MIN_TRANSIENT_RATIO * dynamic.transient_area_px(box, time_s)
             min_salient_px = max(transient_px, MIN_BULK * (box[3] - box[1]) ** 2)
             is_foliage = dynamic.is_foliage(box, time_s)
+            is_dynamic = is_foliage or dynamic.is_dynamic(box, seen)
             blobs.append(
                 Blob(
                     index,
@@ -209,7 +224,8 @@ class Segmenter:
                     bool(is_object[index]),
                     bool(is_mover[index]),
                     bool(is_salient[index]) and may_start and area > min_salient_px,
-                    is_foliage or transient_px >= MIN_NEW_PX or dynamic.is_dynamic(box, seen),
+                    is_dynamic,
+                    is_dynamic or transient_px >= MIN_NEW_PX,
                     is_foliage,
                     bool(was_carried[index]),
                 )

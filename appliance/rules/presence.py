@@ -9,7 +9,7 @@ PARKED_S = 30.0
 _CONFIRM_S = 0.15
 """A track's first kind may be that of the part which has come into view."""
 _RELEASE_S = 3.0
-"""Bridges a walk behind a pillar, or a step out of the picture and back."""
+"""Since a track was last seen. Bridges a walk behind a pillar, or a step out and back."""
 
 
 def is_parked(track: Track, time_s: float) -> bool:
@@ -41,5 +41,5 @@ def _finding(kind: Kind, tracks: list[Track], observation: Observation) -> Findi
         box=best.box,
         role="sustain" if best.hidden else "start",
         confirm_s=_CONFIRM_S,
-        release_s=_RELEASE_S,
+        release_s=max(_RELEASE_S - best.hidden_s, _RELEASE_S / 3),
     )

@@ -8,18 +8,28 @@ from appliance.observation import CLASSES, ObjectClass
 
 # Each pass adds a class's lead over its best rival, or over this score, which furniture reaches.
 BACKGROUND_SCORE = 0.3
-# A still picture is weak evidence, so this is the score to beat until the track has travelled.
-STILL_BACKGROUND_SCORE = 0.45
+# A still picture is weak evidence, and leaves make shapes of every kind. These are the scores to
+# beat until a track has travelled, and among clutter.
+STILL_BACKGROUND_SCORE = 0.4
+CLUTTER_BACKGROUND_SCORE = 0.5
+# A detection starts a track from the first of these scores. Furniture seldom reaches the second.
+MIN_NEW_SCORE = 0.5
+VERIFIED_SCORE = 0.65
+# What travels in a low box is more often an animal, so its person score has this weight.
+LOW_WEIGHT = 0.4
 # The sum that names a track, for each of `CLASSES`: a few weak detections, or one or two sure ones.
 NAMING_EVIDENCE = (0.55, 0.8, 0.8)
-# The sum from which the label stays. Someone who crawls may look like an animal, and is missed if
-# that label stays, so it takes more.
+# The sum from which the label is sure. Someone who crawls may look like an animal, and is not
+# watched for falls once that is sure, so it takes more. A sure person stays one. Other sums are
+# capped, so that a track which has passed from a bicycle to a walker is soon put right.
+MAX_EVIDENCE = 3.5
 SURE_EVIDENCE = (2.0, 3.0, 3.0)
 # The mean scores are of about so many passes.
 MEAN_PASSES = 12
 # The action model knows a person by their movement, but takes most animals for one. So it names
 # a track only from this score, and if the detector's mean score leans the same way.
 MIN_VOTE = 0.7
+MIN_VOTE_PASSES = 3
 MIN_VOTE_SUPPORT = 0.12
 MIN_VOTE_LEAD = 2.0
 
@@ -43,20 +53,22 @@ class ClassEvidence:
         evidence = self._sums[CLASSES.index(self.label)]
         return 1 - 0.5 / (1 + evidence) ** 2
 
-    def add(self, scores: tuple[float, ...], has_travelled: bool) -> None:
-        baseline = BACKGROUND_SCORE if has_travelled else STILL_BACKGROUND_SCORE
+    def add(self, scores: tuple[float, ...], baseline: float, is_low: bool = False) -> None:
         self.passes += 1
         for index, score in enumerate(scores):
             self.scores[index] += (score - self.scores[index]) / min(self.passes, MEAN_PASSES)
             rival = max(*scores[:index], *scores[index + 1 :])
             is_silent = CLASSES[index] == self.label and rival < baseline
-            if not self.is_sure:
+            if not (self.is_sure and self.label == "person"):
                 lead = score - max(rival, baseline)
+                if CLASSES[index] == "person" and is_low and lead > 0:
+                    lead *= LOW_WEIGHT
                 self._sums[index] = max(
                     self._sums[index] + (max(lead, 0) if is_silent else lead), 0
                 )
         if any(scores):
             self.latest = CLASSES[scores.index(max(scores))]
+        self._sums = [min(each, MAX_EVIDENCE) for each in self._sums]
         best = self._sums.index(max(self._sums))
         if self._sums[best] >= NAMING_EVIDENCE[best]:
             self.label, self.is_sure = CLASSES[best], self._sums[best] >= SURE_EVIDENCE[best]
@@ -64,5 +76,10 @@ class ClassEvidence:
     def vote(self, person_score: float) -> None:
         person, *others = self.scores
         is_supported = person >= max(MIN_VOTE_SUPPORT, MIN_VOTE_LEAD * max(others))
-        if self.label is None and person_score >= MIN_VOTE and is_supported:
+        if (
+            self.label is None
+            and self.passes >= MIN_VOTE_PASSES
+            and person_score >= MIN_VOTE
+            and is_supported
+        ):
             self.label = "person"

@@ -9,10 +9,12 @@ from appliance.xyxy import Xyxy, length
 # Standard deviations, in lengths: of the speed at birth, of the change in speed and in size over
 # one second, and of a measured side.
 INITIAL_SPEED = 1.5
-SPEED_NOISE = 0.5
-SIZE_NOISE = 0.15
+SPEED_NOISE = 0.3
+SIZE_NOISE = 0.1
 MEASUREMENT_NOISE = 0.06
 MIN_SIDE_PX = 1.0
+# A side that changes by more than this share in one step has gained or lost a piece.
+MAX_GROWTH = 0.15
 
 
 class _Axis:
@@ -47,6 +49,9 @@ class _Axis:
         gain, speed_gain = self.variance / total, self.covariance / total
         innovation = (low + high) / 2 - self.centre
         self.centre += gain * innovation
+        if abs(growth) > MAX_GROWTH * self.size:
+            # Only what both sides agree on is movement.
+            innovation = sorted((innovation - growth / 2, 0, innovation + growth / 2))[1]
         self.speed += speed_gain * innovation
         self.speed_variance -= speed_gain * self.covariance
         self.covariance *= 1 - gain

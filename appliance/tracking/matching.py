@@ -25,6 +25,9 @@ MIN_BLOB_IOU = 0.04
 MIN_TENTATIVE_IOU = 0.15
 # An unnamed track may be only a limb. Lying wholly inside a detection counts as this IoU.
 INSIDE_IOU = 0.3
+# An IoU has these weights for a detection that is not foreground, and for a tentative track.
+BACKGROUND_WEIGHT = 0.5
+TENTATIVE_WEIGHT = 0.8
 # When a mover splits from something still, such as its bag or its ghost, the mover keeps the
 # track: the still blob's IoU is scaled by this, or by 0 if it has under this share of the area.
 STILL_S = 0.5
@@ -113,7 +116,10 @@ def _similarity(tracklet: Tracklet, detection: DetectedObject) -> float:
         tracklet.classes.label is None and not tracklet.is_resting(tracklet.seen_s)
     ):
         similarity = max(similarity, INSIDE_IOU * min(shared / xyxy.area(box), 1))
-    return similarity if tracklet.id else 0.8 * similarity
+    similarity *= min(SURE_SCORE + max(detection.scores), 1)
+    if not (detection.is_foreground or tracklet.is_in_background):
+        similarity *= BACKGROUND_WEIGHT
+    return similarity if tracklet.id else TENTATIVE_WEIGHT * similarity
 
 
 def match_blobs(
@@ -166,12 +172,19 @@ def _match_confirmed(
     areas, expected_areas = xyxy.areas(boxes), xyxy.areas(expected)[:, None]
     shared = xyxy.intersections(search, boxes)
     similarity = shared / (xyxy.areas(search)[:, None] + areas - shared)
-    is_moving = np.array([time_s - t.moved_s < STILL_S and not t.detection for t in tracklets])
-    is_split = is_moving[:, None] & np.array([region.still_s > STILL_S for region in regions])
-    if is_split.any():
+    cover = xyxy.intersections(expected, boxes) / expected_areas
+    if (is_still := np.array([region.still_s > STILL_S for region in regions])).any():
+        is_moving = np.array(
+            [t.seen_s - t.moved_s < STILL_S and not t.detection for t in tracklets]
+        )
+        is_split = is_moving[:, None] & is_still
         similarity[is_split] *= STILL_WEIGHT
         similarity[is_split & (areas < MIN_STILL_SHARE * expected_areas)] = 0
-    cover = xyxy.intersections(expected, boxes) / expected_areas
+        # What lay still while a traveller was seen elsewhere is not that traveller.
+        last = xyxy.stack(t.blob.box if t.blob else t.box for t in tracklets)
+        has_travelled = np.array([t.is_travelling(t.seen_s) for t in tracklets])[:, None]
+        is_other = is_split & has_travelled & (xyxy.intersections(last, boxes) == 0)
+        similarity[is_other] = cover[is_other] = 0
     most_covering, most_cover = cover.argmax(axis=1).tolist(), cover.max(axis=1).tolist()
     homes: list[Region | None] = []
     for row, column in enumerate(linear_assignment(similarity, MIN_BLOB_IOU)):
@@ -234,22 +247,3 @@ def match_lost(new: Tracklet, lost: Sequence[Tracklet]) -> Tracklet | None:
     slow = [old for old in lost if old.classes.label == "person" or old.is_resting(old.seen_s)]
     nearest = min(slow, key=lengths_away, default=None)
     return nearest if nearest and lengths_away(nearest) <= 1 else None
-
-
-def arrange(tracklets: Sequence[Tracklet], region: Xyxy) -> list[Xyxy]:
-    """Boxes of the expected sizes inside a shared region, with the outermost at its sides."""
-    boxes = [list(tracklet.expected) for tracklet in tracklets]
-    for axis in (0, 1):
-        low, high = region[axis], region[axis + 2]
-        sides = [min(box[axis + 2] - box[axis], high - low) for box in boxes]
-        starts = [(b[axis] + b[axis + 2] - side) / 2 for b, side in zip(boxes, sides, strict=True)]
-        ends = [start + side for start, side in zip(starts, sides, strict=True)]
-        first, last = starts.index(min(starts)), ends.index(max(ends))
-        if first != last:
-            starts[first], starts[last] = low, high - sides[last]
-        else:
-            starts[first], sides[first] = low, high - low
-        for box, start, side in zip(boxes, starts, sides, strict=True):
-            box[axis] = min(max(start, low), high - side)
-            box[axis + 2] = box[axis] + side
-    return list(boxes)

@@ -4,10 +4,18 @@ Boxes are in pixels of the thumbnail. A length is the longer side of the object'
 """
 
 import math
+from dataclasses import dataclass, field
 
 from appliance import xyxy
-from appliance.observation import Blob, DetectedObject, Track
-from appliance.tracking.classes import ClassEvidence
+from appliance.observation import Blob, DetectedObject, Foreground, Track, TrackFeedback
+from appliance.tracking.classes import (
+    BACKGROUND_SCORE,
+    CLUTTER_BACKGROUND_SCORE,
+    MIN_NEW_SCORE,
+    STILL_BACKGROUND_SCORE,
+    VERIFIED_SCORE,
+    ClassEvidence,
+)
 from appliance.tracking.kalman import KalmanFilter
 from appliance.xyxy import Shape, Xyxy
 
@@ -25,8 +33,40 @@ MAX_FLAKE_PX = 600
 MIN_FLAKE_SPEED = 0.6
 # An upright person's box is the filtered one, unless the measured one differs by this IoU.
 MIN_SMOOTHED_IOU = 0.5
+# Someone who comes to rest this soon after they were at the border may have gone out.
+EXIT_S = 2.0
 # It is looked for within a standard deviation of its predicted box, up to so many lengths.
 MAX_SEARCH_LENGTHS = 0.3
+# The detector does not find it, once it has missed it so many times in a row.
+MAX_MISSES = 3
+# The background model starts from a picture that holds whatever is found this soon after it.
+FIRST_PICTURE_S = 0.35
+# A box this near to the picture's edge is at the border.
+BORDER_PX = 2
+
+
+@dataclass(slots=True)
+class Step:
+    """What all tracks share in one measured frame."""
+
+    time_s: float = 0.0
+    length_s: float = 0.0
+    shape: Shape = ()
+    brightness: float = 0.0
+    started_s: float = 0.0
+    """When the background model began."""
+    traffic_s: float = -math.inf
+    """When a vehicle last drove by."""
+    feedback: TrackFeedback = field(default_factory=TrackFeedback)
+
+    def advance(self, time_s: float, foreground: Foreground) -> None:
+        self.length_s, self.time_s = time_s - self.time_s, time_s
+        self.shape, self.brightness = foreground.shape, foreground.brightness
+        self.feedback = TrackFeedback()
+
+    def is_at_border(self, box: Xyxy) -> bool:
+        height, width = self.shape
+        return min(box[0], box[1], width - box[2], height - box[3]) <= BORDER_PX
 
 
 class Tracklet:
@@ -46,13 +86,17 @@ class Tracklet:
         self.offset: Xyxy | None = None
         """From its blob's sides to those of its last detection, as a shadow or a ghost makes."""
         self.classes = ClassEvidence()
-        self.born_s = self.seen_s = time_s
+        self.born_s = self.seen_s = self.waving_since_s = time_s
         self.distinct_s = time_s
         """When it was last told apart from the tracks that share its blob."""
         self.object_s = time_s
         """When its blob last looked like an object."""
         self.moved_s = self.settled_s = time_s - still_s
         self.inspected_s = self.detected_s = self.occluded_s = -math.inf
+        self.verified_s = -math.inf
+        """When it was last detected with a score that a still picture needs."""
+        self.border_s, self.border_px = -math.inf, 0
+        """When it last moved at the picture's border, and the most foreground that it had there."""
         self.misses = 0
         """Passes of the detector in a row that did not find it."""
         self.alone_s = 0.0
@@ -60,13 +104,16 @@ class Tracklet:
         self.moving_s = 0.0
         """For how long its blob has moved as an object does, less the time that it has not."""
         self.has_travelled = False
+        self.has_left_origin = False
         self.has_arrived = False
         """It has gone a long way in one direction, as leaves and water do not."""
         self.is_in_background = False
         """The background model holds it, so it has a blob only as it stirs."""
         self.ghost: Xyxy | None = None
         """Where the background model holds it, until that place has been learnt again."""
-        self.is_hidden = False
+        self.is_hidden = self.is_pinned = self.is_held_by_rule = False
+        self.may_return = False
+        """It ended out of sight, away from the border."""
         self.brightness = 0.0
         """Of the picture, when it was last seen."""
         self.touching: tuple[int, ...] = ()
@@ -78,13 +125,19 @@ class Tracklet:
         return xyxy.padded(self.expected, 1 if self.detection else 1 + margin)
 
     @property
+    def is_held(self) -> bool:
+        """It never becomes background, however long it is still."""
+        return self.is_held_by_rule or self.classes.label == "person"
+
+    @property
     def was_detected(self) -> bool:
         return self.detected_s > -math.inf
 
     @property
-    def has_left_origin(self) -> bool:
-        smaller = min(xyxy.area(self.origin), xyxy.area(self.box))
-        return xyxy.intersection(self.box, self.origin) < smaller / 2
+    def is_in_doubt(self) -> bool:
+        """A person who came to rest soon after the border, and has not been verified since."""
+        is_resting = self.is_resting(self.seen_s) and self.moved_s - self.border_s < EXIT_S
+        return self.classes.label == "person" and is_resting and self.verified_s <= self.border_s
 
     def is_travelling(self, time_s: float) -> bool:
         return self.has_travelled and time_s - self.settled_s < TRAVELLING_S
@@ -98,15 +151,55 @@ class Tracklet:
         return is_far and not self.is_precipitation
 
     @property
+    def is_in_clutter(self) -> bool:
+        """Where leaves or rain are, and has not come from elsewhere."""
+        return self.blob is not None and self.blob.is_cluttered and not self.has_arrived
+
+    @property
     def is_precipitation(self) -> bool:
         velocity = self.filter.velocity
         is_falling = velocity.imag > max(abs(velocity.real), MIN_FLAKE_SPEED * self.filter.length)
-        is_dynamic = self.blob is not None and self.blob.is_dynamic
-        return is_falling and is_dynamic and xyxy.area(self.box) < MAX_FLAKE_PX
+        is_cluttered = self.blob is not None and self.blob.is_cluttered
+        return is_falling and is_cluttered and xyxy.area(self.box) < MAX_FLAKE_PX
 
     def predict(self, step_s: float) -> None:
         self.filter.predict(step_s)
-        self.expected, self.detection = self.filter.box, None
+        self.expected, self.detection, self.touching = self.filter.box, None, ()
+
+    def add_detection(self, found: DetectedObject, step: Step) -> None:
+        if not self.has_travelled:
+            was_there = self.born_s - step.started_s < FIRST_PICTURE_S
+            if not self.was_detected or xyxy.area(found.box) > xyxy.area(self.origin):
+                self.origin = found.box
+            if was_there or self.ghost or not (found.is_foreground or self.was_detected):
+                self.ghost = xyxy.union(self.ghost or self.origin, found.box)
+        self.inspected_s = self.detected_s = self.distinct_s = step.time_s
+        self.misses = 0
+        if found.scores[0] >= VERIFIED_SCORE:
+            self.verified_s = step.time_s
+        self.is_in_background |= not found.is_foreground and (
+            found.scores[0] >= MIN_NEW_SCORE or not self.id
+        )
+        self.is_in_background &= not self.has_left_origin
+
+        # Only what has moved gives evidence of its class. Furniture gives the same score for ever.
+        is_traveller = self.has_travelled and found.is_foreground
+        if is_traveller or found.is_stirring or (found.is_foreground and found.still_s == 0):
+            baseline = BACKGROUND_SCORE if is_traveller else STILL_BACKGROUND_SCORE
+            if self.is_in_clutter and not found.is_stirring:
+                baseline = CLUTTER_BACKGROUND_SCORE
+            is_low = is_traveller and not xyxy.is_upright(found.box)
+            self.classes.add(found.scores, baseline, is_low)
+
+    def add_miss(self, time_s: float) -> None:
+        self.inspected_s, self.offset = time_s, None
+        self.misses += 1
+        self.classes.add((0.0, 0.0, 0.0), BACKGROUND_SCORE)
+
+    def add_vote(self, person_score: float, time_s: float) -> None:
+        is_in_foliage = self.is_in_clutter and self.blob and self.blob.is_dynamic
+        if not (self.is_resting(time_s) or is_in_foliage):
+            self.classes.vote(person_score)
 
     def correct(self, box: Xyxy, time_s: float, noise_factor: float = 1.0) -> None:
         step, fade = xyxy.translation(self.box, box), math.exp((self.seen_s - time_s) / PATH_S)
@@ -116,6 +209,7 @@ class Tracklet:
         if is_standing and xyxy.iou(box, self.filter.box) > MIN_SMOOTHED_IOU:
             box = self.filter.box
         self.box, self.seen_s, self.is_hidden = box, time_s, False
+        self.has_left_origin |= self.has_travelled and xyxy.overlap(box, self.origin) < 0.5
         radius_px = max(PLACE_LENGTHS * self.filter.length, MIN_PLACE_PX)
         if abs(xyxy.centre(box) - xyxy.centre(self._place)) > radius_px:
             self._place = box
@@ -131,10 +225,11 @@ class Tracklet:
         self.id, self.born_s, self.origin = lost.id, lost.born_s, lost.origin
         self.alone_s += lost.alone_s
         self.has_travelled |= lost.has_travelled
+        self.has_left_origin |= lost.has_left_origin
         if lost.classes.label and not self.classes.is_sure:
             self.classes = lost.classes
 
-    def as_track(self, shape: Shape) -> Track:
+    def as_track(self, time_s: float, shape: Shape) -> Track:
         (height, width), velocity = shape, self.filter.velocity
         return Track(
             self.id,
@@ -151,4 +246,5 @@ class Tracklet:
             self.classes.is_sure,
             self.detected_s,
             detected_kind=self.classes.latest,
+            hidden_s=time_s - self.seen_s if self.is_hidden else 0.0,
         )

@@ -13,7 +13,13 @@ from pathlib import Path
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
 from appliance.anomaly.thresholds import Overlay
-from appliance.camera_state import AttendanceStore, MarkSaver, SceneSaver, TaughtActionsLoader
+from appliance.camera_state import (
+    AttendanceStore,
+    MarkSaver,
+    RoomStore,
+    SceneSaver,
+    TaughtActionsLoader,
+)
 from appliance.config import CameraSettings
 from appliance.events import Ending, Event
 from appliance.frame import Frame
@@ -26,6 +32,7 @@ from appliance.pipeline import Pipeline, StepResult
 from appliance.rules.absence import AbsenceRule
 from appliance.rules.anomaly import AnomalyRule
 from appliance.rules.base import NO_FINDINGS, Rule, RuleResult
+from appliance.rules.fall_memory import Room
 from appliance.rules.marks import Marks
 from appliance.rules.registry import RuleRegistry
 
@@ -49,7 +56,7 @@ class CameraPipeline:
         """Taught actions apply from the first frame, even if they must be fitted to a new model.
 
         If it `is_live`, that fit does not delay the first frame, and a later `maintain` applies its
-        result. It then also takes up `absence` where the last run left off.
+        result. It then also takes up falls and `absence` where the last run left off.
         """
         self._settings, self._timezone = settings, timezone
         self._problems: list[str] = []
@@ -72,6 +79,10 @@ class CameraPipeline:
         self._mark_saver = MarkSaver(state_folder, self._problems.append) if state_folder else None
         self.marks = self._mark_saver.marks if self._mark_saver else Marks(describe().hash)
         self._absence = AbsenceRule(self._attendance.load() if self._attendance else None)
+        rooms = RoomStore(state_folder, self._problems.append) if state_folder else None
+        self.room, self._room_store = rooms.room if rooms else Room(), rooms if is_live else None
+        if not is_live:
+            self.room.fallen = []
         self._start(Scheduler(accelerator, heads or Heads.shipped()))
 
     @property
@@ -105,6 +116,18 @@ class CameraPipeline:
     def suspected_fall_s(self) -> float | None:
         """When a fall that is not yet confirmed was first suspected."""
         return self.pipeline.suspected_fall_s
+
+    @property
+    def on_floor_s(self) -> float | None:
+        """Since when someone has been on the floor who is not yet reported for it."""
+        pending = self._registry.floor.pending
+        times_s = [pending[track] for track in pending.keys() - self._open_falls()]
+        return self.pipeline.frame_time_s(min(times_s)) if times_s else None
+
+    @property
+    def is_anyone_down(self) -> bool:
+        """On the floor, a bed or a sofa."""
+        return self._registry.floor.is_anyone_down
 
     @property
     def taught_labels(self) -> tuple[str, ...]:
@@ -196,6 +219,14 @@ class CameraPipeline:
 
         It never blocks: it applies the background work that has finished, and starts the next.
         """
+        self._remember_falls()
+        try:
+            self._poll_others()
+        finally:
+            if self._room_store:
+                self._room_store.poll()
+
+    def _poll_others(self) -> None:
         scheduler = self.pipeline.scheduler
         if self._taught and (heads := self._taught.poll(scheduler.accelerator)):
             scheduler.heads = heads
@@ -210,6 +241,7 @@ class CameraPipeline:
         """Ends the background work and writes all that was learnt. It waits for the disk."""
         if self._taught:
             self._taught.cancel()
+        self._remember_falls()
         # One that fails must not keep the others from being saved.
         with ExitStack() as saves:
             if self._attendance:
@@ -218,6 +250,8 @@ class CameraPipeline:
                 saves.callback(self._mark_saver.save)
             if self._saver:
                 saves.callback(self._saver.save)
+            if self._room_store:
+                saves.callback(self._room_store.save)
 
     def take_problems(self) -> list[str]:
         """What was found damaged or lost since the last call."""
@@ -225,8 +259,15 @@ class CameraPipeline:
         self._problems.clear()
         return problems + (self._store.take_problems() if self._store else [])
 
+    def _open_falls(self) -> set[int | None]:
+        return {finding.track for finding in self.pipeline.lifecycle.ongoing() if finding.onset}
+
+    def _remember_falls(self) -> None:
+        if self.observation:
+            self._registry.fall_memory.remember(self._open_falls(), self.observation)
+
     def _start(self, scheduler: Scheduler) -> None:
-        self._registry = RuleRegistry(self._absence, self.marks)
+        self._registry = RuleRegistry(self._absence, self.marks, self.room)
         self.marks.restart()
         self._guard.rule = None
         self.pipeline = Pipeline(

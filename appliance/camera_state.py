@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from appliance import floor_store
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
 from appliance.errors import ApplianceError
@@ -26,6 +27,7 @@ from appliance.inference.heads import Heads
 from appliance.inference.model import Accelerator, Embedding, State, Tensor
 from appliance.mark_store import MarkStore
 from appliance.rules.absence import Attendance, Period
+from appliance.rules.fall_memory import Fallen, Room
 from appliance.storage import write_atomically
 from appliance.teaching import load_heads
 
@@ -38,6 +40,7 @@ CANCEL_TIMEOUT_S = 1.0
 # Watched time is saved this often, so a power cut makes at most this much count as unwatched.
 SAVE_WATCHED_EVERY_S = 120.0
 ATTENDANCE_VERSION = 1
+SAVE_FLOOR_EVERY_S = 600.0
 
 _T = TypeVar("_T")
 _Stamp = tuple[int, int] | None
@@ -107,6 +110,51 @@ class MarkSaver:
     def _drop(self, undone: set[str]) -> None:
         for event_id in undone:
             self.marks.marked.pop(event_id, None)
+
+
+class RoomStore:
+    """`floor.json`. Who has fallen is written at once, and the floor map now and then."""
+
+    def __init__(self, state_folder: Path, report_problem: Callable[[str], None]) -> None:
+        self._path, self.room = state_folder / floor_store.NAME, Room()
+        self._job: Future[None] | None = None
+        self._may_write = True
+        try:
+            self.room = floor_store.decode(self._path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except (OSError, ValueError) as error:
+            self._may_write = not isinstance(error, floor_store.NewerFormatError)
+            report_problem(
+                f"{self._path} cannot be read ({error}), so the floor is learnt afresh, and "
+                "someone who fell before this start is not looked for"
+            )
+        self._content, self._fallen = floor_store.encode(self.room), self.room.fallen
+        self._checked_s = time.monotonic()
+
+    def poll(self) -> None:
+        """Raises if the last job failed. The next one does its work again."""
+        job, now_s = self._job, time.monotonic()
+        if job and not job.done():
+            return
+        self._job = None
+        if self.room.fallen != self._fallen or now_s - self._checked_s >= SAVE_FLOOR_EVERY_S:
+            self._checked_s = now_s
+            write = partial(self._write, floor_store.encode(self.room), self.room.fallen)
+            self._job = _run_in_background("floor", write)
+        if job:
+            job.result()
+
+    def save(self) -> None:
+        if self._job:
+            wait([self._job])
+        self._job = None
+        self._write(floor_store.encode(self.room), self.room.fallen)
+
+    def _write(self, content: bytes, fallen: list[Fallen]) -> None:
+        if self._may_write and content != self._content:
+            write_atomically(self._path, content)
+        self._content, self._fallen = content, fallen
 
 
 class AttendanceStore:

@@ -20,6 +20,7 @@ MAX_WARNINGS = 100
 
 _ACTIONS = get_args(Action)
 _MIN_USUAL_REPEAT_S = 30
+_MIN_USUAL_DOWN_AFTER_S = 5
 
 _COMMON_ASPECTS = {"16:9": USUAL_ASPECT, "4:3": 4 / 3}
 _MAX_ASPECT = 4.0
@@ -139,6 +140,11 @@ def _event_warnings(camera: CameraSettings, taught: Collection[str] | None) -> I
         is_given = setting in camera.model_fields_set and getattr(camera, setting)
         if is_given and needed not in camera.events:
             yield f'.{setting}: has no effect without "{needed}" in "events"; add it there'
+    if camera.down_after and "down_after" in camera.model_fields_set and not camera.finds_falls:
+        yield '.down_after: has no effect without "action" in "events" and "fall" in "actions"'
+    elif camera.down_after and camera.down_after < _MIN_USUAL_DOWN_AFTER_S:
+        minutes = f"{camera.down_after:g}"
+        yield f".down_after: is in seconds; for {minutes} minutes, multiply it by 60"
     if not (camera.events or camera.zones or camera.lines or camera.absence):
         yield ".events: is empty, so with no zone or line nothing is looked for; add some"
     if camera.absence and "tamper" not in camera.events:

@@ -200,6 +200,25 @@ class Prediction:
 
 
 @dataclass(frozen=True, slots=True)
+class Body:
+    """What the object detector makes of someone who keeps still. Scores are from 0 to 1."""
+
+    box: Box
+    person_score: float
+    animal_score: float
+    tilt_deg: float
+    """Of its long axis, from the picture's vertical: 0 to 90."""
+    elongation: float
+    """Its length over its breadth. Near 1 it is curled up, and the tilt means little."""
+    length: float
+    """In picture heights."""
+    bed_score: float
+    """That a bed or a sofa is under it."""
+    empty_bed_score: float = 0.0
+    """The same, from when no track was there."""
+
+
+@dataclass(frozen=True, slots=True)
 class Hints:
     """What rules ask of earlier stages. It applies to the next frame only."""
 
@@ -213,6 +232,10 @@ class Hints:
     """Something is wrong, and must not be learnt as normal."""
     new_view: bool = False
     """The camera points somewhere else now: forget the background and what was normal."""
+    inspect: tuple[Box, ...] = ()
+    """Where a `Body` is wanted, the most urgent first."""
+    restore: tuple[Box, ...] = ()
+    """Where to start the track of a person who has lain still since before a restart."""
 
     def __or__(self, other: "Hints") -> "Hints":
         return Hints(
@@ -221,6 +244,8 @@ class Hints:
             self.priority | other.priority,
             self.stop_learning or other.stop_learning,
             self.new_view or other.new_view,
+            self.inspect + other.inspect,
+            self.restore + other.restore,
         )
 
 
@@ -241,6 +266,10 @@ class Observation:
     """The group ROI, as a track: its largest member, `touching` the rest."""
     break_s: float | None = None
     """How long the stream was broken just before this frame. `time_s` leaves breaks out."""
+    bodies: Mapping[Box, Body] = field(default_factory=dict)
+    """For those of `hints.inspect` that there were passes for."""
+    empty_room: Image | None = None
+    """The luma as it last was where no track stood."""
 
     @property
     def time_s(self) -> float:

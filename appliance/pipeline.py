@@ -12,6 +12,7 @@ from appliance.events import Ending, Event
 from appliance.frame import Frame
 from appliance.geometry import Polygon
 from appliance.inference.detection import DetectorScheduler
+from appliance.inference.inspection import Inspector
 from appliance.inference.model import Accelerator
 from appliance.inference.scheduler import Scheduler
 from appliance.motion.gate import Gate
@@ -54,6 +55,8 @@ class TrackingStage:
         allowance: int | None = None,
     ) -> None:
         """Takes a frame that is due, and the hints and predictions from the one before."""
+        for box in hints.restore:
+            self._tracker.restore(box)
         foreground = self.gate.segment(frame, self.tracks, hints)
         if foreground is None:
             self.tracks = self._tracker.extrapolate(frame.time_s)
@@ -76,6 +79,7 @@ class Pipeline:
     ) -> None:
         self._tracking = TrackingStage(settings.ignore)
         self._gate = self._tracking.gate
+        self._inspector = Inspector()
         self.scheduler = scheduler
         self._rules = rules
         self.lifecycle = EventLifecycle(settings)
@@ -89,13 +93,17 @@ class Pipeline:
 
     @property
     def detector_passes(self) -> int:
-        return self._tracking.detector.passes
+        return self._tracking.detector.passes + self._inspector.passes
 
     @property
     def suspected_fall_s(self) -> float | None:
         """When a fall that is not yet confirmed was first suspected."""
         time_s = next((r.suspected_s for r in self._rules if isinstance(r, FallRule)), None)
-        return None if time_s is None else self._clock.frame_time_s(time_s)
+        return None if time_s is None else self.frame_time_s(time_s)
+
+    def frame_time_s(self, time_s: float) -> float:
+        """From the rules' clock, which leaves breaks out, to that of the frames."""
+        return self._clock.frame_time_s(time_s)
 
     def step(
         self, frame: Frame, unix_s: float | None = None, allowance: int | None = None
@@ -109,11 +117,23 @@ class Pipeline:
         local_time = None if unix_s is None else datetime.fromtimestamp(unix_s, self._timezone)
         hints, earlier = self._hints, self.observation.predictions if self.observation else {}
 
-        self._tracking.update(timed, self.scheduler.accelerator, hints, earlier, allowance)
+        accelerator = self.scheduler.accelerator
+        self._tracking.update(timed, accelerator, hints, earlier, allowance)
         motion, tracks = self._gate.motion, self._tracking.tracks
         predictions = self.scheduler.update(timed, motion, tracks, hints, allowance)
+        empty_room = self._inspector.remember_room(timed, motion, tracks, hints)
+        bodies = self._inspector.inspect(timed, hints.inspect, accelerator, allowance)
         self.observation = observation = Observation(
-            timed, motion, tracks, predictions, local_time, hints, self.scheduler.group, break_s
+            timed,
+            motion,
+            tracks,
+            predictions,
+            local_time,
+            hints,
+            self.scheduler.group,
+            break_s,
+            bodies,
+            empty_room,
         )
         findings, self._hints = self._apply_rules(observation)
         findings = self._marks.filter(findings, observation)

@@ -37,6 +37,8 @@ def teach(folder):
 @pytest.mark.parametrize(
     ("camera", "said"),
     [
+        ({"down_after": 60, "actions": ["fight"]}, "down_after: has no effect"),
+        ({"down_after": 2}, "down_after: is in seconds"),
         (zone(kinds=[], intrusion=True), "zones.z.kinds: is empty"),
         (zone(kinds="vehicle", crowd=3), 'zones.z.kinds: has no effect on "crowd"'),
         (zone(schedule="sat"), "zones.z.schedule: has no effect"),

@@ -34,6 +34,7 @@ from appliance.schedule import Window
 ATTACHED_KINDS = ("picamera", "csi", "webcam")
 MIN_SIDE_PX = 64
 MAX_SIDE_PX = 8192
+DOWN_AFTER_S = 30.0
 
 Action = Literal["fall", "fight", "run", "walk"]
 
@@ -109,8 +110,12 @@ def _check_rotation(degrees: int) -> int:
     return degrees % 360
 
 
+def _is_false(given: Any) -> bool:
+    return str(given).lower() in {"false", "no", "off"}
+
+
 def _false_as_none(given: Any) -> Any:
-    return "none" if str(given).lower() in {"false", "no", "off"} else given
+    return "none" if _is_false(given) else given
 
 
 class SourceSettings(Section):
@@ -219,6 +224,14 @@ class LineSettings(Section):
         return self
 
 
+def _parse_down_after(given: Any) -> Any:
+    """`true` would otherwise count as one second."""
+    word = str(given).lower()
+    if word in {"0", "0.0"}:
+        raise ValueError("use a number of seconds above 0, or false to turn it off")
+    return DOWN_AFTER_S if word in {"true", "yes", "on"} else None if _is_false(given) else given
+
+
 class CameraSettings(SourceSettings):
     events: Annotated[tuple[Literal["presence", "action", "anomaly", "tamper"], ...], OneOrMany] = (
         "presence",
@@ -227,6 +240,7 @@ class CameraSettings(SourceSettings):
         "tamper",
     )
     actions: Annotated[tuple[Action, ...], OneOrMany] = ("fall", "fight")
+    down_after: Annotated[Seconds | None, BeforeValidator(_parse_down_after)] = DOWN_AFTER_S
     false_alarms_per_day: Annotated[float, Field(gt=0, le=1000)] = 1.0
     evidence: Literal["none", "snapshots", "clips"] = "snapshots"
     schedule: Schedule = ()
@@ -235,6 +249,10 @@ class CameraSettings(SourceSettings):
     privacy: Polygons = ()
     zones: dict[Name, ZoneSettings] = Field(default_factory=dict, max_length=MAX_SHAPES)
     lines: dict[Name, LineSettings] = Field(default_factory=dict, max_length=MAX_SHAPES)
+
+    @property
+    def finds_falls(self) -> bool:
+        return "action" in self.events and "fall" in self.actions
 
     @classmethod
     def defaults(cls) -> "CameraSettings":

@@ -22,10 +22,11 @@ from appliance.capture.packets import Packet, PacketRing, write_mp4
 from appliance.config import CameraSettings
 from appliance.events import Event
 from appliance.evidence import images
-from appliance.evidence.images import black_out, jpeg, masked_picture
+from appliance.evidence.images import jpeg, masked_picture
 from appliance.evidence.store import EvidenceStore, WorkQueue, evidence_name, retention_rank
 from appliance.frame import Frame, Image
 from appliance.geometry import Polygon
+from appliance.privacy import black_out
 
 log = logging.getLogger(__name__)
 

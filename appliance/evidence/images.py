@@ -11,14 +11,13 @@ from collections.abc import Sequence
 from typing import cast
 
 import cv2
-import numpy as np
 
 from appliance.config import CameraSettings
 from appliance.frame import Frame, Image
 from appliance.geometry import Polygon
+from appliance.privacy import black_out
 
 JPEG_QUALITY = 80
-_SUBPIXEL_BITS = 4
 
 Masks = frozenset[str]
 """A digest of each polygon, with the orientation that decides what it covers."""
@@ -27,20 +26,6 @@ _START_OF_IMAGE, _COMMENT = b"\xff\xd8", b"\xff\xfe"
 _COMMENT_PREFIX = b"appliance masks 1:"
 # A comment holds 65,533 bytes. Masks past these count as not applied.
 _MAX_LISTED_MASKS = 3000
-
-
-def black_out(image: Image, polygons: Sequence[Polygon]) -> Image:
-    """A copy, in which every pixel that a polygon touches is black."""
-    masked = np.array(image, order="C")
-    height, width = masked.shape[:2]
-    for polygon in polygons:
-        corners = (np.array(polygon) * (width, height) - 0.5) * 2**_SUBPIXEL_BITS
-        points = [corners.round().astype(np.int32)]
-        # One at a time: filled together, polygons leave a hole where they overlap.
-        cv2.fillPoly(masked, points, (0, 0, 0), shift=_SUBPIXEL_BITS)
-        # Scaling smears what is hidden into the next pixel, so the outline is blacked out too.
-        cv2.polylines(masked, points, True, (0, 0, 0), 3, shift=_SUBPIXEL_BITS)
-    return masked
 
 
 def masked_picture(frame: Frame, privacy: Sequence[Polygon], max_side_px: int) -> Image:

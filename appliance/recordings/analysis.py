@@ -134,6 +134,12 @@ class Analysis:
         if (suspected_s := self._pipeline.suspected_fall_s) is not None:
             at = clock_text(max(suspected_s - self._file_began_s, 0))
             yield Notice(self._file, f"ends on a suspected fall, at {at}, too soon to confirm it")
+        elif (floor_s := self._pipeline.on_floor_s) is not None:
+            at = clock_text(max(floor_s - self._file_began_s, 0))
+            yield Notice(
+                self._file,
+                f"ends with someone on the floor, since {at}, too soon to confirm a fall",
+            )
         yield from map(self._in_file_time, self._pipeline.finish("eof", self._time_s))
         yield self._end_of_file(is_end_of_stream=True)
 
@@ -153,6 +159,7 @@ class Analysis:
             and _have_same_foreground(self._pipeline.observation, later._pipeline.observation)
             and self._pipeline.suspected_fall_s is None
             and later._pipeline.suspected_fall_s is None
+            and not (self._pipeline.is_anyone_down or later._pipeline.is_anyone_down)
             and _count_events(self._open.values()) == _count_events(later._open.values())
             and _count_events(self._recent) == _count_events(later._recent)
         ):

@@ -1,17 +1,18 @@
 """Fall events: one for each person who is down, however they got there, until they are upright.
 
-Two detectors say who has fallen: one of sudden falls, and one of people who stay on the floor.
+Detectors say who has fallen: suddenly, by staying on the floor, or before a restart.
 """
 
 import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from appliance.geometry import Box
 from appliance.observation import Hints, Observation, Prediction, Track
 from appliance.rules.base import Finding, RuleResult
-from appliance.rules.floor import FloorWatch, Lying
+from appliance.rules.floor import Lying
 from appliance.rules.gaps import GapDetector
 from appliance.rules.sudden_fall import SuddenFallDetector
 
@@ -136,10 +137,26 @@ class _Fall:
         )
 
 
+class FallDetector(Protocol):
+    hints: Hints
+    """What it asks for after its last update."""
+
+    def update(self, observation: Observation) -> list[Lying]: ...
+
+    def forget(self, track: int) -> None:
+        """Its fall is over."""
+
+
 class FallRule:
-    def __init__(self, floor: FloorWatch | None = None) -> None:
-        self._sudden = SuddenFallDetector()
-        self._detectors: list[FloorWatch] = [self._sudden, *([floor] if floor else [])]
+    def __init__(
+        self,
+        others: Sequence[FallDetector] = (),
+        is_on_furniture: Callable[[int], bool] = lambda _track: False,
+    ) -> None:
+        """Takes the detectors besides that of sudden falls, and a test for a track's id."""
+        self._is_on_furniture = is_on_furniture
+        self._sudden, self._others = SuddenFallDetector(), others
+        self._detectors: list[SuddenFallDetector | FallDetector] = [self._sudden, *others]
         self._gaps = GapDetector()
         self._falls: list[_Fall] = []
         self._numbers = itertools.count(1)
@@ -173,12 +190,17 @@ class FallRule:
             observation, is_suspected=bool(self._suspected), is_open=bool(self._falls)
         )
         watched = frozenset([*self._suspected, *(fall.track for fall in self._falls)])
-        return RuleResult(findings, Hints(pin=watched, priority=watched) if watched else None)
+        hints = Hints(pin=watched, priority=watched)
+        for detector in self._others:
+            hints |= detector.hints
+        return RuleResult(findings, hints)
 
     def _add(self, report: Lying, observation: Observation) -> None:
         now_s, track = observation.time_s, report.track
         known = [fall for fall in self._falls if fall.covers(track) or fall.is_fragment(report)]
         fall = next((fall for fall in known if fall.track == track.id), known[0] if known else None)
+        if fall is None and report.onset == "sudden" and self._is_on_furniture(track.id):
+            return
         if fall is None:
             brightness = _brightness(observation)
             fall = _Fall(next(self._numbers), report, track.box, brightness, now_s, now_s)

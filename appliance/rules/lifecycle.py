@@ -62,6 +62,14 @@ class EventLifecycle:
     def is_armed(self) -> bool:
         return self.armed_by_command and is_scheduled(self._settings.schedule, self._local_time)
 
+    def ongoing(self) -> list[Finding]:
+        """The latest finding of each event that is open, or that only a break or a stop ended."""
+        return [
+            each.latest
+            for each in self._open_events.values()
+            if each.started or (each.not_before_s > -math.inf and each.dismissed_s is None)
+        ]
+
     def update(
         self, findings: Iterable[Finding], time_s: float, local_time: datetime | None
     ) -> list[Event]:

@@ -10,7 +10,9 @@ from appliance.rules.actions import ActionRule
 from appliance.rules.base import Rule
 from appliance.rules.crossing import CrossingRule
 from appliance.rules.fall import FallRule
+from appliance.rules.fall_memory import FallMemory, Room
 from appliance.rules.fight import FightRule
+from appliance.rules.floor import FloorWatch
 from appliance.rules.marks import Marks
 from appliance.rules.presence import PresenceRule
 from appliance.rules.tamper import TamperRule
@@ -25,8 +27,15 @@ _ZONE_RULE_CLASSES = {rule.type: rule for rule in ZoneRule.__subclasses__()}
 class RuleRegistry:
     """Every rule but the anomaly rule, which has stored state and is made by `CameraPipeline`."""
 
-    def __init__(self, absence: AbsenceRule | None = None, marks: Marks | None = None) -> None:
-        self.marks = marks or Marks()
+    def __init__(
+        self,
+        absence: AbsenceRule | None = None,
+        marks: Marks | None = None,
+        room: Room | None = None,
+    ) -> None:
+        self.marks, room = marks or Marks(), room or Room()
+        self.floor = FloorWatch(room.map, lambda: self.marks.lying_places)
+        self.fall_memory = FallMemory(room, self.floor)
         self.absence = absence or AbsenceRule()
         self.visits = Visits({})
         self._rules: list[tuple[_RuleSpec, Rule]] = []
@@ -34,6 +43,8 @@ class RuleRegistry:
     def configure(self, settings: CameraSettings) -> list[Rule]:
         """The rules in running order. Those whose settings are unchanged keep their state."""
         self.visits.configure(settings.zones)
+        self.floor.configure(settings.down_after)
+        self.fall_memory.privacy = settings.privacy
         self._rules = [(spec, self._reuse_or_create(spec)) for spec in self._specs(settings)]
         self.absence.configure(settings.absence)
         return [
@@ -52,7 +63,7 @@ class RuleRegistry:
         if "action" in settings.events:
             yield ActionRule, (settings.actions,)
             if "fall" in settings.actions:
-                yield FallRule, ()
+                yield FallRule, ((self.fall_memory, self.floor), self.floor.is_on_furniture)
             if "fight" in settings.actions:
                 yield FightRule, ()
         if "tamper" in settings.events:

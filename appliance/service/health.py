@@ -133,7 +133,7 @@ class CameraMonitor:
         offline = slow = None
         if now_s - self._last_frame_s >= OFFLINE_S:
             offline = f"no picture for {OFFLINE_S:.0f} s: {self.last_error or 'cause unknown'}"
-        elif self._load.is_slow and "action" in settings.events and "fall" in settings.actions:
+        elif self._load.is_slow and settings.finds_falls:
             cause = "the device is short of CPU" if self._load.is_behind else "the camera is slow"
             slow = f"{cause}: falls may be missed at under {MIN_FALL_HZ} frames a second"
         health.report("offline", self._camera, offline)

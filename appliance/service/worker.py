@@ -235,6 +235,9 @@ class CameraWorker:
         if self._recorder.clips:
             self._recorder.clips.add(frame)
         self._publish(result.events, frame)
+        if any(event.onset for event in result.events):
+            # A fall is stored at once, in case the power fails.
+            self._maintained_s = -math.inf
 
     def _on_outage(self, pipeline: CameraPipeline, outage: Outage) -> None:
         if outage.is_final:

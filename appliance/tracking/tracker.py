@@ -60,6 +60,14 @@ class Tracker:
         """The tracks at a later frame that is not measured."""
         return tuple(_extrapolated(track, self._step.time_s, time_s) for track in self._tracks)
 
+    def restore(self, box: Box) -> None:
+        """Starts a track for a person whom the background model holds, though nothing moves."""
+        shape = self._foreground.shape
+        tracklet = Tracklet(xyxy.from_box(box, shape), self._step.time_s, still_s=1.0)
+        tracklet.id, tracklet.classes.label = next(self._ids), "person"
+        tracklet.is_in_background, tracklet.ghost = True, tracklet.box
+        self._tracklets.append(tracklet)
+
     def predict(self, time_s: float, foreground: Foreground) -> list[Xyxy]:
         """Returns where a pass of the detector is due, the most overdue first."""
         if foreground.is_new:

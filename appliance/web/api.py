@@ -17,10 +17,11 @@ from aiohttp import web
 from appliance.anomaly.thresholds import Overlay
 from appliance.errors import ApplianceError
 from appliance.events import ROUTINE_TYPES, title
-from appliance.evidence.images import black_out, masked_picture
+from appliance.evidence.images import masked_picture
 from appliance.frame import Image
 from appliance.mark_store import list_marks, undo_mark
 from appliance.observation import Observation, Track
+from appliance.privacy import black_out
 from appliance.service.service import Service
 from appliance.service.worker import CameraView
 from appliance.web.auth import json_object

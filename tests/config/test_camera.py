@@ -31,6 +31,15 @@ def test_each_kind_of_source_is_told_apart(camera, tmp_path):
     assert camera("source: a.mp4").source == tmp_path / "a.mp4"
 
 
+def test_down_after_is_seconds_or_a_switch(camera):
+    assert camera("source: webcam").down_after == 30
+    for text, seconds in [("90", 90), ("true", 30), ("false", None), ("off", None)]:
+        assert camera(f"source: webcam, down_after: {text}").down_after == seconds
+    for wrong in ("0", "-5", "soon", ".nan", ".inf", "[30]"):
+        with pytest.raises(ConfigError, match="down_after"):
+            camera(f"source: webcam, down_after: {wrong}")
+
+
 def test_values_are_taken_as_people_write_them(camera):
     assert camera("source: webcam, size: 640x360").size == (640, 360)
     assert camera("source: webcam, size: [640, 360]").size == (640, 360)

@@ -95,3 +95,26 @@ def test_any_faults_leave_the_fall_open_or_say_why_not(tmp_path, broker, seen, p
         drops=[(drop_s, drop_s + rng.uniform(0.1, 3))],
         reloads=[(reload_s, {"zones": {"floor": FLOOR | {"intrusion": True}}}, {})],
     )
+
+
+def test_fall_outlives_kill_9_with_no_picture_on_disk(tmp_path, broker, seen, pictures):
+    def starts():
+        return [e for e in seen.events() if (e["label"], e["phase"]) == ("fall", "start")]
+
+    stored = tmp_path / "state/hall/floor.json"
+    with mjpeg_camera(pictures) as server:
+        config = write_config(
+            tmp_path, broker, {"hall": {"source": server.url, "evidence": "none"}}
+        )
+        with Process(config, "tests.support.patient"):
+            eventually(
+                lambda: starts() and stored.exists() and b"is_reported" in stored.read_bytes()
+            )
+        with Process(config, "tests.support.patient") as process:
+            eventually(lambda: len({event["id"] for event in starts()}) == 2)
+            assert "Traceback" not in process.log
+    first, again = starts()[0], starts()[-1]
+    assert (first["onset"], again["onset"]) == ("sudden", "unseen")
+    assert again["box"] == pytest.approx(first["box"], abs=0.1)
+    assert stored.stat().st_size < 5000
+    assert not [path for path in tmp_path.rglob("*") if path.suffix in (".jpg", ".mp4")]

@@ -6,12 +6,14 @@ The timeline of motion and anomaly score doubles its bin width as needed, so mem
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, cast
 
 import cv2
+import numpy as np
 
-from appliance.events import Event
+from appliance.events import Event, is_alarm, title
 from appliance.evidence.images import jpeg, masked_picture
-from appliance.frame import Frame
+from appliance.frame import Frame, Image
 from appliance.geometry import Box, Polygon
 
 MAX_BINS = 32_768
@@ -19,9 +21,9 @@ MAX_BINS = 32_768
 FIRST_BIN_S = 0.25
 LARGE_PX, SMALL_PX = 384, 160
 LARGE_COUNT = 300
-"""Of each type. Later thumbnails are small, so that a busy day stays a file one can open."""
+"""Of each label in a report. Later ones are small, so that it stays a file one can open."""
 MAX_THUMBNAILS = 10_000
-"""Of each type, so that a stream of cars never costs a fall its picture."""
+"""Of each label, so that a stream of walkers never costs a fall its picture."""
 _YELLOW = (61, 216, 255)
 
 
@@ -64,21 +66,43 @@ class Timeline:
         self.bin_s *= 2
 
 
+class Label(NamedTuple):
+    """What has one lane and one filter."""
+
+    type: str
+    title: str
+    is_alarm: bool
+
+    @classmethod
+    def of(cls, event: Event) -> "Label":
+        words = title(event.type, event.label, event.direction)
+        return cls(event.type, words, is_alarm(event.type, event.label))
+
+
+class ThumbnailBudget:
+    def __init__(self) -> None:
+        self._counts: Counter[Label] = Counter()
+
+    def next_side_px(self, event: Event) -> int | None:
+        """None once its label has had its share."""
+        self._counts[label := Label.of(event)] += 1
+        count = self._counts[label]
+        return None if count > MAX_THUMBNAILS else SMALL_PX if count > LARGE_COUNT else LARGE_PX
+
+
 class Thumbnails:
+    """A worker knows only its own files, so it budgets each one, and `Collector` the whole."""
+
     def __init__(self, privacy: Sequence[Polygon]) -> None:
         self._privacy = privacy
-        self._counts: Counter[str] = Counter()
+        self._budget = ThumbnailBudget()
 
     def begin_file(self) -> None:
-        self._counts.clear()
+        self._budget = ThumbnailBudget()
 
     def make(self, event: Event, frame: Frame) -> bytes | None:
-        self._counts[event.type] += 1
-        count = self._counts[event.type]
-        if count > MAX_THUMBNAILS:
-            return None
-        side_px = LARGE_PX if count <= LARGE_COUNT else SMALL_PX
-        return _thumbnail(frame, self._privacy, event.box, side_px)
+        side_px = self._budget.next_side_px(event)
+        return _thumbnail(frame, self._privacy, event.box, side_px) if side_px else None
 
 
 def _thumbnail(frame: Frame, privacy: Sequence[Polygon], box: Box | None, side_px: int) -> bytes:
@@ -91,6 +115,14 @@ def _thumbnail(frame: Frame, privacy: Sequence[Polygon], box: Box | None, side_p
     return jpeg(picture)
 
 
+def _shrunk(content: bytes, side_px: int) -> bytes:
+    picture = cast(Image, cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR))
+    if (scale := side_px / max(picture.shape)) >= 1:
+        return content
+    size = [max(round(side * scale), 1) for side in picture.shape[1::-1]]
+    return jpeg(cast(Image, cv2.resize(picture, size, interpolation=cv2.INTER_AREA)))
+
+
 @dataclass(slots=True)
 class Entry:
     """One event, by its first and last messages."""
@@ -101,6 +133,10 @@ class Entry:
     jpeg: bytes | None
     last_file: str | None = None
     """Where it ends, if that is a later file. The times of `last` count from there."""
+
+    @property
+    def label(self) -> Label:
+        return Label.of(self.first)
 
 
 @dataclass
@@ -121,9 +157,12 @@ class Collector:
     def __init__(self, files: Iterable[FileReport]) -> None:
         self.files = list(files)
         self._open: dict[str, tuple[int, Entry]] = {}
+        self._budget = ThumbnailBudget()
 
     def add_event(self, file: int, event: Event, start_unix_s: float, jpeg: bytes | None) -> None:
         if event.phase != "end":
+            if (side_px := self._budget.next_side_px(event)) != LARGE_PX:
+                jpeg = _shrunk(jpeg, side_px) if jpeg and side_px else None
             entry = Entry(event, event, start_unix_s, jpeg)
             self.files[file].entries.append(entry)
             if event.phase == "start":

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone, tzinfo
 from importlib.resources import files
 from typing import Any
@@ -12,10 +12,13 @@ from typing import Any
 import jinja2
 
 from appliance.events import title
-from appliance.report.collector import FileReport, Timeline
+from appliance.report.collector import Entry, FileReport, Label, Timeline
 
 FIRST_PAGE = 60
 """Events shown at once for each file; the rest wait behind a button."""
+SUMMARY_PAGE, FILES_PAGE = 10, 20
+MAX_OPEN = 3
+"""More files than this, or more omissions, start folded away."""
 
 
 def render(
@@ -36,17 +39,32 @@ def render(
         "series": _series,
         "event_title": lambda event: title(event.type, event.label, event.direction, event.onset),
         "local": lambda unix_s: datetime.fromtimestamp(unix_s, zone),
-        "type_counts": lambda entries: Counter(one.first.type for one in entries),
+        "label_counts": _label_counts,
     }
     script = _text("report/static/report.js")
     return templates.get_template("report.html").generate(
         results=results,
         notes=notes,
+        totals=_label_counts(entry for result in results for entry in result.entries),
         first_page=FIRST_PAGE,
+        summary_page=SUMMARY_PAGE,
+        files_page=FILES_PAGE,
+        max_open=MAX_OPEN,
         style=_text("web/static/theme.css") + _text("report/static/report.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
+
+
+def _label_counts(entries: Iterable[Entry]) -> list[tuple[Label, int]]:
+    """Falls first, then fights, other alarms, and everyday events."""
+
+    def rank(label: Label) -> tuple[bool, bool, bool, str, str]:
+        is_fall, is_fight = (label[:2] == ("action", name) for name in ("fall", "fight"))
+        return not is_fall, not is_fight, not label.is_alarm, label.type, label.title
+
+    counts = Counter(entry.label for entry in entries)
+    return [(label, counts[label]) for label in sorted(counts, key=rank)]
 
 
 def _text(name: str) -> str:

@@ -102,6 +102,12 @@ class KalmanFilter:
         self._x.correct(box[0], box[2], noise)
         self._y.correct(box[1], box[3], noise)
 
+    def keep_inside(self, region: Xyxy) -> None:
+        """Shifts the box no further than that takes. Its speed and size stay as they are."""
+        for axis, low, high in ((self._x, region[0], region[2]), (self._y, region[1], region[3])):
+            half = min(axis.size, high - low) / 2
+            axis.centre = min(max(axis.centre, low + half), high - half)
+
     def stop(self, box: Xyxy) -> None:
         """The object is known to stand in this box."""
         for axis, low, high in ((self._x, box[0], box[2]), (self._y, box[1], box[3])):

@@ -3,6 +3,7 @@
 A detection holds the whole body but comes only now and then. In between, the blob moves the track.
 """
 
+import math
 from collections.abc import Sequence
 
 from appliance import xyxy
@@ -20,6 +21,12 @@ MIN_CHILD_ALONE_S = 2.0
 # no detection, a mover is believed to be hidden in it for so long.
 ROOM = 1.25
 MAX_OCCLUDED_S = 3.0
+# Two movers cross while this much of one is behind the other, for up to so long. A detection is
+# then clearly of one if it fits it at this IoU, and by this much better than the other.
+MIN_CROSSING_OVERLAP = 0.15
+MAX_CROSSING_S = 2.0
+CLEAR_IOU = 0.6
+CLEAR_LEAD = 0.4
 # A resting object's pixels change for so long after a passer-by or the dark has left it.
 UNCOVERING_S = 1.0
 # A box that is partly inferred has so many times the noise of a measured one.
@@ -70,7 +77,7 @@ def _measure_alone(step: Step, tracklet: Tracklet, region: Region) -> None:
     if region.still_s == 0 and not is_uncovered:
         tracklet.moved_s = time_s
     tracklet.alone_s += step.length_s
-    tracklet.distinct_s = time_s
+    tracklet.distinct_s = tracklet.clear_s = time_s
     is_part = xyxy.area(box) < PART_SHARE * xyxy.area(tracklet.expected)
     # The detector boxes those who stand well, and a blob is better for those who lie.
     is_person = tracklet.classes.label == "person" or not tracklet.id
@@ -152,6 +159,7 @@ def _measure_shared(step: Step, region: Region) -> None:
         not t.id or (t.is_resting(time_s) and xyxy.area(t.expected) < small_px) for t in others
     )
     all_rest = all(tracklet.is_resting(time_s) for tracklet in members)
+    predicted = {t: t.filter.box for t in members if t.id and not t.is_resting(time_s)}
     for tracklet, box in zip(members, _arrange(members, region.box), strict=True):
         found, is_resting = tracklet.detection, tracklet.is_resting(time_s)
         tracklet.offset, tracklet.occluded_s = None, time_s
@@ -160,7 +168,10 @@ def _measure_shared(step: Step, region: Region) -> None:
         is_active = not is_resting or has_shifted or (all_rest and tracklet is largest)
         if is_active and (found.still_s if found else region.still_s) == 0:
             tracklet.moved_s = time_s
-        if found and (is_active or max(found.scores) >= SURE_SCORE):
+        if _is_crossing(step, tracklet, predicted):
+            tracklet.filter.keep_inside(region.box)
+            tracklet.correct(tracklet.filter.box, time_s, math.inf)
+        elif found and (is_active or max(found.scores) >= SURE_SCORE):
             tracklet.correct(found.box, time_s)
         elif is_dominant and tracklet is largest:
             tracklet.correct(region.box, time_s)
@@ -169,6 +180,26 @@ def _measure_shared(step: Step, region: Region) -> None:
             tracklet.correct(tracklet.box, time_s)
         else:
             tracklet.correct(box, time_s, INFERRED_NOISE)
+
+
+def _is_crossing(step: Step, tracklet: Tracklet, predicted: dict[Tracklet, Xyxy]) -> bool:
+    """Whether it is so far across another mover that only its prediction tells them apart.
+
+    A detection then often holds both, and would pull it off its course.
+    """
+    own = predicted.get(tracklet)
+    if own is None or tracklet.is_pinned or not tracklet.has_travelled:
+        return False
+    others = [box for other, box in predicted.items() if other is not tracklet]
+    if all(xyxy.overlap(own, box) < MIN_CROSSING_OVERLAP for box in others):
+        tracklet.clear_s = step.time_s
+        return False
+    if found := tracklet.detection:
+        rival = max(xyxy.iou(found.box, box) for box in others)
+        if xyxy.iou(found.box, own) > max(CLEAR_IOU, rival + CLEAR_LEAD):
+            tracklet.clear_s = step.time_s
+            return False
+    return step.time_s - tracklet.clear_s < MAX_CROSSING_S
 
 
 def _arrange(tracklets: Sequence[Tracklet], region: Xyxy) -> list[Xyxy]:

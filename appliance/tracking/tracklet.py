@@ -97,6 +97,8 @@ class Tracklet:
         """When it was last detected with a score that a still picture needs."""
         self.border_s, self.border_px = -math.inf, 0
         """When it last moved at the picture's border, and the most foreground that it had there."""
+        self.clear_s = time_s
+        """When it was last measured with no other track across it."""
         self.misses = 0
         """Passes of the detector in a row that did not find it."""
         self.alone_s = 0.0
@@ -204,7 +206,8 @@ class Tracklet:
     def correct(self, box: Xyxy, time_s: float, noise_factor: float = 1.0) -> None:
         step, fade = xyxy.translation(self.box, box), math.exp((self.seen_s - time_s) / PATH_S)
         self._shift, self._path_px = fade * self._shift + step, fade * self._path_px + abs(step)
-        self.filter.correct(box, noise_factor)
+        if noise_factor < math.inf:
+            self.filter.correct(box, noise_factor)
         is_standing = self.classes.label == "person" and xyxy.is_upright(box)
         if is_standing and xyxy.iou(box, self.filter.box) > MIN_SMOOTHED_IOU:
             box = self.filter.box

@@ -15,7 +15,7 @@ from appliance.frame import Image
 from appliance.motion.background import Background, Comparison, DynamicBackground, as_plane
 from appliance.motion.foreground import LARGE_PX, MAX_CORRELATION, Edges
 from appliance.motion.illumination import GlobalChange
-from appliance.motion.images import Components, Mask, Plane, dilate, erode
+from appliance.motion.images import Components, Flags, Mask, Plane, dilate, erode
 from appliance.motion.mhi import FADE_S, MIN_MOVING_PX, MotionHistory
 from appliance.motion.stabilizer import ErrorConcealer
 from appliance.observation import Blob, TrackFeedback
@@ -78,7 +78,9 @@ class Segmenter:
         self._arrived = self._changed = self._shadows = self._still = self._empty
         self._moved_s = np.full(small.shape, -np.inf)
         self._occupied: Mask | None = None
+        # Made only in frames in which the detector asks.
         self._solid: Mask | None = None
+        self._recent: tuple[Flags, Flags] | None = None
         self._stirring: Mask | None = None
         self._feedback = TrackFeedback()
         self._seen: Comparison | None = None
@@ -96,7 +98,7 @@ class Segmenter:
 
     def segment(self, small: Image, time_s: float) -> list[Blob]:
         self._step_s, self._time_s = time_s - self._time_s, time_s
-        self._found = self._solid = None
+        self._found = self._solid = self._recent = None
         self._seen = seen = self._subtract(as_plane(self._concealer.conceal(small, time_s)))
         self._stirring = None if self.global_change.pending is not None else self._stirs(seen)
         if cv2.countNonZero(self._changed) < MIN_BLOB_PX:
@@ -131,12 +133,16 @@ class Segmenter:
         return float(np.count_nonzero(part) / max(part.size, 1))
 
     def is_stirring(self, box: Xyxy) -> bool:
-        recent = self._moved_s > self._time_s - STIR_S
+        if self._recent is None:
+            recent = self._moved_s > self._time_s - STIR_S
+            known = mask_of(self._feedback.trusted, recent.shape, REACH_PX)
+            self._recent = recent, recent & (known == 0)
+        recent, stray = self._recent
         inside = np.count_nonzero(recent[xyxy.slices(box)])
-        for known in (box, *self._feedback.trusted):
-            recent[xyxy.slices(known, REACH_PX)] = False
-        around = np.count_nonzero(recent[xyxy.slices(box, STIR_SURROUND_PX)])
-        return bool(inside >= MIN_STIR_WINDOWS / 2 and inside >= 2 * around)
+        if inside < MIN_STIR_WINDOWS / 2:
+            return False
+        far, near = (stray[xyxy.slices(box, margin)] for margin in (STIR_SURROUND_PX, REACH_PX))
+        return bool(inside >= 2 * (np.count_nonzero(far) - np.count_nonzero(near)))
 
     def untracked_motion(self) -> Mask | None:
         """Pixels that have just changed away from all trusted tracks, if there are any."""

@@ -7,6 +7,7 @@ matches blobs. A blob is not always one object, so tracks may share one, or gath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import lap
 import numpy as np
@@ -74,10 +75,13 @@ def linear_assignment(similarity: Floats, minimum: float) -> list[int]:
     """For each row its column, or -1."""
     if not similarity.size:
         return [-1] * len(similarity)
-    columns: list[int] = lap.lapjv(1 - similarity, extend_cost=True, cost_limit=1 - minimum)[
-        1
-    ].tolist()
-    return columns
+    rows, columns = (each.tolist() for each in (similarity > minimum).nonzero())
+    if len(set(rows)) == len(set(columns)) == len(rows):
+        # Nothing competes, as is usual, and the solver is slow to set up.
+        pairs = dict(zip(rows, columns, strict=True))
+        return [pairs.get(row, -1) for row in range(len(similarity))]
+    _, best, _ = lap.lapjv(1 - similarity, extend_cost=True, cost_limit=1 - minimum)
+    return cast(list[int], best.tolist())
 
 
 def match_detections(

@@ -209,6 +209,22 @@ def marks(undo: tuple[str, ...], **camera: Any) -> None:
 
 
 @main.command()
+@click.option("--config", type=_PATH, metavar="FILE", default=DEFAULT_CONFIG, show_default=True)
+@click.option("--since", metavar="WHEN", help="A local date or time, today, yesterday, or 12h, 7d.")
+@click.option("--until", metavar="WHEN", help="Likewise. A date includes its whole day.")
+@click.option("--camera", "cameras", metavar="NAME", multiple=True, help="Only this camera.")
+@click.option("--label", "labels", metavar="NAME", multiple=True, help="Only this label or type.")
+@click.option("--count", type=click.Choice(["hour", "day"]), help="Count them instead.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
+def events(**options: Any) -> None:
+    """List or count the stored events, whether or not the service runs."""
+    from appliance.commands.events import events
+
+    events(**options)
+
+
+@main.command()
 @_config_argument
 def check(config: Path) -> None:
     """Validate a configuration, touching no camera or network."""

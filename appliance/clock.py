@@ -38,6 +38,34 @@ def epoch_s() -> float:
     return _offset_s(time.CLOCK_REALTIME, _SINCE_BOOT)
 
 
+def unix_s(frame_s: float) -> float | None:
+    """A frame's time of day. None while the wall clock is not set."""
+    moment_s = time.time() - (time.monotonic() - frame_s)
+    return moment_s if is_set(moment_s) else None
+
+
+class AgeClock:
+    """The wall clock, and what it would say had it never jumped since it was set.
+
+    What is stored is dated by the later and aged by the earlier, so no jump makes it look old.
+    """
+
+    def __init__(self) -> None:
+        self._first_epoch_s: float | None = None
+
+    def later_s(self) -> float:
+        return max(self._read_s())
+
+    def earlier_s(self) -> float:
+        return min(self._read_s())
+
+    def _read_s(self) -> tuple[float, float]:
+        now_s, boot_s = since_boot_s(), epoch_s()
+        if self._first_epoch_s is None and is_set(boot_s + now_s):
+            self._first_epoch_s = boot_s
+        return boot_s + now_s, (self._first_epoch_s or boot_s) + now_s
+
+
 def _offset_s(ahead: int, behind: int) -> float:
     # A pause between two readings can only lower the result.
     return max(time.clock_gettime(ahead) - time.clock_gettime(behind) for _ in range(3))

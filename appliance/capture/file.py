@@ -143,7 +143,7 @@ class VideoFile:
         self._ticks: tuple[Any, Any] = (None, None)
         duration = self._container.duration
         self.duration_s = duration / av.time_base if duration and duration > 0 else None
-        self.created = _creation_time(self._container)
+        self.created = creation_time(self._container)
         """With no time zone where the recorder wrote its local time."""
         self._timeline = Timeline(packets.declared_rate(self._stream), self.duration_s)
         self.step_s = self._timeline.step_s
@@ -237,7 +237,7 @@ def _is_own_clip(path: Path) -> bool:
         return bool(OWN_CLIP_X264_SETTINGS.search(file.read(HEAD_BYTES)))
 
 
-def _creation_time(container: InputContainer) -> datetime | None:
+def creation_time(container: InputContainer) -> datetime | None:
     if container.format.name == "dhav":
         # Dahua's stamps are the recorder's local time, which FFmpeg counts as if it were UTC.
         began = datetime.fromtimestamp((container.start_time or 0) / av.time_base, timezone.utc)

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, cast
 
 import av
-from av.container import InputContainer
+from av.container import InputContainer, OutputContainer
 from av.format import Flags
 from av.stream import Disposition
 
@@ -35,8 +35,9 @@ LENIENT_METADATA: dict[str, Any] = (
 # Codecs that an MP4 file can hold as they are, and that browsers and phones play.
 CLIP_CODECS = frozenset({"h264", "hevc"})
 
-RING_S = 30.0
-# 30 s at 4 Mbit/s. A faster stream is kept for less time.
+# Enough for a clip of someone who sank down, and was reported after 30 s on the floor.
+RING_S = 45.0
+# 45 s at 3 Mbit/s. A faster stream is kept for less time.
 MAX_RING_BYTES = 16 * 2**20
 CLIP_TICKS_PER_S = 90_000
 # A stream that reorders its pictures completes each this long after its packet, at most.
@@ -231,22 +232,25 @@ class PacketRing:
             return [packet for gop in list(self._gops)[max(begun - 1, 0) :] for packet in gop]
 
 
-def write_mp4(packets: Sequence[Packet], file: BinaryIO) -> None:
-    """The packets come from one call of `since`, or from several with one `codec`."""
-    template = packets[0].codec.template
-    assert template is not None
-    with av.open(file, "w", "mp4") as clip:
-        stream = clip.add_stream_from_template(template, opaque=True)
-        last_tick = -1
+class PacketMuxer:
+    """Copies the packets of one `codec` into a clip, in order, beginning with a key frame."""
+
+    def __init__(self, container: OutputContainer, first: Packet) -> None:
+        template = first.codec.template
+        assert template is not None
+        self._container, self._first_s, self._last_tick = container, first.time_s, -1
+        self._stream = container.add_stream_from_template(template, opaque=True)
+
+    def add(self, packets: Sequence[Packet]) -> None:
         for packet in packets:
             data = copy_packet(packet.data)
-            data.stream, data.time_base = stream, Fraction(1, CLIP_TICKS_PER_S)
-            tick = round((packet.time_s - packets[0].time_s) * CLIP_TICKS_PER_S)
+            data.stream, data.time_base = self._stream, Fraction(1, CLIP_TICKS_PER_S)
+            tick = round((packet.time_s - self._first_s) * CLIP_TICKS_PER_S)
             # The last frame would be cut off if it had no duration.
-            data.duration = max(tick - last_tick, 1)
-            data.dts = last_tick = last_tick + data.duration
-            data.pts = last_tick + round(_pts_offset_s(packet) * CLIP_TICKS_PER_S)
-            clip.mux(data)
+            data.duration = max(tick - self._last_tick, 1)
+            data.dts = self._last_tick = self._last_tick + data.duration
+            data.pts = self._last_tick + round(_pts_offset_s(packet) * CLIP_TICKS_PER_S)
+            self._container.mux(data)
 
 
 def _pts_offset_s(packet: Packet) -> float:

@@ -167,7 +167,7 @@ def _credential_path() -> Path | None:
 
 
 class RetentionSettings(Section):
-    """How much evidence is kept, over all cameras."""
+    """How long events and their evidence are kept, and how much evidence, over all cameras."""
 
     days: Annotated[float, Field(gt=0)] = 30
     megabytes: Annotated[float, Field(ge=1)] = 2000

@@ -10,11 +10,12 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from appliance import clock
 from appliance.config import CameraSettings
@@ -31,10 +32,13 @@ SWEEP_INTERVAL_S = 3600.0
 # A sweep lists every file, so it goes down to this share of the limit and is seldom needed.
 LOW_WATERMARK = 0.9
 MAX_QUEUED_JOBS = 64
+# A clip ends at this share of the limit, so that one event cannot displace all others.
+MAX_CLIP_SHARE = 0.1
+MIN_CLIP_LIMIT_BYTES = 32 * 2**20
 
 _FOLDER = "evidence"
 _FULL = "the disk is nearly full"
-_OWN_FILE_NAME = re.compile(r"[a-z_]+-[0-9a-f-]{36}\.(jpg|mp4)(\.part)?")
+_OWN_FILE_NAME = re.compile(r"([a-z_]+)-([0-9a-f-]{36})\.(jpg|mp4)(\.part)?")
 # A file's name begins with its event's type, or with one of these labels, and that gives its rank.
 _RANKS = {"walk": 0, "run": 0, "crossing": 0, "action": 2, "inactivity": 2, "absence": 2}
 _DEFAULT_RANK = 1
@@ -48,6 +52,11 @@ class WorkQueue:
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
+
+    @property
+    def is_idle(self) -> bool:
+        """No job waits, though one may be running."""
+        return self._jobs.empty()
 
     def offer(self, job: Callable[[], object]) -> bool:
         """Returns False, and drops the job, if the queue is full."""
@@ -92,6 +101,37 @@ def retention_rank(name: str) -> int:
     return _RANKS.get(Path(name).name.partition("-")[0], _DEFAULT_RANK)
 
 
+def stored_evidence(
+    state_dir: Path, is_known: Callable[[str], bool]
+) -> Iterator[tuple[str, tuple[str, str, str], dict[str, str], float]]:
+    """What the files' names tell of each event whose id is not known.
+
+    That is its id; its camera, type and label, the last being the type again for all but walks and
+    runs; the fields that name its files; and when they were written.
+    """
+    for path in state_dir.glob(f"*/{_FOLDER}/*"):
+        match = _OWN_FILE_NAME.fullmatch(path.name)
+        if not match or match[4] or is_known(match[2]):
+            continue
+        files = {
+            field: str(file.relative_to(state_dir))
+            for field, suffix in (("snapshot", ".jpg"), ("clip", ".mp4"))
+            if (file := path.with_suffix(suffix)).exists()
+        }
+        name = path.parts[-3], "action" if match[1] in ROUTINE_ACTIONS else match[1], match[1]
+        with suppress(OSError):
+            yield match[2], name, files, path.stat().st_mtime
+
+
+def spare_bytes(state_dir: Path, reserve_share: float = 1.0) -> float:
+    """Free on its disk beyond the reserve; negative when that is being used."""
+    try:
+        disk = shutil.disk_usage(state_dir)
+    except OSError:
+        return 0
+    return disk.free - reserve_share * min(RESERVE_BYTES, disk.total / 10)
+
+
 class EvidenceStore:
     """Saves the evidence of all cameras, and applies retention. Any thread may use it."""
 
@@ -102,7 +142,7 @@ class EvidenceStore:
         self._cameras: dict[str, CameraSettings | None] = {}
         self._bytes = 0
         self._is_sweep_queued = False
-        self._first_epoch_s: float | None = None
+        self._ages = clock.AgeClock()
         self._lock = threading.Lock()
         self.configure(retention)
 
@@ -114,6 +154,7 @@ class EvidenceStore:
     def configure(self, retention: RetentionSettings) -> None:
         """The next `maintain` applies the limits to the files that exist."""
         self._max_bytes = retention.megabytes * 1e6
+        self.max_clip_bytes = max(self._max_bytes * MAX_CLIP_SHARE, MIN_CLIP_LIMIT_BYTES)
         self._max_age_s = retention.days * 86400
         self._swept_s = float("-inf")
 
@@ -125,8 +166,11 @@ class EvidenceStore:
         """For a reload, before any camera is stopped. Those left out store nothing more."""
         self._cameras = dict.fromkeys(list(self._cameras)) | dict(cameras)
 
+    def has(self, name: str) -> bool:
+        return (self._state_dir / name).exists()
+
     def has_room(self) -> bool:
-        if self._shortage_bytes() > 0:
+        if spare_bytes(self._state_dir) < 0:
             self._report(_FULL)
             if self._bytes:
                 self._request_sweep()
@@ -138,32 +182,37 @@ class EvidenceStore:
 
     def save(self, name: str, content: bytes, masks: images.Masks = frozenset()) -> bool:
         """`masks` are those that were applied to the content."""
+        is_allowed = partial(self._is_allowed, name, masks)
+        is_saved = is_allowed() and self._replace(name, lambda f: f.write(content), is_allowed)
+        if is_saved:
+            self._count(name, len(content))
+        return is_saved
+
+    def append(self, name: str, content: bytes, masks: images.Masks) -> bool:
+        """To a file that was saved, unless retention has removed it since."""
         if not (self._is_allowed(name, masks) and self.has_room()):
             return False
-        path = self._state_dir / name
-        partial_file = Path(f"{path}.part")
+        path, size = self._state_dir / name, None
         try:
-            make_private_folder(path.parent)
-            partial_file.touch(0o600)
-            partial_file.write_bytes(content)
-            give_to_folder_owner(partial_file)
-            os.utime(partial_file, (max(self._times_s()),) * 2)
-            if not self._is_allowed(name, masks):
-                partial_file.unlink()
-                return False
-            partial_file.replace(path)
+            with path.open("r+b") as file:
+                size = file.seek(0, os.SEEK_END)
+                file.write(content)
+            os.utime(path, (self._ages.later_s(),) * 2)
         except OSError as error:
-            with suppress(OSError):
-                partial_file.unlink()
-            self._report(f"{path.parent} cannot be written ({error.strerror})")
+            if size is not None:
+                with suppress(OSError):
+                    os.truncate(path, size)
+                self._report(f"{path.parent} cannot be written ({error.strerror})")
             return False
-        self.error = None
-        self.background.offer(partial(_fsync, path))
-        with self._lock:
-            self._bytes += len(content)
-        if self._bytes > self._max_bytes:
-            self._request_sweep()
+        self._count(name, len(content))
         return True
+
+    def rewrite(self, name: str, convert: Callable[[Path, BinaryIO], object]) -> None:
+        """Puts a file's pictures into another form. If that fails, it stays as it is."""
+        path = self._state_dir / name
+        with suppress(OSError):
+            if spare_bytes(self._state_dir) > path.stat().st_size:
+                self._replace(name, partial(convert, path), path.exists, is_synced_first=True)
 
     def maintain(self) -> None:
         """To be called every few seconds."""
@@ -176,9 +225,9 @@ class EvidenceStore:
         counted_bytes = self._bytes
         files = sorted(self._files())
         total = sum(file.size for file in files)
-        allowed = min(self._max_bytes, total - self._shortage_bytes())
+        allowed = min(self._max_bytes, total + spare_bytes(self._state_dir))
         wanted = allowed * LOW_WATERMARK if total > allowed else total
-        cutoff_s = min(self._times_s()) - self._max_age_s
+        cutoff_s = self._ages.earlier_s() - self._max_age_s
         for file in sorted(files, key=lambda file: file.written_s >= cutoff_s):
             if total > wanted or file.written_s < cutoff_s:
                 with suppress(OSError):
@@ -186,6 +235,45 @@ class EvidenceStore:
                     total -= file.size
         with self._lock:
             self._bytes += total - counted_bytes
+
+    def _replace(
+        self,
+        name: str,
+        write: Callable[[BinaryIO], object],
+        is_still_wanted: Callable[[], bool],
+        is_synced_first: bool = False,
+    ) -> bool:
+        if not self.has_room():
+            return False
+        path = self._state_dir / name
+        partial_file = Path(f"{path}.part")
+        try:
+            make_private_folder(path.parent)
+            partial_file.touch(0o600)
+            with partial_file.open("wb") as file:
+                write(file)
+            give_to_folder_owner(partial_file)
+            os.utime(partial_file, (self._ages.later_s(),) * 2)
+            if is_synced_first:
+                _fsync(partial_file)
+            if not is_still_wanted():
+                return False
+            partial_file.replace(path)
+        except OSError as error:
+            self._report(f"{path.parent} cannot be written ({error.strerror})")
+            return False
+        finally:
+            with suppress(OSError):
+                partial_file.unlink()
+        self.error = None
+        return True
+
+    def _count(self, name: str, written_bytes: int) -> None:
+        self.background.offer(partial(_fsync, self._state_dir / name))
+        with self._lock:
+            self._bytes += written_bytes
+        if self._bytes > self._max_bytes:
+            self._request_sweep()
 
     def _is_allowed(self, name: str, masks: images.Masks) -> bool:
         camera, cameras = name.partition("/")[0], self._cameras
@@ -204,7 +292,7 @@ class EvidenceStore:
 
     def _files(self) -> list[_File]:
         files = []
-        now_s = max(self._times_s())
+        now_s = self._ages.later_s()
         for path in self._state_dir.glob(f"*/{_FOLDER}/*"):
             with suppress(OSError):
                 if _OWN_FILE_NAME.fullmatch(path.name):
@@ -216,23 +304,6 @@ class EvidenceStore:
                     rank = retention_rank(path.name)
                     files.append(_File(rank, written_s, status.st_size, str(path)))
         return files
-
-    def _times_s(self) -> tuple[float, float]:
-        """By the wall clock, and by what it would say had it never jumped since it was set.
-
-        Files are dated by the later and aged by the earlier, so no jump makes them look old.
-        """
-        now_s, epoch_s = clock.since_boot_s(), clock.epoch_s()
-        if self._first_epoch_s is None and clock.is_set(epoch_s + now_s):
-            self._first_epoch_s = epoch_s
-        return epoch_s + now_s, (self._first_epoch_s or epoch_s) + now_s
-
-    def _shortage_bytes(self) -> float:
-        try:
-            disk = shutil.disk_usage(self._state_dir)
-        except OSError:
-            return 0
-        return min(RESERVE_BYTES, disk.total / 10) - disk.free
 
     def _report(self, problem: str) -> None:
         if not self.error:

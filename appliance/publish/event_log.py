@@ -1,8 +1,8 @@
 """The device's events: each goes into the outbox, and every start gets its end.
 
-`History` is what a subscriber that was away needs: the open events, the last of each label, and
-the line totals. It is kept in the outbox's records, so it changes in the same transaction as the
-event that changes it.
+`RecentEvents` is what a subscriber that was away needs: the open events, the last of each label,
+and the line totals. It is kept in the outbox's records, so it changes in the same transaction as
+the event that changes it.
 """
 
 import logging
@@ -34,19 +34,19 @@ _LabelKey = tuple[str, str, str]
 """A camera, a type and a label."""
 
 
-class History:
+class RecentEvents:
     """The latest message of each recent event, indexed three ways."""
 
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
         self.open: dict[str, Entry] = {}
-        self.recent: dict[str, Entry] = {}
+        self.latest: dict[str, Entry] = {}
         """The latest message of each event, oldest event first."""
         self._last: dict[_LabelKey, Entry] = {}
         stored = [Entry(**v) for name, v in outbox.records.items() if name.startswith(_EVENT)]
         for entry in sorted(stored, key=lambda entry: entry.number):
             self._index(entry)
-        self.recent = dict(sorted(self.recent.items(), key=lambda item: item[1].start_number))
+        self.latest = dict(sorted(self.latest.items(), key=lambda item: item[1].start_number))
 
     def add(self, entry: Entry) -> None:
         message = entry.message
@@ -59,10 +59,23 @@ class History:
     def replace(self, entry: Entry) -> None:
         """With a corrected message of the same number, unless a later one has taken its place."""
         event_id = entry.message["id"]
-        if (old := self.recent.get(event_id)) and old.number == entry.number:
+        if (old := self.latest.get(event_id)) and old.number == entry.number:
             self._outbox.put(_EVENT + event_id, entry.as_dict())
-            for index in (self.recent, self.open, self._last):
+            for index in (self.latest, self.open, self._last):
                 _replace_value(index, old, entry)
+
+    def dismiss_ended(self, event_id: str) -> str | None:
+        """A fall that was not seen to end was a false alarm. Returns its camera, if so."""
+        entry = self.latest.get(event_id)
+        if not entry or entry.message["label"] != "fall" or not _is_unresolved(entry):
+            return None
+        self.replace(replace(entry, message=entry.message | {"ended": "dismissed"}))
+        # Someone else may have been lost from sight meanwhile.
+        self._last.pop(key := _label_key(entry), None)
+        for each in sorted(self.latest.values(), key=lambda each: each.number):
+            if _label_key(each) == key:
+                self._index(each)
+        return key[0]
 
     def keep_only(self, cameras: Collection[str]) -> None:
         """Line totals stay, for a camera that returns to the configuration."""
@@ -89,12 +102,12 @@ class History:
 
     def _index(self, entry: Entry) -> None:
         message = entry.message
-        self.recent[message["id"]] = entry
+        self.latest[message["id"]] = entry
         if message["phase"] == "start":
             self.open[message["id"]] = entry
         else:
             self.open.pop(message["id"], None)
-        key = message["camera"], message["type"], message["label"]
+        key = _label_key(entry)
         if not message.get("test") and not _would_hide(entry, self._last.get(key)):
             self._last[key] = entry
 
@@ -105,18 +118,18 @@ class History:
         self._outbox.put(_TOTALS + camera, {"lines": totals | {line: counts}})
 
     def _forget_oldest(self) -> None:
-        if len(self.recent) <= MAX_RECENT:
+        if len(self.latest) <= MAX_RECENT:
             return
         needed = {entry.message["id"] for entry in self._last.values()} | self.open.keys()
-        removable = [key for key in self.recent if key not in needed]
+        removable = [key for key in self.latest if key not in needed]
         if len(removable) > MAX_RECENT:
             # Passers-by must not push a fall off the list within the hour.
             newest = set(removable[-MAX_RECENT // 4 :])
             old = (key for key in removable if key not in newest)
             oldest = min(
-                old, key=lambda key: min(self.recent[key].drop_priority or 0, DEFAULT_PRIORITY)
+                old, key=lambda key: min(self.latest[key].drop_priority or 0, DEFAULT_PRIORITY)
             )
-            del self.recent[oldest]
+            del self.latest[oldest]
             self._outbox.put(_EVENT + oldest, None)
 
 
@@ -134,7 +147,7 @@ class EventLog:
         self,
         device: str,
         outbox: Outbox,
-        history: History,
+        recent: RecentEvents,
         wake: Callable[[], None],
         on_entry: Callable[[Entry], None] = lambda _: None,
     ) -> None:
@@ -143,7 +156,7 @@ class EventLog:
         `on_entry` sees each new message before it is committed.
         """
         self._on_entry = on_entry
-        self._device, self._outbox, self._history, self._wake = device, outbox, history, wake
+        self._device, self._outbox, self._recent, self._wake = device, outbox, recent, wake
         self._changed_cameras: set[str] = set()
         self._held: dict[int, _Held] = {}
 
@@ -171,11 +184,11 @@ class EventLog:
                     entry, outcome, time.monotonic() + MAX_SNAPSHOT_WAIT_S
                 )
                 outcome.add_done_callback(lambda _: self._wake())
-        elif start := self._history.open.get(event.id):
+        elif start := self._recent.open.get(event.id):
             self._end(start, start.message | message, event.time_s + shift_s)
 
     def take_changed_cameras(self) -> set[str]:
-        """Those whose history has changed since the last call."""
+        """Those whose events have changed since the last call."""
         cameras, self._changed_cameras = self._changed_cameras, set()
         return cameras
 
@@ -199,29 +212,31 @@ class EventLog:
                 message = {k: v for k, v in held.entry.message.items() if k not in missing}
                 entry = replace(held.entry, message=message)
                 self._outbox.replace(entry)
-                self._history.replace(entry)
+                self._recent.replace(entry)
                 self._changed_cameras.add(message["camera"])
                 has_changed = True
         return has_changed
 
     def end_event(self, event_id: str, ending: Ending) -> None:
-        if start := self._history.open.get(event_id):
+        if start := self._recent.open.get(event_id):
             self._end(start, start.message | {"ended": ending}, clock.since_boot_s())
+        elif ending == "dismissed" and (camera := self._recent.dismiss_ended(event_id)):
+            self._changed_cameras.add(camera)
 
     def end_open_events(self, camera: str, ending: Ending) -> None:
         """For those that a failed pipeline can no longer end. Only a shutdown ends `health`."""
-        for start in list(self._history.open.values()):
+        for start in list(self._recent.open.values()):
             may_end = ending == "shutdown" or start.message["type"] != "health"
             if may_end and start.message["camera"] == camera:
                 self.end_event(start.message["id"], ending)
 
     def end_all_open_events(self) -> None:
-        for camera in dict.fromkeys(e.message["camera"] for e in self._history.open.values()):
+        for camera in dict.fromkeys(e.message["camera"] for e in self._recent.open.values()):
             self.end_open_events(camera, "shutdown")
 
     def end_after_crash(self, state_dir: Path) -> None:
         boot, alive_s = self._outbox.last_alive
-        for start in list(self._history.open.values()):
+        for start in list(self._recent.open.values()):
             message = start.message | {"ended": "offline"}
             for name in _EVIDENCE_FIELDS:
                 if name in message and not (state_dir / message[name]).exists():
@@ -232,11 +247,11 @@ class EventLog:
 
     def recent_events(self) -> list[EventJson]:
         """The latest message of each, newest first."""
-        return [self._outbox.render(entry) for entry in reversed(self._history.recent.values())]
+        return [self._outbox.render(entry) for entry in reversed(self._recent.latest.values())]
 
     def is_delivered(self, event_id: str) -> bool:
         """Whether the broker has accepted the latest message of a recent event."""
-        entry = self._history.recent.get(event_id)
+        entry = self._recent.latest.get(event_id)
         return entry is not None and self._outbox.accepted >= entry.number
 
     def _end(self, start: Entry, message: EventJson, time_s: float) -> None:
@@ -245,7 +260,7 @@ class EventLog:
 
     def _add(self, message: EventJson, start_s: float, time_s: float, start: Entry | None) -> Entry:
         entry = self._outbox.add(message, start_s, time_s, start)
-        self._history.add(entry)
+        self._recent.add(entry)
         self._changed_cameras.add(message["camera"])
         self._on_entry(entry)
         return entry
@@ -255,11 +270,20 @@ def _replace_value(index: dict[Any, Entry], old: Entry, new: Entry) -> None:
     index.update({key: new for key, entry in index.items() if entry is old})
 
 
+def _label_key(entry: Entry) -> _LabelKey:
+    return entry.message["camera"], entry.message["type"], entry.message["label"]
+
+
+def _is_unresolved(entry: Entry) -> bool:
+    """It has ended, but nobody knows whether all is well."""
+    return entry.message.get("ended") not in (None, "resolved", "dismissed")
+
+
 def _would_hide(entry: Entry, last: Entry | None) -> bool:
     """One person getting up says nothing of another, who was lost from sight meanwhile."""
     return (
         last is not None
         and entry.message.get("ended") in ("resolved", "dismissed")
-        and last.message.get("ended") not in (None, "resolved", "dismissed")
+        and _is_unresolved(last)
         and entry.start_number < last.number
     )

@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from appliance import clock
+from appliance.checked_lines import DamageError
 from appliance.events import utc_text
 from appliance.publish.outbox_file import (
     FILE_ERRORS,
-    DamageError,
+    LINES,
     Database,
     Entry,
     EventJson,
     OutboxFile,
     Row,
-    decode,
     numbers_to_drop,
 )
 
@@ -72,7 +72,7 @@ class ClockCorrection:
         return Entry(number, start_number, message, boot, start_s, time_s, epoch_s, anchor)
 
     def render(self, entry: Entry) -> EventJson:
-        epoch_s = self._epoch_of(entry)
+        epoch_s = self.epoch_of(entry)
         start, time = utc_text(epoch_s + entry.start_s), utc_text(epoch_s + entry.time_s)
         flag = {} if clock.is_set(epoch_s + entry.time_s) else {"clock_unset": True}
         return entry.message | {"start": start, "time": time} | flag
@@ -92,7 +92,7 @@ class ClockCorrection:
             progress.corrections = [*kept, (*span, progress.last, epoch_s)][-MAX_CORRECTIONS:]
         return True
 
-    def _epoch_of(self, entry: Entry) -> float:
+    def epoch_of(self, entry: Entry) -> float:
         for boot, after, last, epoch_s in reversed(self._progress.corrections):
             if boot == entry.boot and after < entry.anchor <= last:
                 return epoch_s
@@ -100,7 +100,7 @@ class ClockCorrection:
 
     def _was_sent_with_unset_clock(self, entry: Entry) -> bool:
         is_sealed = entry.boot == self.boot and entry.number <= self._progress.sealed
-        return is_sealed and not clock.is_set(self._epoch_of(entry) + entry.time_s)
+        return is_sealed and not clock.is_set(self.epoch_of(entry) + entry.time_s)
 
 
 class Outbox:
@@ -199,7 +199,9 @@ class Outbox:
             self._recover(error)
             entries = []
         unsaved = (row for row in self._unsaved.values() if row.number > after)
-        entries += (Entry(**decode(row.line)) for row in islice(unsaved, limit - len(entries)))
+        entries += (
+            Entry(**LINES.decode(row.line)) for row in islice(unsaved, limit - len(entries))
+        )
         if entries and entries[-1].number > self._progress.sealed:
             self._progress.sealed = entries[-1].number
             self._changed.add(_PROGRESS)
@@ -224,6 +226,10 @@ class Outbox:
 
     def render(self, entry: Entry) -> EventJson:
         return self._clock.render(self._replaced.get(entry.number, entry))
+
+    def epoch_of(self, entry: Entry) -> float:
+        """The Unix time of its boot, as corrected."""
+        return self._clock.epoch_of(entry)
 
     def follow_clock(self) -> bool:
         """Whether the wall clock has jumped."""

@@ -1,18 +1,14 @@
 """The outbox's stored form: an SQLite file on a disk that may fill up, fail or be wiped.
 
-Each row holds a JSON line with a version and a CRC-32. So a flipped bit is never published as an
-event, and the lines can be salvaged from the bytes of a file that SQLite can no longer read. A
-damaged file keeps a `.rescue` name until a new one holds its content, so a power cut during the
-repair loses nothing more.
+Each row holds a checked line, so a flipped bit is never published as an event. A damaged file keeps
+a `.rescue` name until a new one holds its content, so a power cut during the repair loses nothing
+more.
 """
 
-import json
 import logging
 import os
-import re
 import secrets
 import sqlite3
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,11 +16,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from appliance.backoff import Backoff
+from appliance.checked_lines import DamageError, LineFormat, NewerFormatError
 from appliance.storage import give_to_folder_owner, make_private_folder
 
 log = logging.getLogger(__name__)
 
 VERSION = 1
+LINES = LineFormat(VERSION)
 
 # When the outbox is full, the lowest priority is dropped first.
 DEFAULT_PRIORITY = 2
@@ -38,7 +36,6 @@ _PRIORITY_BY_TYPE = {
     "presence": 0,
 }
 
-_LINE = re.compile(rb"@(\d{1,4}):([0-9a-f]{8}):(\{[ -~]*\})\n")
 # The column `worth` holds the priority.
 # One writer needs no shared memory, which a full disk would refuse. What is deleted is zeroed,
 # so that a salvage does not find it and send it again.
@@ -57,14 +54,6 @@ PRAGMA user_version = {VERSION};
 """
 
 EventJson = dict[str, Any]
-
-
-class DamageError(Exception):
-    pass
-
-
-class NewerFormatError(Exception):
-    pass
 
 
 FILE_ERRORS = (sqlite3.Error, DamageError, NewerFormatError, OSError)
@@ -101,7 +90,7 @@ class Entry:
         return {name: getattr(self, name) for name in self.__slots__}
 
     def as_row(self) -> "Row":
-        return Row(self.number, self.start_number, self.drop_priority, encode(self.as_dict()))
+        return Row(self.number, self.start_number, self.drop_priority, LINES.encode(self.as_dict()))
 
 
 class Row(NamedTuple):
@@ -129,30 +118,6 @@ def numbers_to_drop(candidates: Iterable[tuple[int, int]], count: int) -> set[in
             break
         numbers.update(pair)
     return numbers
-
-
-def encode(value: dict[str, Any]) -> bytes:
-    # With no @ inside, the start of a line is never mistaken.
-    body = json.dumps(value, separators=(",", ":")).replace("@", r"\u0040").encode()
-    return b"@%d:%08x:%s\n" % (VERSION, zlib.crc32(body, VERSION), body)
-
-
-def decode(line: object) -> dict[str, Any]:
-    match = _LINE.fullmatch(line) if isinstance(line, bytes) else None
-    if not match or int(match[2], 16) != zlib.crc32(match[3], int(match[1])):
-        raise DamageError("a checksum is wrong")
-    if int(match[1]) > VERSION:
-        raise NewerFormatError
-    value: dict[str, Any] = json.loads(match[3])
-    return value
-
-
-def find_lines(content: bytes) -> Iterator[dict[str, Any]]:
-    for piece in re.finditer(rb"@[ -?A-~]+\n", content):
-        try:
-            yield decode(piece[0])
-        except DamageError:
-            continue
 
 
 class Database:
@@ -194,7 +159,9 @@ class Database:
 
     def read_after(self, number: int, limit: int) -> list[Entry]:
         query = "SELECT line FROM entries WHERE number > ? ORDER BY number LIMIT ?"
-        return [Entry(**decode(line)) for (line,) in self._sql.execute(query, (number, limit))]
+        return [
+            Entry(**LINES.decode(line)) for (line,) in self._sql.execute(query, (number, limit))
+        ]
 
     def read_surviving(self, numbers: range) -> Iterator[dict[str, Any]]:
         """The entries that the page cache or the open files still hold, passing over the rest.
@@ -207,13 +174,13 @@ class Database:
             with suppress(sqlite3.Error, DamageError):
                 if not (row := self._sql.execute(query, (number,)).fetchone()):
                     return
-                entry = decode(row[0])
+                entry = LINES.decode(row[0])
                 number = min(number, entry["number"])
                 yield entry
             number -= 1
 
     def update(self, entries: Iterable[Entry]) -> None:
-        lines_by_number = [(encode(entry.as_dict()), entry.number) for entry in entries]
+        lines_by_number = [(LINES.encode(entry.as_dict()), entry.number) for entry in entries]
         self._sql.executemany("UPDATE entries SET line = ? WHERE number = ?", lines_by_number)
 
     def add_rows(self, rows: Iterable[Row]) -> None:
@@ -234,7 +201,7 @@ class Database:
         return max(self._sql.executemany(removal, [(n,) for n in numbers]).rowcount, 0)
 
     def records(self) -> list[dict[str, Any]]:
-        return [decode(line) for (line,) in self._sql.execute("SELECT line FROM records")]
+        return [LINES.decode(line) for (line,) in self._sql.execute("SELECT line FROM records")]
 
     def put_records(self, values: Mapping[str, Any], revision: int) -> None:
         """A value of None removes its record."""
@@ -242,7 +209,7 @@ class Database:
             if value is None:
                 self._sql.execute("DELETE FROM records WHERE name = ?", (name,))
             else:
-                line = encode({"name": name, "revision": revision, "value": value})
+                line = LINES.encode({"name": name, "revision": revision, "value": value})
                 self._sql.execute(
                     "INSERT INTO records VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET line = ?",
                     (name, line, line),
@@ -371,12 +338,12 @@ def _rescue_files(path: Path) -> list[Path]:
 def _salvage_lines(path: Path) -> Iterator[dict[str, Any]]:
     """In no order, with old revisions of a record among them."""
     for file in [*_rescue_files(path), *filter(Path.exists, _with_wal(path))]:
-        yield from find_lines(file.read_bytes())
+        yield from LINES.find(file.read_bytes())
 
 
 def _begin_repair(path: Path) -> None:
     for file in filter(Path.exists, _with_wal(path)):
-        if next(find_lines(file.read_bytes()), None) or not _rescue_files(path):
+        if next(LINES.find(file.read_bytes()), None) or not _rescue_files(path):
             file.rename(f"{file}.{secrets.token_hex(4)}.rescue")
         else:
             file.unlink()

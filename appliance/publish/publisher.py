@@ -22,11 +22,12 @@ from appliance.apprise_url import Result
 from appliance.config import Settings
 from appliance.events import Ending, Event, Verdict
 from appliance.evidence.recorder import Outcome
+from appliance.history.record import Record
 from appliance.notify.alerts import Moment
 from appliance.notify.notifier import Notifier
 from appliance.publish import commands, home_assistant, identity
 from appliance.publish.client import Client, Connected, PubAck, Will
-from appliance.publish.event_log import EventLog, History
+from appliance.publish.event_log import EventLog, RecentEvents
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import Entry, EventJson
 from appliance.publish.sender import Sender, SizeLimit, SnapshotReader, as_json
@@ -62,7 +63,7 @@ class AddEvent:
 
 @dataclass(frozen=True)
 class EndEvent:
-    """Does nothing unless it is open. Whoever started it may still end it, to no effect."""
+    """Sends nothing unless it is open. Whoever started it may still end it, to no effect."""
 
     event_id: str
     ending: Ending
@@ -124,7 +125,7 @@ Request = (
 
 
 class Publisher:
-    """What is public is for any thread. What is private, and both callbacks, run on its own.
+    """What is public is for any thread. What is private, and the callbacks, run on its own.
 
     The exception is a command from a notification's button, which comes on that reader's thread.
     """
@@ -135,7 +136,10 @@ class Publisher:
         outbox: Outbox,
         on_command: Callable[[commands.Command], None],
         read_stats: Callable[[], Mapping[str, Any]],
+        on_record: Callable[[Record], None] = lambda _: None,
     ) -> None:
+        """`on_record` gets every message for the history, and must not block."""
+        self._on_record = on_record
         self.stats: Mapping[str, Any] = {}
         """As last published."""
         self.progress_s = time.monotonic()
@@ -147,13 +151,13 @@ class Publisher:
         will = Will(f"{self._base}/available", "offline")
         self._client = client = Client(settings.mqtt, identity.client_id(settings), will)
         self._size_limit = SizeLimit(client)
-        self._history = History(outbox)
+        self._recent = RecentEvents(outbox)
         self._notifier = Notifier(
             settings, outbox, client.wake, lambda *answer: on_command(commands.Feedback(*answer))
         )
-        self._events = EventLog(settings.device, outbox, self._history, client.wake, self._alert)
+        self._events = EventLog(settings.device, outbox, self._recent, client.wake, self._on_entry)
         self._retained = RetainedTopics(settings, outbox, client, self._size_limit)
-        self._state = DeviceState(settings, outbox, self._history, client, self._retained)
+        self._state = DeviceState(settings, outbox, self._recent, client, self._retained)
         self._snapshots = SnapshotReader(lambda: self._state.settings, client.wake)
         self._sender = Sender(outbox, client, self._base, self._snapshots, self._size_limit)
         self._clones = identity.CloneDetector(settings.device)
@@ -175,6 +179,10 @@ class Publisher:
     @property
     def is_connected(self) -> bool:
         return self._client.is_connected
+
+    def recent_records(self) -> list[Record]:
+        """Only before `start`."""
+        return [self._record(entry) for entry in self._recent.latest.values()]
 
     def start(self) -> None:
         self._notifier.start()
@@ -204,7 +212,7 @@ class Publisher:
 
     def latest_message(self, event_id: str) -> EventJson | None:
         """Of a recent event, without waiting. Its times are not filled in."""
-        entry = self._history.recent.get(event_id)
+        entry = self._recent.latest.get(event_id)
         return entry.message if entry else None
 
     def recent_events(self) -> list[EventJson]:
@@ -255,7 +263,7 @@ class Publisher:
             case Configure(settings):
                 self._state.configure(settings)
                 self._notifier.configure(settings)
-                for entry in self._history.open.values():
+                for entry in self._recent.open.values():
                     self._alert(entry)
             case UpdateStats():
                 self._update_stats(reread=True)
@@ -267,6 +275,15 @@ class Publisher:
                 is_done = not self._mqtt.is_on or self._events.is_delivered(event_id)
                 results = self._notifier.results(event_id)
                 request.reply.set_result(Delivery(is_done, problem, results))
+
+    def _on_entry(self, entry: Entry) -> None:
+        self._alert(entry)
+        self._on_record(self._record(entry))
+
+    def _record(self, entry: Entry) -> Record:
+        epoch_s = self._outbox.epoch_of(entry)
+        times_s = entry.start_s, entry.time_s, epoch_s + entry.time_s
+        return Record(entry.message, entry.boot, epoch_s, *times_s)
 
     def _alert(self, entry: Entry) -> None:
         began, at = (

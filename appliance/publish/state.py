@@ -12,7 +12,7 @@ from appliance.backoff import Backoff
 from appliance.config import Settings
 from appliance.publish import home_assistant, identity
 from appliance.publish.client import Client, Message, PubAck
-from appliance.publish.event_log import DEVICE, History
+from appliance.publish.event_log import DEVICE, RecentEvents
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import EventJson, priority
 from appliance.publish.sender import SizeLimit, as_json
@@ -161,12 +161,12 @@ class DeviceState:
         self,
         settings: Settings,
         outbox: Outbox,
-        history: History,
+        recent: RecentEvents,
         client: Client,
         retained: RetainedTopics,
     ) -> None:
         self.statuses: dict[str, CameraStatus] = {}
-        self._outbox, self._history = outbox, history
+        self._outbox, self._recent = outbox, recent
         self._client, self._retained = client, retained
         self._base = identity.base_topic(settings)
         self._stale_states: set[str] = set()
@@ -184,7 +184,7 @@ class DeviceState:
         self.settings = settings
         self._discovery = home_assistant.Discovery(settings, settings.state_dir / DEVICE_FOLDER)
         self.statuses = {name: self.statuses.get(name, CameraStatus()) for name in settings.cameras}
-        self._history.keep_only(settings.cameras)
+        self._recent.keep_only(settings.cameras)
         self.mark_states_stale()
         for camera in settings.cameras:
             self._set_camera_topics(camera)
@@ -219,10 +219,10 @@ class DeviceState:
     def refresh_states(self, changed_cameras: Iterable[str]) -> None:
         stale = self._stale_states.union(changed_cameras)
         if DEVICE in stale:
-            self._set_state("state", self._history.events_of(DEVICE))
+            self._set_state("state", self._recent.events_of(DEVICE))
         for camera in stale & self.statuses.keys():
             status = self.statuses[camera]
-            state = self._history.state_of(camera, self.settings.cameras[camera])
+            state = self._recent.state_of(camera, self.settings.cameras[camera])
             state |= {"occupancy": status.occupancy, "armed": status.is_armed}
             self._set_state(f"{camera}/state", state)
         self._stale_states.clear()

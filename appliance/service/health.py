@@ -4,7 +4,7 @@ import logging
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +32,13 @@ _PLAUSIBLE_MILLIDEGREES = range(-39_000, 150_000)
 Label = Literal["offline", "slow", "gap", "disk", "config", "state", "delivery"]
 
 
+@dataclass(frozen=True)
+class Problem:
+    label: str
+    camera: str
+    reason: str
+
+
 class HealthEvents:
     """One open event for each label and camera. The camera is "" where none applies."""
 
@@ -51,6 +58,10 @@ class HealthEvents:
     def is_open(self, *labels: Label) -> bool:
         """For any camera, or for the device."""
         return any(label in labels for label, _ in self._open)
+
+    def problems(self) -> list[Problem]:
+        """For any thread."""
+        return [Problem(*key, event.reason) for key, event in self._open.copy().items()]
 
     def report_once(self, label: Label, camera: str, problem: str) -> None:
         """For any thread."""

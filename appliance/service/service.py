@@ -16,12 +16,13 @@ from appliance.config.fields import suggestion
 from appliance.config_warnings import find_warnings
 from appliance.errors import ApplianceError, UsageError
 from appliance.evidence.store import EvidenceStore
+from appliance.history.store import History
 from appliance.publish import commands
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import EventJson
 from appliance.publish.publisher import Configure, Publisher, UpdateStats
 from appliance.service import control, systemd, test_event
-from appliance.service.health import STALLED_S, HealthEvents, SystemStats
+from appliance.service.health import STALLED_S, HealthEvents, Problem, SystemStats
 from appliance.service.heartbeat import Heartbeat
 from appliance.service.load import Budget, TimedAccelerator, usable_cores
 from appliance.service.verdicts import Verdicts
@@ -42,8 +43,8 @@ _ADOPTABLE = ("cameras", "retention", "timezone", "web", "notify", "heartbeat")
 class Service:
     """Enter it, and call `tick` as often as that asks, from one thread.
 
-    `camera_view`, `learnt_overlay`, `recent_events`, `evidence_path` and `verdicts` are for any
-    thread.
+    `camera_view`, `learnt_overlay`, `recent_events`, `evidence_path`, `problems`, `stats`,
+    `history` and `verdicts` are for any thread.
     """
 
     def __init__(self, settings: Settings, earlier: "Service | None" = None) -> None:
@@ -82,6 +83,8 @@ class Service:
             self._publisher.post(UpdateStats())
         for camera in self._cameras.values():
             camera.check_health(now_s)
+        for loss in self.history.take_losses():
+            self._health.report_once("state", "", loss)
         self._health.report("disk", "", self._publisher.stats.get("disk_error"))
         self._health.report("delivery", "", "; ".join(self._publisher.alert_problems()))
         self._heartbeat.beat(self.settings.heartbeat, is_running and self._can_alert(), now_s)
@@ -114,6 +117,7 @@ class Service:
         )
         self.settings, self._digest = settings, settings.digest
         self._evidence.configure(settings.retention)
+        self.history.configure(settings.retention)
         for name, camera in self._cameras.items():
             camera.configure(settings.cameras[name], settings.timezone)
         self._publisher.post(Configure(settings))
@@ -132,9 +136,31 @@ class Service:
         """The latest message of each, newest first."""
         return self._publisher.recent_events()
 
-    def evidence_path(self, event_id: str, kind: Literal["snapshot", "clip"]) -> Path | None:
-        name = (self._publisher.latest_message(event_id) or {}).get(kind)
-        return path if name and (path := self.settings.state_dir / name).is_file() else None
+    def evidence_path(self, message: EventJson, kind: Literal["snapshot", "clip"]) -> Path | None:
+        """None if the file is gone, or its camera now has `evidence: none`."""
+        name, camera = message.get(kind), self.settings.cameras.get(message["camera"])
+        if not name or (camera and camera.evidence == "none"):
+            return None
+        return path if (path := self.settings.state_dir / name).is_file() else None
+
+    @property
+    def stats(self) -> Mapping[str, Any]:
+        """As last published. Empty for the first seconds."""
+        return self._publisher.stats
+
+    def problems(self) -> list[Problem]:
+        """What stops the device from doing its job: open `health` events, and what they await."""
+        found = {(each.label, each.camera): each for each in self._health.problems()}
+        for name, camera in self._cameras.items():
+            if not (view := camera.view()).status.is_online:
+                reason = view.last_error or "no picture yet"
+                found.setdefault(("offline", name), Problem("offline", name, reason))
+        if time.monotonic() - self._publisher.progress_s >= STALLED_S:
+            found["delivery", ""] = Problem("delivery", "", "publishing is stuck")
+        if self.settings.mqtt.is_on and self._is_refused():
+            reason = self.stats.get("broker_error") or "not connected"
+            found["broker", ""] = Problem("broker", "", reason)
+        return list(found.values())
 
     def _start(self, parts: ExitStack) -> None:
         settings = self.settings
@@ -147,11 +173,14 @@ class Service:
         self._accelerator = TimedAccelerator(parts.enter_context(closing(opened)), cores)
         self._evidence = evidence = EvidenceStore(settings.state_dir, settings.retention)
         parts.callback(evidence.background.finish, STOP_TIMEOUT_S)
+        self.history = history = History(settings.state_dir, settings.retention)
         outbox = parts.enter_context(closing(Outbox(folder / "outbox.sqlite")))
         self._publisher = publisher = Publisher(
-            settings, outbox, self._on_command, self._read_stats
+            settings, outbox, self._on_command, self._read_stats, history.add
         )
-        self.verdicts = Verdicts(publisher, lambda: self._cameras)
+        history.start(publisher.recent_records())
+        parts.callback(history.close)
+        self.verdicts = Verdicts(publisher, history, lambda: self._cameras)
         parts.callback(self.verdicts.close)
         self.verdicts.listen(publisher.answer)
         self._health = HealthEvents(publisher)
@@ -171,12 +200,14 @@ class Service:
     def _can_alert(self) -> bool:
         """Whether a fall would now be seen, and reach someone."""
         needs_broker = self.settings.mqtt.is_on and not self.settings.notify
-        is_refused = not self._publisher.is_connected or self._publisher.stats.get("broker_error")
         return (
             all(camera.view().status.is_online for camera in self._cameras.values())
             and not self._health.is_open("offline", "slow", "delivery")
-            and not (needs_broker and is_refused)
+            and not (needs_broker and self._is_refused())
         )
+
+    def _is_refused(self) -> bool:
+        return not self._publisher.is_connected or bool(self.stats.get("broker_error"))
 
     def _listen(self, folder: Path) -> None:
         self._control.enter_context(control.listening(folder, self._send_test_event))
@@ -224,7 +255,9 @@ class Service:
             "inference_ms": cost_s and round(1000 * cost_s, 2),
             "detector_accelerator": self._accelerator.name_for("detector"),
             "detector_ms": detector_s and round(1000 * detector_s, 2),
-            "disk_error": self._evidence.error or next(filter(None, unsaved), None),
+            "disk_error": next(
+                filter(None, (self._evidence.error, *unsaved, self.history.error)), None
+            ),
             "heartbeat_error": self._heartbeat.error,
             "cameras": {name: camera.stats() for name, camera in self._cameras.items()},
         }

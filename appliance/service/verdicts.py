@@ -1,25 +1,27 @@
 """People's verdicts on alarms, whether they come by MQTT, from the page or from a notification.
 
-`seen` changes no event. `normal` ends it as `dismissed`, and its camera may learn from it.
+`seen` changes no event. `normal` ends it as `dismissed`, and its camera may learn from it. The
+history keeps both.
 """
 
 import logging
-import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 
 from appliance.errors import ApplianceError
 from appliance.events import Verdict, is_alarm
 from appliance.evidence.store import WorkQueue
-from appliance.publish.event_log import DEVICE, MAX_RECENT
+from appliance.history.store import History
+from appliance.publish.event_log import DEVICE
+from appliance.publish.outbox_file import EventJson
 from appliance.publish.publisher import EndEvent, Publisher
 from appliance.service.worker import CameraWorker
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 100
-MAX_REMEMBERED = 2 * MAX_RECENT
 
 Listener = Callable[[str, Verdict], None]
 """Takes an event's id. It runs on the thread that gave the verdict, and must not block."""
@@ -37,47 +39,39 @@ class Verdicts:
     """For any thread."""
 
     def __init__(
-        self, publisher: Publisher, cameras: Callable[[], Mapping[str, CameraWorker]]
+        self,
+        publisher: Publisher,
+        history: History,
+        cameras: Callable[[], Mapping[str, CameraWorker]],
     ) -> None:
-        self._publisher, self._cameras = publisher, cameras
+        self._publisher, self._history, self._cameras = publisher, history, cameras
         self._listeners: list[Listener] = []
-        self._given: dict[str, Verdict] = {}
-        self._lock = threading.Lock()
         self._jobs = WorkQueue("verdicts", MAX_WAITING)
 
     def listen(self, listener: Listener) -> None:
         """It hears every verdict at once: repeats too, and those on events that are forgotten."""
         self._listeners.append(listener)
 
-    def given_on(self, event_id: str) -> Verdict | None:
-        """Since the service started."""
-        return self._given.get(event_id)
-
     def forget(self, event_id: str) -> None:
         """For a verdict that failed or whose mark was undone, so that it can be given again."""
-        with self._lock:
-            self._given.pop(event_id, None)
+        self._history.set_verdict(event_id, None)
 
     def give(self, event_id: str, verdict: Verdict, camera: str | None = None) -> Future[Receipt]:
         """Never blocks. With `camera`, another camera's event is refused as unknown."""
         result: Future[Receipt] = Future()
         result.set_running_or_notify_cancel()
         message = self._publisher.latest_message(event_id)
-        if message and camera is not None and message["camera"] not in (camera, DEVICE):
-            log.warning("%s: ignored a verdict on %.40r, of another camera", camera, event_id)
+        if message and _is_of_another(message, camera):
             result.set_result(Receipt(is_known=False))
             return result
-        if message:
-            self._remember(event_id, verdict)
         self._tell_listeners(event_id, verdict)
-        owner = message["camera"] if message else camera
-        if message and (message["type"] == "health" or message.get("test")):
-            # No pipeline holds these open, and a stuck one must not be waited for.
-            owner = DEVICE
-        if verdict == "seen":
-            result.set_result(_logged(event_id, verdict, Receipt(is_known=bool(message))))
-        elif not self._jobs.offer(lambda: self._dismiss(event_id, owner, bool(message), result)):
+        if message:
+            self._history.set_verdict(event_id, verdict)
+        if message and verdict == "seen":
+            result.set_result(_logged(event_id, verdict, Receipt(is_known=True)))
+        elif not self._jobs.offer(partial(self._apply, event_id, verdict, camera, message, result)):
             log.warning("ignored a verdict on %.40r: too many are waiting", event_id)
+            self.forget(event_id)
             result.set_exception(ApplianceError("too many verdicts are waiting; give it again"))
         return result
 
@@ -114,13 +108,6 @@ class Verdicts:
         for event in chosen:
             self.give(event["id"], verdict)
 
-    def _remember(self, event_id: str, verdict: Verdict) -> None:
-        with self._lock:
-            if self._given.get(event_id) != "normal":
-                self._given[event_id] = verdict
-            if len(self._given) > MAX_REMEMBERED:
-                del self._given[next(iter(self._given))]
-
     def _tell_listeners(self, event_id: str, verdict: Verdict) -> None:
         for listener in self._listeners:
             try:
@@ -128,29 +115,53 @@ class Verdicts:
             except Exception:
                 log.exception("a fault in passing on a verdict")
 
-    def _dismiss(
-        self, event_id: str, owner: str | None, is_recent: bool, result: Future[Receipt]
+    def _apply(
+        self,
+        event_id: str,
+        verdict: Verdict,
+        camera: str | None,
+        message: EventJson | None,
+        result: Future[Receipt],
     ) -> None:
-        """A camera may remember an event that the recent list has dropped."""
-        cameras = [each for name, each in self._cameras().items() if owner in (name, None)]
+        """With no `message`, the event is no longer among the recent ones."""
         try:
-            try:
-                is_learnt = any(camera.dismiss(event_id) for camera in cameras)
-            finally:
-                # For what no pipeline has ended.
-                self._publisher.post(EndEvent(event_id, "dismissed"))
+            record = None if message else self._history.find(event_id)
+            if record and not _is_of_another(record.message, camera):
+                message = record.message
+                self._history.set_verdict(event_id, verdict)
+            is_learnt = verdict == "normal" and self._dismiss(event_id, camera, message)
         except Exception as error:
             log.error("%s", error, exc_info=not isinstance(error, ApplianceError))
             self.forget(event_id)
             result.set_exception(error)
         else:
-            receipt = Receipt(is_recent or is_learnt, is_learnt)
-            result.set_result(_logged(event_id, "normal", receipt))
+            receipt = Receipt(bool(message) or is_learnt, is_learnt)
+            result.set_result(_logged(event_id, verdict, receipt))
+
+    def _dismiss(self, event_id: str, camera: str | None, message: EventJson | None) -> bool:
+        """Whether a camera has learnt from it, as it may from an event that has expired."""
+        owner = message["camera"] if message else camera
+        if message and (message["type"] == "health" or message.get("test")):
+            # No pipeline holds these open, and a stuck one must not be waited for.
+            owner = DEVICE
+        cameras = [each for name, each in self._cameras().items() if owner in (name, None)]
+        try:
+            return any(each.dismiss(event_id) for each in cameras)
+        finally:
+            # For what no pipeline has ended.
+            self._publisher.post(EndEvent(event_id, "dismissed"))
+
+
+def _is_of_another(message: EventJson, camera: str | None) -> bool:
+    is_refused = camera is not None and message["camera"] not in (camera, DEVICE)
+    if is_refused:
+        log.warning("%s: ignored a verdict on %.40r, of another camera", camera, message["id"])
+    return is_refused
 
 
 def _logged(event_id: str, verdict: Verdict, receipt: Receipt) -> Receipt:
     if not receipt.is_known:
-        log.warning("verdict %s: %.40r is no recent event", verdict, event_id)
+        log.warning("verdict %s: %.40r is no known event", verdict, event_id)
     else:
         learnt = ", and its camera has learnt from it" if receipt.is_learnt else ""
         log.info("event %.40r is %s%s", event_id, verdict, learnt)

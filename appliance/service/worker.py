@@ -222,7 +222,7 @@ class CameraWorker:
         self._monitor.update_load(frame.time_s, now_s, is_dozing)
         pipeline.is_shedding = self._monitor.is_behind
         with self._lock:
-            result = pipeline.step(frame, _unix_s(frame.time_s), allowance)
+            result = pipeline.step(frame, clock.unix_s(frame.time_s), allowance)
         if any(spent := (pipeline.inferences - inferences, pipeline.detector_passes - passes)):
             self._budget.spend(self.name, *spent)
         latest = pipeline.observation
@@ -238,13 +238,15 @@ class CameraWorker:
         if any(event.onset for event in result.events):
             # A fall is stored at once, in case the power fails.
             self._maintained_s = -math.inf
+        if result.observation:
+            self._recorder.follow(result.observation, frame.time_s, result.events)
 
     def _on_outage(self, pipeline: CameraPipeline, outage: Outage) -> None:
         if outage.is_final:
             self._finish(pipeline, "eof")
         else:
             with self._lock:
-                events = pipeline.wait(outage.time_s, _unix_s(outage.time_s))
+                events = pipeline.wait(outage.time_s, clock.unix_s(outage.time_s))
             self._publish(events, None)
         self._monitor.go_offline(outage.reason)
         self._monitor.set_status(is_armed=pipeline.is_armed)
@@ -306,9 +308,3 @@ class CameraWorker:
             self.save_error = str(error)
         else:
             self.save_error = None
-
-
-def _unix_s(frame_s: float) -> float | None:
-    """None while the wall clock is not set."""
-    unix_s = time.time() - (time.monotonic() - frame_s)
-    return unix_s if clock.is_set(unix_s) else None

@@ -16,7 +16,6 @@ from aiohttp import web
 
 from appliance.anomaly.thresholds import Overlay
 from appliance.errors import ApplianceError
-from appliance.events import ROUTINE_TYPES, title
 from appliance.evidence.images import masked_picture
 from appliance.frame import Image
 from appliance.mark_store import list_marks, undo_mark
@@ -25,6 +24,8 @@ from appliance.privacy import black_out
 from appliance.service.service import Service
 from appliance.service.worker import CameraView
 from appliance.web.auth import json_object
+from appliance.web.history import HistoryApi
+from appliance.web.monitoring import Monitoring
 from appliance.web.shapes import review, shapes_of
 
 MAX_SIDE_PX = 1280
@@ -118,11 +119,10 @@ class Api:
             web.get(f"{camera}/live", self._live),
             web.get(f"{camera}/normal", self._normal),
             web.post(f"{camera}/yaml", self._yaml),
-            web.get(f"{camera}/events", self._events),
-            web.get(f"{camera}/events/{{id}}/{{evidence:snapshot|clip}}", self._evidence),
-            web.post(f"{camera}/events/{{id}}/{{verdict:seen|normal}}", self._verdict),
             web.get(f"{camera}/marks", self._marks),
             web.post(f"{camera}/marks/{{id}}/undo", self._undo_mark),
+            *HistoryApi(self._service).routes(),
+            *Monitoring(self._service).routes(),
         ]
 
     async def _device(self, _: web.Request) -> web.Response:
@@ -154,34 +154,6 @@ class Api:
         except ApplianceError as error:
             raise web.HTTPUnprocessableEntity(text=str(error)) from None
 
-    async def _events(self, request: web.Request) -> web.Response:
-        self._camera(request)
-        events = await asyncio.to_thread(self._recent, request.match_info["camera"])
-        return web.json_response(events)
-
-    async def _evidence(self, request: web.Request) -> web.StreamResponse:
-        self._camera(request)
-        wanted: Any = request.match_info["evidence"]
-        find = self._service.evidence_path
-        path = await asyncio.to_thread(find, request.match_info["id"], wanted)
-        if path is None:
-            raise web.HTTPNotFound(text=f"This event has no {wanted}.")
-        return web.FileResponse(path)
-
-    async def _verdict(self, request: web.Request) -> web.Response:
-        self._camera(request)
-        name, event_id = request.match_info["camera"], request.match_info["id"]
-        verdict: Any = request.match_info["verdict"]
-        try:
-            receipt = await asyncio.wrap_future(
-                self._service.verdicts.give(event_id, verdict, name)
-            )
-        except ApplianceError as error:
-            raise web.HTTPServiceUnavailable(text=str(error)) from None
-        if not receipt.is_known:
-            raise web.HTTPNotFound(text="The device no longer remembers this event.")
-        return web.json_response({"learnt": receipt.is_learnt})
-
     async def _marks(self, request: web.Request) -> web.Response:
         marks = await asyncio.to_thread(list_marks, self._state_folder(request))
         return web.json_response([asdict(mark) for mark in marks])
@@ -206,19 +178,3 @@ class Api:
         if camera is None:
             raise web.HTTPNotFound(text="There is no such camera.")
         return camera
-
-    def _recent(self, camera: str) -> list[dict[str, Any]]:
-        return [
-            {
-                **event,
-                "title": title(
-                    event["type"], event["label"], event.get("direction"), event.get("onset")
-                ),
-                "has_snapshot": bool(self._service.evidence_path(event["id"], "snapshot")),
-                "has_clip": bool(self._service.evidence_path(event["id"], "clip")),
-                "takes_verdict": event["type"] not in ROUTINE_TYPES,
-                "verdict": self._service.verdicts.given_on(event["id"]),
-            }
-            for event in self._service.recent_events()
-            if event["camera"] in (camera, "")
-        ]

@@ -9,12 +9,12 @@ from appliance.capture import camera as camera_module
 from appliance.capture import decoder, packets
 from appliance.capture.camera import Outage
 from appliance.capture.file import VideoFile
-from appliance.capture.packets import Codec, Packet, write_mp4
+from appliance.capture.packets import Codec, Packet
 from appliance.errors import CaptureError
 from tests.support.cameras import Reading, camera_of, settings_of
 from tests.support.mosquitto import eventually
 from tests.support.paced import FakeClock
-from tests.support.videos import scene, step_in, write_walk
+from tests.support.videos import scene, step_in, write_mp4, write_walk
 
 
 @pytest.fixture

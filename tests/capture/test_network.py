@@ -13,10 +13,9 @@ import pytest
 from appliance.capture import camera as camera_module
 from appliance.capture import network
 from appliance.capture.file import VideoFile
-from appliance.capture.packets import write_mp4
 from tests.support.cameras import camera_of, reading
 from tests.support.mediamtx import RtspCamera, self_signed
-from tests.support.videos import scene, step_in, write_walk
+from tests.support.videos import scene, step_in, write_mp4, write_walk
 
 LOGIN = ("admin", "p@ss#w0rd!")
 AWKWARD_LOGIN = ("admin", "p@ss:/w#rd?%+ x")

@@ -29,7 +29,7 @@ def test_running_service_sends_it_down_the_real_path(config, seen):
         seen.wait_for(f"{BASE}/front/available", "online")
         assert "The service sent" in send(config, "fall").output
         end = event_seen(seen, phase="end")
-        assert service.evidence_path(end["id"], "snapshot")
+        assert service.evidence_path(end, "snapshot")
         assert send(config, "gate").exit_code == 0
         event_seen(seen, phase="once", direction="in")
     assert [(each["label"], each["test"]) for each in seen.events()] == [

@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 
 from appliance.capture.camera import Camera
+from appliance.capture.file import VideoFile
 from appliance.capture.packets import PacketRing
 from appliance.config.camera import CameraSettings
 from appliance.config.settings import RetentionSettings
 from appliance.evidence import clips
 from appliance.evidence import recorder as recorder_module
+from appliance.evidence.clip_file import StillEncoder, creation_time_s
 from appliance.evidence.recorder import EvidenceRecorder
 from appliance.evidence.store import EvidenceStore
 from appliance.frame import Frame
@@ -56,10 +58,12 @@ def browser():
 def record(tmp_path, monkeypatch):
     """Plays a video with events at some seconds, and returns the paths that each event names.
 
-    A dict in place of an event is a reload to those settings.
+    A dict in place of an event is a reload to those settings, a number ends the event of that
+    second, and a function is called with the recorder's folder.
     """
 
     def play(video, events, until_s=VIDEO_S, **more):
+        started = {}
         settings = CameraSettings.model_validate({"source": str(video), **more})
         clock = FakeClock()
         camera, store = Camera(settings, clock), EvidenceStore(tmp_path, RetentionSettings())
@@ -73,8 +77,17 @@ def record(tmp_path, monkeypatch):
                     recorder.clips.add(frame)
                 if isinstance(trigger := events.get(step / RATE), dict):
                     recorder.configure(CameraSettings(source=str(video), **(more | trigger)))
+                elif isinstance(trigger, float):
+                    end = replace(started[trigger], phase="end", time_s=frame.time_s)
+                    recorder.record([end], frame)
+                elif callable(trigger):
+                    for queue in (recorder.clips._worker, store.background):
+                        queue.force((is_done := threading.Event()).set)
+                        assert is_done.wait(TIMEOUT_S)
+                    trigger(tmp_path)
                 elif trigger:
                     trigger = replace(trigger, start_s=frame.time_s - 1, time_s=frame.time_s)
+                    started[step / RATE] = trigger
                     named.append(recorder.record([trigger], frame)[trigger.id])
         recorder.close()
         store.background.finish(TIMEOUT_S)
@@ -120,7 +133,7 @@ def test_no_picture_is_kept(videos, record, tmp_path, evidence, trigger):
 
 @pytest.mark.parametrize("codec", ["h264", "transport", "hevc", "mjpeg"])
 def test_clip_begins_before_its_event_and_plays_in_chromium(videos, record, browser, codec):
-    [named] = record(videos[codec], {12.0: event()}, until_s=23, evidence="clips")
+    [named] = record(videos[codec], {12.0: event(phase="once")}, until_s=23, evidence="clips")
     times_s = seconds_in(named["clip"])
     assert 3.5 <= times_s[0] <= 6.2
     assert times_s[-1] == pytest.approx(22, abs=0.4)
@@ -141,6 +154,60 @@ def test_clip_begins_before_its_event_and_plays_in_chromium(videos, record, brow
             return [video.videoWidth, video.videoHeight, video.currentTime];
         }""")
     assert played == [*SIZE, pytest.approx(times_s[-1] - times_s[0], abs=0.6)]
+
+
+@pytest.mark.parametrize("codec", ["h264", "transport", "mjpeg"])
+def test_clip_covers_its_whole_event_and_its_beginning_plays_early(videos, record, codec):
+    early = []
+    events = {
+        2.0: event(),
+        12.5: lambda folder: early.extend(seconds_in(next(folder.rglob("*.mp4")))),
+        25.0: 2.0,
+    }
+    [named] = record(videos[codec], events, evidence="clips")
+    times_s = seconds_in(named["clip"])
+    assert early == times_s[: len(early)]
+    assert early[0] <= 0.2
+    assert early[-1] >= 10
+    assert times_s[-1] == pytest.approx(25 + clips.POST_END_S, abs=0.4)
+    assert 0 < min(np.diff(times_s)) <= max(np.diff(times_s)) < 0.35
+    assert b"moof" not in named["clip"].read_bytes()
+    with VideoFile(named["clip"]) as video:
+        assert video.duration_s == pytest.approx(times_s[-1] - times_s[0], abs=0.5)
+
+
+@pytest.mark.parametrize("codec", ["h264", "mjpeg"])
+@pytest.mark.parametrize("phase", ["once", "start"])
+def test_clip_carries_the_time_of_its_first_frame(videos, record, monkeypatch, codec, phase):
+    monkeypatch.setattr(clips.clock, "unix_s", lambda _: 1_800_000_000.0)
+    [named] = record(videos[codec], {12.0: event(phase=phase)}, 25, evidence="clips")
+    first_s = 1_800_000_000 - 12 + seconds_in(named["clip"])[0]
+    assert creation_time_s(named["clip"]) == pytest.approx(first_s, abs=1.1)
+    with av.open(str(named["clip"])) as file:
+        assert file.metadata["title"] == "front: fall"
+
+
+@pytest.mark.parametrize("codec", ["h264", "mjpeg"])
+def test_clip_of_an_endless_event_stops_at_its_limit(videos, record, monkeypatch, codec):
+    monkeypatch.setattr(clips, "MAX_CLIP_S", 20)
+    [named] = record(videos[codec], {8.0: event()}, evidence="clips")
+    assert seconds_in(named["clip"])[-1] == pytest.approx(22, abs=0.4)
+
+
+@pytest.mark.parametrize("codec", ["h264", "mjpeg"])
+@pytest.mark.parametrize("change", [{"privacy": [RIGHT]}, {"evidence": "none"}])
+def test_nothing_is_added_to_a_stored_clip_that_the_settings_now_hide(
+    videos, record, codec, change
+):
+    events = {2.0: event(), 13.0: lambda _: None, 18.0: change}
+    [named] = record(videos[codec], events, evidence="clips")
+    assert 10 <= seconds_in(named["clip"])[-1] <= 12.1
+
+
+def test_clip_that_retention_has_removed_does_not_come_back(videos, record, tmp_path):
+    events = {2.0: event(), 13.0: lambda folder: next(folder.rglob("*.mp4")).unlink()}
+    record(videos["h264"], events, evidence="clips")
+    assert not list(tmp_path.rglob("*.mp4*"))
 
 
 def test_privacy_mask_covers_the_snapshot_and_every_frame_of_the_clip(videos, record):
@@ -186,8 +253,8 @@ def test_nothing_is_encoded_on_the_cameras_thread(videos, record, monkeypatch):
     def note_writer(real):
         return lambda *given: writers.add(threading.current_thread()) or real(*given)
 
-    for name in ("encode_stills", "jpeg"):
-        monkeypatch.setattr(clips, name, note_writer(getattr(clips, name)))
+    for owner, name in ((StillEncoder, "add"), (clips, "jpeg")):
+        monkeypatch.setattr(owner, name, note_writer(getattr(owner, name)))
     record(videos["mjpeg"], {1.0: event()}, until_s=12, evidence="clips")
     assert writers
     assert camera_thread not in writers
@@ -228,7 +295,7 @@ def test_files_that_are_being_encoded_at_a_reload_are_not_stored(tmp_path, monke
         return lambda *given: begun.release() or (go_on.wait() and real(*given))
 
     monkeypatch.setattr(recorder_module, "jpeg", held(recorder_module.jpeg))
-    monkeypatch.setattr(clips, "encode_stills", held(clips.encode_stills))
+    monkeypatch.setattr(StillEncoder, "add", held(StillEncoder.add))
     settings = {"source": "webcam", "evidence": "clips"}
     store, fall = EvidenceStore(tmp_path, RetentionSettings()), event()
     recorder = EvidenceRecorder("front", CameraSettings(**settings), PacketRing(), store)
@@ -251,6 +318,7 @@ def test_clip_of_a_fall_just_after_a_crossing_outlasts_later_crossings(videos, r
     events = {
         2.0: event("gate", "crossing", "once"),
         4.0: event(),
+        5.0: 4.0,
         6.0: event("gate", "crossing", "once"),
         20.0: event("gate", "crossing", "once"),
     }

@@ -185,7 +185,7 @@ def test_newer_file_is_left_as_it_is(path):
 
 @given(st.dictionaries(st.text(), st.text()), st.binary(), st.binary())
 def test_line_is_found_whatever_surrounds_it(value, before, after):
-    assert list(outbox_file.find_lines(before + outbox_file.encode(value) + after)) == [value]
+    assert list(outbox_file.LINES.find(before + outbox_file.LINES.encode(value) + after)) == [value]
 
 
 def test_queued_events_get_their_time_once_it_is_known(path, set_clock):

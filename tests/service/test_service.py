@@ -45,7 +45,7 @@ def test_event_its_snapshot_and_its_state_reach_a_subscriber(tmp_path, broker, s
             f"{BASE}/front/state", lambda state: state.json["last"] and not state.json["open"]
         )
         assert service.recent_events() == [end]
-        kept = service.evidence_path(end["id"], "snapshot")
+        kept = service.evidence_path(end, "snapshot")
     assert (end["id"], end["start"], end["ended"]) == (start["id"], start["start"], "resolved")
     assert state.json["last"] == {"action": {"fall": end}}
     for message in (start, end):
@@ -126,7 +126,7 @@ def test_feedback_reaches_the_anomaly_detector(tmp_path, broker, seen, stage, mo
         seen.wait_for(f"{BASE}/available", "online")
         for key, answer in [
             ("known", "is normal, and its camera"),
-            ("other", "is no recent event"),
+            ("other", "is no known event"),
         ]:
             seen.publish(f"{BASE}/front/feedback/set", json.dumps({"id": key, "verdict": "normal"}))
             eventually(lambda expected=f"'{key}' {answer}": expected in caplog.text)

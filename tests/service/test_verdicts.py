@@ -67,6 +67,29 @@ def test_listeners_hear_of_ended_and_forgotten_events(tmp_path, broker, seen, st
         assert heard == [(key, "seen"), ("forgotten", "seen")]
 
 
+def test_false_alarm_on_a_fall_that_was_not_seen_to_end_clears_the_state(
+    tmp_path, broker, seen, stage
+):
+    def wait_for_ending(ending):
+        def has_it(sent):
+            return sent.json["last"].get("action", {}).get("fall", {}).get("ended") == ending
+
+        seen.wait_for(f"{BASE}/front/state", has_it)
+
+    config = write_config(tmp_path, broker, {"front": stage.camera()})
+    stage.cue("fall")
+    with serving(config):
+        key = event_seen(seen, phase="start")["id"]
+    stage.cue("")
+    wait_for_ending("shutdown")
+    with serving(config) as service:
+        service.verdicts.give(key, "normal")
+        wait_for_ending("dismissed")
+        kept = service.history.find(key)
+    assert (kept.message["ended"], kept.verdict) == ("shutdown", "normal")
+    assert len(seen.events()) == 2
+
+
 def test_verdict_without_an_id_takes_the_cameras_latest_alarms(tmp_path, broker, seen, stage):
     config = write_config(tmp_path, broker, {"front": stage.camera()}, {"commands": True})
     with serving(config) as service:

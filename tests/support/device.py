@@ -10,7 +10,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -150,6 +150,16 @@ def serving(config):
             stop.set()
             thread.join(TIMEOUT_S)
             assert not thread.is_alive()
+
+
+@contextmanager
+def serving_page(config):
+    """The service with its page, which is at its `page_url`."""
+    from appliance.commands.run import open_page
+
+    with serving(config) as service, ExitStack() as page:
+        service.page_url = open_page(service, page)
+        yield service
 
 
 class Process:

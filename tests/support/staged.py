@@ -66,14 +66,15 @@ class CuedRule:
         )
 
 
-def add_cued_detector(set_attribute=setattr):
+def add_cued_detector(set_attribute=setattr, cue=None):
+    """`cue` is the file, for a source that is none."""
     from appliance.rules.registry import RuleRegistry
 
     real = RuleRegistry.configure
     set_attribute(
         RuleRegistry,
         "configure",
-        lambda self, settings: [*real(self, settings), CuedRule(settings.source)],
+        lambda self, settings: [*real(self, settings), CuedRule(cue or settings.source)],
     )
 
 

@@ -7,6 +7,8 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from appliance.capture.packets import PacketMuxer
+
 GROUND = 70
 BLOCK = 210
 
@@ -97,3 +99,8 @@ def write_dav(path, pictures, began, rate=10):
             file.write(b"dhav" + struct.pack("<I", length))
     bare.unlink()
     return path
+
+
+def write_mp4(packets, file):
+    with av.open(file, "w", "mp4") as container:
+        PacketMuxer(container, packets[0]).add(packets)

@@ -54,9 +54,9 @@ def test_a_rebound_name_is_refused(plain, locked):
         "/static/..%2fserver.py",
         "/static/{config}",
         "/static/",
-        f"{CAMERA}/events/..%2f..%2fappliance.yaml/snapshot",
-        f"{CAMERA}/events/%00/clip",
-        "/api/cameras/..%2f.device/events",
+        "/api/events/..%2f..%2fappliance.yaml/snapshot",
+        "/api/events/%00/clip",
+        "/api/cameras/..%2f.device/marks",
     ],
 )
 def test_no_path_leads_to_another_file(plain, path):
@@ -91,7 +91,7 @@ def test_another_site_can_neither_read_nor_post_nor_frame_but_may_link(browser, 
         action="{target}{CAMERA[1:]}/yaml"><input name='{{"a":"' value='"}}'></form>
         <script>document.forms[0].submit();
         fetch("{target}{CAMERA[1:]}/live", {{mode: "no-cors"}});
-        fetch("{target}{CAMERA[1:]}/events")</script>"""
+        fetch("{target}api/events")</script>"""
 
     class OtherSite(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -126,9 +126,9 @@ def test_a_browser_too_old_to_name_its_site_cannot_post_either(plain):
 
 
 def test_nothing_is_shown_before_the_password_or_after_signing_out(browser, locked):
-    for path in ("/api/device", f"{CAMERA}/live", f"{CAMERA}/events", f"{CAMERA}/events/1/clip"):
+    for path in ("/api/device", f"{CAMERA}/live", "/api/events", "/api/events/1/clip"):
         assert ask(locked, path, Cookie="appliance_session=guess")[0] == 401
-    assert ask(locked, f"{CAMERA}/events/1/normal", "{}")[0] == 401
+    assert ask(locked, "/api/events/1/normal", "{}")[0] == 401
     with tab(browser, locked.page_url, **PHONE) as page:
         assert fits_its_screen(page)
         page.get_by_label("Password").fill("wrong")

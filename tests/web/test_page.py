@@ -221,15 +221,3 @@ def test_a_hidden_tab_asks_for_nothing(browser, device):
             return not page.asked
 
         eventually(is_quiet, "the requests to stop")
-
-
-def test_a_health_event_of_the_device_is_listed_without_evidence(browser, device):
-    now = "2027-01-04T12:00:00Z"
-    event = {"id": "1", "camera": "", "type": "health", "label": "state", "phase": "once"}
-    event |= {"title": "health: state", "reason": "it was lost", "start": now, "time": now}
-    with tab(browser, device.page_url) as page:
-        page.route("**/events", lambda route: route.fulfill(json=[event]))
-        row = page.locator('#events li[data-type="health"]')
-        expect(row.locator(".reason")).to_have_text("it was lost")
-        expect(row.locator(".tag")).to_have_text("device")
-        expect(row.locator("button, img")).to_have_count(0)

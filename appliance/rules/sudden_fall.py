@@ -1,11 +1,13 @@
 """Sudden falls: someone goes down fast and stays down. The fall rule makes the events.
 
 A track's fall probability opens a candidate, which is confirmed if the posture stays `down` and
-the body is large enough for its place in the height map.
+what fell measures as much as a whole body does at its place in the height map.
 """
 
 import itertools
 import math
+import statistics
+from collections import deque
 from dataclasses import dataclass
 
 from appliance.geometry import Box, distance
@@ -22,8 +24,13 @@ STAYS_DOWN_S = 1.2
 CANDIDATE_TIMEOUT_S = 3.0
 # The model predicts "fall" from about this long after the body starts to drop.
 LAG_S = 0.5
-# Of the height of those who walk there. Of someone who sits still, only a dropping arm may be seen.
-MIN_LENGTH = 0.4
+# Of the height of those who walk there. A fallen body is about that long, or is seen end on and
+# has dropped far, so its length and its drop are added. A seated person's arm or shoulders fail.
+MIN_EXTENT = 0.7
+# The drop is from the highest that its box was in this time before it became a candidate.
+_DROP_S = 2.0
+# It covers that time, a late replay and the wait.
+_HISTORY_S = 6.0
 # A smaller rise in the probability is the same peak.
 _MIN_RISE = 0.1
 # The newest sample's weight in the average of `down`.
@@ -44,6 +51,8 @@ _DEFAULT_HEIGHT = 0.6
 class _Candidate:
     suspected_s: float
     peak_s: float
+    top: float
+    """Where the top of its box was before it fell."""
     peak: float = 0.0
     down: float = 0.0
     """The moving average of the probability that the person is on the floor."""
@@ -64,6 +73,8 @@ class _Candidate:
 class SuddenFallDetector:
     def __init__(self) -> None:
         self._candidates: dict[int, _Candidate] = {}
+        self._tops: dict[int, deque[tuple[float, float]]] = {}
+        """For each track: recent times, each with the top of its box."""
         self._height_map = HeightMap()
 
     @property
@@ -77,10 +88,14 @@ class SuddenFallDetector:
         self._height_map.update(observation)
         now_s, earlier, fallen = observation.time_s, self._candidates, []
         self._candidates = {}
+        self._tops = {t.id: self._tops.get(t.id) or deque() for t in observation.tracks}
         for track in observation.tracks:
+            (tops := self._tops[track.id]).append((now_s, track.box.top))
+            while tops[0][0] < now_s - _HISTORY_S:
+                tops.popleft()
             prediction = observation.predictions.get(track.id)
             samples = (*prediction.replayed, prediction) if prediction else ()
-            candidate = earlier.get(track.id) or _new_candidate(track, samples, now_s)
+            candidate = earlier.get(track.id) or self._new_candidate(track, samples, now_s)
             if not candidate:
                 continue
             for sample in samples:
@@ -100,23 +115,25 @@ class SuddenFallDetector:
     def _confirm(self, candidate: _Candidate, track: Track, observation: Observation) -> None:
         candidate.length = max(candidate.length, track.box.longest_side(observation.frame.aspect))
         score = candidate.peak * candidate.down
+        extent = candidate.length + max(track.box.top - candidate.top, 0)
         if (
             not candidate.confirmed_score
             and score >= CONFIRM_SCORE
             and observation.time_s - candidate.peak_s >= STAYS_DOWN_S
-            and candidate.length >= MIN_LENGTH * self._height_map.min_height_at(track.box)
+            and extent >= MIN_EXTENT * self._height_map.height_at(track.box)
         ):
             candidate.confirmed_score = score
 
-
-def _new_candidate(
-    track: Track, samples: tuple[Prediction, ...], now_s: float
-) -> _Candidate | None:
-    if samples and track.may_be_person and now_s - samples[-1].time_s < LAG_S:
-        for sample in samples:
-            if sample.actions.get("fall", 0.0) >= SUSPECT_PROBABILITY:
-                return _Candidate(sample.time_s, sample.time_s)
-    return None
+    def _new_candidate(
+        self, track: Track, samples: tuple[Prediction, ...], now_s: float
+    ) -> _Candidate | None:
+        if samples and track.may_be_person and now_s - samples[-1].time_s < LAG_S:
+            for sample in samples:
+                if sample.actions.get("fall", 0.0) >= SUSPECT_PROBABILITY:
+                    since_s, tops = sample.time_s - _DROP_S, self._tops[track.id]
+                    top = min(top for time_s, top in tops if time_s >= since_s)
+                    return _Candidate(sample.time_s, sample.time_s, top)
+        return None
 
 
 class HeightMap:
@@ -144,12 +161,13 @@ class HeightMap:
             ):
                 self._add(track.id, box)
 
-    def min_height_at(self, box: Box) -> float:
-        """In picture heights: of the latest walkers at the box's centre, or else anywhere."""
+    def height_at(self, box: Box) -> float:
+        """In picture heights: the median walker's at the box's centre, or the least anywhere."""
         x, y = box.centre
         if here := self._cells.get((_cell(x), _cell(y))):
-            return min(here.values())
-        return min([_DEFAULT_HEIGHT, *(min(heights.values()) for heights in self._cells.values())])
+            return statistics.median(here.values())
+        medians = (statistics.median(heights.values()) for heights in self._cells.values())
+        return min([_DEFAULT_HEIGHT, *medians])
 
     def _add(self, walker: int, box: Box) -> None:
         columns = range(_cell(box.left), _cell(box.right) + 1)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,15 +15,18 @@ from models.synthetic.figures import falls
 from models.synthetic.figures.routine import Routine
 from models.synthetic.figures.skeleton import pose
 from models.synthetic.figures.view import View
-from tests.support import figures
-from tests.support.predictions import MIDDLE, RulePlayer, predicted_track
+from tests.support import figures, predictions
+from tests.support.predictions import MIDDLE, RulePlayer
 
+# As long as a body in a room.
+predicted_track = partial(predictions.predicted_track, box=Box(0.3, 0.4, 0.3, 0.3))
 FALLING, LYING, WALKING = (
     predicted_track("fall", "down"),
     predicted_track("other", "down"),
     predicted_track("walk"),
 )
 BED = {"bed": {"polygon": [[0.3, 0.3], [0.7, 0.3], [0.7, 0.75], [0.3, 0.75]], "exclude": ["fall"]}}
+TALL = Box(0.4, 0.2, 0.1, 0.5)
 BESIDE_BED = Box(0.4, 0.55, 0.2, 0.3)
 
 
@@ -201,6 +205,23 @@ def test_something_small_that_drops_is_a_fall_only_where_people_are_small(walker
     assert len(events + player.play(3, predicted_track("other", "down", box=small))) == count
 
 
+@pytest.mark.parametrize(("seen_before", "count"), [(Box(0.4, 0.5, 0.15, 0.2), 0), (TALL, 1)])
+def test_a_short_box_is_a_fall_only_if_it_has_dropped(seen_before, count):
+    """The shoulders of someone at a desk, against someone who falls towards the camera."""
+    player, short = RulePlayer(FallRule()), Box(0.4, 0.5, 0.15, 0.2)
+    player.play(3, predicted_track("other", box=seen_before))
+    events = player.play(0.6, predicted_track("fall", "down", box=short))
+    assert len(events + player.play(3, predicted_track("other", "down", box=short))) == count
+
+
+def test_one_odd_walker_does_not_set_the_height():
+    player = RulePlayer(height_map := HeightMapRule())
+    for key, height in enumerate((0.7, 0.2, 0.6), 1):
+        box = Box(0.45, 0.55 - height / 2, 0.1, height)
+        player.play(1, predicted_track("walk", key=key, box=box, origin=replace(box, left=0.1)))
+    assert height_map.height_at(MIDDLE) == 0.6
+
+
 def test_height_map_is_reset_when_the_camera_is_moved():
     player, giant = RulePlayer(FallRule()), Box(0.3, 0.0, 0.4, 1.0)
     player.play(1, predicted_track("walk", key=2, box=giant, origin=replace(giant, left=-0.2)))
@@ -219,5 +240,7 @@ class HeightMapRule(HeightMap):
 def test_travel_is_the_same_across_a_wide_picture_as_down_it(way, own_heights, is_walker):
     dx, dy = (own_heights * MIDDLE.height * share for share in way)
     origin = replace(MIDDLE, left=MIDDLE.left - dx, top=MIDDLE.top - dy)
-    RulePlayer(height_map := HeightMapRule()).play(1, predicted_track("walk", origin=origin))
-    assert (height_map.min_height_at(MIDDLE) == MIDDLE.height) == is_walker
+    RulePlayer(height_map := HeightMapRule()).play(
+        1, predicted_track("walk", box=MIDDLE, origin=origin)
+    )
+    assert (height_map.height_at(MIDDLE) == MIDDLE.height) == is_walker

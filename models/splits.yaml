@@ -44,9 +44,10 @@ scenes:
 actions:
   urfd:
     test: ['']
-  # By room. The two offices may be one.
+  # Tested by room; the two offices may be one. Validation shares its room and actors with training.
   le2i:
-    validation: [coffee]
+    train: ['coffee-0[0-3]?.mp4', 'coffee-04[0-7].mp4']
+    validation: ['coffee-04[89].mp4', 'coffee-0[56]?.mp4']
     test: [office, office2]
   mpfdd:
     test: [S1, S3]

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,8 +94,12 @@ class Heads:
     @staticmethod
     @cache
     def shipped() -> "Heads":
+        return Heads.load(model.HEADS)
+
+    @staticmethod
+    def load(path: Path) -> "Heads":
         try:
-            with np.load(model.HEADS) as arrays:
+            with np.load(path) as arrays:
                 return Heads(*(arrays[name].astype(np.float32) for name in STORED))
         except OSError as error:
             raise ApplianceError(f"cannot read the model: {error}; install it again") from None

@@ -6,11 +6,8 @@ import numpy as np
 
 from models.synthetic.figures.routine import RATE_HZ, Routine
 from models.synthetic.figures.skeleton import INDEX, OTHER_SIDE, Array, Joint, joints
-from models.training.labels import HARMLESS, Label, label, with_stance
+from models.training.labels import AFTERMATH_S, HARMLESS, SURE_FALL_S, Label, label, with_stance
 
-# Seconds after landing in which the label is a fall, and in which it may be one. Staying down is
-# half of the evidence, so the label lasts until that can be seen.
-_SURE_S, _AFTERMATH_S = 1.0, 1.8
 _BLOWS = {"punch", "kick", "push", "grapple", "recoil"}
 
 
@@ -28,9 +25,9 @@ def labels_of(routine: Routine, others: Sequence[Routine]) -> list[Label]:
         elif activity == "topple" and activities[moment - 1] != "topple":
             fell = moment
         since_s = (moment - landed) / RATE_HZ
-        if since_s <= _SURE_S and head < 0.8:
+        if since_s <= SURE_FALL_S and head < 0.8:
             action = "fall"
-        elif since_s <= _AFTERMATH_S or (activity == "topple" and moment - fell > 8):
+        elif since_s <= AFTERMATH_S or (activity == "topple" and moment - fell > 8):
             action = "fall other"
         elif activity in _BLOWS:
             action = "fight"

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.frame import Image
-from appliance.inference.crops import LAGS_S, Picture, Window, compose, cut_all, lagged
+from appliance.inference.crops import LAGS_S, Picture, compose, cut_all, lagged
 from models.training.labels import FALL, HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
 from models.training.recipe import Recipe
-from models.training.store import Clip
 from models.training.tubes import Tube
 from models.training.variation import Variation
 
@@ -22,7 +21,6 @@ _PERSON, _, _UPRIGHT = label("person", posture="upright")[:3]
 _LATE_S, _TOO_LATE_S = 0.0, 0.5
 # An action keeps its label for this long after the picture freezes.
 _MAX_HELD_S = 0.7
-_COLOUR_GAIN = 3
 
 
 class Run(NamedTuple):
@@ -48,6 +46,7 @@ def run_of(
     lags_s = [lag_s * haste for lag_s in ((0.0, 0.2, 0.2, 0.4) if is_slow else LAGS_S)]
     lumas, pictures = clip.pictures(), dict[int, Picture]()
     late_s = max(start_s, trajectory.times_s[0] - 0.4) - clip.fell_s
+    shown = variation.trajectory(trajectory, clip.aspect) if variation else trajectory
     crops, features, labels = [], [], []
     for sample in range(samples):
         time_s = start_s + sample * pace / recipe.sample_hz
@@ -59,30 +58,17 @@ def run_of(
             if index not in pictures:
                 pictures[index] = Picture(lumas[index], clip.times_s[index], clip.aspect)
         window = trajectory.window(now_s)
-        features.append(trajectory.features(now_s, window.side))
+        features.append(shown.features(now_s, window.side))
         features[-1][:2] = np.minimum(features[-1][:2] * haste, 2)
         window = variation.window(window) if variation else window
         cuts = cut_all([pictures[index] for index in indices], window, recipe.crop_px)
         crops.append(compose(variation.cuts(cuts, indices) if variation else cuts))
-        if recipe.channels != "motion":
-            crops[-1][..., 1:] = 128
-        if recipe.channels == "colour":
-            _add_chroma(crops[-1], clip, indices[0], window, variation)
         held_s = time_s - last_s if is_held else 0.0
         labels.append(_label_at(tube, now_s, late_s, held_s, variation))
     run = Run(np.stack(crops), np.stack(features), np.array(labels))
     if variation and variation.hides_trajectory:
         run.features[:] = 0
     return run
-
-
-def _add_chroma(
-    crop: Image, clip: Clip, index: int, window: Window, variation: Variation | None
-) -> None:
-    for channel, plane in enumerate(clip.chroma, 1):
-        cut = Picture(plane.pictures()[index], 0, clip.aspect).cut(window, len(crop), 128)
-        cut = variation.turned(cut, index) if variation else cut
-        crop[..., channel] = np.clip(128 + _COLOUR_GAIN * (cut - np.float32(128)), 0, 255)
 
 
 def _label_at(

@@ -3,13 +3,14 @@
 It uses every core, and skips the shards that are already there.
 """
 
+import math
 import multiprocessing
 import os
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import cv2
 import numpy as np
@@ -17,7 +18,7 @@ import numpy as np
 from appliance.capture.file import VideoFile
 from appliance.frame import Frame, Image
 from appliance.motion.gate import next_analysis_s
-from models import splits
+from models import company, splits
 from models.splits import Split
 from models.synthetic.backdrops import backdrops
 from models.synthetic.people import cutouts
@@ -29,21 +30,33 @@ from models.training.tubes import Tube, tubes_of
 
 SCENES_PER_SHARD = 125
 CORES = len(os.sched_getaffinity(0))
-_FILMED_SHARDS = 32
+_FILMED_SHARDS = 8
 _WEATHER_EVERY = 12
+_COMPANY_COPIES = 2
 
-SETS = ("surveillance_fights", "hmdb51", "ut_interaction", "arid", "kth")
+SETS = ("surveillance_fights", "hmdb51", "ut_interaction", "arid", "kth", "le2i")
 _MAX_HEIGHT_PX = 240
-# Only the start of each of upcam's validation hours is used.
-_MAX_S = 900.0
+# A filmed fall's label ends about this long after the body lands.
+_SETTLING_S = 0.3
 
 
-def prepare(folder: Path, split: Split, rendered_shards: int, colour: bool = False) -> list[Tube]:
+@dataclass(frozen=True)
+class Amount:
+    """How much footage to prepare."""
+
+    rendered_shards: int
+    every: int = 1
+    """Of clips of actions. Those of falls, and all of Le2i, are always taken."""
+    max_scene_s: float = 900.0
+    """Only the start of a longer scene is used."""
+
+
+def prepare(folder: Path, split: Split, amount: Amount) -> list[Tube]:
     real = [folder / split / f"filmed-{number}" for number in range(_FILMED_SHARDS)]
-    drawn = [folder / split / f"rendered-{number}" for number in range(rendered_shards)]
+    drawn = [folder / split / f"rendered-{number}" for number in range(amount.rendered_shards)]
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("fork")) as pool:
         for job in [
-            pool.submit(_write_filmed, shard, split, n, colour) for n, shard in enumerate(real)
+            pool.submit(_write_filmed, shard, split, amount, n) for n, shard in enumerate(real)
         ]:
             job.result()
         jobs = [pool.submit(_write_tubes, shard) for shard in real]
@@ -52,25 +65,35 @@ def prepare(folder: Path, split: Split, rendered_shards: int, colour: bool = Fal
             pool.submit(_write_rendered, s, real, seed) for seed, s in enumerate(drawn, first_seed)
         ]
         tubes = [tube for job in jobs for tube in store.load(job.result())]
-    if colour:
-        planes = [plane for shard in real for plane in store.load(_chroma_of(shard))]
-        pairs = {(u.source, u.name): (u, v) for u, v in zip(planes[::2], planes[1::2], strict=True)}
-        for tube in tubes:
-            tube.clip.chroma = pairs.get((tube.clip.source, tube.clip.name), ())
-    return tubes
+    return tubes + _in_company(folder / split / "company", split, tubes)
 
 
-def _chroma_of(shard: Path) -> Path:
-    return shard.with_name(f"{shard.name}-chroma")
+def _in_company(shard: Path, split: Split, tubes: list[Tube]) -> list[Tube]:
+    """Le2i's falls again, with the same tracks and labels, and other people pasted in."""
+    alone = {tube.clip.name: tube.clip for tube in tubes if tube.clip.source == "le2i"}
+    videos, rng = splits.actions("le2i", split), np.random.default_rng(0)
+    guests = company.guests(videos)
+
+    def joined(host: splits.Labelled) -> tuple[Clip, Image]:
+        others = [guests[n] for n in rng.permutation(len(guests))[: rng.integers(1, 4)]]
+        clip = replace(alone[host.path.stem])
+        return clip, np.stack([company.in_company(host, others, s) for s in clip.times_s])
+
+    if not shard.exists():
+        store.write_shard(shard, map(joined, company.hosts(videos) * _COMPANY_COPIES))
+    return [
+        replace(tube, clip=clip)
+        for clip in store.load(shard)
+        for tube in tubes
+        if (tube.clip.source, tube.clip.name) == (clip.source, clip.name) and not tube.is_dark
+    ]
 
 
-def _write_filmed(shard: Path, split: Split, number: int, colour: bool) -> None:
-    own = videos(split)[number::_FILMED_SHARDS]
+def _write_filmed(shard: Path, split: Split, amount: Amount, number: int) -> None:
+    own = videos(split, amount.every)[number::_FILMED_SHARDS]
     if not (scenery := shard.with_suffix(".scenery")).exists():
-        clips = store.write_shard(shard, (read_clip(*video) for video in own))
+        clips = store.write_shard(shard, (read_clip(*video, amount.max_scene_s) for video in own))
         store.dump(scenery, (backdrops(clips), cutouts(clips)))
-    if colour and not (coloured := _chroma_of(shard)).exists():
-        store.write_shard(coloured, (plane for video in own for plane in read_chroma(*video)))
 
 
 def _write_rendered(shard: Path, real: list[Path], seed: int) -> Path:
@@ -94,10 +117,14 @@ def _write_tubes(shard: Path) -> Path:
     return path
 
 
-def videos(split: splits.Split) -> list[tuple[str, splits.Labelled]]:
+def videos(split: splits.Split, every: int = 1) -> list[tuple[str, splits.Labelled]]:
     """Each with the name of its set. A hit at a person is neither a fight nor calm."""
     actions = [(name, video) for name in SETS for video in splits.actions(name, split)]
-    found = [("scenes", video) for video in splits.scenes(split)] + actions
+    found = [("scenes", video) for video in splits.scenes(split)] + [
+        (name, video)
+        for number, (name, video) in enumerate(actions)
+        if number % every == 0 or name == "le2i" or video.label == "fall_floor"
+    ]
     return [
         (source, video)
         for source, video in found
@@ -105,12 +132,12 @@ def videos(split: splits.Split) -> list[tuple[str, splits.Labelled]]:
     ]
 
 
-def _analysed_frames(video: splits.Labelled) -> Iterator[tuple[int, Frame]]:
+def _analysed_frames(video: splits.Labelled, max_s: float) -> Iterator[tuple[int, Frame]]:
     """The frames that the pipeline would analyse, with their numbers."""
     due_s = 0.0
     with VideoFile(video.path) as frames:
         for number, frame in enumerate(frames):
-            if frame.time_s > _MAX_S:
+            if frame.time_s > max_s:
                 break
             if frame.time_s >= due_s:
                 due_s = next_analysis_s(frame.time_s)
@@ -122,21 +149,16 @@ def _downscaled(picture: Image, height_px: int) -> Image:
     return cast(Image, cv2.resize(picture, None, None, scale, scale, cv2.INTER_AREA))
 
 
-def read_clip(source: str, video: splits.Labelled) -> tuple[Clip, Image]:
+def read_clip(
+    source: str, video: splits.Labelled, max_scene_s: float = math.inf
+) -> tuple[Clip, Image]:
     clip = Clip(video.path.stem, source, video.label, [])
+    if video.label == "fall" and video.start_s and video.end_s:
+        clip.toppled_s, clip.fell_s = video.start_s, video.end_s - _SETTLING_S
     foreground, pictures = splits.foreground(video.path), []
-    for number, frame in _analysed_frames(video):
+    for number, frame in _analysed_frames(video, max_scene_s if source == "scenes" else math.inf):
         pictures.append(_downscaled(frame.luma, _MAX_HEIGHT_PX))
         clip.times_s.append(frame.time_s)
         boxes = [(box, UNKNOWN) for box in foreground.get(number, ())]
         clip.truth.append(boxes if number in foreground else None)
     return clip, np.stack(pictures)
-
-
-def read_chroma(source: str, video: splits.Labelled) -> list[tuple[Clip, Image]]:
-    """The U and V planes, for the ablation with colour."""
-    small = [
-        _downscaled(frame.colour(), _MAX_HEIGHT_PX // 2) for _, frame in _analysed_frames(video)
-    ]
-    planes: Any = np.stack([cv2.cvtColor(picture, cv2.COLOR_BGR2YUV) for picture in small])
-    return [(Clip(video.path.stem, source, video.label, []), planes[..., n]) for n in (1, 2)]

@@ -21,10 +21,10 @@ from models.training.network import Network
 @torch.no_grad()
 def export(network: Network, batches: Iterable[Run], folder: Path) -> "Int8Model":
     """The batches calibrate the int8 ranges."""
-    network.eval().set_meters(measures=True, rounds=False)
+    network.eval().set_meters(measures=True)
     for batch in batches:
         network.embed(torch.from_numpy(batch.crops))
-    network.set_meters(measures=False, rounds=False)
+    network.set_meters(measures=False)
     graph = network.exported()
     tflite = to_tflite(graph)
     folder.mkdir(parents=True, exist_ok=True)

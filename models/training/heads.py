@@ -20,30 +20,42 @@ _HIDDEN_SIZE = 96
 
 
 class TemporalHeads(nn.Module):
-    """`Heads.read` for whole runs at once, with auxiliary outputs that shape the embedding."""
+    """`Heads.predict` for whole runs at once, with auxiliary outputs that shape the embedding."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(
+        self, recipe: Recipe, width: int = _PROJECTION_SIZE, hidden: int = _HIDDEN_SIZE
+    ) -> None:
         super().__init__()
         inputs = recipe.embedding_size + len(FEATURES)
         self.history_samples = round(HISTORY_S * recipe.sample_hz)
-        self.note = nn.Linear(inputs, _PROJECTION_SIZE)
-        self.recall = nn.Linear(self.history_samples * _PROJECTION_SIZE, _HIDDEN_SIZE)
-        self.answer = nn.Linear(inputs + _HIDDEN_SIZE, sum(_SHIPPED_SIZES))
+        self.projection = nn.Linear(inputs, width)
+        self.temporal = nn.Linear(self.history_samples * width, hidden)
+        self.classifier = nn.Linear(inputs + hidden, sum(_SHIPPED_SIZES))
         self.activity = nn.Linear(recipe.embedding_size, len(GROUPS[3]))
         self.stance = nn.Linear(recipe.embedding_size, STANCE_STEPS)
+
+    @classmethod
+    def of(cls, heads: Heads, recipe: Recipe) -> "TemporalHeads":
+        module = cls(recipe, heads.projection.shape[1], heads.temporal.shape[1])
+        for name in ("projection", "temporal", "classifier"):
+            matrix = torch.tensor(getattr(heads, name))
+            getattr(module, name).load_state_dict({"weight": matrix[:-1].T, "bias": matrix[-1]})
+        return module
 
     def forward(self, embeddings: Tensor, features: Tensor) -> tuple[Tensor, ...]:
         """Logits for each group of labels, and then for the stance."""
         inputs = torch.cat([embeddings, features], -1)
-        projected = functional.pad(self.note(inputs).relu(), (0, 0, self.history_samples - 1, 0))
+        projected = functional.pad(
+            self.projection(inputs).relu(), (0, 0, self.history_samples - 1, 0)
+        )
         recent = projected.unfold(1, self.history_samples, 1).transpose(2, 3).flatten(2)
-        logits = self.answer(torch.cat([inputs, self.recall(recent).relu()], -1))
+        logits = self.classifier(torch.cat([inputs, self.temporal(recent).relu()], -1))
         auxiliary = self.activity(embeddings), self.stance(embeddings)
         return *logits.split(_SHIPPED_SIZES, -1), *auxiliary
 
     def exported(self, everyday: Matrix) -> Heads:
-        note, recall, answer = (
+        projection, temporal, classifier = (
             np.vstack([layer.weight.detach().T.numpy(), layer.bias.detach().numpy()])
-            for layer in (self.note, self.recall, self.answer)
+            for layer in (self.projection, self.temporal, self.classifier)
         )
-        return Heads(note, recall, answer, everyday)
+        return Heads(projection, temporal, classifier, everyday)

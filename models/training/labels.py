@@ -47,5 +47,8 @@ def with_stance(known: Label, passed: NDArray[Any]) -> Label:
 
 UNKNOWN = label()
 FALL, FIGHT = label(action="fall")[1], label(action="fight")[1]
+# Seconds after landing in which the label is a fall, and in which it may be one. Staying down is
+# half of the evidence, so the label lasts until that can be seen.
+SURE_FALL_S, AFTERMATH_S = 1.0, 1.8
 HARMLESS = "walk run other"
 NOTHING_THERE = label("other", "other", "low")

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models import graph
-from models.tflite import grid
 from models.training.heads import TemporalHeads
 from models.training.recipe import Recipe
 
@@ -18,20 +17,18 @@ _ALL = slice(None)
 
 
 class Meter(nn.Module):
-    """Notes a tensor's range, and rounds it to int8 within that range, each when asked to."""
+    """Notes a tensor's range when asked to, for quantization."""
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("limits", torch.zeros(2))
-        self.measures = self.rounds = False
+        self.measures = False
 
     def forward(self, values: Tensor) -> Tensor:
         if self.measures:
             now = torch.stack(values.detach().float().aminmax())
             self.limits.lerp_(now, 0.2 if self.limits.any() else 1.0)
-        if not self.rounds:
-            return values
-        return torch.fake_quantize_per_tensor_affine(values, *grid(self.range), -128, 127)
+        return values
 
     @property
     def range(self) -> tuple[float, float]:
@@ -53,9 +50,6 @@ class Layer(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         weights, bias = (self.weight, None) if self.training else self.folded()
-        if self.meter.rounds:
-            step = weights.detach().abs().amax((1, 2, 3), keepdim=True) / 127 + 1e-12
-            weights = weights + ((weights / step).round() * step - weights).detach()
         weights, bias = weights.to(values.dtype), bias if bias is None else bias.to(values.dtype)
         groups = len(weights) if weights.shape[1] == 1 else 1
         padding = weights.shape[2] // 2
@@ -115,10 +109,10 @@ class Network(nn.Module):
         pooled = values.permute(0, 2, 3, 1).flatten(1, 2).float().mean(1)
         return self.meter(pooled).unflatten(0, crops.shape[:2])
 
-    def set_meters(self, *, measures: bool, rounds: bool) -> None:
+    def set_meters(self, *, measures: bool) -> None:
         for meter in self.modules():
             if isinstance(meter, Meter):
-                meter.measures, meter.rounds = measures, rounds
+                meter.measures = measures
 
     def exported(self) -> graph.Graph:
         blocks = [block.exported() for block in self.blocks]

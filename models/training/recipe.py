@@ -1,7 +1,6 @@
-"""Everything that a training run can vary. The defaults are those of a rebuild."""
+"""The shape of the network, and how it is trained. The default shape is the one that ships."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from appliance.inference.crops import SAMPLE_HZ
 
@@ -12,7 +11,6 @@ HISTORY_S = 2.0
 @dataclass(frozen=True)
 class Recipe:
     steps: int = 20_000
-    rendered_shards: int = 56
     crop_px: int = 64
     stages: int = 5
     width: float = 1.0
@@ -20,19 +18,15 @@ class Recipe:
     embedding_size: int = 256
     shift_share: float = 1 / 4
     sample_hz: float = SAMPLE_HZ
-    channels: Literal["motion", "luma", "colour"] = "motion"
     rendered_share: float = 0.68
     stance_weight: float = 3.0
     runs_a_batch: int = 10
     learning_rate: float = 3e-3
     freeze_after: float = 0.12
     """The share of the steps after which the first blocks are fixed, which halves a step's cost."""
-    quantize_after: float = 1.0
-    """The share of the steps after which training rounds as int8 does."""
-    distil_from: str = ""
-    """Another run, whose outputs are distilled beside the labels."""
+    run_s: float = RUN_S
     seed: int = 0
 
     @property
     def run_samples(self) -> int:
-        return round(RUN_S * self.sample_hz)
+        return round(self.run_s * self.sample_hz)

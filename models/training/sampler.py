@@ -26,6 +26,7 @@ FILMED_SHARES = {
     "hmdb51/hit": 5,
     "ut_interaction": 8,
     "arid": 12,
+    "le2i": 70,
 }
 # Rendered scenes that are drawn more often than they are made.
 _OVERSAMPLING = {

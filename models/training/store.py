@@ -27,10 +27,10 @@ class Clip:
     times_s: list[float]
     truth: list[Truth | None] = field(default_factory=list)
     """For each picture, where it is known."""
+    toppled_s: float = math.inf
+    """When a filmed faller begins to go down."""
     fell_s: float = math.inf
-    """When a rendered faller is first seen to land."""
-    chroma: tuple["Clip", ...] = ()
-    """Its two colour planes, if they were kept."""
+    """When a faller is first seen to land."""
     shape: tuple[int, ...] = ()
     file: Path = Path()
     offset: int = 0

@@ -1,6 +1,6 @@
 """The training loop: Muon and AdamW, cosine decay after a warm-up, and a running weight average.
 
-It can distil from another run and train quantization-aware, and resumes from its checkpoint.
+It trains a new network and its heads together, and resumes from its checkpoint.
 """
 
 import copy
@@ -34,18 +34,7 @@ _LABEL_SMOOTHING = 0.02
 _DROPOUT = 0.15
 _WEIGHT_DECAY = 0.05
 _AVERAGED_SHARE = 0.08
-# Folded layers have no batch statistics to absorb a large step.
-_FOLDED_RATE = 0.25
 _FROZEN_BLOCKS = 4
-_CALIBRATION_STEPS = 15
-
-
-def load_network(folder: Path) -> Network:
-    """The running average of a run's weights."""
-    saved = torch.load(folder / CHECKPOINT, "cpu")
-    network = Network(Recipe(**saved["recipe"]))
-    network.load_state_dict(saved["average"])
-    return network.eval()
 
 
 class _Batches(Dataset[tuple[Tensor, ...]]):
@@ -78,9 +67,6 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path, workers: int = 0) -> Net
         first = saved["step"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
-    teacher = None
-    if recipe.distil_from:
-        teacher = load_network(folder.parent / recipe.distil_from).to(device)
 
     # Otherwise each worker's collector would touch, and so copy, every tube.
     gc.freeze()
@@ -92,7 +78,7 @@ def fit(recipe: Recipe, sampler: Sampler, folder: Path, workers: int = 0) -> Net
     for step, batch in enumerate(loader, first):
         torch.manual_seed(recipe.seed * recipe.steps + step)
         _schedule(network, optimizers.values(), step)
-        loss = _loss(network, teacher, *(part.to(device, non_blocking=True) for part in batch))
+        loss = _loss(network, *(part.to(device, non_blocking=True) for part in batch))
         network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
@@ -116,7 +102,7 @@ def _optimizers(network: Network) -> dict[str, Optimizer]:
     """Muon for the hidden matrices, and AdamW for filters, norms and classifiers."""
     heads = network.heads
     mixing = [w for w in network.blocks.parameters() if w.shape[2:] == (1, 1)]
-    matrices = [*mixing, heads.note.weight, heads.recall.weight]
+    matrices = [*mixing, heads.projection.weight, heads.temporal.weight]
     taken = set(matrices)
     rest = [w for w in network.parameters() if w not in taken]
     return {
@@ -128,15 +114,12 @@ def _optimizers(network: Network) -> dict[str, Optimizer]:
 def _schedule(network: Network, optimizers: Iterable[Optimizer], step: int) -> None:
     recipe = network.recipe
     done = step / recipe.steps
-    steps_to_rounding = recipe.quantize_after * recipe.steps - step
-    is_folded = recipe.quantize_after < 1 and steps_to_rounding <= _CALIBRATION_STEPS
-    network.train(not is_folded)
+    network.train()
     if done >= recipe.freeze_after:
         network.blocks[:_FROZEN_BLOCKS].eval().requires_grad_(False)
-    network.set_meters(measures=is_folded and steps_to_rounding > 0, rounds=steps_to_rounding <= 0)
     rate = recipe.learning_rate * min((step + 1) / 40, 1) * (1 + math.cos(math.pi * done)) / 2
     for optimizer in optimizers:
-        optimizer.param_groups[0]["lr"] = rate * (_FOLDED_RATE if is_folded else 1)
+        optimizer.param_groups[0]["lr"] = rate
 
 
 def label_loss(groups: Sequence[Tensor], labels: Tensor) -> Tensor:
@@ -162,21 +145,13 @@ def _stance_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, passed, is_known[..., None])
 
 
-def _loss(
-    network: Network, teacher: Network | None, crops: Tensor, features: Tensor, labels: Tensor
-) -> Tensor:
-    dtype = torch.bfloat16 if crops.is_cuda and not network.meter.rounds else torch.float32
+def _loss(network: Network, crops: Tensor, features: Tensor, labels: Tensor) -> Tensor:
+    dtype = torch.bfloat16 if crops.is_cuda else torch.float32
     embeddings = network.embed(crops, dtype)
     # Whole channels are dropped for a run, or the heads would average the loss away.
     kept = functional.dropout(torch.ones_like(embeddings[:, :1]), _DROPOUT)
     *groups, stance = network.heads(embeddings * kept, features)
-    total = label_loss(groups, labels) + network.recipe.stance_weight * _stance_loss(stance, labels)
-    if teacher:
-        with torch.no_grad():
-            teacher_logits = teacher.heads(teacher.embed(crops, dtype), features)
-        for logits, taught, weight in zip(groups, teacher_logits, _GROUP_WEIGHTS, strict=False):
-            total = total - weight * (taught.softmax(-1) * logits.log_softmax(-1)).sum(-1).mean()
-    return total
+    return label_loss(groups, labels) + network.recipe.stance_weight * _stance_loss(stance, labels)
 
 
 @torch.no_grad()

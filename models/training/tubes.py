@@ -8,22 +8,31 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from appliance.accelerators.cpu import Cpu
 from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.inference.group_roi import GroupStream
-from appliance.inference.heads import Heads
 from appliance.inference.scheduler import Scheduler
 from appliance.inference.trajectory import Trajectory
 from appliance.teaching import observe_clip
 from models.synthetic.lens import noisy
-from models.training.labels import FALL, FIGHT, HARMLESS, NOTHING_THERE, UNKNOWN, Label, label
+from models.training.initial import cpu, initial_heads
+from models.training.labels import (
+    AFTERMATH_S,
+    FALL,
+    FIGHT,
+    HARMLESS,
+    NOTHING_THERE,
+    SURE_FALL_S,
+    UNKNOWN,
+    Label,
+    label,
+)
 from models.training.store import Clip, Truth
 
 # Of the busiest track's movement. A clip's label is about its main movers, not bystanders.
 _MAIN_SHARE = 0.45
-# Of rendered scenes; tracking one costs more than rendering it. Filmed ones are tracked both ways.
-_TRACKED_SHARE, _DARK_SHARE = 0.65, 0.15
+# Of rendered scenes; tracking one costs more than rendering it. Every filmed one is tracked.
+_TRACKED_SHARE, _DARK_SHARE = 0.8, 0.15
 _WALKING_SPEED = 0.3
 _FIGHTS = {"fight", "punching", "kicking", "pushing"}
 _ON_FOOT = "upright low"
@@ -53,10 +62,7 @@ class Tube:
             for kind, action, posture, *_ in self.labels[::-1]
         ]
         times_s = [end_s - time_s for time_s in self.clip.times_s[::-1]]
-        chroma = tuple(replace(plane, is_backwards=True) for plane in self.clip.chroma)
-        clip = replace(
-            self.clip, times_s=times_s, fell_s=math.inf, chroma=chroma, is_backwards=True
-        )
+        clip = replace(self.clip, times_s=times_s, fell_s=math.inf, is_backwards=True)
         return replace(self, clip=clip, trajectory=self.trajectory.reversed(end_s), labels=labels)
 
 
@@ -66,18 +72,18 @@ def tubes_of(clip: Clip) -> list[Tube]:
     is_filmed, tubes = clip.source != "rendered", _ground_truth(clip) + _background(clip, rng)
     if is_filmed or _DARK_SHARE <= chance < _TRACKED_SHARE or clip.label in ("weather", "lights"):
         tubes += _tracked(clip, clip.frames(), is_dark=False)
-    if chance < _DARK_SHARE or (is_filmed and clip.source != "arid"):
+    if chance < _DARK_SHARE * (1 + is_filmed) and clip.source != "arid":
         dark = (replace(frame, luma=noisy(rng, frame.luma, noise, gain)) for frame in clip.frames())
         tubes += _tracked(clip, dark, is_dark=True)
     return tubes
 
 
 def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
-    """Group ROIs are kept under negative numbers. The hints come from the shipped model."""
+    """Group ROIs are kept under negative numbers. The hints come from the initial model."""
     tubes: dict[int, Tube] = defaultdict(lambda: Tube(clip, is_dark=is_dark))
     boxes: dict[int, list[Box]] = defaultdict(list)
     group = GroupStream()
-    for observation in observe_clip(frames, Scheduler(Cpu(), Heads.shipped())):
+    for observation in observe_clip(frames, Scheduler(cpu(), initial_heads())):
         frame = observation.frame
         seen = {track.id: track.box for track in observation.tracks}
         group.update(observation.tracks, frame.time_s, frame.aspect)
@@ -102,6 +108,8 @@ def _tracked(clip: Clip, frames: Iterable[Frame], is_dark: bool) -> list[Tube]:
                 tube.labels.append(label(action=HARMLESS))
             elif clip.source == "scenes":
                 tube.labels.append(_label_in_scene(tube, time_s, box, moves, truth[time_s]))
+            elif clip.source == "le2i":
+                tube.labels.append(_label_at_home(clip, time_s, is_main))
             else:
                 is_fragment = clip.source == "hmdb51" and _is_fragment(tube, time_s)
                 tube.labels.append(
@@ -153,6 +161,19 @@ def _label_in_scene(tube: Tube, time_s: float, box: Box, moves: bool, truth: Tru
     if tube.clip.name == "badminton":
         return label(kind, HARMLESS, _ON_FOOT)
     return label(kind, "walk", "upright") if travels else label(kind, "walk other", _ON_FOOT)
+
+
+def _label_at_home(clip: Clip, time_s: float, is_main: bool) -> Label:
+    """From the times of the clip's fall, if it has one. Some actors get up again afterwards."""
+    kind, landed_s = "person" if is_main else "", time_s - clip.fell_s
+    if time_s < clip.toppled_s:
+        return label(kind, HARMLESS, _ON_FOOT)
+    if landed_s > AFTERMATH_S + 1:
+        return label(kind, HARMLESS)
+    if landed_s < 0 or not is_main:
+        return label(kind, "fall other walk")
+    action = "fall" if landed_s <= SURE_FALL_S else "fall other"
+    return label(kind, action, "down" if landed_s <= AFTERMATH_S else "low down")
 
 
 def _label_in_action(clip: Clip, time_s: float, is_main: bool, moves: bool) -> Label:

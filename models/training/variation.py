@@ -8,11 +8,16 @@ import cv2
 import numpy as np
 
 from appliance.frame import Image
+from appliance.geometry import Box
 from appliance.inference.crops import Window
+from appliance.inference.trajectory import Trajectory
+from models.training.store import Clip
 from models.training.tubes import Tube
 
 # Overturned footage is played this slowly: the limbs stir, as those of someone lying do.
 _OVERTURNED_HASTE = 0.25
+# Keeps the corners of a slightly tilted crop filled.
+_TURN_ZOOM = 1.06
 
 
 @cache
@@ -21,6 +26,11 @@ def _noise(size_px: int) -> Image:
     fine = rng.standard_normal((64, size_px, size_px))
     coarse = [cv2.resize(plane[::2, ::2], (size_px, size_px)) * 1.3 for plane in fine]
     return np.clip(128 + 32 * np.stack([fine, np.stack(coarse)]), 0, 255).astype(np.uint8)
+
+
+def _turned_share(clip: Clip) -> float:
+    """All of Le2i is turned alike, so that a tilted room does not mean a fall."""
+    return 0.5 if clip.source == "le2i" else 0.3 if clip.label == "fall_floor" else 0.0
 
 
 class Variation:
@@ -46,10 +56,10 @@ class Variation:
         self.wobble = rng.uniform(0, 0.035)
         self.hides_trajectory = chance[1] < 0.25 or is_overturned
         # Films show falls only from the side, but one that is turned could be seen from above.
-        is_turned = is_overturned or (clip.label == "fall_floor" and chance[10] < 0.3)
+        self._is_turned = is_turned = is_overturned or chance[10] < _turned_share(clip)
         tilt = 12 if clip.source == "surveillance_fights" else 7 * freedom
         angle = rng.uniform(65, 295) if is_turned else rng.normal(0, tilt)
-        turn = cv2.getRotationMatrix2D(((size_px - 1) / 2,) * 2, angle, 1.06)
+        turn = cv2.getRotationMatrix2D(((size_px - 1) / 2,) * 2, angle, _TURN_ZOOM)
         stretch = float(np.exp(rng.normal(0, 0.08 * freedom**0.5))) * (1 if chance[2] < 0.5 else -1)
         turn[0] = turn[0] * stretch + (0, 0, (1 - stretch) * (size_px - 1) / 2)
         self._turn = turn
@@ -77,9 +87,21 @@ class Variation:
 
     def window(self, window: Window) -> Window:
         x, y = (self.shift + self.rng.normal(0, self.wobble, 2)) * window.side
-        return Window(window.x + x, window.y + y, window.side * self.zoom * 1.06)
+        return Window(window.x + x, window.y + y, window.side * self.zoom * _TURN_ZOOM)
 
-    def turned(self, cut: Image, index: int) -> Image:
+    def trajectory(self, trajectory: Trajectory, aspect: float) -> Trajectory:
+        """As the turned picture shows it. Each body is taken to be the ellipse in its box."""
+        if not self._is_turned:
+            return trajectory
+        turned, turn = Trajectory(), self._turn[:, :2] / _TURN_ZOOM
+        for time_s in trajectory.times_s:
+            box, scale = trajectory.box(time_s), np.array([aspect, 1])
+            size = np.sqrt(turn**2 @ (scale * (box.width, box.height)) ** 2) / scale
+            corner = turn @ (scale * box.centre) / scale - size / 2
+            turned.add(time_s, Box(*corner.tolist(), *size.tolist()), aspect)
+        return turned
+
+    def _turned(self, cut: Image, index: int) -> Image:
         turn = self._turn
         if self._shake_px:
             turn = turn + np.sin([[0, 0, index * 2.4], [0, 0, index * 1.7]]) * self._shake_px
@@ -88,7 +110,7 @@ class Variation:
     def cuts(self, cuts: list[Image], indices: list[int]) -> list[Image]:
         size, varied, grey = cuts[0].shape, [], self._tones[int(cv2.mean(cuts[0])[0])]
         for cut, index in zip(cuts, indices, strict=True):
-            changed: Any = self.turned(cut, index)
+            changed: Any = self._turned(cut, index)
             if share := self._show_through:
                 changed = cv2.addWeighted(changed, 1 - share, self._stranger, share, 0)
             changed = cv2.LUT(cv2.copyTo(self._stranger, self._hidden, changed), self._tones)

@@ -152,7 +152,7 @@ def test_a_puppet_stands_tall_and_lies_flat():
 def test_the_heads_sample_by_sample_agree_with_their_training_on_whole_runs():
     torch.manual_seed(0)
     heads = TemporalHeads(Recipe())
-    torch.nn.init.normal_(heads.answer.weight, std=0.3)
+    torch.nn.init.normal_(heads.classifier.weight, std=0.3)
     embeddings, features = torch.randn(1, 25, Recipe().embedding_size), torch.randn(1, 25, 6)
     whole = heads(embeddings, features)[1][0].softmax(-1).detach().numpy()
     run = heads.exported(None).predict_run(embeddings[0].numpy(), features[0].numpy())

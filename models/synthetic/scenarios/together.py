@@ -1,4 +1,4 @@
-"""People who pass, meet or fight."""
+"""People who pass, meet or fight, or are by when someone falls."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import numpy as np
 from models.synthetic.figures import falls
 from models.synthetic.figures.routine import Routine
 from models.synthetic.figures.skeleton import Array, pose
+from models.synthetic.scenarios import floor
 from models.synthetic.scenarios.scenario import Scenario, any_stance, begin_as, move_to, place_of
 
 
@@ -65,6 +66,23 @@ def _onlookers(rng: np.random.Generator, chance: float) -> list[Routine]:
         routine.rest(routine.between(0.1, 1.5), 8).walk(routine.between(0.4, 1.2), 0.6)
         crowd.append(routine.move("work", 0.6, any_stance(routine, 0.2)).rest(1.5, 8))
     return crowd
+
+
+def fall_in_company(rng: np.random.Generator) -> Scenario:
+    """Up to three others stand beside the one who falls, or walk past."""
+    scenario = floor.fall(rng)
+    seconds = scenario.routines[0].duration_s
+    for _ in range(rng.integers(1, 4)):
+        bearing, heading = rng.uniform(0, 2 * np.pi, 2)
+        speed = rng.uniform(0.4, 1.1) * (rng.random() < 0.65)
+        beside = rng.uniform(0.7, 1.8) * np.array([np.sin(bearing), np.cos(bearing)])
+        behind = (
+            speed * seconds * rng.uniform(0.3, 0.8) * np.array([np.sin(heading), np.cos(heading)])
+        )
+        x, z = scenario.focus[:2] + beside - behind
+        other = Routine(rng, x, z, np.degrees(heading))
+        scenario.routines.append(other.walk(seconds, speed) if speed else other.rest(seconds, 8))
+    return scenario
 
 
 def _facing(centre: Array, gap_m: float) -> list[Array]:

@@ -151,3 +151,10 @@ def test_rollback_leaves_a_stopped_service_stopped(tmp_path):
     board = Board(tmp_path).install(1, 2)
     (tmp_path / "running").unlink()
     assert (board.roll_back().returncode, board.versions()) == (0, (1, None, [1]))
+
+
+def test_two_builds_of_one_checkout_count_as_one_version(tmp_path):
+    for _ in range(2):
+        build_release(tmp_path, "libc.so.6")
+    first, second = (path.read_text() for path in tmp_path.glob("releases/*/source.sha256"))
+    assert first == second != ""

@@ -11,6 +11,7 @@ import pytest
 from appliance.anomaly.store import SceneStore
 from appliance.capture.file import VideoFile
 from appliance.inference.model import describe
+from appliance.recordings.playlist import clock_text
 from tests.support.command import DEMO_STORY, appliance, json_lines, story
 from tests.support.videos import write_segments, write_video
 
@@ -79,10 +80,14 @@ def test_work_is_shared_and_any_number_of_cores_gives_the_same(pictures, tmp_pat
     cuts += [93 * FPS, 124 * FPS]
     film += lying * (cuts[-1] + 12 * FPS - len(film)) + pictures[LYING:]
     write_segments(tmp_path / "day", film, cuts)
+    (truth := tmp_path / "t.csv").write_text("part-1.mp4,fall,30,31\npart-3.mp4,fall,6,8")
     runs = []
     for jobs in (1, 3):
         trace = tmp_path / f"{jobs}.jsonl"
-        events, _ = analyze(tmp_path / "day", *START, "--trace", trace, jobs=jobs)
+        outputs = "--trace", trace, "--truth", truth
+        events, said = analyze(tmp_path / "day", *START, *outputs, jobs=jobs)
+        length = clock_text((len(film) - 1) / FPS)
+        assert f"{length} of video from 5 files:\nfall: found 2 of 2; 0 false alarms" in said
         assert_paired(events)
         runs.append(([event | {"id": None} for event in events], trace.read_text()))
     assert runs[0] == runs[1]

@@ -63,6 +63,8 @@ class Foreground:
     """The mean grey level."""
     is_new: bool = False
     """The background model has started afresh."""
+    mask: Image | None = None
+    """The pixels of the blobs, if there are any."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -11,6 +11,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from appliance.frame import Frame
+from appliance.geometry import Box
 from appliance.inference.crops import MAX_REPLAYED_SAMPLES, FrameBuffer, Tick
 from appliance.inference.group_roi import GroupStream
 from appliance.inference.heads import Heads
@@ -53,6 +54,8 @@ SETTLED_S = 0.55
 SUSPICIOUS_COLLAPSE = 0.25
 COLLAPSE_S = 1.6
 MAX_STOP_AGE_S = 1.5
+# Of the picture. A new track this large that did not come in at the border is replayed in full.
+SPLIT_MIN_AREA = 0.015
 # In its own lengths a second. Those who fight get nowhere, and those who run are faster.
 WALKING_SPEEDS = 0.35, 1.2
 WALKER_MAX_HEIGHT = 0.33
@@ -247,9 +250,16 @@ def _track_request(
     if request := _stop_request(track, stream, now_s):
         return request
     if not last:
-        return Request(Priority.NEW, -track.box.height)
+        samples = MAX_REPLAYED_SAMPLES if _may_have_split(track.box) else WARM_SAMPLES
+        return Request(Priority.NEW, -track.box.height, samples)
     is_skipped = waited_s < RECHECK_S and _is_ordinary(track, stream, last, now_s, skips)
     return None if is_skipped else Request(Priority.ROUTINE, -waited_s)
+
+
+def _may_have_split(box: Box) -> bool:
+    """Someone who falls among others may get a track of their own only once they are down."""
+    is_inside = min(box.left, box.top, 1 - box.right) > 0
+    return is_inside and box.area >= SPLIT_MIN_AREA
 
 
 def _may_be_fighting(stream: Stream) -> bool:

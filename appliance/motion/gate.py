@@ -131,7 +131,8 @@ class Gate:
         self._picture = picture = thumbnail(frame)
         brightness = cv2.mean(picture)[0]
         if not is_new and before is not None and before.shape == picture.shape:
-            return Foreground(self.segmenter.segment(picture, time_s), picture.shape, brightness)
+            blobs = self.segmenter.segment(picture, time_s)
+            return Foreground(blobs, picture.shape, brightness, mask=self.segmenter.blob_mask)
         self.segmenter = Segmenter(picture, self.is_ignored, time_s)
         self._started_s, self._moved_s = time_s, -math.inf
         return Foreground((), picture.shape, brightness, is_new=True)

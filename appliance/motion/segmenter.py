@@ -96,6 +96,10 @@ class Segmenter:
         self.history.fade(time_s - self._time_s)
         self._time_s = self._updated_s = time_s
 
+    @property
+    def blob_mask(self) -> Mask | None:
+        return self._found[1].mask if self._found else None
+
     def segment(self, small: Image, time_s: float) -> list[Blob]:
         self._step_s, self._time_s = time_s - self._time_s, time_s
         self._found = self._solid = self._recent = None

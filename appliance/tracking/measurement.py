@@ -31,6 +31,8 @@ CLEAR_LEAD = 0.4
 UNCOVERING_S = 1.0
 # A box that is partly inferred has so many times the noise of a measured one.
 INFERRED_NOISE = 2.5
+# A crossing ends when the top of a detection is lower by this share of the height, as in a fall.
+MIN_DROP = 0.15
 # A box fits a track at this IoU. One with under this share of its area is only a part of it.
 FIT_IOU = 0.6
 PART_SHARE = 0.4
@@ -175,7 +177,7 @@ def _measure_shared(step: Step, region: Region) -> None:
             tracklet.correct(found.box, time_s)
         elif is_dominant and tracklet is largest:
             tracklet.correct(region.box, time_s)
-        elif is_resting or tracklet.is_in_background:
+        elif is_resting or tracklet.is_in_background or tracklet.is_pinned:
             tracklet.stay()
             tracklet.correct(tracklet.box, time_s)
         else:
@@ -196,7 +198,8 @@ def _is_crossing(step: Step, tracklet: Tracklet, predicted: dict[Tracklet, Xyxy]
         return False
     if found := tracklet.detection:
         rival = max(xyxy.iou(found.box, box) for box in others)
-        if xyxy.iou(found.box, own) > max(CLEAR_IOU, rival + CLEAR_LEAD):
+        is_going_down = found.box[1] - own[1] > MIN_DROP * (own[3] - own[1])
+        if is_going_down or xyxy.iou(found.box, own) > max(CLEAR_IOU, rival + CLEAR_LEAD):
             tracklet.clear_s = step.time_s
             return False
     return step.time_s - tracklet.clear_s < MAX_CROSSING_S

@@ -1,4 +1,4 @@
-"""Multi-object tracking: blobs and detections in, tracks out. It sees no pixels.
+"""Multi-object tracking: blobs and detections in, tracks out. It sees no picture.
 
 Each frame, `predict` says where the detector would settle a question, and `update` takes its
 answers. Nothing else decides identity over time. Boxes are in pixels of the thumbnail.
@@ -24,6 +24,7 @@ from appliance.tracking import lifecycle
 from appliance.tracking.classes import BACKGROUND_SCORE, MIN_NEW_SCORE
 from appliance.tracking.matching import Region, match_blobs, match_detections, match_lost
 from appliance.tracking.measurement import PART_SHARE, measure, measure_without_blob
+from appliance.tracking.splitting import split_bodies
 from appliance.tracking.tracklet import Step, Tracklet
 from appliance.xyxy import Xyxy
 
@@ -107,6 +108,7 @@ class Tracker:
             if (prediction := predictions.get(tracklet.id)) and prediction.actions:
                 tracklet.add_vote(prediction.person_score, step.time_s)
 
+        regions = split_bodies(regions, self._tracklets, self._foreground.mask)
         self._follow(regions)
         homes = {tracklet: region for region in regions for tracklet in region.tracklets}
         for tracklet in [t for t in self._tracklets if not t.id]:

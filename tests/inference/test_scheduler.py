@@ -184,3 +184,11 @@ def test_far_people_who_may_be_fighting_are_cropped_from_more_of_the_source(
         frame = Frame(stripes, time_s, stripes.copy)
         planner.update(frame, MOTION, [mover(35, time_s, height)], Hints())
     assert (crops[-1][..., 0].std() > 10) == is_sharp
+
+
+@pytest.mark.parametrize(("left", "samples"), [(0.3, MAX_REPLAYED_SAMPLES), (0.0, WARM_SAMPLES)])
+def test_a_large_track_that_appears_inside_the_picture_is_replayed(left, samples):
+    planner, box = scheduler(), Box(left, 0.5, 0.3, 0.2)
+    list(play(planner, 3, lambda _: []))
+    list(play(planner, 0.1, lambda s: [Track(1, box, (0, 0), s, s, s, box)], start_s=3))
+    assert planner.inferences == samples

@@ -91,7 +91,7 @@ class _Fall:
         if prediction := observation.predictions.get(track.id):
             for sample in (*prediction.replayed, prediction):
                 if sample.postures and sample.time_s > self.sampled_s:
-                    self._add_sample(track, sample)
+                    self._add_sample(track, sample, _is_alone(track, observation))
             if (
                 not track.hidden
                 or prediction.postures.get("down", 1.0) >= MIN_DOWN_PROBABILITY
@@ -99,10 +99,10 @@ class _Fall:
             ):
                 self.lying_s = now_s
 
-    def _add_sample(self, track: Track, sample: Prediction) -> None:
+    def _add_sample(self, track: Track, sample: Prediction, is_alone: bool) -> None:
         self.sampled_s = sample.time_s
         # A helper who shares the box is upright too.
-        is_up = sample.postures["upright"] >= UPRIGHT_PROBABILITY and not track.touching
+        is_up = sample.postures["upright"] >= UPRIGHT_PROBABILITY and is_alone
         is_body = not track.hidden and track.box.area >= MIN_BODY_SHARE * self.area_before_break
         if is_body and not is_up and sample.time_s >= (self.unseen_since_s or 0.0):
             self.unseen_since_s = None
@@ -208,6 +208,13 @@ class FallRule:
         elif fall.track == track.id and report.onset == "sudden":
             fall.report = report
         fall.reported_s = now_s
+
+
+def _is_alone(track: Track, observation: Observation) -> bool:
+    people = (t for t in observation.tracks if t.kind == "person" and t is not track)
+    return not (
+        track.touching or any(t.box.shared_area(track.box) and not t.hidden for t in people)
+    )
 
 
 def _brightness(observation: Observation) -> float:

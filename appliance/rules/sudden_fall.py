@@ -16,10 +16,11 @@ from appliance.rules.floor import Lying
 
 # The probability of a fall from which a track is a candidate.
 SUSPECT_PROBABILITY = 0.3
-# The score that starts an event: the fall's peak probability, times that of being down now.
-CONFIRM_SCORE = 0.55
-# A stumble or a quick bend is over by then.
-STAYS_DOWN_S = 1.2
+# The score is the fall's peak probability, times that of being down now. A stumble or a quick bend
+# is over by the first wait after the peak, and someone who drops onto a seat has sat up by the
+# second. Each threshold is the lowest step of 0.05 with no alarm in four busy hours of a home.
+CONFIRMATIONS = (1.2, 0.5), (1.8, 0.4)
+"""Seconds after the peak, and the score that starts an event from then on."""
 # A candidate lasts for this long after its peak.
 CANDIDATE_TIMEOUT_S = 3.0
 # The model predicts "fall" from about this long after the body starts to drop.
@@ -27,6 +28,9 @@ LAG_S = 0.5
 # Of the height of those who walk there. A fallen body is about that long, or is seen end on and
 # has dropped far, so its length and its drop are added. A seated person's arm or shoulders fail.
 MIN_EXTENT = 0.7
+# By then the detector has named nearly anyone. What it has not, such as a quilt, must also have
+# moved from where it appeared by this share of a walker's height.
+NAMING_S, MIN_MOVE = 3.0, 0.4
 # The drop is from the highest that its box was in this time before it became a candidate.
 _DROP_S = 2.0
 # It covers that time, a late replay and the wait.
@@ -55,7 +59,7 @@ class _Candidate:
     """Where the top of its box was before it fell."""
     peak: float = 0.0
     down: float = 0.0
-    """The moving average of the probability that the person is on the floor."""
+    """The probability that the person is on the floor. It rises slowly, and drops at once."""
     length: float = 0.0
     """The longest side that its box has had, in picture heights."""
     sampled_s: float = -math.inf
@@ -67,7 +71,8 @@ class _Candidate:
             if sample.actions["fall"] > self.peak + _MIN_RISE:
                 self.peak_s = sample.time_s
             self.peak = max(self.peak, sample.actions["fall"])
-            self.down += _NEWEST_SHARE * (sample.postures["down"] - self.down)
+            down = sample.postures["down"]
+            self.down = min(self.down + _NEWEST_SHARE * (down - self.down), down)
 
 
 class SuddenFallDetector:
@@ -114,14 +119,15 @@ class SuddenFallDetector:
 
     def _confirm(self, candidate: _Candidate, track: Track, observation: Observation) -> None:
         candidate.length = max(candidate.length, track.box.longest_side(observation.frame.aspect))
-        score = candidate.peak * candidate.down
+        score, waited_s = candidate.peak * candidate.down, observation.time_s - candidate.peak_s
+        is_sure = any(waited_s >= wait_s and score >= least for wait_s, least in CONFIRMATIONS)
+        if candidate.confirmed_score or not is_sure:
+            return
+        height = self._height_map.height_at(track.box)
         extent = candidate.length + max(track.box.top - candidate.top, 0)
-        if (
-            not candidate.confirmed_score
-            and score >= CONFIRM_SCORE
-            and observation.time_s - candidate.peak_s >= STAYS_DOWN_S
-            and extent >= MIN_EXTENT * self._height_map.height_at(track.box)
-        ):
+        travel = distance(track.box.centre, track.origin.centre, observation.frame.aspect)
+        is_doubted = track.kind != "person" and candidate.suspected_s - track.born_s > NAMING_S
+        if extent >= MIN_EXTENT * height and not (is_doubted and travel < MIN_MOVE * height):
             candidate.confirmed_score = score
 
     def _new_candidate(

@@ -84,6 +84,11 @@ def test_a_helper_who_stands_over_them_does_not_resolve_it(down):
     assert down.play(10, predicted_track("other", "upright", touching=(2,)), helper) == []
 
 
+def test_nor_does_one_whose_blob_is_apart_but_whose_box_overlaps(down):
+    helper = predicted_track("walk", key=2, box=Box(0.5, 0.1, 0.1, 0.5))
+    assert down.play(10, predicted_track("other", "upright"), helper) == []
+
+
 def test_losing_the_track_is_not_getting_up(down):
     assert outline(down.play(LOST_S + 1)) == [("end", "lost")]
 
@@ -212,6 +217,28 @@ def test_a_short_box_is_a_fall_only_if_it_has_dropped(seen_before, count):
     player.play(3, predicted_track("other", box=seen_before))
     events = player.play(0.6, predicted_track("fall", "down", box=short))
     assert len(events + player.play(3, predicted_track("other", "down", box=short))) == count
+
+
+@pytest.mark.parametrize(
+    ("kind", "origin_top", "count"), [("other", 0.4, 0), ("other", 0.1, 1), ("person", 0.4, 1)]
+)
+def test_what_was_never_named_must_have_moved_to_fall(kind, origin_top, count):
+    player, how = RulePlayer(FallRule()), {"kind": kind, "origin": Box(0.3, origin_top, 0.3, 0.3)}
+    player.play(10, predicted_track("other", "low", **how))
+    events = player.play(0.6, predicted_track("fall", "down", **how))
+    assert len(events + player.play(3, predicted_track("other", "down", **how))) == count
+
+
+def test_someone_who_is_rising_when_the_wait_ends_has_not_fallen():
+    player = RulePlayer(FallRule())
+    assert player.play(1.2, FALLING) + player.play(5, predicted_track("other", "low")) == []
+
+
+@pytest.mark.parametrize(("down_s", "count"), [(1.0, 0), (3, 1)])
+def test_a_less_sure_fall_must_stay_down_for_longer(down_s, count):
+    player = RulePlayer(FallRule())
+    events = player.play(0.6, predicted_track("fall", "down", 0.48)) + player.play(down_s, LYING)
+    assert len(events + player.play(3, predicted_track("other", "low"))) == count
 
 
 def test_one_odd_walker_does_not_set_the_height():

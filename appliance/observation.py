@@ -174,7 +174,7 @@ class Track:
     detected_kind: ObjectClass | None = None
     """What the detector last took it for, which `kind` follows only slowly."""
     hidden_s: float = 0.0
-    """For how long it has been hidden."""
+    """Since it was last surely seen."""
 
     @property
     def may_be_person(self) -> bool:

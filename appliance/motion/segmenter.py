@@ -50,7 +50,7 @@ MAX_UPDATE_S = 1.0
 # with so many changed pixels each; sensor noise makes fewer.
 MIN_STIR_WINDOWS = 12
 MIN_STIR_DENSITY = 3
-# A box stirs if it has had half as many in this time, and twice as many as its surroundings,
+# A box stirs if it has had half as many in this time, and as many as its surroundings,
 # which rain, shake and foliage would not spare.
 STIR_S = 2.0
 STIR_SURROUND_PX = 40
@@ -145,8 +145,9 @@ class Segmenter:
         inside = np.count_nonzero(recent[xyxy.slices(box)])
         if inside < MIN_STIR_WINDOWS / 2:
             return False
-        far, near = (stray[xyxy.slices(box, margin)] for margin in (STIR_SURROUND_PX, REACH_PX))
-        return bool(inside >= 2 * (np.count_nonzero(far) - np.count_nonzero(near)))
+        margins = STIR_SURROUND_PX, REACH_PX + round(xyxy.length(box) / 5)
+        far, near = (np.count_nonzero(stray[xyxy.slices(box, margin)]) for margin in margins)
+        return bool(inside >= far - near)
 
     def untracked_motion(self) -> Mask | None:
         """Pixels that have just changed away from all trusted tracks, if there are any."""

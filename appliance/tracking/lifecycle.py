@@ -60,6 +60,9 @@ def is_proven(step: Step, tracklet: Tracklet, region: Region | None) -> bool:
     time_s, classes, blob = step.time_s, tracklet.classes, tracklet.blob
     if classes.label:
         return True
+    found = tracklet.detection
+    if found and found.is_foreground and found.still_s == 0 and found.scores[0] >= VERIFIED_SCORE:
+        return True
     # Of those that share a blob, it speaks for the oldest, unless one is confirmed.
     if not (region and blob) or tracklet is not min(
         region.tracklets, key=lambda t: (not t.id, t.born_s)
@@ -72,21 +75,22 @@ def is_proven(step: Step, tracklet: Tracklet, region: Region | None) -> bool:
         return is_lasting and (tracklet.parent_id > 0 or blob.was_carried)
     if not blob.is_salient:
         return False
-    found, min_score = tracklet.detection, VERIFIED_SCORE if blob.is_cluttered else SURE_SCORE
-    if found and found.is_foreground and max(found.scores) >= min_score:
+    if found and found.is_foreground and max(found.scores) >= SURE_SCORE and not blob.is_cluttered:
         return True
     is_sudden = time_s - tracklet.born_s < TRAVEL_S
     confirm_s = CONFIRM_S * (math.sqrt(min(LARGE_PX / blob.area_px, 1)) if is_sudden else 1)
+    # What comes in over the border only grows at first.
+    is_entering = blob.area_px >= LARGE_PX and step.is_at_border(blob.box)
     is_plausible = (
-        not blob.is_cluttered or blob.area_px >= NEAR_PX or tracklet.has_gone(MIN_TRAVEL_PX)
+        not blob.is_cluttered
+        or blob.area_px >= NEAR_PX
+        or tracklet.has_gone(MIN_TRAVEL_PX)
+        or (is_entering and tracklet.moving_s >= CONFIRM_S)
     )
     has_lasted = is_plausible and tracklet.moving_s >= confirm_s
-    return not blob.is_foliage and (has_lasted or _is_traffic(step, blob))
-
-
-def _is_traffic(step: Step, blob: Blob) -> bool:
-    is_entering = blob.area_px >= LARGE_PX and step.is_at_border(blob.box)
-    return is_entering and step.time_s - step.traffic_s < TRAFFIC_S
+    return not blob.is_foliage and (
+        has_lasted or (is_entering and time_s - step.traffic_s < TRAFFIC_S)
+    )
 
 
 def survives(step: Step, tracklet: Tracklet, region: Region) -> bool:

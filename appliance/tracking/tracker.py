@@ -35,7 +35,7 @@ MAX_NEW_OVERLAP = 0.6
 MAX_GHOST_S = 6.0
 # Once someone has left the place where the background model holds them, what is still there is
 # learnt for this long, and so many lengths around.
-GHOST_RELEASE_S = 3.0
+GHOST_RELEASE_S = 1.5
 GHOST_MARGIN = 0.25
 
 
@@ -219,7 +219,7 @@ class Tracker:
         time_s, feedback, box = self._step.time_s, self.feedback, tracklet.box
         is_travelling = tracklet.moving_s > 0 and tracklet.has_gone(lifecycle.MIN_TRAVEL_PX)
         if not tracklet.id:
-            if is_travelling:
+            if is_travelling or time_s - tracklet.verified_s < lifecycle.MOVING_RECHECK_S:
                 feedback.trusted.append(box)
             feedback.has_candidates |= is_travelling or tracklet.detected_s == time_s
             return
@@ -238,7 +238,10 @@ class Tracker:
             or tracklet.is_pinned
             or (time_s - tracklet.born_s > MAX_GHOST_S and not tracklet.is_in_background)
         ):
-            feedback.arrived.append(box)
+            # What someone carries is in their blob, but not in their detection.
+            blob = tracklet.blob if tracklet.has_come_in and tracklet.has_arrived else None
+            is_current = blob is not None and blob in self._foreground.blobs
+            feedback.arrived.append(xyxy.union(box, blob.box) if blob and is_current else box)
         if has_left:
             self._release_ghost(tracklet)
 

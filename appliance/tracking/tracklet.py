@@ -111,6 +111,8 @@ class Tracklet:
         """It has gone a long way in one direction, as leaves and water do not."""
         self.is_in_background = False
         """The background model holds it, so it has a blob only as it stirs."""
+        self.has_come_in = True
+        """As far as is known. If not, its blob may hold its ghost."""
         self.ghost: Xyxy | None = None
         """Where the background model holds it, until that place has been learnt again."""
         self.is_hidden = self.is_pinned = self.is_held_by_rule = False
@@ -175,6 +177,7 @@ class Tracklet:
                 self.origin = found.box
             if was_there or self.ghost or not (found.is_foreground or self.was_detected):
                 self.ghost = xyxy.union(self.ghost or self.origin, found.box)
+                self.has_come_in = False
         self.inspected_s = self.detected_s = self.distinct_s = step.time_s
         self.misses = 0
         if found.scores[0] >= VERIFIED_SCORE:
@@ -186,7 +189,10 @@ class Tracklet:
 
         # Only what has moved gives evidence of its class. Furniture gives the same score for ever.
         is_traveller = self.has_travelled and found.is_foreground
-        if is_traveller or found.is_stirring or (found.is_foreground and found.still_s == 0):
+        has_moved = found.is_stirring or (found.is_foreground and found.still_s == 0)
+        # A vehicle does not stir in one place, as the digits of a burnt-in clock do.
+        is_vehicle = max(found.scores) == found.scores[1]
+        if is_traveller or (has_moved and (not is_vehicle or self.has_gone(MIN_PLACE_PX))):
             baseline = BACKGROUND_SCORE if is_traveller else STILL_BACKGROUND_SCORE
             if self.is_in_clutter and not found.is_stirring:
                 baseline = CLUTTER_BACKGROUND_SCORE
@@ -249,5 +255,5 @@ class Tracklet:
             self.classes.is_sure,
             self.detected_s,
             detected_kind=self.classes.latest,
-            hidden_s=time_s - self.seen_s if self.is_hidden else 0.0,
+            hidden_s=time_s - (self.border_s if self.is_in_doubt else self.seen_s),
         )

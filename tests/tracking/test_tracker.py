@@ -154,7 +154,7 @@ def test_the_place_where_someone_sat_from_the_start_is_released_when_they_leave(
     scene = Scene()
     scene.play(1, Thing(50, has_blob=False, stirs=True))
     assert not scene.tracker.feedback.released
-    (track,) = scene.play(2, Thing(50, 100))
+    (track,) = scene.play(1, Thing(50, 80))
     (released,) = scene.tracker.feedback.released
     assert track.id == 1
     assert xyxy.overlap(released, Thing(50).box(0)) == 1

@@ -19,6 +19,7 @@ from models.synthetic.scenarios.scenario import seated
 SIZE_PX = 320, 240
 SEAT_M = 0.42
 STIR_EVERY_S = 12.0
+SLIDE_S, SLIDE_M = 3.0, 1.2
 # Two poses each, and the seconds from one to the other.
 GESTURES = {
     "waving": (pose(wing_r=165, elbow_r=35), pose(wing_r=115, elbow_r=10), 0.35),
@@ -28,15 +29,22 @@ GESTURES = {
 
 
 def sleeper(
-    rng: np.random.Generator, grounds: Sequence[Image], piece: str, asleep_s: float, rate_hz: int
+    rng: np.random.Generator,
+    grounds: Sequence[Image],
+    piece: str,
+    asleep_s: float,
+    rate_hz: int,
+    on_floor_s: float = 0.0,
 ) -> tuple[Iterator[Image], float]:
     """Someone walks in, lies down on a "bed" or a "sofa", and sleeps, turning now and then.
 
-    Also returns the time from which they lie there.
+    With `on_floor_s` they then slide off it, and lie beside it for so long. Also returns the time
+    from which they first lie.
     """
     side, facing = rng.choice((-1, 1)), 180 + rng.uniform(-35, 35)
     routine = Routine(rng, heading=facing + 90 * side).walk(4.0, 1.0)
     routine.move("stand", 0.8, pose(), turn=-90 * side)
+    beside = routine.poses[-1, :2].copy()
     routine.move("sit", routine.between(0.6, 1.2), seated(routine), ahead=-0.55).rest(1.0, 4)
     # On the back they first turn to lie along it.
     way, on_back = routine.either(), rng.random() < 0.5
@@ -48,13 +56,21 @@ def sleeper(
         turned = lying.copy()
         turned[INDEX["spin"]] += routine.between(-30, 30)
         routine.move("roll", 1.5, turned, loose=12).rest(STIR_EVERY_S, 0)
+    seconds = lies_from_s + asleep_s
+    if on_floor_s:
+        first, lying[INDEX["lift"]] = len(routine.poses), 0
+        routine.move("roll", SLIDE_S, lying).rest(on_floor_s, 0)
+        share = np.minimum(np.arange(len(routine.poses) - first) / RATE_HZ / SLIDE_S, 1)
+        way_off = (beside - place) / np.linalg.norm(beside - place)
+        routine.poses[first:, :2] += np.outer(share, SLIDE_M * way_off)
+        seconds = routine.duration_s
     routine.poses[:, :2] -= place
     view, room = _room(rng, grounds)
     if piece == "bed":
         draw(room, view, furniture(rng, "bed"), np.array([0, 0, facing + 90 * way]))
     else:
         draw(room, view, _sofa(rng), np.array([0, 0, facing]))
-    return _film(room, view, person(routine), lies_from_s + asleep_s, rate_hz), lies_from_s
+    return _film(room, view, person(routine), seconds, rate_hz), lies_from_s
 
 
 def sleeping_pet(

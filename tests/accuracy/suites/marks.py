@@ -23,11 +23,13 @@ from appliance.capture.file import VideoFile
 from appliance.config import CameraSettings
 from appliance.events import Event
 from appliance.frame import Frame, Image
+from appliance.rules.fall_memory import Room
 from appliance.rules.marks import MAX_BRIEF_S, WAIT_FACTOR, Movement
 from models import splits
 from tests.accuracy.actions import HELD_S
 from tests.accuracy.copies import RATE_HZ, under_noise
 from tests.accuracy.figure import Figure, percent_right
+from tests.accuracy.suites.on_the_floor import slowed
 
 MARKS = 10
 _SETTINGS = CameraSettings.model_validate(
@@ -156,9 +158,34 @@ def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
         return figures
     return [
         *figures,
+        _gradual_found([c for c in clips if c.label == "fall" and views[0] in c.path.stem][:24]),
         _fights_found("train" if split == "validation" else "test"),
         _runs_quiet([_Take(clip.path, _HURRIED) for clip in le2i if clip.label == "lie_down"]),
     ]
+
+
+def _gradual_found(falls: Sequence[splits.Labelled]) -> Figure:
+    """Slow falls in one room. Ten are marked, and then all come again, those ten included."""
+
+    def play(video: Path, room: Room, marks: dict[str, Movement]) -> dict[str, Movement]:
+        """Up to its first fall, of which it returns the mark."""
+        pipeline = CameraPipeline(_SETTINGS, Cpu(), timezone.utc, None)
+        pipeline.room.map.footfalls += room.map.footfalls
+        pipeline.marks.marked, made = dict(marks), {}
+        with VideoFile(video) as frames:
+            events = (event for frame in frames for event in pipeline.step(frame).events)
+            fall = next((event for event in events if event.label == "fall"), None)
+        if fall and pipeline.mark_normal(fall.id):
+            made = {fall.id: pipeline.marks.marked[fall.id]}
+        room.map.footfalls = pipeline.room.map.footfalls
+        return made
+
+    room, videos = Room(), {clip.path.stem: slowed(clip).file() for clip in falls}
+    before = {name: play(video, room, {}) for name, video in videos.items()}
+    lying = [item for made in before.values() for item in made.items() if not len(item[1].boxes)]
+    marks = dict((lying[::2] + lying[1::2])[:MARKS])
+    found = {name: bool(play(videos[name], room, marks)) for name, made in before.items() if made}
+    return percent_right("marked lying still: slow falls found as before", found)
 
 
 def _fights_found(split: splits.Split) -> Figure:

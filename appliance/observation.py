@@ -218,6 +218,8 @@ class Body:
     """That a bed or a sofa is under it."""
     empty_bed_score: float = 0.0
     """The same, from when no track was there."""
+    empty_likeness: float = 1.0
+    """The correlation of its box with the same place then."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,9 +90,11 @@ class Inspector:
         if not (boxes and self._empty) or allowance == 0 or not self._bucket.try_take(passes):
             return {}
         self.passes += passes
-        body = _measure(Picture.of(frame), boxes[0], accelerator)
+        picture = Picture.of(frame)
+        body = _measure(picture, boxes[0], accelerator)
+        likeness = _correlation(picture.luma, self._empty.luma, body.box)
         bed = _bed_score(self._empty, body.box, accelerator)
-        return {boxes[0]: replace(body, empty_bed_score=bed)}
+        return {boxes[0]: replace(body, empty_bed_score=bed, empty_likeness=likeness)}
 
 
 def _measure(picture: Picture, box: Box, accelerator: Accelerator) -> Body:
@@ -129,6 +131,13 @@ def _measure(picture: Picture, box: Box, accelerator: Accelerator) -> Body:
         length / weight,
         bed,
     )
+
+
+def _correlation(first: Image, second: Image, box: Box) -> float:
+    place = xyxy.slices(xyxy.from_box(box, first.shape))
+    if first.shape != second.shape or not first[place].size:
+        return 1.0
+    return float(cv2.matchTemplate(first[place], second[place], cv2.TM_CCOEFF_NORMED).item())
 
 
 def _turned(square: Image, angle: float) -> Image:

@@ -8,11 +8,15 @@ has dropped since it stood, on what the action model saw while it moved, and on 
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from appliance import xyxy
 from appliance.events import Onset
+from appliance.frame import Image
 from appliance.geometry import Box, distance
 from appliance.observation import MAX_LOST_S, Body, Hints, Observation, Prediction, Track
 from appliance.rules.floor_map import FloorMap
@@ -26,37 +30,48 @@ TALL = 1.5
 MAYBE_DOWN, SURELY_DOWN = 0.5, 0.7
 
 # A person. Who was seen to walk at this height, in picture heights, need only keep some score and
-# this share of their length. Anything else needs the second score, a lead over `animal`, and a
-# length in picture heights that few pets have.
+# this share of their length. Anything else needs the second score, and a lead over `animal` that
+# falls from the least length, in picture heights, to one that few pets have.
 MIN_WALKER_HEIGHT = 0.3
 MIN_WALKER_SCORE, MIN_LENGTH_SHARE = 0.22, 0.4
-MIN_PERSON_SCORE, MIN_LEAD, MIN_LENGTH = 0.4, 0.1, 0.24
+MIN_PERSON_SCORE = 0.36
+LENGTHS, MIN_LEADS = (0.24, 0.4), (0.1, -0.1)
 
 # Down. A drop is how far the top of the box has sunk, in standing heights: sitting on a chair
 # gives up to 0.35, and crouching 0.43.
 MIN_TILT_DEG = 40.0
 MIN_ELONGATION = 1.4
-SEATED_DROP, LOW_DROP, FLOOR_DROP = 0.3, 0.45, 0.75
+SEATED_DROP, LOW_DROP, SLUMPED_DROP, FLOOR_DROP = 0.3, 0.45, 0.52, 0.7
 # Someone who lies along the line of sight still spans this share of their standing height.
 STRETCHED_SHARE = 0.75
 
 # Furniture. The lower they have sunk, the higher the bed score that it takes: linear between
-# these points. With less than a seat's drop, feet that have left the floor are enough.
-BED_DROPS, BED_SCORES = (0.35, 0.55), (0.35, 0.6)
-MIN_RISE = 0.05
+# these points. It takes little if their feet have risen, and their top has dropped by less than
+# that or than onto a seat. From the ceiling, a fall can look like that too.
+BED_DROPS, BED_SCORES = (0.35, 0.55, 0.9), (0.35, 0.6, 0.8)
+MIN_RISE, RAISED_BED_SCORE = 0.05, 0.08
 WALKED_BED_SCORE = 0.8
-# A sudden fall is ruled out only by more: the first score, or the second with feet risen this far.
-SURE_BED_SCORE, SEAT_BED_SCORE, SURE_RISE = 0.6, 0.15, 0.15
+# A sudden fall is ruled out only by these scores, by how far the feet have risen.
+SURE_RISES, SURE_BED_SCORES = (0.0, 0.1, 0.3), (0.6, 0.45, 0.1)
 # With someone in the picture the bed score is less sure, and has this weight.
 OCCUPIED_WEIGHT = 0.7
 # A resting place counts as this bed score, so it hides nobody who was seen to sink to the floor.
-RESTING_PLACE_SCORE = 0.55
+RESTING_PLACE_SCORE = 0.58
+# So does any place that is not walked on, below this mean grey level: furniture cannot be seen.
+DARK_LEVEL = 40.0
 MIN_MARK_IOU = 0.5
 # Lying on furniture for this long makes it a resting place.
 REST_S = 300.0
 
+# A track this young has arrived if its place correlates less than this with the empty room. In an
+# older one the light may have changed.
+NEW_S, MAX_LIKENESS = 30.0, 0.4
+
 # Someone moves in so many of the latest seconds if they struggle or are busy. A sleeper does not.
 ACTIVITY_S, RESTLESS_S = 30, 12
+# A stir changes this share of their box, and so many pixels of the thumbnail, by so many levels.
+STIR_EVERY_S = 0.85
+MIN_STIR_SHARE, MIN_STIR_PX, STIR_LEVELS = 0.005, 8, 12
 
 # Inspections: the least size in picture heights, the time to settle first, and the waits between
 # them. The wait grows while the box stays as it is, but not before a report that is due.
@@ -68,7 +83,9 @@ SAME_BOX_IOU = 0.6
 # For so long after this probability of a fall the wait is short, to see what they have landed on.
 LANDING_S, LANDING_PROBABILITY, LANDING_WAIT_S = 2.0, 0.5, 0.6
 # So many in a row that find nobody on the floor stop the timer.
-MAX_DOUBTS = 2
+MAX_DOUBTS = 3
+# The newest inspection's weight in the averages of the scores.
+NEWEST_SHARE = 0.4
 
 _BORDER = 0.03
 _AGE_EVERY_S = 3600.0
@@ -97,8 +114,9 @@ class _Person:
     """Where they last stood at full height, or else were first seen."""
     aspect: float
     has_stood: bool = False
-    is_walker: bool = False
-    """It has been a large, upright person itself."""
+    was_tall: bool = False
+    """It has itself stood, large and seen from the side."""
+    was_person: bool = False
     is_restored: bool = False
     """It was a person on the floor before a restart."""
     down: float = 0.0
@@ -113,7 +131,7 @@ class _Person:
     inspected_s: float = -math.inf
     wait_s: float = MIN_WAIT_S
     body: Body | None = None
-    """From the last inspection that found them down."""
+    """From the last inspection, with its scores averaged while the box has stayed."""
     is_down: bool = False
     is_surely_on_furniture: bool = False
     doubts: int = 0
@@ -123,6 +141,10 @@ class _Person:
     """Since when they have been on the floor."""
     onset: Onset | None = None
     """None until it is sure that they are no sleeper."""
+
+    @property
+    def is_walker(self) -> bool:
+        return self.was_tall and self.was_person
 
     @property
     def length(self) -> float:
@@ -163,6 +185,8 @@ class FloorWatch:
         self._people: dict[int, _Person] = {}
         self._aged_s: float | None = None
         self._time_s = 0.0
+        self._picture: tuple[Image | None, float] = None, -math.inf
+        self._changed: NDArray[np.bool_] | None = None
 
     def configure(self, down_after_s: float | None) -> None:
         self._down_after_s = down_after_s
@@ -197,6 +221,7 @@ class FloorWatch:
         if not (observation.tracks or self._people):
             self.hints = Hints()
             return []
+        self._compare_pictures(observation.motion.picture)
         people = [self._follow(track, observation) for track in observation.tracks]
         self._people = {k: p for k, p in self._people.items() if now_s - p.seen_s < MAX_LOST_S}
         in_view = {t.id for t in observation.tracks if t.kind == "person" and not t.hidden}
@@ -240,7 +265,9 @@ class FloorWatch:
                 person.standing, person.has_stood = earlier.standing, True
             self._people[track.id] = person
         person.track, person.seen_s = track, now_s
-        second = math.floor(track.moved_s)
+        person.was_person |= track.kind == "person"
+        has_stirred = person.is_down and not person.onset and self._has_stirred(track.box)
+        second = math.floor(now_s if has_stirred else track.moved_s)
         if second > math.floor(track.born_s) and second not in person.moves_s:
             person.moves_s.append(second)
         prediction = observation.predictions.get(track.id)
@@ -248,6 +275,21 @@ class FloorWatch:
         if prediction and prediction.postures and is_fresh:
             self._add_posture(person, prediction)
         return person
+
+    def _compare_pictures(self, picture: Image) -> None:
+        """Once a second. The gate learns a movement that repeats as noise, and this does not."""
+        (before, then_s), self._changed = self._picture, None
+        if self._time_s - then_s >= STIR_EVERY_S:
+            self._picture = picture, self._time_s
+            if before is not None and before.shape == picture.shape:
+                self._changed = cv2.absdiff(before, picture) >= STIR_LEVELS
+
+    def _has_stirred(self, box: Box) -> bool:
+        if self._changed is None:
+            return False
+        inside = self._changed[xyxy.slices(xyxy.from_box(box, self._changed.shape))]
+        count, total = np.count_nonzero(inside), np.count_nonzero(self._changed)
+        return count >= max(MIN_STIR_SHARE * inside.size, MIN_STIR_PX, total / 2)
 
     def _add_posture(self, person: _Person, prediction: Prediction) -> None:
         track, standing = person.track, person.standing
@@ -261,14 +303,14 @@ class FloorWatch:
         is_tall = person.is_tall(box)
         has_moved_on = abs(box.centre[0] - standing.centre[0]) > standing.width
         is_full_height = box.height >= 0.9 * standing.height or box.top <= standing.top
-        was_tall = person.has_stood and person.is_tall(standing)
-        if (is_full_height or has_moved_on) and (is_tall or not was_tall):
+        stood_tall = person.has_stood and person.is_tall(standing)
+        if (is_full_height or has_moved_on) and (is_tall or not stood_tall):
             if person.is_down and (track.touching or not (is_tall or has_moved_on)):
                 return
             person.standing, person.has_stood = box, True
             person.stand_up()
+            person.was_tall |= is_tall and box.height >= MIN_WALKER_HEIGHT
             if track.kind == "person":
-                person.is_walker |= is_tall and box.height >= MIN_WALKER_HEIGHT
                 self._add_footfall(person)
 
     def _add_footfall(self, person: _Person) -> None:
@@ -310,10 +352,14 @@ class FloorWatch:
         is_same = person.inspected and track.box.iou(person.inspected) >= SAME_BOX_IOU
         person.wait_s = min(person.wait_s * 1.5, MAX_WAIT_S) if is_same else MIN_WAIT_S
         person.inspected, person.inspected_s = track.box, now_s
+        is_landing = now_s - person.falling_s <= LANDING_S
+        if is_same and person.body and not is_landing:
+            body = _averaged(person.body, body)
+        person.body = body
         if _is_person(person, body):
             is_down = _is_down(person, body, person.active_s(now_s) >= RESTLESS_S)
         else:
-            is_down = person.has_sunk and body.animal_score < MIN_PERSON_SCORE
+            is_down = person.has_sunk and person.drop(track.box) >= LOW_DROP
         is_on_furniture = self._is_on_furniture(person, body)
         person.is_surely_on_furniture = is_on_furniture and _is_surely_raised(person, body)
         is_on_floor = is_down and not is_on_furniture and self._down_after_s is not None
@@ -322,7 +368,6 @@ class FloorWatch:
             if person.doubts < MAX_DOUBTS:
                 return
         person.is_down, person.doubts = is_down, 0
-        person.body = body if is_down else None
         if not is_on_floor:
             person.floor_s = person.onset = None
         elif person.floor_s is None:
@@ -340,10 +385,15 @@ class FloorWatch:
         if self._map.is_floor(box) or (person.is_restored and not person.has_stood):
             return bed >= WALKED_BED_SCORE
         is_marked = any(person.track.box.iou(mark) >= MIN_MARK_IOU for mark in self._marked())
-        if self._map.is_resting_place(box) or (is_marked and not self._map.is_walked_on(box)):
+        picture, _ = self._picture
+        is_doubtful = is_marked or (picture is not None and picture.mean() < DARK_LEVEL)
+        if self._map.is_resting_place(box) or (is_doubtful and not self._map.is_walked_on(box)):
             bed = max(bed, RESTING_PLACE_SCORE)
         drop, rise = person.drop(box), person.rise(box)
-        is_raised = person.is_walker and drop < SEATED_DROP and rise >= MIN_RISE
+        is_raised = (
+            person.is_walker and rise >= MIN_RISE and drop < max(SEATED_DROP, rise + MIN_RISE)
+        )
+        is_raised = is_raised and bed >= RAISED_BED_SCORE
         return is_raised or bed >= float(np.interp(drop, BED_DROPS, BED_SCORES))
 
     def _find_onset(self, person: _Person) -> None:
@@ -351,7 +401,9 @@ class FloorWatch:
         if person.onset or person.floor_s is None or not (body := person.body):
             return
         was_whole = person.length >= STRETCHED_SHARE * body.length
-        if person.has_stood or (was_whole and person.drop(body.box) >= SEATED_DROP):
+        has_dropped = was_whole and person.drop(body.box) >= SEATED_DROP
+        is_new = self._time_s - person.track.born_s <= NEW_S and body.empty_likeness < MAX_LIKENESS
+        if person.has_stood or has_dropped or is_new:
             person.onset = "gradual"
         elif self._map.is_floor(body.box) or person.active_s(self._time_s) >= RESTLESS_S:
             person.onset = "unseen"
@@ -370,31 +422,37 @@ class FloorWatch:
         return Lying(person.track, since_s, score, onset, reason)
 
 
+def _averaged(old: Body, new: Body) -> Body:
+    names = "person_score", "animal_score", "bed_score", "empty_bed_score"
+    steps = {name: NEWEST_SHARE * (getattr(new, name) - getattr(old, name)) for name in names}
+    return replace(new, **{name: getattr(old, name) + step for name, step in steps.items()})
+
+
 def _bed_score(body: Body) -> float:
     return max(body.empty_bed_score, OCCUPIED_WEIGHT * body.bed_score)
 
 
 def _is_surely_raised(person: _Person, body: Body) -> bool:
-    is_high = person.drop(body.box) < SEATED_DROP and person.rise(body.box) >= SURE_RISE
-    is_seat = person.has_stood and person.is_tall(person.standing) and is_high
-    return _bed_score(body) >= (SEAT_BED_SCORE if is_seat else SURE_BED_SCORE)
+    rise = person.rise(body.box) if person.was_tall and person.drop(body.box) < LOW_DROP else 0.0
+    return _bed_score(body) >= float(np.interp(rise, SURE_RISES, SURE_BED_SCORES))
 
 
 def _is_person(person: _Person, body: Body) -> bool:
     if person.is_walker or person.is_restored:
         is_whole = body.length >= MIN_LENGTH_SHARE * person.standing.height
         return is_whole and body.person_score >= MIN_WALKER_SCORE
-    is_large = body.length >= (MIN_SIZE if person.has_stood else MIN_LENGTH)
-    return is_large and body.person_score >= max(MIN_PERSON_SCORE, body.animal_score + MIN_LEAD)
+    is_large = body.length >= (MIN_SIZE if person.has_stood else LENGTHS[0])
+    lead = float(np.interp(body.length, LENGTHS, MIN_LEADS))
+    return is_large and body.person_score >= max(MIN_PERSON_SCORE, body.animal_score + lead)
 
 
 def _is_down(person: _Person, body: Body, is_busy: bool) -> bool:
     """Lying, curled up or slumped. Not crouching, kneeling or sitting upright."""
     drop, is_long = person.drop(body.box), body.elongation >= MIN_ELONGATION
     if body.tilt_deg >= MIN_TILT_DEG:
-        return is_long or drop >= LOW_DROP or person.down >= MAYBE_DOWN
+        return is_long or drop >= FLOOR_DROP or person.down >= MAYBE_DOWN
     is_stretched = is_long and body.length >= STRETCHED_SHARE * person.standing.height
     if is_stretched and person.down >= SURELY_DOWN:
         return True
-    is_low = drop >= (LOW_DROP if person.down >= SURELY_DOWN else FLOOR_DROP)
+    is_low = drop >= (SLUMPED_DROP if person.down >= SURELY_DOWN else FLOOR_DROP)
     return person.is_walker and is_low and not is_busy

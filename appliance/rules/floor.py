@@ -28,6 +28,9 @@ MOVING_S = 0.5
 TALL = 1.5
 # From these peaks of `down` or `fall`, the action model may have seen them go down, or surely has.
 MAYBE_DOWN, SURELY_DOWN = 0.5, 0.7
+# For each sample in which they move, the peak keeps the first share, and the average takes the
+# second. So one odd moment does not mark someone who then works at a desk.
+DOWN_FADE, MOVING_DOWN_SHARE = 0.997, 0.06
 
 # A person. Who was seen to walk at this height, in picture heights, need only keep some score and
 # this share of their length. Anything else needs the second score, and a lead over `animal` that
@@ -41,6 +44,7 @@ LENGTHS, MIN_LEADS = (0.24, 0.4), (0.1, -0.1)
 # gives up to 0.35, and crouching 0.43.
 MIN_TILT_DEG = 40.0
 MIN_ELONGATION = 1.4
+MIN_DROP = 0.27
 SEATED_DROP, LOW_DROP, SLUMPED_DROP, FLOOR_DROP = 0.3, 0.45, 0.52, 0.7
 # Someone who lies along the line of sight still spans this share of their standing height.
 STRETCHED_SHARE = 0.75
@@ -57,7 +61,7 @@ SURE_RISES, SURE_BED_SCORES = (0.0, 0.1, 0.3), (0.6, 0.45, 0.1)
 OCCUPIED_WEIGHT = 0.7
 # A resting place counts as this bed score, so it hides nobody who was seen to sink to the floor.
 RESTING_PLACE_SCORE = 0.58
-# So does any place that is not walked on, below this mean grey level: furniture cannot be seen.
+# So does any place that is not known floor, below this mean grey level: furniture cannot be seen.
 DARK_LEVEL = 40.0
 MIN_MARK_IOU = 0.5
 # Lying on furniture for this long makes it a resting place.
@@ -120,7 +124,10 @@ class _Person:
     is_restored: bool = False
     """It was a person on the floor before a restart."""
     down: float = 0.0
-    """The peak probability of being down since they stood."""
+    """The peak probability of being down since they stood. It fades while they move."""
+    moving_down: float = 0.0
+    """Its moving average, over the samples in which they moved."""
+    sampled_s: float = -math.inf
     falling_s: float = -math.inf
     is_alone: bool = True
     """No other person has been in view since then, so they have not left under another id."""
@@ -289,11 +296,15 @@ class FloorWatch:
             return False
         inside = self._changed[xyxy.slices(xyxy.from_box(box, self._changed.shape))]
         count, total = np.count_nonzero(inside), np.count_nonzero(self._changed)
-        return count >= max(MIN_STIR_SHARE * inside.size, MIN_STIR_PX, total / 2)
+        return bool(count >= max(MIN_STIR_SHARE * inside.size, MIN_STIR_PX, total / 2))
 
     def _add_posture(self, person: _Person, prediction: Prediction) -> None:
         track, standing = person.track, person.standing
         box, postures = track.box, prediction.postures
+        if prediction.time_s > person.sampled_s and prediction.time_s - track.moved_s < MOVING_S:
+            person.moving_down += MOVING_DOWN_SHARE * (postures["down"] - person.moving_down)
+            person.down *= DOWN_FADE
+        person.sampled_s = prediction.time_s
         person.down = max(person.down, postures["down"], prediction.actions["fall"])
         if prediction.actions["fall"] >= LANDING_PROBABILITY:
             person.falling_s = prediction.time_s
@@ -386,8 +397,9 @@ class FloorWatch:
             return bed >= WALKED_BED_SCORE
         is_marked = any(person.track.box.iou(mark) >= MIN_MARK_IOU for mark in self._marked())
         picture, _ = self._picture
-        is_doubtful = is_marked or (picture is not None and picture.mean() < DARK_LEVEL)
-        if self._map.is_resting_place(box) or (is_doubtful and not self._map.is_walked_on(box)):
+        is_dark = picture is not None and picture.mean() < DARK_LEVEL
+        is_marked = is_marked and not self._map.is_walked_on(box)
+        if is_dark or is_marked or self._map.is_resting_place(box):
             bed = max(bed, RESTING_PLACE_SCORE)
         drop, rise = person.drop(box), person.rise(box)
         is_raised = (
@@ -400,10 +412,13 @@ class FloorWatch:
         """Someone found lying where nobody is known to walk may be asleep, unless they struggle."""
         if person.onset or person.floor_s is None or not (body := person.body):
             return
-        was_whole = person.length >= STRETCHED_SHARE * body.length
-        has_dropped = was_whole and person.drop(body.box) >= SEATED_DROP
+        # A sleeper's track may begin on a raised arm, which drops too.
+        share, drop = person.length / max(body.length, MIN_SIZE), person.drop(body.box)
+        has_dropped = drop >= (SEATED_DROP if share >= STRETCHED_SHARE else FLOOR_DROP)
+        has_dropped = has_dropped and share >= MIN_LENGTH_SHARE
         is_new = self._time_s - person.track.born_s <= NEW_S and body.empty_likeness < MAX_LIKENESS
-        if person.has_stood or has_dropped or is_new:
+        has_sunk = person.has_stood and (person.is_walker or body.empty_likeness < MAX_LIKENESS)
+        if has_sunk or has_dropped or is_new:
             person.onset = "gradual"
         elif self._map.is_floor(body.box) or person.active_s(self._time_s) >= RESTLESS_S:
             person.onset = "unseen"
@@ -441,18 +456,26 @@ def _is_person(person: _Person, body: Body) -> bool:
     if person.is_walker or person.is_restored:
         is_whole = body.length >= MIN_LENGTH_SHARE * person.standing.height
         return is_whole and body.person_score >= MIN_WALKER_SCORE
-    is_large = body.length >= (MIN_SIZE if person.has_stood else LENGTHS[0])
+    is_far = (
+        person.has_stood and person.is_tall(person.standing) and person.drop(body.box) >= LOW_DROP
+    )
+    is_large = body.length >= (MIN_SIZE if is_far else LENGTHS[0])
     lead = float(np.interp(body.length, LENGTHS, MIN_LEADS))
     return is_large and body.person_score >= max(MIN_PERSON_SCORE, body.animal_score + lead)
 
 
 def _is_down(person: _Person, body: Body, is_busy: bool) -> bool:
-    """Lying, curled up or slumped. Not crouching, kneeling or sitting upright."""
+    """Lying, curled up or slumped. Not crouching, kneeling or sitting, even over a desk."""
     drop, is_long = person.drop(body.box), body.elongation >= MIN_ELONGATION
-    if body.tilt_deg >= MIN_TILT_DEG:
-        return is_long or drop >= FLOOR_DROP or person.down >= MAYBE_DOWN
+    # From the ceiling, and along the line of sight, the top hardly drops.
     is_stretched = is_long and body.length >= STRETCHED_SHARE * person.standing.height
+    if drop < MIN_DROP:
+        is_lying = body.tilt_deg >= MIN_TILT_DEG or body.empty_likeness < MAX_LIKENESS or is_busy
+        return is_stretched and is_lying and person.down >= SURELY_DOWN
     if is_stretched and person.down >= SURELY_DOWN:
         return True
+    if body.tilt_deg >= MIN_TILT_DEG:
+        is_sunk = drop >= FLOOR_DROP or (drop >= LOW_DROP and person.down >= MAYBE_DOWN)
+        return is_sunk or (is_long and (person.is_walker or person.down >= MAYBE_DOWN))
     is_low = drop >= (SLUMPED_DROP if person.down >= SURELY_DOWN else FLOOR_DROP)
     return person.is_walker and is_low and not is_busy

@@ -22,6 +22,7 @@ STANDING = Box(0.45, 0.25, 0.1, 0.55)
 ON_FLOOR = Box(0.3, 0.68, 0.4, 0.15)
 ON_BED = Box(0.3, 0.47, 0.4, 0.15)
 ON_SOFA = Box(0.3, 0.35, 0.4, 0.15)
+HEAD = Box(0.42, 0.55, 0.2, 0.1)
 CROUCHED = Box(0.42, 0.48, 0.2, 0.32)
 
 
@@ -76,6 +77,10 @@ class Home:
 
     def lie(self, seconds, box=ON_FLOOR, **how):
         return self.play(seconds, still(box), answer=body(box, **how))
+
+    def move(self, seconds, box=ON_FLOOR):
+        script = predicted_track("other", "down", box=box, settled_s=0.0)
+        return self.play(seconds, script, answer=body(box))
 
     def walk_over(self, place):
         for y in np.linspace(place.top, place.bottom, 5):
@@ -172,7 +177,7 @@ def test_dropping_onto_a_bed_is_no_sudden_fall(down_after):
 def test_roll_from_a_bed_is_a_fall_even_if_they_were_never_seen_standing():
     home = Home()
     assert home.lie(100, ON_BED, bed=0.9) == []
-    assert outline(home.lie(35)) == [("start", "gradual", None)]
+    assert outline(home.move(2) + home.lie(35)) == [("start", "gradual", None)]
 
 
 def test_zone_excludes_lying_inside_it_only():
@@ -184,28 +189,36 @@ def test_zone_excludes_lying_inside_it_only():
 
 @pytest.mark.parametrize(("other_is_seen", "falls"), [(False, 1), (True, 0)])
 def test_sinking_out_of_sight_is_a_fall_unless_they_may_have_walked_on(other_is_seen, falls):
-    home, nothing = Home(), body(CROUCHED, person=0.05, animal=0.05)
+    home, nothing = Home(), body(HEAD, person=0.05, animal=0.05)
     home.stand()
-    home.play(1, predicted_track("other", "down", box=CROUCHED), answer=nothing)
+    home.play(1, predicted_track("other", "down", box=HEAD), answer=nothing)
     assert home.hints.pin == {1}
     others = [predicted_track("walk", key=2, box=replace(STANDING, left=0.8))] * other_is_seen
-    assert len(home.play(40, still(CROUCHED, hidden=True), *others, answer=nothing)) == falls
+    assert len(home.play(40, still(HEAD, hidden=True), *others, answer=nothing)) == falls
+
+
+def test_work_at_a_desk_is_no_fall_although_the_arms_give_a_level_axis():
+    home, desk = Home(), Box(0.35, 0.35, 0.25, 0.25)
+    home.stand()
+    assert home.move(1, desk) + home.play(120, stirring(desk), answer=body(desk, bed=0.0)) == []
+    home = Home()
+    home.walk_over(desk)
+    assert home.play(120, stirring(desk), answer=body(desk, bed=0.0)) == []
 
 
 def test_someone_found_lying_must_struggle_unless_people_walk_there():
     home = Home()
-    assert home.lie(100) == []
-    struggle = home.play(15, stirring(ON_FLOOR), answer=body(ON_FLOOR))
-    assert outline(struggle) == [("start", "unseen", None)]
+    assert home.move(2) + home.lie(100) == []
+    assert outline(home.move(15)) == [("start", "unseen", None)]
     home = Home()
     home.walk_over(ON_FLOOR)
-    assert outline(home.lie(35)) == [("start", "unseen", None)]
+    assert outline(home.move(1) + home.lie(35)) == [("start", "unseen", None)]
 
 
 def test_restless_pet_on_walked_floor_is_no_fall():
     home, pet = Home(), Box(0.4, 0.7, 0.15, 0.1)
     home.walk_over(ON_FLOOR)
-    assert home.play(60, stirring(pet), answer=body(pet)) == []
+    assert home.move(60, pet) == []
 
 
 def test_bed_that_was_slept_on_is_remembered_until_the_camera_moves():

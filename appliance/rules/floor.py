@@ -31,6 +31,8 @@ MAYBE_DOWN, SURELY_DOWN = 0.5, 0.7
 # For each sample in which they move, the peak keeps the first share, and the average takes the
 # second. So one odd moment does not mark someone who then works at a desk.
 DOWN_FADE, MOVING_DOWN_SHARE = 0.997, 0.06
+# Someone who is busy, and has not sunk low, is down only from this average.
+MIN_MOVING_DOWN = 0.25
 
 # A person. Who was seen to walk at this height, in picture heights, need only keep some score and
 # this share of their length. Anything else needs the second score, and a lead over `animal` that
@@ -51,7 +53,7 @@ STRETCHED_SHARE = 0.75
 
 # Furniture. The lower they have sunk, the higher the bed score that it takes: linear between
 # these points. It takes little if their feet have risen, and their top has dropped by less than
-# that or than onto a seat. From the ceiling, a fall can look like that too.
+# that or than onto a seat. It takes none unless their whole length shows, as from the ceiling.
 BED_DROPS, BED_SCORES = (0.35, 0.55, 0.9), (0.35, 0.6, 0.8)
 MIN_RISE, RAISED_BED_SCORE = 0.05, 0.08
 WALKED_BED_SCORE = 0.8
@@ -405,7 +407,7 @@ class FloorWatch:
         is_raised = (
             person.is_walker and rise >= MIN_RISE and drop < max(SEATED_DROP, rise + MIN_RISE)
         )
-        is_raised = is_raised and bed >= RAISED_BED_SCORE
+        is_raised = is_raised and (bed >= RAISED_BED_SCORE or not _is_stretched(person, body))
         return is_raised or bed >= float(np.interp(drop, BED_DROPS, BED_SCORES))
 
     def _find_onset(self, person: _Person) -> None:
@@ -464,11 +466,18 @@ def _is_person(person: _Person, body: Body) -> bool:
     return is_large and body.person_score >= max(MIN_PERSON_SCORE, body.animal_score + lead)
 
 
+def _is_stretched(person: _Person, body: Body) -> bool:
+    is_whole = body.length >= STRETCHED_SHARE * person.standing.height
+    return is_whole and body.elongation >= MIN_ELONGATION
+
+
 def _is_down(person: _Person, body: Body, is_busy: bool) -> bool:
     """Lying, curled up or slumped. Not crouching, kneeling or sitting, even over a desk."""
     drop, is_long = person.drop(body.box), body.elongation >= MIN_ELONGATION
+    if is_busy and drop < LOW_DROP and person.moving_down < MIN_MOVING_DOWN:
+        return False
     # From the ceiling, and along the line of sight, the top hardly drops.
-    is_stretched = is_long and body.length >= STRETCHED_SHARE * person.standing.height
+    is_stretched = _is_stretched(person, body)
     if drop < MIN_DROP:
         is_lying = body.tilt_deg >= MIN_TILT_DEG or body.empty_likeness < MAX_LIKENESS or is_busy
         return is_stretched and is_lying and person.down >= SURELY_DOWN

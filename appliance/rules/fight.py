@@ -28,8 +28,9 @@ PAIR_MOVED_S, PAIR_DETECTED_S = 2.0, 3.0
 # ...and are at most one height apart, and alike in size. A box that lies mostly in another may be
 # a part of that person.
 MAX_PAIR_GAP, MAX_PAIR_RATIO, MAX_PAIR_OVERLAP = 1.0, 2.5, 0.8
-# Those who grapple are detected as one, so a pair counts for this long.
-PAIR_S = 5.0
+# A pair must be seen for the first time in all, which a duvet that is shaken out is not. Those who
+# grapple are detected as one, so it then counts for the second.
+MIN_PAIR_S, PAIR_S = 0.9, 5.0
 # Fewer pixels do not show a blow. In video of few lines the second share of the picture is enough,
 # and the gate loses anyone under the first.
 MIN_HEIGHT_PX = 36
@@ -56,6 +57,7 @@ class _Place:
     detected_s: float = -math.inf
     paired_s: float = -math.inf
     """When two people were last told apart there."""
+    paired_for_s: float = 0.0
 
     @property
     def has_begun(self) -> bool:
@@ -99,6 +101,7 @@ class FightRule:
         findings = []
         for place in self._places:
             if _has_pair(place.track.box, observation):
+                place.paired_for_s += min(now_s - place.paired_s, SAMPLE_S)
                 place.paired_s = now_s
             if self._is_fight(place, observation):
                 place.detected_s = now_s
@@ -117,7 +120,8 @@ class FightRule:
         now_s, aspect = observation.time_s, observation.frame.aspect
         # One that has begun goes on, though they lie in one heap.
         if not place.has_begun and (
-            now_s - place.paired_s > PAIR_S
+            place.paired_for_s < MIN_PAIR_S
+            or now_s - place.paired_s > PAIR_S
             or any(each.has_begun and each.covers(place.track.box, aspect) for each in self._places)
         ):
             return False

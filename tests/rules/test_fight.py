@@ -51,7 +51,7 @@ def test_bursts_with_pauses_are_one_fight_traced_to_its_start(player):
 def test_a_fight_takes_as_long_to_report_however_long_they_were_in_view(player, in_view_s):
     player.play(in_view_s, *IDLE)
     (event,) = player.play(3, *FIGHTING)
-    assert event.time_s - in_view_s == pytest.approx(0.6)
+    assert event.time_s - in_view_s == pytest.approx(1.0)
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,13 @@ def test_one_person_is_no_fight(player, second):
     assert player.play(10, person("fight"), *filter(None, [second])) == []
 
 
+def test_something_that_is_a_second_person_for_a_moment_makes_no_fight(player):
+    alone = person("fight")
+    assert player.play(3, alone) + player.play(0.6, *FIGHTING) + player.play(3, alone) == []
+
+
 def test_two_who_become_one_track_fight_for_as_long_as_it_does(player):
-    events = player.play(0.2, *FIGHTING) + player.play(20, person("fight"))
+    events = player.play(1, *FIGHTING) + player.play(20, person("fight"))
     assert outline(events) == [("start", "fight")]
 
 

@@ -53,6 +53,8 @@ def _limited(warnings: Iterator[str]) -> list[str]:
 def _device_warnings(settings: Settings) -> Iterator[str]:
     if settings.mqtt.snapshots and all(c.evidence == "none" for c in settings.cameras.values()):
         yield 'mqtt.snapshots: has no effect, as every camera has "evidence: none"; remove it'
+    if settings.web and settings.web.edit and not settings.web.password:
+        yield 'web.edit: has no effect without a "password"; add one'
     yield from _notify_warnings(settings)
     try:
         folders = sorted(settings.state_dir.iterdir())

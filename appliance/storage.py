@@ -1,6 +1,7 @@
 """Writes state so that a power cut leaves the old file or the new one, never a mixture."""
 
 import os
+import stat
 import tempfile
 from pathlib import Path
 
@@ -22,16 +23,20 @@ def give_to_folder_owner(path: Path) -> None:
         os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """The file is readable by its owner alone."""
+def write_atomically(path: Path, content: bytes, like: os.stat_result | None = None) -> None:
+    """The file is readable by its owner alone, or has the owner, group and mode of `like`."""
     make_private_folder(path.parent)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
             file.flush()
+            if like:
+                os.fchmod(descriptor, stat.S_IMODE(like.st_mode))
+                os.fchown(descriptor, like.st_uid, like.st_gid)
             os.fsync(file.fileno())
-        give_to_folder_owner(Path(temporary))
+        if not like:
+            give_to_folder_owner(Path(temporary))
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)

@@ -23,6 +23,7 @@ mqtt:                             # "mqtt: false", without the lines below, if y
 # heartbeat: https://hc-ping.com/${CHECK}   # example; fetched every minute while all is well
 
 # web: false                      # true serves the set-up page on this device, at port 8080
+# web: {edit: true, password: "${PAGE_PASSWORD}"}   # example; the page may save zones here
 
 # retention: {days: 30, megabytes: 2000}
 

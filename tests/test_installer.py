@@ -82,6 +82,7 @@ build_release() {
     mkdir -p "$home/releases"
     release=$(mktemp -d "$home/releases/XXXX")
     echo "$version" | tee "$release"/{appliance.service,65-appliance.rules,source.sha256} >/dev/null
+    if ((version > 1)); then touch "$release"/appliance-save{.socket,@.service}; fi
     install -D /dev/stdin "$release/bin/appliance" <<END
 #!/bin/sh
 [ \$1 = check ] && [ -e $release/refuses ] && echo 'unknown key "notify"' >&2 && exit 78
@@ -126,6 +127,15 @@ def test_rollback_goes_back_one_version_and_no_further(tmp_path):
     assert "went back to 2" in board.roll_back().stdout
     assert board.versions() == (2, 2, [2])
     assert (board.roll_back().returncode, board.versions()) == (1, (2, 2, [2]))
+
+
+def test_the_units_for_saving_come_with_an_upgrade_and_go_with_a_rollback(tmp_path):
+    board = Board(tmp_path).install(1)
+    assert not list(tmp_path.glob("appliance-save*"))
+    board.install(2)
+    assert len(list(tmp_path.glob("appliance-save*"))) == 2
+    assert board.roll_back().returncode == 0
+    assert not list(tmp_path.glob("appliance-save*"))
 
 
 def test_installing_a_version_again_keeps_the_one_before_it(tmp_path):

@@ -16,8 +16,13 @@ from appliance.service import systemd
 if TYPE_CHECKING:
     from appliance.config import Settings
     from appliance.service.service import Service
+    from appliance.web.saving import Saver
+    from appliance.web.server import Page
 
 log = logging.getLogger(__name__)
+
+MAX_SAVE_S = 15.0
+"""How long a stop waits for a save."""
 
 
 def run(config_path: Path) -> None:
@@ -28,9 +33,13 @@ def run(config_path: Path) -> None:
     os.umask(0o077)
     systemd.set_up_logging()
 
-    with ExitStack() as running, ExitStack() as page:
-        service = _start(_load_settings_and_modules(config_path), running)
-        open_page(service, page)
+    settings = _load_settings_and_modules(config_path)
+    from appliance.web.saving import Saver
+
+    saver = Saver(config_path)
+    with ExitStack() as running, PageHost(saver) as page:
+        service = _start(settings, running)
+        page.open(service)
         systemd.notify("READY=1")
         while True:
             try:
@@ -39,23 +48,46 @@ def run(config_path: Path) -> None:
             except queue.Empty:
                 continue
             systemd.notify("RELOADING=1")
-            service, outcome = _reload(config_path, service, running, page)
+            with saver.lock:
+                service, outcome = _reload(config_path, service, running, page)
             systemd.notify("READY=1", f"STATUS={outcome}")
         systemd.notify("STOPPING=1")
 
 
-def open_page(service: "Service", stack: ExitStack) -> str | None:
-    """Serves the set-up page, if one is configured, until `stack` closes. Returns its URL."""
-    if not service.settings.web:
-        return None
-    # aiohttp is imported only on a device that has the page.
-    from appliance.web.server import Page
+class PageHost:
+    """Opens and closes the set-up page, and keeps its sign-ins. Exit it before the service."""
 
-    try:
-        return stack.enter_context(Page(service.settings.web, service)).url
-    except ApplianceError as error:
-        log.error("%s; the cameras run without the page", error)
-        return None
+    def __init__(self, saver: "Saver") -> None:
+        self._saver = saver
+        self._stack = ExitStack()
+        self._last: Page | None = None
+        self.url: str | None = None
+        """While it is open."""
+
+    def __enter__(self) -> "PageHost":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Never released, so that no save reaches a service that is stopping.
+        self._saver.lock.acquire(timeout=MAX_SAVE_S)
+        self.close()
+
+    def open(self, service: "Service") -> None:
+        """Does nothing if no page is configured, or if it is open."""
+        if self.url or not service.settings.web:
+            return
+        # aiohttp is imported only on a device that has the page.
+        from appliance.web.server import Page
+
+        self._last = Page(service.settings.web, service, self._saver, self._last)
+        try:
+            self.url = self._stack.enter_context(self._last).url
+        except ApplianceError as error:
+            log.error("%s; the cameras run without the page", error)
+
+    def close(self) -> None:
+        self._stack.close()
+        self.url = None
 
 
 def _load_settings_and_modules(config_path: Path) -> "Settings":
@@ -77,7 +109,7 @@ def _start(settings: "Settings", running: ExitStack, earlier: "Service | None" =
 
 
 def _reload(
-    config_path: Path, service: "Service", running: ExitStack, page: ExitStack
+    config_path: Path, service: "Service", running: ExitStack, page: PageHost
 ) -> tuple["Service", str]:
     """Returns the service that runs now, and a status for systemd."""
     from appliance.config import load
@@ -87,7 +119,7 @@ def _reload(
     except ApplianceError as error:
         return service, _refuse(service, error)
     service.apply_masks(settings)
-    if is_changed := settings != service.settings:
+    if settings.web != service.settings.web or not service.can_adopt(settings):
         page.close()
     refusal = None
     if service.can_adopt(settings):
@@ -99,8 +131,7 @@ def _reload(
             service = _start(settings, running, service)
         except ApplianceError as error:
             service, refusal = _start(service.settings, running, service), error
-    if is_changed:
-        open_page(service, page)
+    page.open(service)
     if refusal:
         return service, _refuse(service, refusal)
     service.report_reload(None)

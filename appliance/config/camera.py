@@ -39,6 +39,8 @@ DOWN_AFTER_S = 30.0
 Action = Literal["fall", "fight", "run", "walk"]
 
 MAX_ABSENCES = 20
+SHAPE_KEYS = ("zones", "lines", "ignore", "privacy")
+"""The keys of a camera that the page may save."""
 MAX_SHAPES = 100
 """Zones, lines, ignored areas and privacy masks each have this limit, for one camera."""
 

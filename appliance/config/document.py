@@ -263,6 +263,25 @@ class Document:
         self.faults.append(Fault(self.line_of(location), problem, location))
 
 
+def escape_variables(text: str) -> str:
+    """So that, as a value, it is read as this text and takes nothing from the environment."""
+    return re.sub(r"\$\{\w+\}", r"$\g<0>", text)
+
+
+def indent_of(content: bytes, location: Location) -> int | None:
+    """Of the keys of the block there, or None if they are in braces. It may raise LookupError."""
+    try:
+        node = _compose(content)
+    except ParseError:
+        raise LookupError(location) from None
+    for part in location:
+        entries = node.value if isinstance(node, yaml.MappingNode) else ()
+        node = {str(key.value): value for key, value in entries}[str(part)]
+    if not isinstance(node, yaml.MappingNode):
+        raise LookupError(location)
+    return None if node.flow_style else int(node.value[0][0].start_mark.column)
+
+
 def _line(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
 

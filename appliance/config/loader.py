@@ -42,15 +42,17 @@ def load(
     check_files: bool = True,
     for_recordings: bool = False,
     complete: Callable[[Any], Any] = lambda given: given,
+    content: bytes | None = None,
 ) -> Settings:
     """Without `check_files`, the files named inside need not exist.
 
     `for_recordings` also leaves out the parts that work on recordings does not use, where they
-    hold a `${NAME}` that is not set. `complete` may fill in what the file leaves out.
+    hold a `${NAME}` that is not set. `complete` may fill in what the file leaves out. `content`
+    stands for what the file holds.
     """
     folder = path.absolute().parent
     try:
-        document = Document(_read_file(path), Environment(folder))
+        document = Document(read_file(path) if content is None else content, Environment(folder))
     except ParseError as error:
         raise _config_error(path, list(error.faults)) from None
     faults = document.faults + [
@@ -84,7 +86,7 @@ def _drop_if_unused(given: Any, location: Location) -> bool:
     return True
 
 
-def _read_file(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)

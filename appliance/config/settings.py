@@ -203,6 +203,8 @@ class WebSettings(Section):
     password: SecretStr | None = None
     names: Annotated[tuple[Host, ...], OneOrMany] = ()
     """Public DNS names that lead to the page. Others are refused, against DNS rebinding."""
+    edit: bool = False
+    """With a password, it lets the page save shapes and rules."""
 
     @model_validator(mode="after")
     def _check_password(self) -> "WebSettings":
@@ -222,7 +224,11 @@ def _default_state_dir() -> Path:
         return SERVICE_STATE_DIR
     if given_by_systemd := os.environ.get("STATE_DIRECTORY"):
         return Path(given_by_systemd)
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "appliance"
+    return data_home() / "appliance"
+
+
+def data_home() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
 
 
 def system_timezone() -> tzinfo:

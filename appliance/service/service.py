@@ -107,7 +107,10 @@ class Service:
         return settings.model_copy(update=adoptable) == self.settings
 
     def adopt(self, settings: Settings) -> None:
-        """Rules change under the running pipelines. Only a camera with a new source reconnects."""
+        """Rules change under the running pipelines. Only a camera with a new source reconnects.
+
+        If only shapes differ, it may be called from another thread, one call at a time.
+        """
         self._stop_cameras(
             [
                 name

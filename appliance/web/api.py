@@ -6,6 +6,7 @@ runs off the event loop.
 
 import asyncio
 import base64
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 from aiohttp import web
 
 from appliance.anomaly.thresholds import Overlay
+from appliance.config import Settings
 from appliance.errors import ApplianceError
 from appliance.evidence.images import masked_picture
 from appliance.frame import Image
@@ -26,7 +28,8 @@ from appliance.service.worker import CameraView
 from appliance.web.auth import json_object
 from appliance.web.history import HistoryApi
 from appliance.web.monitoring import Monitoring
-from appliance.web.shapes import review, shapes_of
+from appliance.web.saving import ConflictError, Saver
+from appliance.web.shapes import ShapeError, review, shapes_of
 
 MAX_SIDE_PX = 1280
 JPEG_QUALITY = 75
@@ -107,10 +110,25 @@ def _data_url(extension: str, image: Image, *options: int) -> str:
     return f"data:image/{extension};base64,{base64.b64encode(encoded.tobytes()).decode()}"
 
 
+async def _answer(work: Callable[[], dict[str, Any]]) -> web.Response:
+    """Of a request about shapes. A fault in one comes with its place, for the form."""
+    try:
+        return web.json_response(await asyncio.to_thread(work))
+    except ShapeError as error:
+        return web.json_response({"message": str(error), "place": error.place}, status=422)
+    except ConflictError as error:
+        raise web.HTTPConflict(text=str(error)) from None
+    except ApplianceError as error:
+        raise web.HTTPServiceUnavailable(text=str(error)) from None
+
+
 class Api:
-    def __init__(self, service: Service) -> None:
-        self._settings = service.settings
-        self._service = service
+    def __init__(self, service: Service, saver: Saver) -> None:
+        self._service, self._saver = service, saver
+
+    @property
+    def _settings(self) -> Settings:
+        return self._service.settings
 
     def routes(self) -> list[web.RouteDef]:
         camera = "/api/cameras/{camera:[^/]+}"
@@ -119,6 +137,8 @@ class Api:
             web.get(f"{camera}/live", self._live),
             web.get(f"{camera}/normal", self._normal),
             web.post(f"{camera}/yaml", self._yaml),
+            web.post(f"{camera}/save", self._save),
+            web.post(f"{camera}/undo", self._undo_save),
             web.get(f"{camera}/marks", self._marks),
             web.post(f"{camera}/marks/{{id}}/undo", self._undo_mark),
             *HistoryApi(self._service).routes(),
@@ -126,15 +146,25 @@ class Api:
         ]
 
     async def _device(self, _: web.Request) -> web.Response:
-        settings = self._settings
+        return web.json_response(await asyncio.to_thread(self._describe_device))
+
+    def _describe_device(self) -> dict[str, Any]:
+        settings, saver = self._settings, self._saver
         cameras = [
-            {"name": name, "shapes": shapes_of(camera), "is_demo": name == "demo"}
+            {
+                "name": name,
+                "online": bool((view := self._service.camera_view(name)) and view.status.is_online),
+                "shapes": shapes_of(camera),
+                "can_undo": saver.can_undo(name, camera),
+            }
             for name, camera in settings.cameras.items()
         ]
-        has_password = bool(settings.web and settings.web.password)
-        return web.json_response(
-            {"name": settings.device, "has_password": has_password, "cameras": cameras}
-        )
+        return {
+            "name": settings.device,
+            "has_password": bool(settings.web and settings.web.password),
+            "cannot_save": saver.refusal(settings),
+            "cameras": cameras,
+        }
 
     async def _live(self, request: web.Request) -> web.Response:
         stamp = request.query.get("have", "")
@@ -149,10 +179,25 @@ class Api:
     async def _yaml(self, request: web.Request) -> web.Response:
         self._camera(request)
         name, drawn = request.match_info["camera"], await json_object(request)
-        try:
-            return web.json_response(await asyncio.to_thread(review, self._settings, name, drawn))
-        except ApplianceError as error:
-            raise web.HTTPUnprocessableEntity(text=str(error)) from None
+        return await _answer(lambda: review(self._settings, name, drawn, self._saver.indent(name)))
+
+    async def _save(self, request: web.Request) -> web.Response:
+        name, drawn = request.match_info["camera"], await json_object(request)
+        return await self._write(
+            request, lambda: self._saver.save(self._service, name, drawn, drawn.get("base"))
+        )
+
+    async def _undo_save(self, request: web.Request) -> web.Response:
+        name = request.match_info["camera"]
+        return await self._write(request, lambda: self._saver.undo(self._service, name))
+
+    async def _write(self, request: web.Request, write: Callable[[], bool]) -> web.Response:
+        self._camera(request)
+        if refusal := self._saver.refusal(self._settings):
+            raise web.HTTPForbidden(text=refusal)
+        return await _answer(
+            lambda: {"has_other_edits": write(), "device": self._describe_device()}
+        )
 
     async def _marks(self, request: web.Request) -> web.Response:
         marks = await asyncio.to_thread(list_marks, self._state_folder(request))

@@ -4,6 +4,7 @@
 for the password, rate-limits attempts, and keeps session cookies.
 """
 
+import base64
 import hmac
 import json
 import math
@@ -11,7 +12,8 @@ import re
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +45,8 @@ MAX_FAILURES_PER_ADDRESS = 5
 MAX_FAILURES = 30
 """One machine can take many addresses, so all of them together have a limit too."""
 
-_COOKIE = "appliance_session"
+_SCRAPED_PATHS = ("/health", "/metrics")
+"""These also take the password itself, in an Authorization header."""
 
 
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -101,17 +104,22 @@ class Sessions:
         self._expiries: dict[str, float] = {}
         self._failures: deque[tuple[float, str]] = deque()
 
-    def sign_in(self, password: str, address: str) -> str | None:
-        """A new session's token, or None for a wrong password."""
+    def is_password(self, password: str, address: str) -> bool:
         now_s = self._clock()
         self._check_rate_limit(address, now_s)
-        if not hmac.compare_digest(password.encode(errors="surrogatepass"), self._password):
-            self._failures.append((now_s, address))
+        if hmac.compare_digest(password.encode(errors="surrogatepass"), self._password):
+            return True
+        self._failures.append((now_s, address))
+        return False
+
+    def sign_in(self, password: str, address: str) -> str | None:
+        """A new session's token, or None for a wrong password."""
+        if not self.is_password(password, address):
             return None
         if len(self._expiries) >= MAX_SESSIONS:
             self.sign_out(next(iter(self._expiries)))
         token = secrets.token_urlsafe(32)
-        self._expiries[token] = now_s + SESSION_LIFETIME_S
+        self._expiries[token] = self._clock() + SESSION_LIFETIME_S
         return token
 
     def sign_out(self, token: str) -> None:
@@ -142,27 +150,37 @@ class Login:
 
     @web.middleware
     async def _require_session(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        token = request.cookies.get(_cookie_name(request, "session"), "")
+        # The page sets this cookie itself, so that it can sign out while the device is away.
+        if _cookie_name(request, "signed_out") in request.cookies:
+            self._sessions.sign_out(token)
         is_public = request.path == "/login" or request.match_info.route.name == "static"
-        if is_public or self._sessions.is_valid(request.cookies.get(_COOKIE, "")):
+        if is_public or self._sessions.is_valid(token):
             return await handler(request)
         if request.path == "/":
             return web.FileResponse(self._form)
-        raise web.HTTPUnauthorized(text="Sign in first.")
+        if request.path not in _SCRAPED_PATHS:
+            raise web.HTTPUnauthorized(text="Sign in first.")
+        password = _password_in(request.headers.get("Authorization", ""))
+        with _rate_limited():
+            is_allowed = password and self._sessions.is_password(password, request.remote or "")
+        if is_allowed:
+            return await handler(request)
+        raise web.HTTPUnauthorized(
+            headers={"WWW-Authenticate": 'Basic realm="appliance", charset="UTF-8"'},
+            text="Send the page's password, as Basic or Bearer authorization.",
+        )
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         password = str((await json_object(request)).get("password", ""))
-        try:
+        with _rate_limited():
             token = self._sessions.sign_in(password, request.remote or "")
-        except RateLimitError as error:
-            raise web.HTTPTooManyRequests(
-                headers={"Retry-After": str(error.wait_s)},
-                text=f"Too many wrong passwords. Try again in {math.ceil(error.wait_s / 60)} min.",
-            ) from None
         if token is None:
             raise web.HTTPForbidden(text="That is not the password.")
         response = web.json_response({})
+        response.del_cookie(_cookie_name(request, "signed_out"))
         response.set_cookie(
-            _COOKIE,
+            _cookie_name(request, "session"),
             token,
             max_age=SESSION_LIFETIME_S,
             httponly=True,
@@ -172,10 +190,36 @@ class Login:
         return response
 
     async def _sign_out(self, request: web.Request) -> web.Response:
-        self._sessions.sign_out(request.cookies[_COOKIE])
+        self._sessions.sign_out(request.cookies[_cookie_name(request, "session")])
         response = web.json_response({})
-        response.del_cookie(_COOKIE)
+        response.del_cookie(_cookie_name(request, "session"))
         return response
+
+
+def _cookie_name(request: web.Request, purpose: str) -> str:
+    """Browsers share cookies between ports, and tunnels to two devices differ only in the port."""
+    port = re.search(r":(\d+)$", request.headers.get("Host", ""))
+    return f"appliance_{purpose}_{port[1] if port else ''}"
+
+
+def _password_in(authorization: str) -> str | None:
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials
+    with suppress(ValueError):
+        return base64.b64decode(credentials).decode().partition(":")[2]
+    return None
+
+
+@contextmanager
+def _rate_limited() -> Iterator[None]:
+    try:
+        yield
+    except RateLimitError as error:
+        raise web.HTTPTooManyRequests(
+            headers={"Retry-After": str(error.wait_s)},
+            text=f"Too many wrong passwords. Try again in {math.ceil(error.wait_s / 60)} min.",
+        ) from None
 
 
 async def json_object(request: web.Request) -> dict[str, Any]:

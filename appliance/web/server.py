@@ -15,6 +15,7 @@ from appliance.errors import ApplianceError
 from appliance.service.service import Service
 from appliance.web.api import Api
 from appliance.web.auth import Login, add_headers, guard
+from appliance.web.saving import Saver
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +28,22 @@ MAX_WORKERS = 2
 class Page:
     """A context manager. `url` is known once it is entered."""
 
-    def __init__(self, settings: WebSettings, service: Service) -> None:
+    def __init__(
+        self,
+        settings: WebSettings,
+        service: Service,
+        saver: Saver,
+        earlier: "Page | None" = None,
+    ) -> None:
+        """Whoever signed in to `earlier` stays signed in, unless the password has changed."""
         self._web = settings
-        self._runner = web.AppRunner(
-            _application(settings, Api(service)), access_log=None, shutdown_timeout=1
-        )
+        self._login: Login | None = None
+        if earlier and earlier._web.password == settings.password:
+            self._login = earlier._login
+        elif settings.password:
+            self._login = Login(settings.password.get_secret_value(), STATIC / "login.html")
+        app = _application(settings, Api(service, saver), self._login)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         self.url = ""
 
     def __enter__(self) -> "Page":
@@ -56,14 +68,14 @@ class Page:
         await web.SockSite(self._runner, listener).start()
 
 
-def _application(settings: WebSettings, api: Api) -> web.Application:
+def _application(settings: WebSettings, api: Api, login: Login | None) -> web.Application:
     async def index(_: web.Request) -> web.FileResponse:
         return web.FileResponse(STATIC / "index.html")
 
     app = web.Application(middlewares=[guard(settings)], client_max_size=MAX_BODY_BYTES)
     app.on_response_prepare.append(add_headers)
-    if settings.password:
-        Login(settings.password.get_secret_value(), STATIC / "login.html").add_to(app)
+    if login:
+        login.add_to(app)
     app.add_routes([web.get("/", index), web.static("/static", STATIC, name="static")])
     app.add_routes(api.routes())
     return app

@@ -6,9 +6,17 @@ import sys
 from contextlib import contextmanager
 from urllib.request import urlopen
 
+import pytest
+
 from tests.support.command import DEMO_STORY, appliance, story
 from tests.support.mosquitto import Mosquitto, Subscriber
 from tests.support.videos import scene, write_video
+
+
+@pytest.fixture(autouse=True)
+def data_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    return tmp_path / "data"
 
 
 @contextmanager
@@ -28,7 +36,7 @@ def events_of(process):
             yield json.loads(payload)
 
 
-def test_demo_prints_a_fall_serves_the_page_and_ends_its_events():
+def test_demo_prints_a_fall_serves_the_page_and_ends_its_events(data_home):
     with demo() as process:
         assert "simulated" in process.stderr.readline()
         page = next(filter(None, (re.search(r"page is at (\S+)", line) for line in process.stderr)))
@@ -39,6 +47,7 @@ def test_demo_prints_a_fall_serves_the_page_and_ends_its_events():
         process.send_signal(signal.SIGINT)
         assert sorted(story(events)) == [("fall", "shutdown"), ("person", "shutdown")]
         assert process.wait() == 0
+    assert list(data_home.glob("*/*")) == []
 
 
 def test_demo_takes_zones_and_a_broker_from_a_file(simulated, tmp_path):

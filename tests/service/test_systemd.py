@@ -4,20 +4,23 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from appliance.config import load
 from tests.support.device import ROOT
 from tests.support.mediamtx import program
 
 
-def test_unit_is_valid_and_its_exposure_is_at_most_3(tmp_path):
-    unit = tmp_path / "appliance.service"
-    text = (ROOT / "systemd" / unit.name).read_text()
-    unit.write_text(text.replace("/opt/appliance/current/bin/appliance", sys.executable))
+@pytest.mark.parametrize("name", ["appliance.service", "appliance-save@.service"])
+def test_unit_is_valid_and_its_exposure_is_at_most_3(tmp_path, name):
+    for unit in ROOT.glob("systemd/appliance*.s*"):
+        text = re.sub(r"/opt/appliance/current/bin/\w+", sys.executable, unit.read_text())
+        (tmp_path / unit.name).write_text(text)
     for check in (
         ["verify", "--recursive-errors=no"],
         ["security", "--offline=true", "--threshold=30"],
     ):
-        subprocess.run([program("systemd-analyze"), *check, unit], check=True)
+        subprocess.run([program("systemd-analyze"), *check, tmp_path / name], check=True)
 
 
 def test_comments_in_the_first_configuration_show_the_true_defaults(tmp_path):

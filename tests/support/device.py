@@ -10,7 +10,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -155,10 +155,12 @@ def serving(config):
 @contextmanager
 def serving_page(config):
     """The service with its page, which is at its `page_url`."""
-    from appliance.commands.run import open_page
+    from appliance.commands.run import PageHost
+    from appliance.web.saving import Saver
 
-    with serving(config) as service, ExitStack() as page:
-        service.page_url = open_page(service, page)
+    with serving(config) as service, PageHost(Saver(config)) as page:
+        page.open(service)
+        service.page_url, service.config = page.url, config
         yield service
 
 

@@ -42,3 +42,9 @@ class Finger(Mouse):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
+
+
+def sign_in(page, password):
+    page.get_by_label("Password").fill(password)
+    press(page, "Sign in")
+    expect(page.locator("#state")).to_have_text("Live")

@@ -17,6 +17,7 @@ from tests.support.mosquitto import Mosquitto, eventually
 
 ROOT = Path(__file__).parents[2]
 SETTING_UP_S = 900
+FLOOR = [[0.3, 0.55], [0.7, 0.55], [0.7, 0.95], [0.3, 0.95]]
 
 
 @contextmanager
@@ -37,32 +38,35 @@ def demo(log, *options):
     assert process.wait(60) == 0
 
 
-def test_a_drawn_zone_becomes_a_sensor(tmp_path):
+def test_a_drawn_zone_becomes_a_sensor(tmp_path, monkeypatch):
     guide = (ROOT / "docs/home-assistant.md").read_text()
     example = yaml.safe_load(re.search(r"```yaml\n(.*?)```", guide, re.DOTALL)[1])
-    zones, log = tmp_path / "zones.yaml", tmp_path / "log"
-    with demo(log) as url, chromium() as browser, tab(browser, url) as page:
-        mouse = Mouse(page)
-        press(page, "Zone")
-        mouse.mark(*example["cameras"]["demo"]["zones"]["door"]["polygon"])
-        press(page, "Done")
-        page.get_by_label("Name").fill("door")
-        page.locator("#yaml", has_text="door").wait_for()
-        with page.expect_download() as download:
-            press(page, "Download")
-        download.value.save_as(zones)
-
-    login = example["mqtt"]["username"], example["mqtt"]["password"]
-    with Mosquitto(tmp_path, users=dict([login])) as broker:
-        mqtt = example["mqtt"] | {"host": broker.host, "port": broker.port}
-        zones.write_text(yaml.dump({"device": example["device"], "mqtt": mqtt}) + zones.read_text())
-        sensor = "binary_sensor.porch_demo_"
-        with HomeAssistant(tmp_path, broker, login=login) as home:
-            with demo(log, "--config", zones.name):
-                for state in ("on", "off"):
-                    home.wait_for({f"{sensor}door_occupancy": state})
-                    home.wait_for({f"{sensor}door_intrusion": state})
-                home.wait_for({f"{sensor}fall": "on"})
-                assert home.states()["sensor.porch_accelerator"] == "cpu"
-            home.wait_for({f"{sensor}fall": "unavailable"})
-            assert home.complaints() == []
+    config, login = (
+        tmp_path / "porch.yaml",
+        (example["mqtt"]["username"], example["mqtt"]["password"]),
+    )
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    sensor = "binary_sensor.porch_demo_"
+    with (
+        Mosquitto(tmp_path, users=dict([login])) as broker,
+        HomeAssistant(tmp_path, broker, login=login) as home,
+    ):
+        example["mqtt"] |= {"host": broker.host, "port": broker.port}
+        config.write_text(yaml.dump(example))
+        with demo(tmp_path / "log", "--config", config.name) as url:
+            with chromium() as browser, tab(browser, url) as page:
+                mouse = Mouse(page)
+                press(page, "Zone")
+                mouse.mark(*FLOOR)
+                press(page, "Done")
+                page.get_by_label("Name").fill("door")
+                press(page, "Save")
+                page.locator("#save-status", has_text="Saved").wait_for()
+            assert "door" in yaml.safe_load(config.read_text())["cameras"]["demo"]["zones"]
+            for state in ("on", "off"):
+                home.wait_for({f"{sensor}door_occupancy": state})
+                home.wait_for({f"{sensor}door_intrusion": state})
+            home.wait_for({f"{sensor}fall": "on"})
+            assert home.states()["sensor.porch_accelerator"] == "cpu"
+        home.wait_for({f"{sensor}fall": "unavailable"})
+        assert home.complaints() == []

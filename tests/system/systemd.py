@@ -31,6 +31,21 @@ mqtt: {username: porch}
 cameras:
   front: {source: /srv/crowd.mp4, loop: true, evidence: clips}
 """
+WITH_PAGE = 'web: {edit: true, password: "${PAGE}"}   # a comment\n'
+USE_PAGE = """\
+import json, sys, urllib.request as web
+browser = web.build_opener(web.HTTPCookieProcessor())
+def ask(path, body=None):
+    data, headers = body and json.dumps(body).encode(), {"Content-Type": "application/json"}
+    try:
+        return json.load(browser.open(web.Request(f"http://127.0.0.1:8080/{path}", data, headers)))
+    except web.HTTPError as error:
+        sys.exit(error.read())
+ask("login", {"password": "open"})
+zone = {"polygon": [[0, 0], [1, 0], [1, 1], [0, 1]], "intrusion": True}
+base = ask("api/device")["cameras"][0]["shapes"]
+ask(f"api/cameras/front/{sys.argv[1]}", {"zones": {"all": zone}, "base": base})
+"""
 LISTENER = """\
 [Unit]
 After=mosquitto.service
@@ -144,6 +159,30 @@ def test_event_is_received_after_a_boot(board):
 def test_root_can_send_a_test_event_through_the_service(board):
     test = json.loads(receive(board, '/events .*"test":true', after="appliance test-event fall"))
     assert board.run(f"stat -c '%U %a' /var/lib/appliance/{test['snapshot']}") == "appliance 600"
+
+
+def test_the_page_saves_although_the_service_can_write_nothing_in_etc(board):
+    files = "stat -c '%n %U %G %a' /etc/appliance /etc/appliance/*; ls -A /etc/appliance"
+    board.run("echo PAGE=open >>/etc/appliance/environment")
+    board.write(CONFIG, OUR_CONFIG + WITH_PAGE, 0o640)
+    board.write("/root/page.py", USE_PAGE)
+    before, process = board.run(files), show(board, "MainPID")
+    board.run("systemctl reload appliance")
+    board.wait_for("journalctl -u appliance | grep 'page is at'")
+
+    saved = receive(board, '/events .*"intrusion"', after="python3 /root/page.py save")
+    assert json.loads(saved)["label"] == "all"
+    assert "zones: {all:" in board.run(f"cat {CONFIG}")
+    board.run("python3 /root/page.py undo")
+    assert board.run(f"cat {CONFIG}") == (OUR_CONFIG + WITH_PAGE).strip()
+    assert (board.run(files), show(board, "MainPID")) == (before, process)
+
+    inside = f"nsenter --target {process} --mount runuser -u appliance --"
+    board.run(f"{inside} test -w /var/lib/appliance")
+    for name in ("", "appliance.yaml", "environment"):
+        assert board.attempt(f"{inside} test -w /etc/appliance/{name}").returncode == 1
+    board.write(CONFIG, OUR_CONFIG, 0o640)
+    board.run("systemctl reload appliance")
 
 
 def test_bad_configuration_is_refused_by_a_reload_and_stops_a_start_for_good(board):

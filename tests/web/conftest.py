@@ -1,12 +1,11 @@
 """The whole service with its page, watching a block that crosses a yard again and again."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
-from appliance.commands.run import open_page
 from tests.support.browser import chromium
-from tests.support.device import serving, write_config
+from tests.support.device import serving_page, write_config
 from tests.support.mosquitto import Mosquitto
 from tests.support.videos import scene, write_video
 
@@ -27,8 +26,7 @@ def start_device(tmp_path_factory):
         cameras = {name: {"source": video, "loop": True, **own} for name, own in cameras.items()}
         home = tmp_path_factory.mktemp("device")
         config = write_config(home, broker, cameras, state_dir=state_dir, web={"port": 0, **web})
-        with serving(config) as service, ExitStack() as page:
-            service.page_url = open_page(service, page)
+        with serving_page(config) as service:
             yield service
 
     with Mosquitto(folder) as broker:

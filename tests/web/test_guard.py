@@ -1,5 +1,6 @@
 """Who the page of a running service answers, and who it refuses."""
 
+import base64
 import http.client
 import json
 import threading
@@ -11,6 +12,7 @@ from playwright.sync_api import expect
 
 from appliance.web.auth import MAX_FAILURES_PER_ADDRESS
 from tests.support.browser import PHONE, fits_its_screen, tab
+from tests.support.hands import press, sign_in
 from tests.support.mosquitto import eventually
 
 PASSWORD = "007 pässword"
@@ -126,8 +128,9 @@ def test_a_browser_too_old_to_name_its_site_cannot_post_either(plain):
 
 
 def test_nothing_is_shown_before_the_password_or_after_signing_out(browser, locked):
+    port = urlsplit(locked.page_url).port
     for path in ("/api/device", f"{CAMERA}/live", "/api/events", "/api/events/1/clip"):
-        assert ask(locked, path, Cookie="appliance_session=guess")[0] == 401
+        assert ask(locked, path, Cookie=f"appliance_session_{port}=guess")[0] == 401
     assert ask(locked, "/api/events/1/normal", "{}")[0] == 401
     with tab(browser, locked.page_url, **PHONE) as page:
         assert fits_its_screen(page)
@@ -141,9 +144,44 @@ def test_nothing_is_shown_before_the_password_or_after_signing_out(browser, lock
         assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax")
         session = f"{cookie['name']}={cookie['value']}"
         assert ask(locked, "/api/device", Cookie=session)[0] == 200
-        page.get_by_text("Sign out").click()
+        press(page, "Sign out")
         expect(page.get_by_label("Password")).to_be_visible()
         assert ask(locked, "/api/device", Cookie=session)[0] == 401
+
+
+def test_signing_out_works_while_the_device_is_away_and_from_one_device_alone(
+    browser, start_device, locked
+):
+    with (
+        start_device({"front": {}}, password="other") as other,
+        tab(browser, other.page_url) as first,
+    ):
+        sign_in(first, "other")
+        page = first.context.new_page()
+        page.goto(locked.page_url)
+        sign_in(page, PASSWORD)
+        sessions = "; ".join(f"{each['name']}={each['value']}" for each in page.context.cookies())
+        page.route("**/*", lambda route: route.abort())
+        press(page, "Sign out")
+        expect(page.locator("#picture")).to_be_hidden()
+        expect(page.get_by_text("Signed out")).to_be_visible()
+        assert ask(locked, "/api/device", Cookie=sessions)[0] == 200
+        page.unroute("**/*")
+        expect(page.get_by_label("Password")).to_be_visible()
+        assert ask(locked, "/api/device", Cookie=sessions)[0] == 401
+        assert ask(other, "/api/device", Cookie=sessions)[0] == 200
+        sign_in(page, PASSWORD)
+
+
+def test_a_scraper_sends_the_password_itself_and_gets_nothing_else(locked):
+    basic = "Basic " + base64.b64encode(f"any:{PASSWORD}".encode()).decode()
+    assert ask(locked, "/metrics", Authorization=basic)[0] == 200
+    bearer = f"Bearer {PASSWORD}".encode()
+    eventually(lambda: ask(locked, "/health", Authorization=bearer)[0] == 200, "good health")
+    assert ask(locked, "/api/device", Authorization=basic)[0] == 401
+    assert ask(locked, "/metrics", Authorization="Basic ?")[0] == 401
+    guesses = [ask(locked, "/metrics", Authorization=f"Bearer {n}")[0] for n in range(6)]
+    assert guesses == [401] * MAX_FAILURES_PER_ADDRESS + [429]
 
 
 def test_guessing_is_stopped_even_at_the_right_password(locked):

@@ -36,8 +36,7 @@ def wait_for_yaml(page, check):
     """`check` is given the settings that the page's YAML would load as."""
 
     def holds():
-        document = yaml.safe_load(page.locator("#yaml").text_content())
-        [shapes] = document["cameras"].values() if document else [{}]
+        shapes = yaml.safe_load(f"{{{page.locator('#yaml').text_content()}}}")
         return check(CameraSettings.model_validate({"source": "webcam", **shapes}))
 
     try:
@@ -80,13 +79,19 @@ def test_every_shape_is_drawn_and_changed_and_comes_out_as_yaml(browser, device,
         assert fits_its_screen(page)
 
         written = page.locator("#yaml").text_content()
+        asked = []
+        page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
         page.reload()
+        assert asked == ["beforeunload"]
         expect(page.locator("#yaml")).to_have_text(written)
         expect(page.get_by_text("Not in use yet")).to_be_visible()
         with page.expect_download() as download:
             press(page, "Download")
-        assert download.value.path().read_text() == written
-        press(page, "Discard changes")
+        downloaded = yaml.safe_load(download.value.path().read_text())
+        assert downloaded == {"cameras": {"bare": yaml.safe_load(f"{{{written}}}")}}
+        expect(page.locator("#save")).to_be_hidden()
+        expect(page.locator("#save-status")).to_contain_text('"edit: true"')
+        press(page, "Discard")
         wait_for_yaml(page, lambda camera: not camera.zones)
         assert all(url.startswith((device.page_url, "data:")) for url in page.asked)
 
@@ -97,8 +102,50 @@ def test_a_name_that_the_file_would_refuse_is_refused_here(browser, device):
         press(page, "Zone")
         pointer.drag((0.2, 0.2), (0.6, 0.6))
         page.get_by_label("Name").fill("a/b")
-        expect(page.locator("#yaml-problem")).to_contain_text("zones.a/b")
+        expect(page.locator('[data-field="name"] + .problem')).to_contain_text("It cannot hold /")
+        expect(page.get_by_label("Name")).to_have_attribute("aria-invalid", "true")
         expect(page.get_by_role("button", name="Download")).to_be_disabled()
+        page.get_by_label("Name").fill("door")
+        page.get_by_label("Schedule").fill("nights")
+        expect(page.locator('[data-field="schedule"] + .problem')).to_contain_text("Type days")
+        page.get_by_label("Schedule").fill("19:00-06:00; sat,sun")
+        wait_for_yaml(page, lambda camera: camera.zones and len(camera.zones["door"].schedule) == 2)
+        page.get_by_label("A crowd gathers").check()
+        page.get_by_label("crowd people").fill("2.5")
+        expect(page.locator("#shapes .problem")).to_have_text(
+            "Type a whole number of people, from 1."
+        )
+        page.locator("#shapes .pick").click()
+        expect(page.locator("#shapes .pick")).to_contain_text("19:00-06:00; sat,sun")
+
+
+@pytest.mark.parametrize(("hand", "screen"), [(Mouse, {}), (Finger, PHONE)])
+def test_small_and_overlapping_shapes_are_drawn_picked_and_removed(browser, device, hand, screen):
+    with tab(browser, f"{device.page_url}#camera=bare", **screen) as page:
+        pointer = hand(page)
+        # On the phone its sides are 19 px, which is less than a finger's reach.
+        small = np.array([[0.2, 0.2], [0.25, 0.2], [0.25, 0.27], [0.2, 0.27]])
+        press(page, "Zone")
+        pointer.mark(*small, small[0])
+        zone_is(page, "zone1", small)
+        pointer.drag(small.mean(0), small.mean(0) + 0.1)
+        zone_is(page, "zone1", small + 0.1)
+
+        press(page, "Line")
+        pointer.mark((0.7, 0.3), (0.7, 0.7))
+        press(page, "Zone")
+        pointer.drag((0.1, 0.1), (0.9, 0.9))
+        for point, name in (((0.7, 0.5), "line1"), ((0.5, 0.7), "zone2"), ((0.32, 0.33), "zone1")):
+            pointer.mark(point)
+            expect(page.get_by_label("Name")).to_have_value(name)
+
+        press(page, "Privacy")
+        pointer.mark(*TRIANGLE)
+        page.locator("#cancel").press("Enter")
+        expect(page.locator("#cancel")).to_be_hidden()
+        expect(page.locator("#shapes > li")).to_have_count(3)
+        page.get_by_role("button", name="Remove").first.dblclick()
+        expect(page.locator("#shapes > li")).to_have_count(2)
 
 
 def test_what_can_have_no_effect_is_named_while_drawing(browser, device):
@@ -143,6 +190,8 @@ def test_the_picture_is_live_and_masked_and_has_its_layers(browser, device):
             lambda: colour(page, [0.5, 0.2]) == pytest.approx([210] * 3, abs=12), "the block"
         )
         expect(page.locator("#facts")).to_contain_text("learning the scene")
+        expect(page.locator("#cameras button")).to_have_text(["front", "bare", "goneoffline"])
+        expect(page.locator("#others")).to_have_text("1 other camera offline")
         press(page, "gone")
         expect(page.locator("#state")).to_have_text("Camera offline")
         expect(page.locator("#notice")).to_contain_text("plug the camera in")

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.config import CameraSettings, Settings, load
-from appliance.errors import ApplianceError, ConfigError
+from appliance.errors import ConfigError
 from appliance.events import ZONE_RULES
-from appliance.web.shapes import review, shapes_of
+from appliance.web.saving import Saver
+from appliance.web.shapes import ShapeError, review, shapes_of
 
 TRIANGLE = [[0, 0], [1, 0], [0.333, 1]]
 NAMES = st.sampled_from(
@@ -35,9 +36,25 @@ def test_the_yaml_loads_as_the_same_shapes(tmp_path_factory, camera, name, sched
     settings = CameraSettings.model_validate({"source": "webcam", **given})
     path = tmp_path_factory.mktemp("shapes") / "appliance.yaml"
     path.write_text(
-        review(blank(camera), camera, shapes_of(settings))["yaml"] + "    source: webcam\n"
+        review(blank(camera), camera, shapes_of(settings))["file"] + "    source: webcam\n"
     )
     assert load(path).cameras == {camera: settings}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "cameras:\n  a:\n    source: webcam\n%s",
+        "cameras:\n    a:\n        source: webcam\n%s    b: {source: csi}",
+        "cameras:\n b: &b {source: csi, privacy: [[[0, 0], [1, 0], [1, 1]]]}\n a:\n   <<: *b\n%s",
+        "cameras: {a: {source: webcam, %s}}",
+    ],
+)
+def test_the_keys_paste_as_they_are_and_name_what_is_now_empty(tmp_path, form):
+    (path := tmp_path / "appliance.yaml").write_text(form % "")
+    drawn = {"zones": {"door": {"polygon": TRIANGLE}}, "lines": {}, "ignore": [], "privacy": []}
+    path.write_text(form % review(load(path), "a", drawn, Saver(path).indent("a"))["keys"])
+    assert shapes_of(load(path).cameras["a"]) == drawn
 
 
 @pytest.mark.parametrize(
@@ -57,8 +74,9 @@ def test_the_page_offers_every_zone_rule():
 
 
 def test_a_shape_that_would_not_load_is_named():
-    with pytest.raises(ApplianceError, match=r"zones\.a\.polygon: these points lie on one line"):
+    with pytest.raises(ShapeError, match="Its corners lie on one line") as caught:
         review(blank("front"), "front", {"zones": {"a": {"polygon": [[0, 0], [0.5, 0.5], [1, 1]]}}})
+    assert caught.value.place == ("zones", "a", "polygon")
 
 
 @pytest.mark.parametrize(

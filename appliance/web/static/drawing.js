@@ -1,5 +1,5 @@
 // One camera's shapes, as the user has edited them. Emits "change" and "select", and
-// "directions" when the device has said which ways each line is crossed.
+// "review" when the device has checked them.
 
 const NAMED = { zones: "zone", lines: "line" };
 
@@ -12,31 +12,54 @@ function fromSettings({ zones = {}, lines = {}, ignore = [], privacy = [] }) {
   ];
 }
 
-// The same shapes give the same text, in whatever order they and their rules were made.
-function fingerprint(shapes) {
-  const ordered = (_, value) =>
-    value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort()) : value;
-  return shapes.map((shape) => JSON.stringify(shape, ordered)).sort().join();
+// The same shape gives the same text, in whatever order its rules were made.
+const ordered = (_, value) => (value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort()) : value);
+const fingerprint = (shape) => JSON.stringify(shape, ordered);
+const areSame = (shapes, others) => shapes.map(fingerprint).sort().join() === others.map(fingerprint).sort().join();
+
+function without(shapes, others) {
+  const unwanted = new Set(others.map(fingerprint));
+  return shapes.filter((shape) => !unwanted.has(fingerprint(shape)));
+}
+
+// Makes the changes from `base` to `draft` in `current`. Where both changed a named shape, the draft wins.
+function rebase(base, draft, current) {
+  const kept = without(draft, without(base, current));
+  const isTaken = ({ sort, name }) => name !== undefined && kept.some((own) => own.sort === sort && own.name === name);
+  return [...kept, ...without(current, [...base, ...kept]).filter((shape) => !isTaken(shape))];
 }
 
 export class Drawing extends EventTarget {
   shapes = [];
+  inUse = [];
   selected = null;
   directions = new WeakMap(); // By shape.
+  problem = null; // The first fault: its message and, if it has them, its shape and field.
+  wasRebased = false; // Whether the shapes in use changed under unsaved ones.
 
+  // A draft outlives a reload of the page, and a change to the shapes in use.
   open(camera) {
-    this.camera = camera;
-    this.aspect = undefined;
-    this.inUse = fingerprint(fromSettings(camera.shapes));
-    // A draft outlives a reload, but not the settings that it started from.
-    const draft = JSON.parse(sessionStorage.getItem(camera.name));
-    this.shapes = draft?.from === this.inUse ? draft.shapes : fromSettings(structuredClone(camera.shapes));
-    this.select(null);
+    const key = `draft of ${camera.name}`;
+    const isSameCamera = key === this.key;
+    if (!isSameCamera) this.aspect = undefined;
+    Object.assign(this, { key, camera, inUse: fromSettings(camera.shapes), problem: null });
+    const current = structuredClone(this.inUse);
+    const draft = JSON.parse(sessionStorage.getItem(key)) ?? { base: current, shapes: current };
+    const shapes = areSame(draft.base, draft.shapes) ? current : rebase(draft.base, draft.shapes, current);
+    const isUnchanged = isSameCamera && areSame(shapes, this.shapes);
+    if (!isUnchanged) this.shapes = shapes;
+    this.wasRebased = (isSameCamera && this.wasRebased) || !areSame(draft.base, current);
+    // Selecting makes the form anew, which would interrupt typing.
+    if (!isUnchanged) this.select(null);
     this.changed();
   }
 
   get isEdited() {
-    return fingerprint(this.shapes) !== this.inUse;
+    return !areSame(this.shapes, this.inUse);
+  }
+
+  isInUse(shape) {
+    return !without([shape], this.inUse).length;
   }
 
   add(sort, points) {
@@ -58,8 +81,9 @@ export class Drawing extends EventTarget {
   }
 
   discard() {
-    sessionStorage.removeItem(this.camera.name);
-    this.open(this.camera);
+    this.shapes = structuredClone(this.inUse);
+    this.select(null);
+    this.changed();
   }
 
   select(shape) {
@@ -68,7 +92,9 @@ export class Drawing extends EventTarget {
   }
 
   changed() {
-    sessionStorage.setItem(this.camera.name, JSON.stringify({ from: this.inUse, shapes: this.shapes }));
+    if (!this.camera) return;
+    this.wasRebased &&= this.isEdited;
+    sessionStorage.setItem(this.key, JSON.stringify({ base: this.inUse, shapes: this.shapes }));
     this.dispatchEvent(new Event("change"));
   }
 
@@ -78,11 +104,17 @@ export class Drawing extends EventTarget {
     this.changed();
   }
 
-  setDirections(byName) {
+  // `error` is from `toSettings` or from the device.
+  setReview(byName, error) {
     for (const shape of this.shapes) {
       if (shape.sort === "lines" && Object.hasOwn(byName, shape.name)) this.directions.set(shape, byName[shape.name]);
     }
-    this.dispatchEvent(new Event("directions"));
+    const [sort, key, field] = error?.place ?? [];
+    const candidates = this.shapes.filter((shape) => shape.sort === sort);
+    const named = candidates.filter(({ name }) => name === key);
+    const shape = sort in NAMED ? (named.includes(this.selected) ? this.selected : named.pop()) : candidates[key];
+    this.problem = error?.place ? { message: error.message, shape, field } : null;
+    this.dispatchEvent(new Event("review"));
   }
 
   toSettings() {
@@ -90,7 +122,9 @@ export class Drawing extends EventTarget {
     const byName = (sort, place) => {
       const names = of(sort).map(({ name }) => name);
       const repeated = names.find((name, index) => names.indexOf(name) < index);
-      if (repeated !== undefined) throw new Error(`Two ${sort} are named "${repeated}"; rename one.`);
+      if (repeated !== undefined) {
+        throw Object.assign(new Error(`Another ${NAMED[sort]} has this name.`), { place: [sort, repeated, "name"] });
+      }
       return Object.fromEntries(of(sort).map(({ name, points, rules }) => [name, { ...place(points), ...rules }]));
     };
     return {

@@ -4,6 +4,8 @@ import { byId, svg } from "./dom.js";
 
 const HIT_RADIUS_PX = matchMedia("(pointer: coarse)").matches ? 22 : 12;
 const DRAG_PX = 8; // A press that moves less is a tap.
+const MIN_BOX_PX = 12; // Across. A shorter drag is a tap that slipped.
+const SAME_CORNER_PX = 5;
 const EDGE_SNAP = 0.012; // A point this near the picture's edge snaps to it.
 const DOUBLE_TAP_MS = 400;
 
@@ -12,7 +14,7 @@ const HINTS = {
   zones: `${CORNERS} Cover the ground where feet will be.`,
   lines: "Mark both ends, across the ground where people or cars pass.",
   ignore: `${CORNERS} Movement that starts here is not followed.`,
-  privacy: `${CORNERS} It is blacked out in every picture.`,
+  privacy: `${CORNERS} Once in use, it is blacked out in every new picture.`,
   idle: "Choose what to draw, or pick a shape to change it.",
   selected: "Drag the shape or its points. Double-tap a corner to remove it.",
 };
@@ -21,6 +23,23 @@ const rounded = (value) => Math.round(value * 1000) / 1000;
 const snapped = (value) => (value < EDGE_SNAP ? 0 : value > 1 - EDGE_SNAP ? 1 : rounded(value));
 const midpoint = ([x0, y0], [x1, y1]) => [rounded((x0 + x1) / 2), rounded((y0 + y1) / 2)];
 const box = ([x0, y0], [x1, y1]) => [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
+
+const centreOf = (points) => [0, 1].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length);
+const edgesOf = (points) => points.map((point, at) => [point, points[(at + 1) % points.length]]);
+const areaOf = (points) => Math.abs(edgesOf(points).reduce((sum, [[x0, y0], [x1, y1]]) => sum + x0 * y1 - x1 * y0, 0)) / 2;
+const smallest = (items, measure) => items.reduce((best, item) => (measure(item) < measure(best) ? item : best), items[0]);
+
+// By the even-odd rule.
+function isInside([x, y], points) {
+  const crosses = ([[x0, y0], [x1, y1]]) => y0 > y !== y1 > y && x < x0 + ((y - y0) / (y1 - y0)) * (x1 - x0);
+  return edgesOf(points).filter(crosses).length % 2 === 1;
+}
+
+function distanceToEdge([x, y], [[x0, y0], [x1, y1]]) {
+  const [dx, dy] = [x1 - x0, y1 - y0];
+  const along = Math.min(Math.max(((x - x0) * dx + (y - y0) * dy) / (dx * dx + dy * dy) || 0, 0), 1);
+  return Math.hypot(x0 + along * dx - x, y0 + along * dy - y);
+}
 
 function shifted(points, by) {
   const allowed = by.map((step, axis) => {
@@ -84,7 +103,10 @@ export class Editor {
   }
 
   key(key) {
-    if (key.target.matches("input") || byId("evidence").open) return;
+    if (key.target.closest("input, select, textarea") || document.querySelector("dialog[open]")) return;
+    if (!this.surface.getClientRects().length) return;
+    // Enter presses the button that has the focus. A tool has it only because it began the shape.
+    if (key.key === "Enter" && key.target.matches("a, button:not(#tools *)")) return;
     if (key.key === "Escape") this.cancel();
     else if (key.key === "Enter" && this.canFinish) this.finish();
     else if (key.key === "Backspace" && this.draft) this.undo();
@@ -106,11 +128,43 @@ export class Editor {
     return Math.hypot(...this.pixels([x1 - x0, y1 - y0]));
   }
 
+  get shown() {
+    const { draft, drawing } = this;
+    const showsAll = draft || document.querySelector('[data-layer="shapes"][aria-pressed="true"]');
+    return drawing.shapes.filter((shape) => showsAll || shape === drawing.selected);
+  }
+
+  isOver(point, { points }) {
+    const edges = edgesOf(points.map((corner) => this.pixels(corner)));
+    return isInside(point, points) || edges.some((edge) => distanceToEdge(this.pixels(point), edge) < HIT_RADIUS_PX);
+  }
+
+  // The smallest, so that a line or a small area can be picked through a large one.
+  shapeAt(point) {
+    return smallest(this.shown.filter((shape) => this.isOver(point, shape)), ({ points }) => areaOf(points));
+  }
+
+  // A short edge has no handle in its middle, which would crowd out its corners.
+  handlesOf({ sort, points }) {
+    const middles = edgesOf(sort === "lines" ? [] : points)
+      .map((edge, at) => ({ middle: at, point: midpoint(...edge), lengthPx: this.distancePx(...edge) }))
+      .filter(({ lengthPx }) => lengthPx > 3 * HIT_RADIUS_PX);
+    return [...middles, ...points.map((point, at) => ({ corner: at, point }))];
+  }
+
+  // The nearest in reach. The shape's centre competes with them, so that a small shape can be dragged.
+  handleAt(point, shape) {
+    const distance = (handle) => this.distancePx(point, handle.point);
+    const nearest = smallest([...this.handlesOf(shape), { point: centreOf(shape.points) }], distance);
+    return distance(nearest) < HIT_RADIUS_PX ? nearest : {};
+  }
+
   down(pointer) {
     if (pointer.button !== 0 || !pointer.isPrimary) return;
-    const { corner, middle } = pointer.target.dataset;
-    const shape = this.drawing.shapes[pointer.target.closest("[data-index]")?.dataset.index];
-    this.press = { start: this.pointOf(pointer), shape, corner, middle, points: shape?.points };
+    const [start, { selected }] = [this.pointOf(pointer), this.drawing];
+    const shape = selected && this.isOver(start, selected) ? selected : null; // What a drag would change.
+    const { corner, middle } = shape ? this.handleAt(start, shape) : {};
+    this.press = { start, shape, corner, middle, points: shape?.points };
     this.surface.setPointerCapture(pointer.pointerId);
   }
 
@@ -122,8 +176,8 @@ export class Editor {
     if (press?.isDrag && press.shape && press.shape === this.drawing.selected) {
       const { shape, points, corner, middle, start } = press;
       shape.points = [...points];
-      if (corner) shape.points[corner] = this.hover;
-      else if (middle) shape.points.splice(Number(middle) + 1, 0, this.hover);
+      if (corner !== undefined) shape.points[corner] = this.hover;
+      else if (middle !== undefined) shape.points.splice(middle + 1, 0, this.hover);
       else shape.points = shifted(points, [this.hover[0] - start[0], this.hover[1] - start[1]]);
     }
     if (this.draft || press?.isDrag) this.render();
@@ -145,11 +199,14 @@ export class Editor {
 
   mark(point, { isDrag, start }) {
     const { sort, points } = this.draft;
-    const isOn = (other) => other && this.distancePx(point, other) < HIT_RADIUS_PX;
-    if (isDrag && !points.length && !isOn(start)) {
+    // The first and the last corner end the shape. Their reach shrinks with it, so that corners can be close.
+    const edges = edgesOf(points).slice(0, -1).map((edge) => this.distancePx(...edge) / 2);
+    const isNear = (other, reachPx) => other && this.distancePx(point, other) < Math.max(reachPx, SAME_CORNER_PX);
+    const closingPx = this.canFinish ? Math.min(HIT_RADIUS_PX, ...edges) : 0;
+    if (isDrag && !points.length && !isNear(start, MIN_BOX_PX)) {
       points.push(...(sort === "lines" ? [start, point] : box(start, point)));
       this.finish();
-    } else if (isOn(points[0]) || isOn(points.at(-1))) {
+    } else if (isNear(points[0], closingPx) || isNear(points.at(-1), Math.min(closingPx, DRAG_PX))) {
       this.finish();
     } else {
       points.push(point);
@@ -157,17 +214,16 @@ export class Editor {
     }
   }
 
-  tap({ shape, corner }, timeMs) {
-    const isDouble = corner && corner === this.lastTap.corner && timeMs - this.lastTap.timeMs < DOUBLE_TAP_MS;
+  tap({ start, shape, corner }, timeMs) {
+    const isDouble = corner !== undefined && corner === this.lastTap.corner && timeMs - this.lastTap.timeMs < DOUBLE_TAP_MS;
     this.lastTap = isDouble ? {} : { corner, timeMs };
     if (isDouble && shape.points.length > 3) shape.points.splice(corner, 1);
-    this.drawing.select(shape ?? null);
+    this.drawing.select(corner === undefined ? (this.shapeAt(start) ?? null) : shape);
   }
 
   render() {
     const { draft, drawing } = this;
-    const showsAll = draft || document.querySelector('[data-layer="shapes"][aria-pressed="true"]');
-    const others = showsAll ? drawing.shapes.filter((shape) => shape !== drawing.selected) : [];
+    const others = this.shown.filter((shape) => shape !== drawing.selected);
     const shown = [...others, drawing.selected].filter(Boolean).map((shape) => this.figure(shape));
     this.surface.replaceChildren(...shown, ...(draft ? [this.preview()] : []));
     this.surface.classList.toggle("drawing", Boolean(draft));
@@ -204,24 +260,17 @@ export class Editor {
   figure(shape) {
     const { sort, points, name } = shape;
     const isSelected = shape === this.drawing.selected;
-    const centre = [0, 1].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length);
-    const [x, y] = this.pixels(centre);
+    const isPending = !this.drawing.isInUse(shape);
+    const [x, y] = this.pixels(centreOf(points));
+    const handle = ({ point, corner }) =>
+      corner === undefined ? this.circle(point, 4, { class: "middle" }) : this.circle(point, 6, { class: "corner" });
     return svg(
       "g",
-      { "data-sort": sort, "data-index": this.drawing.shapes.indexOf(shape), class: isSelected && "selected" },
+      { "data-sort": sort, class: [isSelected && "selected", isPending && "pending"].filter(Boolean).join(" ") },
       this.path(points, "reach"),
       this.path(points, "outline"),
-      svg("text", { x, y }, name ?? { ignore: "ignored", privacy: "private" }[sort]),
-      isSelected ? this.handles(shape) : [],
+      svg("text", { x, y }, name ?? { ignore: "ignored", privacy: isPending ? "not hidden yet" : "private" }[sort]),
+      isSelected ? this.handlesOf(shape).map(handle) : [],
     );
-  }
-
-  handles({ sort, points }) {
-    const middles = sort === "lines" ? [] : points.map((point, at) => midpoint(point, points[(at + 1) % points.length]));
-    const handle = (role, radius) => (point, at) => [
-      this.circle(point, HIT_RADIUS_PX, { class: "handle", [`data-${role}`]: at }),
-      this.circle(point, radius, { class: role }),
-    ];
-    return [...middles.flatMap(handle("middle", 4)), ...points.flatMap(handle("corner", 6))];
   }
 }

@@ -13,6 +13,14 @@ const ZONE_RULES = [
   ["crowd", "A crowd gathers, of", 6, "people"],
 ];
 
+const MASK_NOTE = "A mask hides nothing until it is in use, and snapshots and clips from before then stay unmasked.";
+
+// Marks where a fault in that key is shown.
+function field(key, node) {
+  node.dataset.field = key;
+  return node;
+}
+
 function checkbox(text, checked, onChange) {
   const change = ({ target }) => onChange(target.checked);
   return html("label", {}, html("input", { type: "checkbox", checked, change }), text);
@@ -36,7 +44,7 @@ function zoneRule([key, text, initial, unit], rules, set) {
     type: "number", min: 1, step: "any", value: rules[key] ?? initial, disabled: !(key in rules),
     "aria-label": `${key} ${unit}`, input: update,
   });
-  return html("div", {}, toggle, amount, html("span", { class: "unit" }, unit));
+  return field(key, html("div", {}, toggle, amount, html("span", { class: "unit" }, unit)));
 }
 
 function choices(title, key, options, initial, rules, set) {
@@ -79,22 +87,30 @@ function form(shape, drawing, label) {
     label.textContent = shape.name = name;
     drawing.changed();
   };
+  const reschedule = (text) => {
+    const entries = text.split(";").map((entry) => entry.trim()).filter(Boolean);
+    set("schedule", entries.length ? entries : undefined);
+  };
   const zoneRules = () => [
     ...ZONE_RULES.map((rule) => zoneRule(rule, rules, set)),
+    field("schedule", textField("Schedule", rules.schedule?.join("; "), reschedule, "always, or 19:00-06:00; sat-sun")),
     choices("Never report", "exclude", ["fall", "fight", "inactivity"], [], rules, set),
   ];
   return html(
     "div",
     { class: "rules" },
-    textField("Name", shape.name, rename),
+    field("name", textField("Name", shape.name, rename)),
     choices("Applies to", "kinds", [...DEFAULT_KINDS, "animal", "other"], DEFAULT_KINDS, rules, set),
-    shape.sort === "zones" ? zoneRules() : html("div", { class: "directions" }),
+    shape.sort === "zones" ? zoneRules() : field("names", html("div", { class: "directions" })),
   );
 }
 
 function row(shape, drawing) {
   const isSelected = shape === drawing.selected;
   const label = html("span", {}, shape.name);
+  const schedule = !isSelected && shape.rules?.schedule && html("span", { class: "faint" }, shape.rules.schedule.join("; "));
+  // The next shape's button moves under the second half of a double click.
+  const remove = ({ detail }) => detail < 2 && drawing.remove(shape);
   const pick = { class: "pick", "aria-expanded": String(isSelected), click: () => drawing.select(isSelected ? null : shape) };
   return html(
     "li",
@@ -102,23 +118,38 @@ function row(shape, drawing) {
     html(
       "div",
       { class: "row" },
-      html("button", pick, html("span", { class: "tag" }, TITLES[shape.sort]), label),
-      html("button", { class: "remove", click: () => drawing.remove(shape) }, "Remove"),
+      html("button", pick, html("span", { class: "tag" }, TITLES[shape.sort]), label, schedule),
+      html("button", { class: "remove", click: remove }, "Remove"),
     ),
+    shape.sort === "privacy" && html("p", { class: "faint note" }, MASK_NOTE),
     isSelected && shape.rules && form(shape, drawing, label),
   );
 }
 
+// Under its field or, if the form is closed or has no such field, under the shape's name.
+function showProblem({ shapes, problem }) {
+  const list = byId("shapes");
+  list.querySelector(".problem")?.remove();
+  for (const input of list.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
+  const item = list.children[shapes.indexOf(problem?.shape)];
+  if (!item) return;
+  const place = [...item.querySelectorAll("[data-field]")].find(({ dataset }) => dataset.field === problem.field);
+  place?.querySelector('input:not([type="checkbox"])')?.setAttribute("aria-invalid", "true");
+  (place ?? item.firstChild).after(html("p", { class: "problem note", role: "alert" }, problem.message));
+}
+
 export function listShapes(drawing) {
+  const showReview = () => {
+    showDirections(drawing);
+    showProblem(drawing);
+  };
   drawing.addEventListener("select", () => {
     byId("shapes").replaceChildren(...drawing.shapes.map((shape) => row(shape, drawing)));
     byId("no-shapes").hidden = drawing.shapes.length > 0;
-    showDirections(drawing);
+    showReview();
   });
-  drawing.addEventListener("directions", () => showDirections(drawing));
+  drawing.addEventListener("review", showReview);
   drawing.addEventListener("change", () => {
-    byId("discard").hidden = !drawing.isEdited;
     document.querySelector("main").classList.toggle("has-changes", drawing.isEdited || Boolean(drawing.selected));
   });
-  byId("discard").addEventListener("click", () => drawing.discard());
 }

@@ -75,7 +75,8 @@ def is_proven(step: Step, tracklet: Tracklet, region: Region | None) -> bool:
         return is_lasting and (tracklet.parent_id > 0 or blob.was_carried)
     if not blob.is_salient:
         return False
-    if found and found.is_foreground and max(found.scores) >= SURE_SCORE and not blob.is_cluttered:
+    min_score = VERIFIED_SCORE if blob.is_cluttered else SURE_SCORE
+    if found and found.is_foreground and max(found.scores) >= min_score:
         return True
     is_sudden = time_s - tracklet.born_s < TRAVEL_S
     confirm_s = CONFIRM_S * (math.sqrt(min(LARGE_PX / blob.area_px, 1)) if is_sudden else 1)
@@ -138,15 +139,16 @@ def _is_background(step: Step, tracklet: Tracklet, blob: Blob) -> bool:
 def _has_exited(step: Step, tracklet: Tracklet, region: Region) -> bool:
     time_s, area_px = step.time_s, sum(blob.area_px for blob in region.blobs)
     if step.is_at_border(region.box):
-        is_walking = time_s - tracklet.settled_s < EXIT_S and not tracklet.is_resting(time_s)
-        if region.still_s == 0 and is_walking:
+        # A ghost in the blob hides that its owner is walking.
+        may_walk = time_s - tracklet.settled_s < EXIT_S or not tracklet.has_left_origin
+        if region.still_s == 0 and may_walk and not tracklet.is_resting(time_s):
             is_same_visit = time_s - tracklet.border_s < EXIT_S
             tracklet.border_px = max(area_px, tracklet.border_px * is_same_visit)
             tracklet.border_s = time_s
         return False
-    if not tracklet.is_in_doubt:
+    if not tracklet.is_in_doubt or tracklet.is_pinned:
         return False
-    if tracklet.is_pinned or area_px >= MAX_RESIDUE_SHARE * tracklet.border_px:
+    if area_px >= MAX_RESIDUE_SHARE * tracklet.border_px:
         tracklet.border_s = -math.inf
         return False
     return tracklet.inspected_s > tracklet.moved_s + RESTING_S + QUESTION_S

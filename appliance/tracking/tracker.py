@@ -21,7 +21,7 @@ from appliance.observation import (
     TrackFeedback,
 )
 from appliance.tracking import lifecycle
-from appliance.tracking.classes import BACKGROUND_SCORE, MIN_NEW_SCORE
+from appliance.tracking.classes import BACKGROUND_SCORE, MIN_NEW_SCORE, VERIFIED_SCORE
 from appliance.tracking.matching import Region, match_blobs, match_detections, match_lost
 from appliance.tracking.measurement import PART_SHARE, measure, measure_without_blob
 from appliance.tracking.splitting import split_bodies
@@ -264,6 +264,11 @@ def _is_part_of(part: Tracklet, whole: Tracklet) -> bool:
 
 def _explains(tracklet: Tracklet, found: DetectedObject) -> bool:
     """Whether a spare detection may be the track's object again, or a part of it."""
+    if tracklet.classes.label == "person" and found.scores[1] >= max(
+        VERIFIED_SCORE, 2 * found.scores[0]
+    ):
+        # They have got into it.
+        return False
     box, area = tracklet.expected, xyxy.area(found.box)
     shared = xyxy.intersection(box, found.box)
     limit = MAX_NEW_OVERLAP / (1 if tracklet.detection else 2)

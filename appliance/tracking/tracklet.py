@@ -41,6 +41,8 @@ MAX_SEARCH_LENGTHS = 0.3
 MAX_MISSES = 3
 # The background model starts from a picture that holds whatever is found this soon after it.
 FIRST_PICTURE_S = 0.35
+# A burnt-in caption lies within this share of the height from the top or the bottom.
+CAPTION_SHARE = 0.2
 # A box this near to the picture's edge is at the border.
 BORDER_PX = 2
 
@@ -190,9 +192,11 @@ class Tracklet:
         # Only what has moved gives evidence of its class. Furniture gives the same score for ever.
         is_traveller = self.has_travelled and found.is_foreground
         has_moved = found.is_stirring or (found.is_foreground and found.still_s == 0)
-        # A vehicle does not stir in one place, as the digits of a burnt-in clock do.
+        # The digits of a burnt-in clock stir in one place, and can look like a far vehicle.
         is_vehicle = max(found.scores) == found.scores[1]
-        if is_traveller or (has_moved and (not is_vehicle or self.has_gone(MIN_PLACE_PX))):
+        band_px = CAPTION_SHARE * step.shape[0]
+        may_be_clock = is_vehicle and min(found.box[3], step.shape[0] - found.box[1]) < band_px
+        if is_traveller or (has_moved and (not may_be_clock or self.has_gone(MIN_PLACE_PX))):
             baseline = BACKGROUND_SCORE if is_traveller else STILL_BACKGROUND_SCORE
             if self.is_in_clutter and not found.is_stirring:
                 baseline = CLUTTER_BACKGROUND_SCORE

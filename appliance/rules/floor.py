@@ -46,6 +46,7 @@ LENGTHS, MIN_LEADS = (0.24, 0.4), (0.1, -0.1)
 # gives up to 0.35, and crouching 0.43.
 MIN_TILT_DEG = 40.0
 MIN_ELONGATION = 1.4
+MIN_WIDTH = 0.9
 MIN_DROP = 0.27
 SEATED_DROP, LOW_DROP, SLUMPED_DROP, FLOOR_DROP = 0.3, 0.45, 0.52, 0.7
 # Someone who lies along the line of sight still spans this share of their standing height.
@@ -88,7 +89,7 @@ MIN_WAIT_S, PENDING_WAIT_S, MAX_WAIT_S = 1.5, 5.0, 30.0
 SAME_BOX_IOU = 0.6
 # For so long after this probability of a fall the wait is short, to see what they have landed on.
 LANDING_S, LANDING_PROBABILITY, LANDING_WAIT_S = 2.0, 0.5, 0.6
-# So many in a row that find nobody on the floor stop the timer.
+# The timer stops once those that find nobody on the floor lead the others by so many.
 MAX_DOUBTS = 3
 # The newest inspection's weight in the averages of the scores.
 NEWEST_SHARE = 0.4
@@ -342,6 +343,8 @@ class FloorWatch:
             return waited_s >= LANDING_WAIT_S
         if self._down_after_s is None:
             return False
+        if person.doubts:
+            return waited_s >= MIN_WAIT_S
         if person.floor_s is not None and not self._is_overdue(person) and person.onset:
             return waited_s >= min(person.wait_s, PENDING_WAIT_S)
         if not person.is_down:
@@ -355,7 +358,7 @@ class FloorWatch:
                 or (person.down < MAYBE_DOWN and (is_tall or now_s - track.settled_s < SETTLED_S))
             ):
                 return False
-        if person.inspected is None or person.doubts or box.iou(person.inspected) < SAME_BOX_IOU:
+        if person.inspected is None or box.iou(person.inspected) < SAME_BOX_IOU:
             return waited_s >= MIN_WAIT_S
         has_changed = track.moved_s > person.inspected_s - SETTLED_S or track.hidden
         return (has_changed or person.is_down) and waited_s >= person.wait_s
@@ -380,7 +383,7 @@ class FloorWatch:
             person.doubts += 1
             if person.doubts < MAX_DOUBTS:
                 return
-        person.is_down, person.doubts = is_down, 0
+        person.is_down, person.doubts = is_down, max(person.doubts - 1, 0) if is_on_floor else 0
         if not is_on_floor:
             person.floor_s = person.onset = None
         elif person.floor_s is None:
@@ -476,15 +479,20 @@ def _is_down(person: _Person, body: Body, is_busy: bool) -> bool:
     drop, is_long = person.drop(body.box), body.elongation >= MIN_ELONGATION
     if is_busy and drop < LOW_DROP and person.moving_down < MIN_MOVING_DOWN:
         return False
+    # At some rotations the detector takes in a desk too, so the plain box must agree.
+    is_wide = body.box.width * person.aspect >= MIN_WIDTH * body.box.height
+    is_level = is_wide and body.tilt_deg >= MIN_TILT_DEG
     # From the ceiling, and along the line of sight, the top hardly drops.
     is_stretched = _is_stretched(person, body)
     if drop < MIN_DROP:
-        is_lying = body.tilt_deg >= MIN_TILT_DEG or body.empty_likeness < MAX_LIKENESS or is_busy
+        is_lying = (
+            is_level or body.empty_likeness < MAX_LIKENESS or person.moving_down >= MAYBE_DOWN
+        )
         return is_stretched and is_lying and person.down >= SURELY_DOWN
     if is_stretched and person.down >= SURELY_DOWN:
         return True
-    if body.tilt_deg >= MIN_TILT_DEG:
+    if is_level:
         is_sunk = drop >= FLOOR_DROP or (drop >= LOW_DROP and person.down >= MAYBE_DOWN)
-        return is_sunk or (is_long and (person.is_walker or person.down >= MAYBE_DOWN))
+        return is_sunk or (is_long and (drop >= LOW_DROP or person.down >= SURELY_DOWN))
     is_low = drop >= (SLUMPED_DROP if person.down >= SURELY_DOWN else FLOOR_DROP)
     return person.is_walker and is_low and not is_busy

@@ -12,6 +12,7 @@ from appliance.anomaly.store import SceneStore
 from appliance.capture.file import VideoFile
 from appliance.inference.model import describe
 from appliance.recordings.playlist import clock_text
+from tests.accuracy.copies import Cut
 from tests.support.command import DEMO_STORY, appliance, json_lines, story
 from tests.support.videos import write_segments, write_video
 
@@ -165,3 +166,16 @@ def test_someone_in_the_first_frame_of_a_part_leaves_no_ghost(footage, tmp_path)
     lines = json_lines(trace.read_text())
     assert lines[300]["tracks"]
     assert not any(track["kind"] == "person" for line in lines[485:495] for track in line["tracks"])
+
+
+def test_down_after_runs_on_into_the_next_part(footage, tmp_path):
+    """They lie from about 17 s, and the second part begins at 30 s."""
+    slow = Cut(footage / "actions/le2i/coffee-006.mp4", to_s=6.5, slowed=(3.0, 6), held_s=55)
+    write_segments(tmp_path / "day", slow.pictures(), [30 * FPS], CREATED)
+    events, _ = analyze(tmp_path / "day")
+    [start, end] = [event for event in events if event["label"] == "fall"]
+    assert (start["onset"], end["onset"]) == ("gradual", "gradual")
+    assert seconds(start["start"]) < 20
+    assert seconds(start["time"]) - seconds(start["start"]) == pytest.approx(30, abs=1)
+    _, said = analyze(sorted((tmp_path / "day").iterdir())[0])
+    assert "ends with someone on the floor" in said

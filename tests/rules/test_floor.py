@@ -20,7 +20,7 @@ from tests.support.predictions import predicted_track
 PICTURE = np.full((12, 16), 150, np.uint8)
 STANDING = Box(0.45, 0.25, 0.1, 0.55)
 ON_FLOOR = Box(0.3, 0.68, 0.4, 0.15)
-ON_BED = Box(0.3, 0.47, 0.4, 0.15)
+ON_BED = Box(0.3, 0.505, 0.4, 0.15)
 ON_SOFA = Box(0.3, 0.35, 0.4, 0.15)
 HEAD = Box(0.42, 0.55, 0.2, 0.1)
 CROUCHED = Box(0.42, 0.48, 0.2, 0.32)
@@ -135,7 +135,7 @@ def test_one_doubtful_inspection_does_not_stop_the_timer():
     [
         (CROUCHED, {"tilt_deg": 10, "elongation": 1.2}),
         (CROUCHED, {"tilt_deg": 60, "elongation": 1.1}),
-        (ON_BED, {"bed": 0.5}),
+        (ON_BED, {"bed": 0.55}),
         (ON_SOFA, {"bed": 0.1}),
         (ON_FLOOR, {"bed": 0.9}),
         (ON_FLOOR, {"person": 0.1, "animal": 0.1}),

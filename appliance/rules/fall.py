@@ -14,7 +14,7 @@ from appliance.observation import Hints, Observation, Prediction, Track
 from appliance.rules.base import Finding, RuleResult
 from appliance.rules.floor import Lying
 from appliance.rules.gaps import GapDetector
-from appliance.rules.sudden_fall import SuddenFallDetector
+from appliance.rules.sudden_fall import SURE_SCORE, SuddenFallDetector
 
 # Someone has got up once they have been upright with this probability for this long.
 UPRIGHT_PROBABILITY = 0.7
@@ -199,7 +199,9 @@ class FallRule:
         now_s, track = observation.time_s, report.track
         known = [fall for fall in self._falls if fall.covers(track) or fall.is_fragment(report)]
         fall = next((fall for fall in known if fall.track == track.id), known[0] if known else None)
-        if fall is None and report.onset == "sudden" and self._is_on_furniture(track.id):
+        # A mat or a rug can look like a bed, so a sure fall counts wherever it lands.
+        is_unsure = report.onset == "sudden" and report.score < SURE_SCORE
+        if fall is None and is_unsure and self._is_on_furniture(track.id):
             return
         if fall is None:
             brightness = _brightness(observation)

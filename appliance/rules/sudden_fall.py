@@ -18,8 +18,9 @@ from appliance.rules.floor import Lying
 SUSPECT_PROBABILITY = 0.3
 # The score is the fall's peak probability, times that of being down now. A stumble or a quick bend
 # is over by the first wait after the peak, and someone who drops onto a seat has sat up by the
-# second. Each threshold is the lowest step of 0.05 with no alarm in four busy hours of a home.
-CONFIRMATIONS = (1.2, 0.5), (1.8, 0.4)
+# second. The thresholds are set for about one false alarm a day in a home.
+SURE_SCORE = 0.8
+CONFIRMATIONS = (1.2, SURE_SCORE), (1.8, 0.5)
 """Seconds after the peak, and the score that starts an event from then on."""
 # A candidate lasts for this long after its peak.
 CANDIDATE_TIMEOUT_S = 3.0
@@ -45,6 +46,8 @@ _GRID_SIZE = 8
 _MAX_WALKERS = 8
 _HEIGHT_MAP_EVERY_S = 0.35
 _MIN_WALK_PROBABILITY = 0.6
+# An unnamed walker needs this person score, and this height over width.
+_MIN_PERSON_SCORE, _MIN_SLENDERNESS = 0.7, 1.5
 # In a track's own heights from where it was first seen. A sleeve or a ghost blob does not travel.
 _MIN_TRAVEL = 0.3
 # In picture heights. Until someone has walked, the picture is taken to be of a room.
@@ -159,7 +162,7 @@ class HeightMap:
             prediction, box = observation.predictions.get(track.id), track.box
             if (
                 prediction
-                and track.kind == "person"
+                and (track.kind == "person" or _looks_upright(track, prediction, aspect))
                 and prediction.actions.get("walk", 0) + prediction.actions.get("run", 0)
                 >= _MIN_WALK_PROBABILITY
                 and distance(box.centre, track.origin.centre, aspect) >= _MIN_TRAVEL * box.height
@@ -182,6 +185,12 @@ class HeightMap:
             heights[walker] = min(heights.get(walker, 1.0), box.height)
             if len(heights) > _MAX_WALKERS:
                 del heights[next(iter(heights))]
+
+
+def _looks_upright(track: Track, prediction: Prediction, aspect: float) -> bool:
+    """Far people are too small for the detector to name."""
+    is_tall = track.box.height > _MIN_SLENDERNESS * track.box.width * aspect
+    return track.may_be_person and is_tall and prediction.person_score >= _MIN_PERSON_SCORE
 
 
 def _cell(fraction: float) -> int:

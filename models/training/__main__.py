@@ -54,7 +54,7 @@ def _refit_heads(work: Path) -> None:
     filmed = refit.embed(validation, replace(refit.RECIPE, rendered_share=0), refit.VALIDATION_RUNS)
     for output in refit.OUTPUTS:
         temperature = refit.best_temperature(heads, output, filmed)
-        heads = refit.with_temperature(heads, output, temperature)
+        heads = refit.blended(refit.with_temperature(heads, output, temperature), output)
         _report(f"{output.name}, before", refit.scores(initial_heads(), output, filmed))
         after = refit.scores(heads, output, filmed) | {"temperature": temperature}
         _report(f"{output.name}, after", after)

@@ -40,6 +40,9 @@ class Output(NamedTuple):
     rival: str
     """The temperature scales its lead over this class."""
     weight: float
+    """In the loss."""
+    share: float
+    """Of the shipped logit. The rest is the initial heads'."""
 
     @property
     def place(self) -> int:
@@ -49,7 +52,9 @@ class Output(NamedTuple):
         return sum(map(len, GROUPS[: self.group])) + GROUPS[self.group].index(name)
 
 
-OUTPUTS = Output(1, "fall", "other", 1.0), Output(2, "down", "low", 0.5)
+# No filmed training clip shows anyone lying down on purpose, and the refit alone takes that for a
+# fall more often than the initial heads do.
+OUTPUTS = Output(1, "fall", "other", 1.0, 0.25), Output(2, "down", "low", 0.5, 1.0)
 
 
 class Runs(NamedTuple):
@@ -132,6 +137,15 @@ def with_temperature(heads: Heads, output: Output, temperature: float) -> Heads:
     classifier = heads.classifier.copy()
     own, rival = (classifier[:, output.column(name)] for name in (output.name, output.rival))
     own[:] = rival + (own - rival) / temperature
+    return replace(heads, classifier=classifier)
+
+
+def blended(heads: Heads, output: Output) -> Heads:
+    """An ensemble of the refitted logit and the initial one."""
+    initial, classifier = initial_heads(), heads.classifier.copy()
+    column, rows = output.column(output.name), len(initial.classifier) - 1
+    before = np.insert(initial.classifier[:, column], [rows] * initial.temporal.shape[1], 0)
+    classifier[:, column] = output.share * classifier[:, column] + (1 - output.share) * before
     return replace(heads, classifier=classifier)
 
 

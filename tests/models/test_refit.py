@@ -60,6 +60,15 @@ def test_the_shipped_heads_are_a_refit_of_the_initial_ones():
     assert shipped.projection.shape[1] == 2 * initial.projection.shape[1]
 
 
+@pytest.mark.parametrize("share", [0.0, 1.0])
+def test_a_blend_runs_from_the_initial_heads_to_the_refit(refitted, share):
+    runs, heads = made_up_runs(1), refitted
+    for output in refit.OUTPUTS:
+        heads = refit.blended(heads, output._replace(share=share))
+    expected = refit.scores(refitted if share else initial_heads(), FALL, runs)
+    assert refit.scores(heads, FALL, runs) == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_refit_is_repeatable(refitted):
     assert np.array_equal(refit.refit(made_up_runs(0), QUICK).classifier, refitted.classifier)
 

@@ -237,8 +237,27 @@ def test_someone_who_is_rising_when_the_wait_ends_has_not_fallen():
 @pytest.mark.parametrize(("down_s", "count"), [(1.0, 0), (3, 1)])
 def test_a_less_sure_fall_must_stay_down_for_longer(down_s, count):
     player = RulePlayer(FallRule())
-    events = player.play(0.6, predicted_track("fall", "down", 0.48)) + player.play(down_s, LYING)
+    events = player.play(0.6, predicted_track("fall", "down", 0.65)) + player.play(down_s, LYING)
     assert len(events + player.play(3, predicted_track("other", "low"))) == count
+
+
+@pytest.mark.parametrize(("probability", "count"), [(0.65, 0), (0.95, 1)])
+def test_only_a_sure_fall_counts_on_what_looks_like_a_bed(probability, count):
+    player = RulePlayer(FallRule(is_on_furniture=lambda _: True))
+    events = player.play(0.6, predicted_track("fall", "down", probability)) + player.play(4, LYING)
+    assert len(events) == count
+
+
+def test_a_far_walker_whom_the_detector_cannot_name_sets_the_height():
+    box = Box(0.45, 0.5, 0.02, 0.1)
+    walker = predicted_track("walk", kind="other", box=box, origin=replace(box, left=0.1))
+
+    def unnamed(time_s):
+        track, prediction = walker(time_s)
+        return track, replace(prediction, person_score=0.9)
+
+    RulePlayer(height_map := HeightMapRule()).play(1, unnamed)
+    assert height_map.height_at(MIDDLE) == 0.1
 
 
 def test_one_odd_walker_does_not_set_the_height():

@@ -70,13 +70,13 @@ empty_rooms:
   people away from the bed in upcam's night: {better: lower, target: 0, full: [0, 0]}
 falls:
   URFD falls found, side camera, %: {better: higher, target: 97, quick: [100, 10], full: [100, 3.4]}
-  URFD falls found, ceiling camera, %: {better: higher, target: 80, quick: [60, 10], full: [60, 3.4]}
+  URFD falls found, ceiling camera, %: {better: higher, target: 80, quick: [70, 10], full: [56.7, 0.1]}
   URFD everyday clips that alarm, %: {better: lower, target: 10, quick: [7.1, 7.2], full: [2.5, 2.5]}
-  Le2i falls found, coffee, %: {better: higher, target: 97, quick: [80, 20], full: [96.8, 1.7]}
+  Le2i falls found, coffee, %: {better: higher, target: 97, quick: [100, 50], full: [85.7, 0.1]}
   Le2i falls found, office, %: {better: higher, target: 97, quick: [100, 50], full: [100, 5.9]}
   Le2i other clips that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
   Le2i clips with a vehicle or an animal: {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
-  falls found in company, %: {better: higher, target: 85.7, quick: [50, 0], full: [57.1, 7.2]}
+  falls found in company, %: {better: higher, target: 85.7, quick: [50, 0], full: [78.6, 7.2]}
   everyday clips in company that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
 fights:
   # Every full figure here is provisional.

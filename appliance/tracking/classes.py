@@ -20,10 +20,10 @@ LOW_WEIGHT = 0.4
 # The sum that names a track, for each of `CLASSES`: a few weak detections, or one or two sure ones.
 NAMING_EVIDENCE = (0.55, 0.8, 0.8)
 # The sum from which the label is sure. Someone who crawls may look like an animal, and is not
-# watched for falls once that is sure, so it takes more. A sure person stays one. Other sums are
-# capped, so that a track which has passed from a bicycle to a walker is soon put right.
-MAX_EVIDENCE = 3.5
-SURE_EVIDENCE = (2.0, 3.0, 3.0)
+# watched for falls once that is sure, so it takes more. A sure person stays one. Sums are capped
+# this far above, so that a track which has passed from a bicycle to a walker is soon put right.
+SURE_EVIDENCE = (2.0, 0.8, 3.0)
+MAX_EXCESS = 0.5
 # The mean scores are of about so many passes.
 MEAN_PASSES = 12
 # The action model knows a person by their movement, but takes most animals for one. So it names
@@ -68,10 +68,14 @@ class ClassEvidence:
                 )
         if any(scores):
             self.latest = CLASSES[scores.index(max(scores))]
-        self._sums = [min(each, MAX_EVIDENCE) for each in self._sums]
+        caps = (sure + MAX_EXCESS for sure in SURE_EVIDENCE)
+        self._sums = list(map(min, self._sums, caps))
         best = self._sums.index(max(self._sums))
         if self._sums[best] >= NAMING_EVIDENCE[best]:
-            self.label, self.is_sure = CLASSES[best], self._sums[best] >= SURE_EVIDENCE[best]
+            self.label = CLASSES[best]
+        if self.label:
+            index = CLASSES.index(self.label)
+            self.is_sure = self._sums[index] >= SURE_EVIDENCE[index]
 
     def vote(self, person_score: float) -> None:
         person, *others = self.scores

@@ -61,7 +61,8 @@ def is_proven(step: Step, tracklet: Tracklet, region: Region | None) -> bool:
     if classes.label:
         return True
     found = tracklet.detection
-    if found and found.is_foreground and found.still_s == 0 and found.scores[0] >= VERIFIED_SCORE:
+    is_mover = blob is not None and blob.is_mover and time_s > tracklet.born_s
+    if found and found.is_foreground and is_mover and found.scores[0] >= VERIFIED_SCORE:
         return True
     # Of those that share a blob, it speaks for the oldest, unless one is confirmed.
     if not (region and blob) or tracklet is not min(

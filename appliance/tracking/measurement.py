@@ -76,6 +76,7 @@ def _measure_alone(step: Step, tracklet: Tracklet, region: Region) -> None:
     if tracklet.is_hidden:
         tracklet.occluded_s = time_s
     is_uncovered = tracklet.is_resting(time_s) and time_s - tracklet.occluded_s < UNCOVERING_S
+    is_uncovered &= PART_SHARE * xyxy.area(box) < xyxy.area(tracklet.box)
     if region.still_s == 0 and not is_uncovered:
         tracklet.moved_s = time_s
     tracklet.alone_s += step.length_s

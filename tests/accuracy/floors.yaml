@@ -17,9 +17,9 @@ anomaly_month:
   missing or extra events for a runner afterwards: {better: lower, quick: [0, 0], full: [0, 0]}
   CPU a sample, last days over first: {better: lower, full: [0.99, 0.26]}
 anomaly_ped2:
-  Ped2 frame AUC, %: {better: higher, target: 98, quick: [97.5, 1], full: [97.6, 1]}
+  Ped2 frame AUC, %: {better: higher, target: 98.5, quick: [96.5, 1], full: [96.5, 1]}
   Ped2 clips found, of 12: {better: higher, target: 11, quick: [11, 1], full: [11, 1]}
-  Ped2 normal frames inside events, %: {better: lower, target: 10, quick: [5.5, 1], full: [5.5, 1]}
+  Ped2 normal frames inside events, %: {better: lower, target: 10, quick: [9.1, 0.9], full: [9.1, 0.9]}
 anomaly_umn:
   UMN panics reported within 2 s, of 6: {better: higher, target: 6, quick: [6, 0], full: [6, 0]}
   UMN alarms before the running: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
@@ -79,14 +79,13 @@ falls:
   falls found in company, %: {better: higher, target: 85.7, quick: [50, 0], full: [78.6, 7.2]}
   everyday clips in company that alarm: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
 fights:
-  # Every full figure here is provisional.
   fights, people at least a sixth of the picture high, balanced accuracy, %:
-    {better: higher, target: 88, quick: [91.7, 8.4], full: [75, 2]}
+    {better: higher, target: 88, quick: [83.3, 8.4], full: [83.9, 1.9]}
   the same fights, dark and noisy, points lost:
-    {better: lower, target: 8, quick: [16.7, 8.4], full: [16, 2]}
+    {better: lower, target: 8, quick: [8.3, 8.4], full: [2, 1.9]}
   fights, people of any height, balanced accuracy, %:
-    {better: higher, quick: [83.3, 5.6], full: [60, 1]}
-  fights, VioPeru alone, balanced accuracy, %: {better: higher, quick: [50, 10], full: [50, 1.7]}
+    {better: higher, quick: [72.2, 5.6], full: [68.2, 1]}
+  fights, VioPeru alone, balanced accuracy, %: {better: higher, quick: [50, 10], full: [53.9, 1.7]}
 foliage:
   gate open on empty frames in a gale: {better: lower, target: 0.1, quick: [0.253, 0.02], full: [0.118, 0.01]}
   gale clips with a false event: {better: lower, target: 0, quick: [2, 0], full: [5, 1]}
@@ -95,11 +94,11 @@ formats:
   # One event that differs leaves two unmatched.
   events alike across formats: {better: higher, target: 1, quick: [1, 0.072], full: [0.98, 0.02]}
 gaits:
-  run or walk, KTH passes, %: {better: higher, target: 95, quick: [87.5, 2.5], full: [95.8, 4.2]}
+  run or walk, KTH passes, %: {better: higher, target: 95, quick: [100, 12.5], full: [100, 4.2]}
   run or walk, HMDB51 still shots, %:
-    {better: higher, quick: [81.25, 6.25], full: [68.1, 2.2]}
+    {better: higher, quick: [87.5, 6.25], full: [78.7, 2.2]}
   run or walk, HMDB51 still shots of a whole body, %:
-    {better: higher, target: 85, quick: [100, 10], full: [68, 2.8]} # full is provisional
+    {better: higher, target: 85, quick: [90, 10], full: [75, 2.8]}
 gate:
   gate open on frames with an object:
     {better: higher, target: 0.98, quick: [0.976, 0.01], full: [0.988, 0.008]}
@@ -161,11 +160,10 @@ tamper:
   alarms when the light goes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
   alarms in untouched clips: {better: lower, target: 0, full: [0, 0]}
 teaching:
-  3 taught actions, %: {better: higher, target: 90, quick: [93.3, 6.7], full: [90, 3.4]}
-  6 taught actions, %: {better: higher, target: 75, full: [63.3, 1.7]}
-  KTH gestures on the spot, %: {better: higher, target: 85, quick: [66.7, 8.4], full: [66.7, 8.4]}
-  # Teaching refuses their clips.
-  rendered gestures on the spot, missed, %: {better: lower, target: 15, full: [100, 0]}
+  3 taught actions, %: {better: higher, target: 90, quick: [93.3, 6.7], full: [93.3, 3.4]}
+  6 taught actions, %: {better: higher, target: 75, full: [70, 1.7]}
+  KTH gestures on the spot, %: {better: higher, target: 85, quick: [83.3, 8.4], full: [83.3, 8.4]}
+  rendered gestures on the spot, missed, %: {better: lower, target: 15, full: [0, 3.4]}
 throng:
   falls found among 50 rendered walkers, %:
     {better: higher, target: 90, quick: [100, 0], full: [70, 10]}

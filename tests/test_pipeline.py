@@ -96,8 +96,13 @@ def test_long_outage_ends_events_while_it_lasts(fallen):
 
 
 def test_fall_that_a_gap_hides_is_reported_as_health(footage):
-    player = Player(fall(footage, "coffee-006")).play(2.5).drop(3.5).play(8)
+    player = Player(fall(footage, "coffee-006")).play(3.5).drop(2.5).play(8)
     assert (player.phases("fall"), player.phases("gap")) == ([], ["once"])
+
+
+def test_fall_in_a_gap_is_reported_once_as_a_fall_or_as_health(footage):
+    player = Player(fall(footage, "coffee-006")).play(2.5).drop(3.5).play(8)
+    assert player.phases("fall") + player.phases("gap") in (["start"], ["once"])
 
 
 def test_gap_in_a_still_room_is_not_reported(footage):

@@ -167,10 +167,11 @@ def test_sudden_fall_stays_one_event_and_kneeling_keeps_it_open():
 
 
 @pytest.mark.parametrize("down_after", [30, False])
-def test_dropping_onto_a_bed_is_no_sudden_fall(down_after):
+def test_dropping_onto_a_bed_is_no_sudden_fall_unless_the_model_is_sure(down_after):
     home = Home(down_after=down_after)
     home.stand()
-    events = home.play(2, predicted_track("fall", "down", box=ON_BED), answer=body(ON_BED, bed=0.9))
+    drop = predicted_track("fall", "down", 0.75, box=ON_BED)
+    events = home.play(2.4, drop, answer=body(ON_BED, bed=0.9))
     assert events + home.lie(60, ON_BED, bed=0.9) == []
 
 

@@ -91,7 +91,9 @@ class Gait:
             self._rises.popleft()
         x, y = box.centre[0] * picture.aspect, box.top + _PATCH_DEPTH * box.height
         window = Window(x, y, _PATCH_SIDE * box.height)
-        self._patch = _cut(picture, window), window, time_s
+        # Of someone who is coming into view, the patch would show a swinging limb.
+        is_inside = box.left > _BORDER and box.right < 1 - _BORDER
+        self._patch = (_cut(picture, window), window, time_s) if is_inside else None
 
     def speed(self) -> float:
         """In heights a second; 0 unless they are upright and whole."""

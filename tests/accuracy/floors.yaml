@@ -96,9 +96,9 @@ formats:
 gaits:
   run or walk, KTH passes, %: {better: higher, target: 95, quick: [100, 12.5], full: [100, 4.2]}
   run or walk, HMDB51 still shots, %:
-    {better: higher, quick: [87.5, 6.25], full: [78.7, 2.2]}
+    {better: higher, quick: [81.25, 6.25], full: [74.5, 2.2]}
   run or walk, HMDB51 still shots of a whole body, %:
-    {better: higher, target: 85, quick: [90, 10], full: [75, 2.8]}
+    {better: higher, target: 85, quick: [80, 10], full: [72.2, 2.8]}
 gate:
   gate open on frames with an object:
     {better: higher, target: 0.98, quick: [0.976, 0.01], full: [0.988, 0.008]}

@@ -44,8 +44,8 @@ at_home:
   rendered sleepers that alarm: {better: lower, quick: [0, 0], full: [0, 1]}
   all of these that alarm, %: {better: lower, target: 1, quick: [0, 0], full: [0.9, 0.9]}
 crossings:
-  crossing precision: {better: higher, target: 0.93, quick: [0.9, 0.02], full: [0.9, 0.02]}
-  crossing recall: {better: higher, target: 0.93, quick: [0.88, 0.02], full: [0.88, 0.02]}
+  crossing precision: {better: higher, target: 0.93, quick: [0.918, 0.02], full: [0.918, 0.02]}
+  crossing recall: {better: higher, target: 0.93, quick: [0.957, 0.02], full: [0.957, 0.02]}
 degraded:
   URFD clips right, dark and noisy, %: {better: higher, quick: [93.3, 6.7]}
   # One clip, and half a point because the shipped figures are rounded.
@@ -87,8 +87,8 @@ fights:
     {better: higher, quick: [72.2, 5.6], full: [68.2, 1]}
   fights, VioPeru alone, balanced accuracy, %: {better: higher, quick: [50, 10], full: [53.9, 1.7]}
 foliage:
-  gate open on empty frames in a gale: {better: lower, target: 0.1, quick: [0.253, 0.02], full: [0.118, 0.01]}
-  gale clips with a false event: {better: lower, target: 0, quick: [2, 0], full: [5, 1]}
+  gate open on empty frames in a gale: {better: lower, target: 0.1, quick: [0.09, 0.02], full: [0.034, 0.01]}
+  gale clips with a false event: {better: lower, target: 0, quick: [0, 0], full: [0, 1]}
   people and cars found behind the tree, %: {better: higher, target: 90, quick: [50, 0], full: [50, 10]}
 formats:
   # One event that differs leaves two unmatched.
@@ -109,11 +109,11 @@ gate:
   gate open on empty frames, canoe: *empty
   gate open on empty frames, traffic: *empty
 kinds:
-  animal clips with a person: {better: lower, target: 0, quick: [2, 0], full: [5, 0]}
-  animal clips with no animal: {better: lower, target: 2, quick: [2, 0], full: [5, 0]}
-  empty roads with a person: {better: lower, target: 0, quick: [1, 0], full: [2, 0]}
+  animal clips with a person: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
+  animal clips with no animal: {better: lower, target: 2, quick: [0, 0], full: [0, 0]}
+  empty roads with a person: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
   indoor scenes with a vehicle: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
-  the car in psu/getin is missed: {better: lower, target: 0, quick: [1, 0], full: [1, 0]}
+  the car in psu/getin is missed: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
 left_objects:
   left bags found: {better: higher, target: 2, quick: [2, 0], full: [2, 0]}
   other left_object events: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
@@ -136,10 +136,10 @@ nuisances:
     {better: lower, target: 0, quick: [0, 1], full: [2, 1]} # full is provisional
   gate open under nuisances: {better: lower, quick: [0, 0.01], full: [0.01, 0.01]} # full is provisional
 occupancy:
-  people at rest found within 10 s, %: {better: higher, target: 90, quick: [50, 16.7], full: [46.7, 3.4]}
-  people on the floor found within 10 s, %: {better: higher, target: 90, quick: [25, 0], full: [17.6, 5.9]}
+  people at rest found within 10 s, %: {better: higher, target: 90, quick: [100, 16.7], full: [96.7, 3.4]}
+  people on the floor found within 10 s, %: {better: higher, target: 90, quick: [75, 0], full: [52.9, 5.9]}
   departures after which presence ends within 5 s, %:
-    {better: higher, target: 100, quick: [40, 20], full: [56.5, 4.4]}
+    {better: higher, target: 100, quick: [100, 20], full: [100, 4.4]}
 on_the_floor:
   # Every full figure here is provisional. At 100 a row guards nothing: lower it as soon as it falls.
   falls four times slower, missed, %: {better: lower, target: 10, quick: [100, 0], full: [100, 0]}
@@ -170,12 +170,12 @@ throng:
   false falls and fights among 50 rendered walkers:
     {better: lower, quick: [0, 1], full: [0, 1]} # full is provisional
 tracking:
-  TUD-Stadtmitte HOTA: {better: higher, target: 0.215, quick: [0.179, 0.02], full: [0.179, 0.02]}
-  TUD-Stadtmitte IDF1: {better: higher, quick: [0.188, 0.03], full: [0.188, 0.03]}
-  PETS09-S2L1 HOTA: {better: higher, target: 0.433, full: [0.361, 0.02]}
-  PETS09-S2L1 IDF1: {better: higher, target: 0.75, full: [0.478, 0.03]}
-  rendered walkers found at 4:3, %: {better: higher, quick: [100, 33.4], full: [80, 6.7]}
-  rendered walkers found at 32:9, %: {better: higher, target: 80, quick: [100, 33.4], full: [60, 6.7]}
+  TUD-Stadtmitte HOTA: {better: higher, target: 0.215, quick: [0.367, 0.02], full: [0.367, 0.02]}
+  TUD-Stadtmitte IDF1: {better: higher, quick: [0.62, 0.03], full: [0.62, 0.03]}
+  PETS09-S2L1 HOTA: {better: higher, target: 0.433, full: [0.528, 0.02]}
+  PETS09-S2L1 IDF1: {better: higher, target: 0.75, full: [0.778, 0.03]}
+  rendered walkers found at 4:3, %: {better: higher, quick: [100, 33.4], full: [100, 6.7]}
+  rendered walkers found at 32:9, %: {better: higher, target: 80, quick: [100, 33.4], full: [100, 6.7]}
 uneventful:
   falls and fights in uneventful scenes: {better: lower, target: 1, quick: [0, 1], full: [4, 1]}
   tamper alarms in the same scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}

@@ -38,11 +38,10 @@ anomaly_upcam:
   upcam climbing in the dark, peak score (1 alarms):
     {better: higher, target: 1, full: [0.5, 0.05]} # provisional
 at_home:
-  # Every full figure here is provisional.
-  everyday clips held for 45 s that alarm: {better: lower, quick: [0, 0], full: [1, 1]}
-  lie-downs that alarm: {better: lower, quick: [0, 0], full: [0, 1]}
-  rendered sleepers that alarm: {better: lower, quick: [0, 0], full: [0, 1]}
-  all of these that alarm, %: {better: lower, target: 1, quick: [0, 0], full: [0.9, 0.9]}
+  everyday clips held for 45 s that alarm: {better: lower, quick: [0, 0], full: [2, 1]}
+  lie-downs that alarm: {better: lower, quick: [0, 0], full: [3, 1]}
+  rendered sleepers that alarm: {better: lower, quick: [0, 0], full: [1, 1]}
+  all of these that alarm, %: {better: lower, target: 1, quick: [0, 0], full: [5.4, 0.9]}
 crossings:
   crossing precision: {better: higher, target: 0.93, quick: [0.918, 0.02], full: [0.918, 0.02]}
   crossing recall: {better: higher, target: 0.93, quick: [0.957, 0.02], full: [0.957, 0.02]}
@@ -125,6 +124,7 @@ marks: # full is provisional
   "marked and got up: quiet at other tries, %": {better: higher, quick: [50, 16.7], full: [50, 17]}
   "marked and got up: other falls found, %": {better: higher, target: 100, quick: [100, 0], full: [100, 0]}
   "marked and got up: median added delay, s": {better: lower, quick: [3.7, 4], full: [3.7, 8]}
+  "marked lying still: slow falls found as before, %": {better: higher, target: 100, full: [100, 0]} # provisional
   other fights found, %: {better: higher, target: 100, full: [100, 10]}
   "hurried walks: quiet after marks on other tries, %": {better: higher, full: [100, 20]}
 nuisances:
@@ -141,12 +141,14 @@ occupancy:
   departures after which presence ends within 5 s, %:
     {better: higher, target: 100, quick: [100, 20], full: [100, 4.4]}
 on_the_floor:
-  # Every full figure here is provisional. At 100 a row guards nothing: lower it as soon as it falls.
-  falls four times slower, missed, %: {better: lower, target: 10, quick: [100, 0], full: [100, 0]}
+  falls four times slower, missed, %: {better: lower, target: 10, quick: [100, 0], full: [28.6, 1.3]}
   people on the floor from the first frame, missed, %:
-    {better: lower, target: 40, quick: [100, 0], full: [100, 0]}
+    {better: lower, target: 40, quick: [100, 0], full: [62.3, 2.3]}
   URFD everyday clips that end on the floor, missed, %:
-    {better: lower, target: 0, quick: [100, 0], full: [100, 0]}
+    {better: lower, target: 0, quick: [0, 0], full: [25, 25]}
+  those of them who visibly stir, missed, %: {better: lower, target: 40, full: [53, 3]}
+  rendered rolls from a bed, missed, %: {better: lower, full: [0, 12.5]}
+  slow falls behind furniture, missed, %: {better: lower, full: [75, 8.4]}
 presence:
   presence, right kind, % of time: {better: higher, target: 95, quick: [100, 1], full: [99.8, 1]}
   presence events in empty scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}

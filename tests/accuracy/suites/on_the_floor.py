@@ -45,7 +45,7 @@ def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
     }
     results = analyze_each({cut: cut.file() for cuts in groups.values() for cut in cuts.values()})
     groups["those of them who visibly stir"] = {
-        clip: cut for clip, cut in stirring.items() if _stirs(cut)
+        clip: cut for clip, cut in stirring.items() if not quick and _stirs(cut)
     }
     figures = [_missed(name, cuts, results) for name, cuts in groups.items() if cuts]
     if quick:

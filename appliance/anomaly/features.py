@@ -22,6 +22,10 @@ IDLE_HZ = 1
 MAX_STEP_S = 10.0
 # The gate needs a moment with a new stream before its foreground is reliable.
 SETTLING_S = 1.0
+# The tracker needs seconds to pick people out of a crowd, and the gate opens only for tracks. So
+# flow that has bodies to follow goes on for this long with the gate shut. Water and snow flow too,
+# so until the gate opens those samples are not trusted.
+MAX_UNTRACKED_S = 2.0
 # A source with up to this many times the gate's pixels is used as it is.
 UNSCALED_PIXELS = 5
 # A track's kind counts while it has left its place this recently, so a parked car is not judged.
@@ -66,7 +70,7 @@ class Features:
 class FeatureExtractor:
     def __init__(self) -> None:
         self._flow: OpticalFlow | None = None
-        self._time_s = self._began_s = -math.inf
+        self._time_s = self._began_s = self._open_s = -math.inf
 
     def sample(self, observation: Observation) -> Features | None:
         """None when it is too soon for another."""
@@ -75,7 +79,12 @@ class FeatureExtractor:
         if observation.break_s is not None or hints.new_view or step_s > MAX_STEP_S:
             self._flow, self._began_s, step_s = None, time_s, 0.0
         is_settling = time_s - self._began_s < SETTLING_S
-        is_busy = (motion.is_open or is_settling) and not hints.stop_learning
+        is_open = motion.is_open or is_settling
+        if is_open:
+            self._open_s = time_s
+        has_bodies = self._flow is not None and self._flow.has_bodies
+        is_untracked = has_bodies and not is_open and time_s - self._open_s <= MAX_UNTRACKED_S
+        is_busy = (is_open or is_untracked) and not hints.stop_learning
         is_starting = is_busy and not self._flow
         due_s = next_analysis_s(since_s, BUSY_HZ if self._flow else IDLE_HZ) if step_s else time_s
         if time_s < due_s and not is_starting:
@@ -98,7 +107,7 @@ class FeatureExtractor:
             places,
             velocities,
             _track_embeddings(observation, since_s) if is_busy else (),
-            is_trusted=not (is_settling or hints.stop_learning),
+            is_trusted=not (is_settling or is_untracked or hints.stop_learning),
             new_view=hints.new_view,
             kinds=track_kinds(observation.tracks, time_s) if is_busy else (),
         )

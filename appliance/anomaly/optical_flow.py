@@ -67,6 +67,11 @@ class OpticalFlow:
         self._last_mask: Image | None = None
         self._last_result = NO_POINTS, NO_POINTS
 
+    @property
+    def has_bodies(self) -> bool:
+        """The last update measured something."""
+        return len(self._last_result[0]) > 0
+
     def update(
         self, picture: Image, time_s: float, mask: Image | None, tracks: Sequence[Track] = ()
     ) -> tuple[Floats, Floats]:

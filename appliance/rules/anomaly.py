@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from appliance.anomaly.cues import APPEARANCE
+from appliance.anomaly.cues import TRACK_CUES
 from appliance.anomaly.features import FeatureExtractor, Features
 from appliance.anomaly.model import SceneModel, SceneStatistics, Signature
 from appliance.anomaly.scorer import Alarm, AnomalyScorer
@@ -21,8 +21,10 @@ from appliance.rules.base import NO_FINDINGS, Finding, RuleResult
 # An alarm belongs to a track whose box holds most of the alarm's, and is no crowd around it.
 MIN_SHARE_IN_TRACK = 0.5
 MAX_TRACK_AREA_RATIO = 6.0
-# An appearance incident ends this long after its track has left the view.
+# An alarm on a track's appearance or kind ends this long after the track was last seen, if that
+# was this near to the picture's edge. One that is lost further in may return as another track.
 GONE_S = 0.8
+EDGE_MARGIN = 0.03
 # An incident that is marked normal is followed to its end, so that its whole path is learnt. One
 # that does not end is cut off after this long, or it would absorb every later alarm of its cue.
 MAX_FOLLOW_S = 60.0
@@ -37,8 +39,8 @@ class _Incident:
     signature: Signature = field(default_factory=Signature)
     until_s: dict[str, float] = field(default_factory=dict)
     """For each label that belongs to it, until when."""
-    appearance_track: int | None = None
-    """The track whose appearance alarmed."""
+    tracks: dict[str, Track] = field(default_factory=dict)
+    """For the labels of `TRACK_CUES`, the track that last alarmed, as it was last seen."""
     event_id: str | None = None
     alarmed_s: float = -math.inf
     followed_until_s: float = math.inf
@@ -84,12 +86,15 @@ class AnomalyRule:
             self._add_alarm(alarm, sample.time_s, track, track.kind if track else None)
         if not self._incidents:
             return NO_FINDINGS
-        in_view = {track.id for track in tracks if not track.hidden}
+        in_view = {track.id: track for track in tracks if not track.hidden}
+        gone_s = sample.time_s - sample.step_s + GONE_S
         for incident in list(self._incidents):
-            # Appearance has a long release time only because the model sees tracks by turns.
-            if incident.appearance_track is not None and incident.appearance_track not in in_view:
-                label, incident.appearance_track = APPEARANCE.label, None
-                incident.until_s[label] = min(incident.until_s[label], sample.time_s + GONE_S)
+            # These cues have long release times only because the models see tracks by turns.
+            for label, track in incident.tracks.items():
+                if track.id in in_view:
+                    incident.tracks[label] = in_view[track.id]
+                elif _is_at_edge(track.box):
+                    incident.until_s[label] = min(incident.until_s[label], gone_s)
             if sample.time_s > min(max(incident.until_s.values()), incident.followed_until_s):
                 self._incidents.remove(incident)
                 self._store_signature(incident)
@@ -145,8 +150,10 @@ class AnomalyRule:
             incident.finding = replace(incident.finding, box=box)
         incident.alarmed_s = time_s
         incident.until_s[finding.label] = time_s + alarm.cue.release_s
-        if alarm.cue is APPEARANCE:
-            incident.appearance_track = finding.track
+        if alarm.cue in TRACK_CUES:
+            incident.tracks.pop(finding.label, None)
+            if track:
+                incident.tracks[finding.label] = track
         incident.signature |= alarm.signature
 
     def _matching_incident(self, label: str, box: Box, time_s: float) -> _Incident | None:
@@ -168,6 +175,10 @@ class AnomalyRule:
             known = self._model.known.incidents.get(incident.event_id, incident.signature)
             signature = replace(incident.signature, is_normal=known.is_normal)
             self._model.add(SceneStatistics(incidents={incident.event_id: signature}))
+
+
+def _is_at_edge(box: Box) -> bool:
+    return min(box.left, box.top, 1 - box.right, 1 - box.bottom) <= EDGE_MARGIN
 
 
 def _track_at(box: Box, tracks: Iterable[Track]) -> Track | None:

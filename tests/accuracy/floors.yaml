@@ -17,9 +17,9 @@ anomaly_month:
   missing or extra events for a runner afterwards: {better: lower, quick: [0, 0], full: [0, 0]}
   CPU a sample, last days over first: {better: lower, full: [0.99, 0.26]}
 anomaly_ped2:
-  Ped2 frame AUC, %: {better: higher, target: 98.5, quick: [96.5, 1], full: [96.5, 1]}
+  Ped2 frame AUC, %: {better: higher, target: 98.5, quick: [97.6, 1], full: [97.6, 1]}
   Ped2 clips found, of 12: {better: higher, target: 11, quick: [11, 1], full: [11, 1]}
-  Ped2 normal frames inside events, %: {better: lower, target: 10, quick: [9.1, 0.9], full: [9.1, 0.9]}
+  Ped2 normal frames inside events, %: {better: lower, target: 10, quick: [5.5, 1], full: [5.5, 1]}
 anomaly_umn:
   UMN panics reported within 2 s, of 6: {better: higher, target: 6, quick: [6, 0], full: [6, 0]}
   UMN alarms before the running: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}

@@ -4,15 +4,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from appliance.anomaly.cues import DAY_S
+from appliance.anomaly.cues import DAY_S, KIND
 from appliance.anomaly.features import Features, TrackKind, track_kinds
 from appliance.anomaly.model import KindHistograms, SceneModel
+from appliance.anomaly.optical_flow import NO_POINTS
 from appliance.anomaly.scorer import AnomalyScorer
 from appliance.anomaly.store import SceneStore
 from appliance.geometry import Box
 from appliance.inference.model import describe
 from appliance.mark_store import list_marks, undo_mark
 from appliance.observation import Track
+from appliance.rules.anomaly import GONE_S
 from tests.accuracy.walkway import DAYLIGHT, INFRARED, STEP_S, STRANGE, Walkway
 
 NOON_S = 4.5 * DAY_S
@@ -213,6 +215,24 @@ def test_each_kind_is_usual_on_its_own_way():
         "a person where only vehicles usually go",
         "a vehicle where only people and animals usually go",
     ]
+
+
+@pytest.mark.parametrize(
+    ("left", "is_gone", "lasts_s"),
+    [(0.95, True, GONE_S), (0.95, False, KIND.release_s), (0.5, True, KIND.release_s)],
+)
+def test_kind_incident_ends_early_if_its_track_leaves_by_an_edge(walkway, left, is_gone, lasts_s):
+    box = Box(left, 0.6, 0.04, 0.16)
+    tracks = [Track(1, box, (0, 0), 0, 0, 0, box, kind="vehicle")]
+
+    def is_reported(step, tracks, *kinds):
+        time_s = NOON_S + step * STEP_S
+        sample = Features(time_s, STEP_S, None, NO_POINTS, NO_POINTS, kinds=kinds)
+        return bool(walkway.rule.score_sample(sample, tracks).findings)
+
+    assert [is_reported(step, tracks, TrackKind(1, box, 1)) for step in range(20)][-1]
+    steps = sum(is_reported(step, [] if is_gone else tracks) for step in range(20, 60))
+    assert steps * STEP_S == pytest.approx(lasts_s, abs=1.5 * STEP_S)
 
 
 def test_scene_that_was_learnt_without_kinds_counts_them_for_a_day_first(known):

@@ -124,7 +124,7 @@ class SuddenFallDetector:
         candidate.length = max(candidate.length, track.box.longest_side(observation.frame.aspect))
         score, waited_s = candidate.peak * candidate.down, observation.time_s - candidate.peak_s
         is_sure = any(waited_s >= wait_s and score >= least for wait_s, least in CONFIRMATIONS)
-        if candidate.confirmed_score or not is_sure:
+        if candidate.confirmed_score or not (is_sure and track.may_be_person):
             return
         height = self._height_map.height_at(track.box)
         extent = candidate.length + max(track.box.top - candidate.top, 0)

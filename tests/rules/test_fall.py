@@ -58,6 +58,14 @@ def test_only_a_sure_animal_does_not_fall(is_sure, events):
     assert len(RulePlayer(FallRule()).play(3, track)) == events
 
 
+@pytest.mark.parametrize(("is_sure", "events"), [(True, 0), (False, 1)])
+def test_a_candidate_that_proves_to_be_an_animal_does_not_fall(is_sure, events):
+    player = RulePlayer(FallRule())
+    assert player.play(0.6, predicted_track("fall", "down", kind="other", is_kind_sure=False)) == []
+    animal = predicted_track("other", "down", kind="animal", is_kind_sure=is_sure)
+    assert len(player.play(3, animal)) == events
+
+
 def test_a_vehicle_does_not_fall():
     assert RulePlayer(FallRule()).play(3, predicted_track("fall", "down", kind="vehicle")) == []
 

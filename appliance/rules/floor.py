@@ -476,7 +476,9 @@ def _is_stretched(person: _Person, body: Body) -> bool:
 
 def _is_down(person: _Person, body: Body, is_busy: bool) -> bool:
     """Lying, curled up or slumped. Not crouching, kneeling or sitting, even over a desk."""
-    drop, is_long = person.drop(body.box), body.elongation >= MIN_ELONGATION
+    # The detector can take a chair for the body, so the track's top counts too.
+    drop = min(person.drop(body.box), person.drop(person.track.box))
+    is_long = body.elongation >= MIN_ELONGATION
     if is_busy and drop < LOW_DROP and person.moving_down < MIN_MOVING_DOWN:
         return False
     # At some rotations the detector takes in a desk too, so the plain box must agree.

@@ -207,6 +207,12 @@ def test_work_at_a_desk_is_no_fall_although_the_arms_give_a_level_axis():
     assert home.play(120, stirring(desk), answer=body(desk, bed=0.0)) == []
 
 
+@pytest.mark.parametrize("script", [still, stirring])
+def test_chair_that_the_detector_takes_for_the_body_of_whoever_sits_on_it_is_no_fall(script):
+    home, seated, chair = Home(), Box(0.4, 0.42, 0.2, 0.38), Box(0.38, 0.55, 0.25, 0.25)
+    assert home.stand() + home.play(60, script(seated), answer=body(chair)) == []
+
+
 def test_someone_found_lying_must_struggle_unless_people_walk_there():
     home = Home()
     assert home.move(2) + home.lie(100) == []

@@ -29,11 +29,15 @@ MIN_STIR_SHARE, STIR_LEVELS = 0.002, 20
 ROLLS, ASLEEP_S = 8, 10.0
 # Of every so many falls from the side, the picture is covered from this height down.
 HIDDEN_EVERY, FURNITURE_TOP = 4, 0.62
+# Of the test split. Some are found, so that the quick floors can fail.
+_QUICK = ("office-158", "fall-01-cam0", "fall-11-cam0")
 
 
 def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
     clips = splits.actions("le2i", split) + splits.actions("urfd", split)
-    falls = [clip for clip in clips if clip.label == "fall"][:: 31 if quick else 1]
+    falls = [clip for clip in clips if clip.label == "fall"]
+    if quick:
+        falls = [clip for clip in falls if clip.path.stem in _QUICK] or falls[:1]
     slow = {clip: slowed(clip) for clip in falls}
     stirring = {clip: cut for clip in falls for cut in _stirring(clip)}
     lying = [clip for clip in clips if clip.path.stem in URFD_ENDS_ON_THE_FLOOR]

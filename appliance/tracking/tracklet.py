@@ -192,16 +192,20 @@ class Tracklet:
         # Only what has moved gives evidence of its class. Furniture gives the same score for ever.
         is_traveller = self.has_travelled and found.is_foreground
         has_moved = found.is_stirring or (found.is_foreground and found.still_s == 0)
-        # The digits of a burnt-in clock stir in one place, and can look like a far vehicle.
         is_vehicle = max(found.scores) == found.scores[1]
-        band_px = CAPTION_SHARE * step.shape[0]
-        may_be_clock = is_vehicle and min(found.box[3], step.shape[0] - found.box[1]) < band_px
-        if is_traveller or (has_moved and (not may_be_clock or self.has_gone(MIN_PLACE_PX))):
+        if (is_traveller or has_moved) and (not is_vehicle or self._may_drive(found, step)):
             baseline = BACKGROUND_SCORE if is_traveller else STILL_BACKGROUND_SCORE
             if self.is_in_clutter and not found.is_stirring:
                 baseline = CLUTTER_BACKGROUND_SCORE
             is_low = is_traveller and not xyxy.is_upright(found.box)
             self.classes.add(found.scores, baseline, is_low)
+
+    def _may_drive(self, found: DetectedObject, step: Step) -> bool:
+        """A bag, or the digits of a burnt-in clock, can look like a vehicle but go nowhere."""
+        band_px = CAPTION_SHARE * step.shape[0]
+        is_in_caption = min(found.box[3], step.shape[0] - found.box[1]) < band_px
+        has_driven = self.has_left_origin or self.has_gone(MIN_PLACE_PX)
+        return has_driven or (found.is_stirring and not is_in_caption)
 
     def add_miss(self, time_s: float) -> None:
         self.inspected_s, self.offset = time_s, None

@@ -123,7 +123,7 @@ marks: # full is provisional
   "marked and got up: quiet when altered, %": {better: higher, target: 90, quick: [100, 33.4], full: [100, 34]}
   "marked and got up: quiet at other tries, %": {better: higher, quick: [50, 16.7], full: [50, 17]}
   "marked and got up: other falls found, %": {better: higher, target: 100, quick: [100, 0], full: [100, 0]}
-  "marked and got up: median added delay, s": {better: lower, quick: [3.7, 4], full: [3.7, 8]}
+  "marked and got up: median added delay, s": {better: lower, quick: [10, 2.5], full: [10, 2.5]}
   "marked lying still: slow falls found as before, %": {better: higher, target: 100, full: [100, 0]} # provisional
   other fights found, %: {better: higher, target: 100, full: [100, 10]}
   "hurried walks: quiet after marks on other tries, %": {better: higher, full: [100, 20]}

@@ -5,6 +5,7 @@ import json
 import re
 import zipfile
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from appliance.capture.pictures import Orientation
 from appliance.commands.learn import learn
 from appliance.commands.teach import teach
 from appliance.config import CameraSettings
-from appliance.evidence import clips
+from appliance.evidence.clip_file import StillEncoder
 from appliance.evidence.images import jpeg
 from appliance.inference.model import describe
 from tests.support.command import DEMO_STORY, appliance, json_lines, story
@@ -77,8 +78,10 @@ def first_step(path):
 
 def test_own_clip_is_not_turned_again_even_when_renamed(tmp_path):
     stills = [(n / 5, jpeg(cv2.cvtColor(scene(3), cv2.COLOR_GRAY2BGR))) for n in range(200)]
-    with (tmp_path / "waving.mp4").open("wb") as file:
-        clips.encode_stills(stills, [], file)
+    with av.open(tmp_path / "waving.mp4", "w") as container:
+        encoder = StillEncoder(container, stills[-1])
+        encoder.add(stills, [])
+        encoder.flush()
     assert first_step(tmp_path / "waving.mp4") == 3
 
 

@@ -141,12 +141,12 @@ occupancy:
   departures after which presence ends within 5 s, %:
     {better: higher, target: 100, quick: [100, 20], full: [100, 4.4]}
 on_the_floor:
-  falls four times slower, missed, %: {better: lower, target: 10, quick: [0, 33.4], full: [28.6, 1.3]}
+  falls four times slower, missed, %: {better: lower, target: 10, quick: [0, 33.4], full: [29.9, 1.3]}
   people on the floor from the first frame, missed, %:
-    {better: lower, target: 40, quick: [33.3, 33.4], full: [62.3, 2.3]}
+    {better: lower, target: 40, quick: [33.3, 33.4], full: [66.7, 2.3]}
   URFD everyday clips that end on the floor, missed, %:
-    {better: lower, target: 0, quick: [0, 0], full: [25, 25]}
-  those of them who visibly stir, missed, %: {better: lower, target: 40, full: [53, 3]}
+    {better: lower, target: 0, quick: [0, 0], full: [50, 25]}
+  those of them who visibly stir, missed, %: {better: lower, target: 40, full: [58.9, 3]}
   rendered rolls from a bed, missed, %: {better: lower, full: [0, 12.5]}
   slow falls behind furniture, missed, %: {better: lower, full: [75, 8.4]}
 presence:

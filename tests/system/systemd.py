@@ -198,7 +198,7 @@ def test_bad_configuration_is_refused_by_a_reload_and_stops_a_start_for_good(boa
 
 
 def test_hung_pipeline_is_restarted_by_the_watchdog(board):
-    module = board.run("ls /opt/appliance/current/lib/*/site-packages/appliance/pipeline.py")
+    module = board.run("realpath /opt/appliance/current/lib/*/site-packages/appliance/pipeline.py")
     board.write(module, board.run(f"cat {module}") + HANG_ON_CUE)
     receive(board, '/events .*"phase":"start"', after="systemctl restart appliance")
     began_s = time.monotonic()

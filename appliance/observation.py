@@ -23,6 +23,8 @@ MAX_LOST_S = 5.0
 # A window of the detector shows an object well if it holds this much of its box, and the box
 # spans this much of the window.
 _MIN_INSIDE, _MIN_SPAN = 0.9, 0.22
+# So many on the move at once are a crowd, which a home seldom holds.
+MIN_CROWD = 10
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -109,6 +111,8 @@ class TrackFeedback:
     """The last blobs of tentative tracks that vanished."""
     has_candidates: bool = False
     """The next frame may confirm a tentative track."""
+    walkers: int = 0
+    """How many tracks are named as people and are on the move."""
     tracked: list[Xyxy] = field(default_factory=list)
     """The boxes of all confirmed tracks."""
     trusted: list[Xyxy] = field(default_factory=list)

@@ -18,7 +18,7 @@ from appliance.inference.heads import Heads
 from appliance.inference.model import Accelerator
 from appliance.inference.stream import WARM_SAMPLES, Stream
 from appliance.inference.trajectory import TRAJECTORY_S
-from appliance.observation import Hints, Motion, Prediction, Track
+from appliance.observation import MIN_CROWD, Hints, Motion, Prediction, Track
 from appliance.stream_clock import OFFLINE_S
 from appliance.token_bucket import TokenBucket
 
@@ -191,6 +191,7 @@ class Scheduler:
         # What was taught may be a way of walking.
         is_busy = movers >= BUSY_MOVERS and not self._has_custom_actions
         skips: Skips = "upright" if self.is_shedding else "walkers" if is_busy else "none"
+        is_crowded = movers >= MIN_CROWD
         requests = []
         for track in tracks:
             stream = self._streams[track.id]
@@ -199,7 +200,12 @@ class Scheduler:
                 self._detailed_until_s = max(self._detailed_until_s, track.moved_s + DETAIL_S)
             is_prioritised = track.id in hints.priority
             if request := _track_request(
-                track, stream, now_s, is_prioritised=is_prioritised, skips=skips
+                track,
+                stream,
+                now_s,
+                is_prioritised=is_prioritised,
+                skips=skips,
+                is_crowded=is_crowded,
             ):
                 requests.append((request, track, stream))
         request = self._group_request()
@@ -229,7 +235,13 @@ class Scheduler:
 
 
 def _track_request(
-    track: Track, stream: Stream, now_s: float, *, is_prioritised: bool, skips: Skips
+    track: Track,
+    stream: Stream,
+    now_s: float,
+    *,
+    is_prioritised: bool,
+    skips: Skips,
+    is_crowded: bool,
 ) -> Request | None:
     """None if it needs no sample now."""
     last = stream.prediction
@@ -247,7 +259,7 @@ def _track_request(
         return Request(Priority.ROUTINE, 0.0) if waited_s >= RECHECK_S else None
     if last and (alarm := _alarm(track, last)) >= SUSPICIOUS_ACTION:
         return Request(Priority.URGENT, -5 - alarm, MAX_REPLAYED_SAMPLES)
-    if request := _stop_request(track, stream, now_s):
+    if request := _stop_request(track, stream, now_s, is_crowded):
         return request
     if not last:
         samples = MAX_REPLAYED_SAMPLES if _may_have_split(track.box) else WARM_SAMPLES
@@ -273,12 +285,14 @@ def _alarm(track: Track, last: Prediction) -> float:
     return last.actions.get("fall", 0.0) + may_fight * last.actions.get("fight", 0.0)
 
 
-def _stop_request(track: Track, stream: Stream, now_s: float) -> Request | None:
+def _stop_request(track: Track, stream: Stream, now_s: float, is_crowded: bool) -> Request | None:
     """A replay, if the track has toppled, or has stopped since its last sample."""
     sampled_s = stream.prediction.time_s if stream.prediction else -math.inf
-    if stream.trajectory.has_toppled(now_s):
-        return Request(Priority.URGENT, -3.0, MAX_REPLAYED_SAMPLES)
     collapse, stay_s = stream.trajectory.collapse(now_s, COLLAPSE_S), now_s - track.settled_s
+    if stream.trajectory.has_toppled(now_s):
+        # Half of a walker is low and wide too, but goes on. A crowd has enough to empty the budget.
+        priority = Priority.DOUBTFUL if is_crowded and stay_s < SETTLED_S else Priority.URGENT
+        return Request(priority, -3.0, MAX_REPLAYED_SAMPLES)
     is_frozen = sampled_s < track.moved_s and FROZEN_S <= now_s - track.moved_s < MAX_STOP_AGE_S
     # What never went anywhere is most likely a ghost blob.
     if is_frozen and track.settled_s > track.born_s + FROZEN_S:

@@ -37,7 +37,8 @@ MAX_RAGGEDNESS = 120
 MIN_CROWD_THICKNESS_PX = 2.8
 # Light and shadow leave the texture under them as it was.
 MAX_CORRELATION = 0.7
-# Net over gross change, in windows of this size. Leaves and ripples only move light about.
+# Net over gross change, in windows of this size. Leaves and ripples only move light about. So
+# does a far walker in light and dark clothes, or beside a ghost, so it is not asked in a crowd.
 MIN_POLARITY = 0.6
 POLARITY_PX = (7, 7)
 # A mover changes at this share of its rim. Flicker inside a fixed outline is a screen or a lamp.
@@ -101,7 +102,7 @@ class Edges:
         power = blobs.total(now * now) * blobs.total(before * before)
         return blobs.total(now * before) / np.sqrt(power + 1)
 
-    def features(self, blobs: Components, moving: Mask) -> BlobFeatures:
+    def features(self, blobs: Components, moving: Mask, is_crowded: bool) -> BlobFeatures:
         seen, areas, rims = self._seen, blobs.areas, blobs.rim_lengths
         strength = blobs.total(blobs.sample(seen.distance) / blobs.sample(seen.tolerance)) / areas
         steps, slopes = (blobs.along_rim(blobs.sample(p)) for p in (self._steps, self._slopes))
@@ -113,7 +114,9 @@ class Edges:
             blobs.total(np.abs(blobs.sample(cv2.blur(plane, POLARITY_PX))))
             for plane in (seen.difference, seen.distance)
         )
-        is_object &= (self.correlation(blobs) <= MAX_CORRELATION) & (net >= MIN_POLARITY * gross)
+        is_object &= self.correlation(blobs) <= MAX_CORRELATION
+        if not is_crowded:
+            is_object &= net >= MIN_POLARITY * gross
 
         moving_rim, outline = (blobs.along_rim(blobs.under(mask)) for mask in (moving, self._new))
         is_mover = is_object & (moving_rim >= MIN_MOVING_RIM)

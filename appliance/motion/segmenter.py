@@ -18,7 +18,7 @@ from appliance.motion.illumination import GlobalChange
 from appliance.motion.images import Components, Flags, Mask, Plane, dilate, erode
 from appliance.motion.mhi import FADE_S, MIN_MOVING_PX, MotionHistory
 from appliance.motion.stabilizer import ErrorConcealer
-from appliance.observation import Blob, TrackFeedback
+from appliance.observation import MIN_CROWD, Blob, TrackFeedback
 from appliance.thumbnail import despeckle
 from appliance.xyxy import Xyxy, mask_of
 
@@ -90,6 +90,10 @@ class Segmenter:
     def tolerance(self) -> Plane:
         """How far each pixel may differ without counting as changed."""
         return self._seen.tolerance if self._seen else np.zeros(self._empty.shape, np.float32)
+
+    @property
+    def _is_crowded(self) -> bool:
+        return self._feedback.walkers >= MIN_CROWD
 
     def skip_to(self, time_s: float) -> None:
         """Nothing changed until then, so what is new in the next picture is no older."""
@@ -214,7 +218,9 @@ class Segmenter:
 
     def _blobs(self, parts: Components, edges: Edges, seen: Comparison) -> list[Blob]:
         time_s, dynamic, blobs = self._time_s, self._dynamic, []
-        is_object, is_mover, is_salient = edges.features(parts, self.history.fresh)
+        is_object, is_mover, is_salient = edges.features(
+            parts, self.history.fresh, self._is_crowded
+        )
         is_moving = parts.total(parts.under(self.history.fresh)) >= MIN_MOVING_PX
         was_carried = parts.total(parts.under(self._arrived)) > parts.areas / 2
         for index, (box, area) in enumerate(zip(parts.boxes(), parts.areas.tolist(), strict=True)):
@@ -286,6 +292,9 @@ class Segmenter:
         frozen = objects & (trusted | calm)
         possible = self._paint([blob for blob in blobs if blob.is_object and blob.may_start])
         unsure = (calm & dilate(light | possible, 1)) | dilate(erode(light, 2), 6)
+        if self._is_crowded:
+            # Walkers who have no track yet would raise the noise until they could get none.
+            unsure |= dilate(self._changed, 1)
         self._update(seen, frozen, trusted | frozen | unsure)
 
     def _update(self, seen: Comparison, frozen: Mask, frozen_variance: Mask) -> None:

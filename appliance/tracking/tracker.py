@@ -226,6 +226,7 @@ class Tracker:
         if tracklet.seen_s == time_s:
             tracklet.brightness = self._step.brightness
         feedback.tracked.append(box)
+        feedback.walkers += tracklet.classes.label == "person" and not tracklet.is_resting(time_s)
         if tracklet.classes.label == "vehicle" and tracklet.is_travelling(time_s):
             self._step.traffic_s = time_s
         is_held, has_left = tracklet.is_held, tracklet.has_left_origin

@@ -119,6 +119,15 @@ def test_someone_who_goes_down_in_a_crowd_is_seen_at_once():
     assert last[37].embedding[0] > WARM_SAMPLES
 
 
+def test_halves_of_walkers_in_a_crowd_leave_the_budget_for_someone_who_stops():
+    def tracks(time_s):
+        halves = [mover(key, time_s, 0.06 if time_s > 5 + key / 5 else 0.2) for key in range(30)]
+        return [*halves, walker(30, time_s, 9.1)]
+
+    *_, (_, last) = play(scheduler(), 9.7, tracks)
+    assert last[30].time_s > 9.1
+
+
 def test_ordinary_walkers_are_only_rechecked_unless_they_are_few():
     assert spent(scheduler(), 10, lambda s: [walker(1, s), walker(2, s)]) == 2 * 10 * SAMPLE_HZ
     assert spent(scheduler(), 10, lambda s: [walker(key, s) for key in range(3)]) < 10 * SAMPLE_HZ

@@ -24,8 +24,6 @@ LAGS_S = (0.0, 0.1, 0.2, 0.4)
 """A crop is made of the pictures nearest to these ages."""
 MAX_PIXELS = 640 * 360
 """Enough for a person a sixth of the picture high to fill a crop."""
-MAX_DETAILED_PIXELS = 1280 * 720
-"""The same for the smallest person that is tracked, at four times the time and memory."""
 
 # Every crop is normalised to one contrast, so that a dark room looks like a lit one. The floor
 # keeps a blank wall's noise from being raised without limit.
@@ -53,19 +51,17 @@ class Picture:
         self._levels = [luma]
 
     @classmethod
-    def of(cls, frame: Frame, max_pixels: int = MAX_PIXELS) -> "Picture":
+    def of(cls, frame: Frame) -> "Picture":
         luma = frame.luma
-        if luma.size > max_pixels:
-            scale = (max_pixels / luma.size) ** 0.5
+        if luma.size > MAX_PIXELS:
+            scale = (MAX_PIXELS / luma.size) ** 0.5
             size = max(round(luma.shape[1] * scale), 1), max(round(luma.shape[0] * scale), 1)
             luma = cast(Image, cv2.resize(luma, size, interpolation=cv2.INTER_LINEAR))
         return cls(luma, frame.time_s, frame.aspect)
 
-    def cut(
-        self, window: Window, size_px: int, outside: float, max_rows: float = math.inf
-    ) -> Image:
+    def cut(self, window: Window, size_px: int, outside: float) -> Image:
         """`outside` is the grey shown where the window leaves the picture."""
-        luma = self._level(min(size_px / window.side * _MAX_SHRINK, max_rows))
+        luma = self._level(size_px / window.side * _MAX_SHRINK)
         height, width = luma.shape
         x_scale, y_scale, step = width / self.aspect, height, window.side / size_px
         corner = (step - window.side) / 2
@@ -110,9 +106,9 @@ def lagged(times_s: Sequence[float], index: int, lags_s: Sequence[float] = LAGS_
 
 
 def cut_all(pictures: Sequence[Picture], window: Window, size_px: int) -> list[Image]:
-    """The same window of each picture, all padded with one grey and equally sharp."""
-    outside, rows = pictures[0].mean_grey(window), min(len(each.luma) for each in pictures)
-    return [picture.cut(window, size_px, outside, rows) for picture in pictures]
+    """The same window of each picture, all padded with one grey."""
+    outside = pictures[0].mean_grey(window)
+    return [picture.cut(window, size_px, outside) for picture in pictures]
 
 
 def compose(cuts: Sequence[NDArray[np.uint8]]) -> Image:
@@ -155,12 +151,12 @@ class FrameBuffer:
         self._recent: list[Picture] = []
         self._slot = -math.inf
 
-    def add(self, frame: Frame, is_unchanged: bool = False, is_detailed: bool = False) -> bool:
+    def add(self, frame: Frame, is_unchanged: bool = False) -> bool:
         """Whether the frame starts a tick."""
         if is_unchanged and self._recent:
             picture = Picture(self._recent[-1].luma, frame.time_s, self._recent[-1].aspect)
         else:
-            picture = Picture.of(frame, MAX_DETAILED_PIXELS if is_detailed else MAX_PIXELS)
+            picture = Picture.of(frame)
         self._recent.append(picture)
         slot = math.floor(picture.time_s * SAMPLE_HZ + 0.05)
         if slot == self._slot:

@@ -43,10 +43,6 @@ RECHECK_S = 2.5
 SUSPICIOUS_ACTION = 0.25
 # Of the picture's height. That a smaller person may be fighting does not make them urgent.
 NEAR_HEIGHT = 0.2
-# While a smaller person than this may be fighting, and for so long after, pictures are kept with
-# more of the source's detail.
-FAR_HEIGHT = 1 / 7
-DETAIL_S = 3.0
 # A fall ends in a stop. In a crowd, boxes lose height all the time as they merge and split, so a
 # stop is the better sign. It is known once nothing has moved, or the box has stayed, for so long.
 FROZEN_S = 0.3
@@ -121,7 +117,6 @@ class Scheduler:
             key: TokenBucket(MAX_BURST, MAX_BURST) for key in (Priority.URGENT, Priority.ROUTINE)
         }
         self._planned_s: float | None = None
-        self._detailed_until_s = -math.inf
 
     def resume(self, break_s: float) -> None:
         """After a break every track is sampled again, since anything may have happened."""
@@ -152,8 +147,7 @@ class Scheduler:
         """`allowance` caps this frame's passes; what is left over waits for the next frame."""
         if frame.after_break or hints.new_view:
             self._reset()
-        is_detailed = frame.time_s < self._detailed_until_s
-        is_tick = self._buffer.add(frame, motion.is_unchanged, is_detailed)
+        is_tick = self._buffer.add(frame, motion.is_unchanged)
         self._streams = {t.id: self._streams.get(t.id) or Stream() for t in tracks}
         aspect = frame.aspect
         for track in tracks:
@@ -196,8 +190,6 @@ class Scheduler:
         for track in tracks:
             stream = self._streams[track.id]
             stream.trajectory.forget_before(now_s - TRAJECTORY_S)
-            if track.box.height < FAR_HEIGHT and _may_be_fighting(stream):
-                self._detailed_until_s = max(self._detailed_until_s, track.moved_s + DETAIL_S)
             is_prioritised = track.id in hints.priority
             if request := _track_request(
                 track,

@@ -178,23 +178,6 @@ def test_teaching_samples_every_walker_and_the_group_roi():
     assert planner.group
 
 
-@pytest.mark.parametrize(
-    ("action", "height", "is_sharp"),
-    [("fight", 0.07, True), ("walk", 0.07, False), ("fight", 0.15, False)],
-)
-def test_far_people_who_may_be_fighting_are_cropped_from_more_of_the_source(
-    action, height, is_sharp
-):
-    planner, crops = scheduler(action=ACTIONS.index(action)), []
-    planner.accelerator.infer = lambda crop, state: (crops.append(crop), (np.ones(1), 1))[1]
-    # Halving these stripes leaves an even grey.
-    stripes = np.tile(np.array([0, 255], np.uint8), (720, 640))
-    for time_s in np.arange(20) / 10:
-        frame = Frame(stripes, time_s, stripes.copy)
-        planner.update(frame, MOTION, [mover(35, time_s, height)], Hints())
-    assert (crops[-1][..., 0].std() > 10) == is_sharp
-
-
 @pytest.mark.parametrize(("left", "samples"), [(0.3, MAX_REPLAYED_SAMPLES), (0.0, WARM_SAMPLES)])
 def test_a_large_track_that_appears_inside_the_picture_is_replayed(left, samples):
     planner, box = scheduler(), Box(left, 0.5, 0.3, 0.2)

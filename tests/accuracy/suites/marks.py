@@ -117,7 +117,8 @@ def _quiet(takes: Sequence[_Take], label: str, marks: Sequence[Movement]) -> dic
 
 def _split(takes: Sequence[_Take]) -> tuple[list[_Take], list[_Take]]:
     """Those to mark, spread so that every actor and spot is likely to have one; and the others."""
-    marked = [takes[i] for i in np.linspace(0, len(takes) - 1, MARKS).round().astype(int)]
+    count = MARKS if len(takes) > MARKS else len(takes) // 2
+    marked = [takes[i] for i in np.linspace(0, len(takes) - 1, count).round().astype(int)]
     return marked, [take for take in takes if take not in marked]
 
 

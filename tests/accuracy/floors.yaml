@@ -116,25 +116,25 @@ kinds:
 left_objects:
   left bags found: {better: higher, target: 2, quick: [2, 0], full: [2, 0]}
   other left_object events: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
-marks: # full is provisional
-  "marked and stayed down: other falls found, %": {better: higher, target: 100, quick: [100, 0], full: [100, 7]}
-  "marked and stayed down: quiet when replayed, %": {better: higher, target: 100, quick: [20, 10], full: [20, 10]}
-  "marked and stayed down: quiet when altered, %": {better: higher, target: 90, full: [10, 5]}
-  "marked and got up: quiet when altered, %": {better: higher, target: 90, quick: [100, 33.4], full: [100, 34]}
-  "marked and got up: quiet at other tries, %": {better: higher, quick: [50, 16.7], full: [50, 17]}
+marks:
+  "marked and stayed down: other falls found, %": {better: higher, target: 100, quick: [100, 0], full: [96.2, 3.2]}
+  "marked and stayed down: quiet when replayed, %": {better: higher, target: 100, quick: [20, 10], full: [61.1, 5.6]}
+  "marked and stayed down: quiet when altered, %": {better: higher, target: 90, full: [35, 5]}
+  "marked and got up: quiet when altered, %": {better: higher, target: 90, quick: [100, 33.4], full: [87.5, 12.5]}
+  "marked and got up: quiet at other tries, %": {better: higher, quick: [50, 16.7], full: [46.1, 3.9]}
   "marked and got up: other falls found, %": {better: higher, target: 100, quick: [100, 0], full: [100, 0]}
-  "marked and got up: median added delay, s": {better: lower, quick: [10, 2.5], full: [10, 2.5]}
-  "marked lying still: slow falls found as before, %": {better: higher, target: 100, full: [100, 0]} # provisional
+  "marked and got up: median added delay, s": {better: lower, quick: [10, 2.5], full: [0, 4]}
+  "marked lying still: slow falls found as before, %": {better: higher, target: 100, full: [100, 0]}
   other fights found, %: {better: higher, target: 100, full: [100, 10]}
-  "hurried walks: quiet after marks on other tries, %": {better: higher, full: [100, 20]}
+  "hurried walks: quiet after marks on other tries, %": {better: higher, full: [68.4, 5.3]}
 nuisances:
   nuisance clips with a false event: {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
   nuisance clips with the gate open over 10% of the time:
     {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
-  nuisance clips whose walker got no track: {better: lower, target: 0, quick: [0, 0], full: [2, 1]}
+  nuisance clips whose walker got no track: {better: lower, target: 0, quick: [0, 0], full: [0, 1]}
   nuisance clips whose walker made no presence event:
-    {better: lower, target: 0, quick: [0, 1], full: [2, 1]} # full is provisional
-  gate open under nuisances: {better: lower, quick: [0, 0.01], full: [0.01, 0.01]} # full is provisional
+    {better: lower, target: 0, quick: [0, 1], full: [0, 1]}
+  gate open under nuisances: {better: lower, quick: [0, 0.01], full: [0.01, 0.01]}
 occupancy:
   people at rest found within 10 s, %: {better: higher, target: 90, quick: [100, 16.7], full: [96.7, 3.4]}
   people on the floor found within 10 s, %: {better: higher, target: 90, quick: [75, 0], full: [52.9, 5.9]}
@@ -170,7 +170,7 @@ throng:
   falls found among 50 rendered walkers, %:
     {better: higher, target: 90, quick: [100, 0], full: [70, 10]}
   false falls and fights among 50 rendered walkers:
-    {better: lower, quick: [0, 1], full: [0, 1]} # full is provisional
+    {better: lower, quick: [0, 1], full: [0, 1]}
 tracking:
   TUD-Stadtmitte HOTA: {better: higher, target: 0.215, quick: [0.367, 0.02], full: [0.367, 0.02]}
   TUD-Stadtmitte IDF1: {better: higher, quick: [0.62, 0.03], full: [0.62, 0.03]}

@@ -83,6 +83,7 @@ class CameraWorker:
         self._camera = Camera(settings)
         self._recorder = EvidenceRecorder(name, settings, self._camera.packets, shared.evidence)
         self._pipeline = pipeline
+        self._has_started = threading.Event()
         self._observation: Observation | None = None
         self._is_configured = False
         self._lock = threading.Lock()
@@ -147,6 +148,8 @@ class CameraWorker:
 
     def dismiss(self, event_id: str) -> bool:
         """Ends a false alarm. Whether the camera has learnt from it."""
+        # A button that was pressed while the device was away is read as the cameras start.
+        self._has_started.wait(0 if self._pipeline else STALLED_S)
         if self._pipeline is None or not self._lock.acquire(timeout=STALLED_S):
             raise ApplianceError(f"{self.name} is starting or stuck; give the verdict again")
         try:
@@ -199,6 +202,7 @@ class CameraWorker:
         )
         pipeline.use(self._accelerator)
         self._pipeline = pipeline
+        self._has_started.set()
         with closing(self._camera.read(self._stop)) as items:
             for item in items:
                 self._monitor.progress_s = now_s = time.monotonic()

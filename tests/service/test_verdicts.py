@@ -1,12 +1,14 @@
 """Verdicts in the whole service, against Mosquitto."""
 
 import json
+import threading
 
 import jsonschema
 import pytest
 
 from appliance.camera_state import AttendanceStore
 from appliance.rules.absence import Attendance, Period
+from appliance.service import worker
 from appliance.service.verdicts import Receipt
 from tests.support.device import BASE, ROOT, event_seen, serving, write_config
 from tests.support.mosquitto import eventually
@@ -68,7 +70,7 @@ def test_listeners_hear_of_ended_and_forgotten_events(tmp_path, broker, seen, st
 
 
 def test_false_alarm_on_a_fall_that_was_not_seen_to_end_clears_the_state(
-    tmp_path, broker, seen, stage
+    tmp_path, broker, seen, stage, monkeypatch
 ):
     def wait_for_ending(ending):
         def has_it(sent):
@@ -82,8 +84,15 @@ def test_false_alarm_on_a_fall_that_was_not_seen_to_end_clears_the_state(
         key = event_seen(seen, phase="start")["id"]
     stage.cue("")
     wait_for_ending("shutdown")
+    # The verdict comes before the camera has its pipeline.
+    is_given, build = threading.Event(), worker.CameraPipeline
+    monkeypatch.setattr(
+        worker, "CameraPipeline", lambda *given, **named: is_given.wait() and build(*given, **named)
+    )
     with serving(config) as service:
-        service.verdicts.give(key, "normal")
+        receipt = service.verdicts.give(key, "normal")
+        threading.Timer(0.3, is_given.set).start()
+        assert receipt.result().is_known
         wait_for_ending("dismissed")
         kept = service.history.find(key)
     assert (kept.message["ended"], kept.verdict) == ("shutdown", "normal")

@@ -15,7 +15,7 @@ def in_background(name: str, call: Callable[[], _Result]) -> Future[_Result]:
     def run() -> None:
         try:
             future.set_result(call())
-        except Exception as error:
+        except BaseException as error:
             future.set_exception(error)
 
     threading.Thread(target=run, name=name, daemon=True).start()

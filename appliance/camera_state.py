@@ -6,7 +6,6 @@ Frames never wait for the disk, or for taught actions to be fitted to a new mode
 import json
 import logging
 import math
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, wait
@@ -15,11 +14,11 @@ from copy import deepcopy
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from appliance import floor_store
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
+from appliance.background import in_background
 from appliance.errors import ApplianceError
 from appliance.frame import Image
 from appliance.inference import custom_actions, taught_file
@@ -42,7 +41,6 @@ SAVE_WATCHED_EVERY_S = 120.0
 ATTENDANCE_VERSION = 1
 SAVE_FLOOR_EVERY_S = 600.0
 
-_T = TypeVar("_T")
 _Stamp = tuple[int, int] | None
 """A file's inode and modification time, or None if it is missing."""
 
@@ -69,7 +67,7 @@ class SceneSaver:
             self._model.reattach(detached)
             future.result()
         copy, self._began_s = self._model.detach(), time.monotonic()
-        self._job = _run_in_background("scene store", lambda: self._store.maintain(copy)), copy
+        self._job = in_background("scene store", lambda: self._store.maintain(copy)), copy
 
     def save(self) -> None:
         if self._job:
@@ -99,7 +97,7 @@ class MarkSaver:
         finally:
             if self._store.has_work(self.marks):
                 copies = dict(self.marks.marked), dict(self.marks.recent)
-                self._job = _run_in_background("marks", lambda: self._store.save(*copies))
+                self._job = in_background("marks", lambda: self._store.save(*copies))
 
     def save(self) -> None:
         job, self._job = self._job, None
@@ -141,7 +139,7 @@ class RoomStore:
         if self.room.fallen != self._fallen or now_s - self._checked_s >= SAVE_FLOOR_EVERY_S:
             self._checked_s = now_s
             write = partial(self._write, floor_store.encode(self.room), self.room.fallen)
-            self._job = _run_in_background("floor", write)
+            self._job = in_background("floor", write)
         if job:
             job.result()
 
@@ -191,7 +189,7 @@ class AttendanceStore:
             return
         self._job = None
         if _coarse(attendance) != _coarse(self._saved):
-            self._job = _run_in_background("absence", partial(self._write, deepcopy(attendance)))
+            self._job = in_background("absence", partial(self._write, deepcopy(attendance)))
         if job:
             job.result()
 
@@ -270,7 +268,7 @@ class TaughtActionsLoader:
             self._job, self.pending_labels = None, ()
             heads = self._apply(future.result())
         stamp, cancellable = self._stamp, _CancellableAccelerator(accelerator)
-        future = _run_in_background("taught actions", lambda: self._read(stamp, cancellable))
+        future = in_background("taught actions", lambda: self._read(stamp, cancellable))
         self._job = future, cancellable
         return heads
 
@@ -326,20 +324,6 @@ class _CancellableAccelerator:
         if self.is_cancelled:
             raise CancelledError
         return self._accelerator.detect(crop)
-
-
-def _run_in_background(name: str, work: Callable[[], _T]) -> Future[_T]:
-    """On a daemon thread. An executor's threads would block the exit while a disk hangs."""
-    future: Future[_T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name=name, daemon=True).start()
-    return future
 
 
 def _file_stamp(path: Path) -> _Stamp:

@@ -102,3 +102,9 @@ def intersections(rows: Floats, columns: Floats) -> Floats:
     np.maximum(sides, 0, out=sides)
     shared: Floats = sides[..., 0] * sides[..., 1]
     return shared
+
+
+def ious(rows: Floats, columns: Floats) -> Floats:
+    """The IoU of every pair. That of two empty boxes is 0."""
+    shared = intersections(rows, columns)
+    return shared / np.maximum(areas(rows)[:, None] + areas(columns) - shared, 1e-9)

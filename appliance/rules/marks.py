@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from appliance import xyxy
 from appliance.events import ROUTINE_ACTIONS, Event
 from appliance.geometry import Box
 from appliance.observation import Observation, Prediction, Track
@@ -62,7 +63,7 @@ class Movement:
     """Of a fall: how soon they were seen to be up again, if that was within `MAX_BRIEF_S`."""
 
     def similarity(self, mark: "Movement") -> float:
-        ious = _ious(self.boxes, mark.boxes)
+        ious = xyxy.ious(self.boxes.astype(np.float64), mark.boxes.astype(np.float64))
         if ious.max(axis=1).mean() < MIN_IOU:
             return 0.0
         pairs = self.embeddings @ mark.embeddings.T + IOU_WEIGHT * ious
@@ -257,11 +258,3 @@ def _quiet_s(mark: Movement, similarity: float) -> float:
 def _is_movement(finding: Finding, now_s: float) -> bool:
     is_sudden = finding.onset in (None, "sudden") and now_s - finding.since_s <= MAX_FALL_S
     return finding.label != "fall" or is_sudden
-
-
-def _ious(first: Matrix, second: Matrix) -> Matrix:
-    a, b = first[:, None], second[None]
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = sides.clip(0).prod(axis=2)
-    areas = (a[..., 2:] - a[..., :2]).prod(axis=2) + (b[..., 2:] - b[..., :2]).prod(axis=2)
-    return np.asarray(shared / np.maximum(areas - shared, 1e-9))

@@ -148,7 +148,7 @@ def match_blobs(
     spare = [region for region in whole if not region.tracklets]
     tentative = [t for t in tracklets if t not in first]
     if spare and tentative:
-        similarity = _iou(
+        similarity = xyxy.ious(
             xyxy.stack(t.search_box for t in tentative),
             xyxy.stack(xyxy.padded(r.box, 1) for r in spare),
         )
@@ -158,11 +158,6 @@ def match_blobs(
             if column >= 0:
                 spare[column].tracklets.append(tracklet)
     return whole
-
-
-def _iou(rows: Floats, columns: Floats) -> Floats:
-    shared = xyxy.intersections(rows, columns)
-    return shared / (xyxy.areas(rows)[:, None] + xyxy.areas(columns) - shared)
 
 
 def _match_confirmed(

@@ -1,6 +1,5 @@
 """Camera effects: uneven shading, blur, sensor noise, downscaling and JPEG artefacts."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -23,13 +22,11 @@ def noisy(rng: np.random.Generator, picture: Image, noise: float, gain: float = 
     return cv2.addWeighted(picture, gain, grain, noise, 16 * (1 - gain), dtype=cv2.CV_8U)
 
 
-def with_camera_effects(
-    rng: np.random.Generator, pictures: Sequence[Image], may_shrink: bool
-) -> Image:
+def with_camera_effects(rng: np.random.Generator, pictures: Image) -> Image:
     blur, noise, chance = rng.uniform(0.3, 0.9), rng.uniform(0.3, 2), rng.random(3)
     size = pictures[0].shape[::-1]
     shading = cv2.resize(rng.uniform(0.65, 1.15, (3, 3)).astype(np.float32), size)
-    scale = rng.uniform(0.35, 0.7) if may_shrink and chance[0] < 0.2 else 1.0
+    scale = rng.uniform(0.35, 0.7) if chance[0] < 0.2 else 1.0
     quality = int(rng.integers(35, 85))
     filmed = []
     for number, picture in enumerate(pictures):

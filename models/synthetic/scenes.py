@@ -1,7 +1,7 @@
 """Renders labelled training clips: a random scenario, backdrop, camera and light."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -57,7 +57,7 @@ def rendered(
     count: int,
     backgrounds: Sequence[Image],
     cutouts: Sequence[Image],
-    may_shrink: bool = True,
+    has_weather: bool = False,
 ) -> Iterator[tuple[Clip, Image]]:
     makers = partial(_people_scene, cutouts=cutouts), _traffic_scene, _object_scene
     for number in range(count):
@@ -65,11 +65,14 @@ def rendered(
         make_scene = makers[int(rng.choice(3, p=(0.86, 0.07, 0.07)))]
         name, seconds, render = make_scene(rng, backdrops.compose(rng, backgrounds, SIZE_PX))
         times_s = (np.arange(int(seconds * FILM_HZ)) / FILM_HZ).tolist()
-        pictures, truth = zip(*map(render, times_s), strict=True)
+        drawn, truth = zip(*map(render, times_s), strict=True)
         clip = Clip(f"{name}-{seed}-{number}", "rendered", name, times_s, list(truth))
         falling = (s for s, seen in zip(times_s, truth, strict=True) if _shows_a_fall(seen))
         clip.fell_s = next(falling, math.inf)
-        yield clip, with_camera_effects(rng, pictures, may_shrink)
+        pictures = np.stack(drawn)
+        if has_weather:
+            clip, pictures = _with_weather(rng, clip, pictures)
+        yield clip, with_camera_effects(rng, pictures)
 
 
 def _shows_a_fall(truth: Truth) -> bool:
@@ -278,21 +281,16 @@ def _traffic_scene(rng: np.random.Generator, ground: Image) -> Scene:
     return "traffic", seconds, render
 
 
-def in_weather(seed: int, scenes: Iterable[tuple[Clip, Image]]) -> Iterator[tuple[Clip, Image]]:
+def _with_weather(rng: np.random.Generator, clip: Clip, pictures: Image) -> tuple[Clip, Image]:
     """Adds leaves, water, rain or webs: alone, as negatives, and over people."""
-    rng = np.random.default_rng(seed)
-    for clip, pictures in scenes:
-        shown = pictures.astype(np.float32)
-        if (
-            rng.random() < _WEATHER_ALONE_SHARE
-            and (clear := _without_figures(clip, shown)) is not None
-        ):
-            shown[:] = clear
-            clip = replace(clip, label="weather", truth=[[] for _ in clip.times_s], fell_s=math.inf)
-        effect = _WEATHER[rng.choice(len(_WEATHER), p=_WEATHER_SHARES)](rng, shown[0])
-        from_s = rng.uniform(1, 20)
-        overlaid = [effect(one, from_s + s) for one, s in zip(shown, clip.times_s, strict=True)]
-        yield clip, np.clip(overlaid, 0, 255).astype(np.uint8)
+    shown = pictures.astype(np.float32)
+    if rng.random() < _WEATHER_ALONE_SHARE and (clear := _without_figures(clip, shown)) is not None:
+        shown[:] = clear
+        clip = replace(clip, label="weather", truth=[[] for _ in clip.times_s], fell_s=math.inf)
+    effect = _WEATHER[rng.choice(len(_WEATHER), p=_WEATHER_SHARES)](rng, shown[0])
+    from_s = rng.uniform(1, 20)
+    overlaid = [effect(one, from_s + s) for one, s in zip(shown, clip.times_s, strict=True)]
+    return clip, np.clip(overlaid, 0, 255).astype(np.uint8)
 
 
 def _without_figures(clip: Clip, pictures: np.ndarray) -> np.ndarray | None:

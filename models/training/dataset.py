@@ -22,7 +22,7 @@ from models import company, splits
 from models.splits import Split
 from models.synthetic.backdrops import backdrops
 from models.synthetic.people import cutouts
-from models.synthetic.scenes import in_weather, rendered
+from models.synthetic.scenes import rendered
 from models.training import store
 from models.training.labels import UNKNOWN
 from models.training.store import Clip
@@ -100,9 +100,8 @@ def _write_rendered(shard: Path, real: list[Path], seed: int) -> Path:
     if not shard.exists():
         scenery = [store.load(path.with_suffix(".scenery")) for path in real]
         backgrounds, people = ([one for part in scenery for one in part[n]] for n in (0, 1))
-        is_clear = bool((seed + 1) % _WEATHER_EVERY)
-        scenes = rendered(seed, SCENES_PER_SHARD, backgrounds, people, may_shrink=is_clear)
-        store.write_shard(shard, scenes if is_clear else in_weather(seed, scenes))
+        has_weather = (seed + 1) % _WEATHER_EVERY == 0
+        store.write_shard(shard, rendered(seed, SCENES_PER_SHARD, backgrounds, people, has_weather))
     return _write_tubes(shard)
 
 

@@ -1,5 +1,6 @@
 """The footage that is timed. FFmpeg makes it once from real scenes."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ FOLDER = Path(__file__).parents[2] / ".cache" / "bench"
 LENGTH_S = 30
 PETS09 = SCENES / "tracking/PETS09-S2L1.mp4"
 HIGHWAY = SCENES / "cdnet2014/highway.mp4"
+ROOM = SCENES / "intel/one-by-one-person-detection.mp4"
 
 # As an IP camera encodes: no B-frames, and a key frame every 2 s.
 _H264 = "-c:v libx264 -preset veryfast -bf 0 -g 30 -pix_fmt yuv420p"
@@ -24,18 +26,30 @@ def idle_720p(raw: bool = False) -> Path:
 
 def busy(height_px: int) -> Path:
     """Several people walking at all times."""
-    options = f"-vf scale={height_px * 16 // 9}:{height_px} -r 15 -t {LENGTH_S} {_H264}"
-    return _cached_clip(f"busy-{height_px}.mp4", PETS09, options)
+    return _as_camera("busy", PETS09, height_px)
+
+
+def busy_720p() -> dict[str, Path]:
+    return {
+        "room": _as_camera("room", ROOM, 720),
+        "walkway": busy(720),
+        "motorway": _as_camera("motorway", HIGHWAY, 720),
+    }
 
 
 def repeated(video: Path, times: int) -> Path:
     return _cached_clip(f"{video.stem}-x{times}.mp4", video, "-c copy", f"-stream_loop {times - 1}")
 
 
+def _as_camera(name: str, source: Path, height_px: int) -> Path:
+    options = f"-vf scale={height_px * 16 // 9}:{height_px} -r 15 -t {LENGTH_S} {_H264}"
+    return _cached_clip(f"{name}-{height_px}.mp4", source, options)
+
+
 def _cached_clip(name: str, source: Path, options: str, input_options: str = "") -> Path:
     if not (path := FOLDER / name).exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        partial = path.with_stem("partial")
+        partial = path.with_stem(f"partial-{os.getpid()}")
         reading = ["-v", "error", "-y", *input_options.split(), "-i", str(source)]
         subprocess.run(["ffmpeg", *reading, *options.split(), partial], check=True)
         partial.replace(path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import signal
 import statistics
@@ -11,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,15 @@ import psutil
 from appliance.config.settings import MqttSettings
 from appliance.embedded_broker import HOST, embedded_broker, free_port
 from appliance.fleet.listener import Listener
+from tests.accuracy.figure import Figure
+from tests.performance import network_clock
 
 APPLIANCE = [sys.executable, "-m", "appliance"]
 _WARM_UP_S = 8.0
 _WINDOW_S = 20.0
+_NETWORK_CLOCK = [sys.executable, "-m", network_clock.__name__]
+# As /proc/cpuinfo names them, on x86 and on Arm.
+_DOT_PRODUCT_FLAGS = {"avx512_vnni", "avx_vnni", "asimddp"}
 
 Command = Sequence[str | Path]
 
@@ -34,6 +40,17 @@ Command = Sequence[str | Path]
 class Cost:
     core_share: float
     resident_mb: float
+    network_share: float = 0.0
+    """The part of `core_share` that is passes of networks, if it ran `with_network_clock`."""
+
+    @property
+    def other_share(self) -> float:
+        return self.core_share - self.network_share
+
+    def figure(self, name: str) -> Figure:
+        parts = f"networks {100 * self.network_share:.2f}, the rest {100 * self.other_share:.2f}"
+        detail = parts if self.network_share else ""
+        return Figure(f"{name}, % of a core", 100 * self.core_share, detail=detail)
 
     def __str__(self) -> str:
         return f"{self.core_share:.2%} of a core"
@@ -64,6 +81,10 @@ class Harness:
     def service(self, *videos: Path, **camera: Any) -> Command:
         return [*APPLIANCE, "run", self.config(videos, **camera)]
 
+    def with_network_clock(self, command: Command) -> Command:
+        """For a `python -m` command that runs its networks in its own process."""
+        return [*_NETWORK_CLOCK, Path(tempfile.mkdtemp(dir=self._folder), "clock"), *command[2:]]
+
     def motion(self, video: Path) -> Command:
         """On its defaults, with the camera's size and rate, and with recording off."""
         if not shutil.which("motion"):
@@ -76,6 +97,14 @@ class Harness:
             f"netcam_url file://{video}\n{size}\nmovie_output off\ntarget_dir {folder}\n"
         )
         return ["motion", "-n", "-c", path]
+
+
+def processor() -> Figure:
+    """These instructions make a network's pass several times cheaper, and nothing else."""
+    description = Path("/proc/cpuinfo").read_text()
+    flags = sorted(_DOT_PRODUCT_FLAGS & set(description.split()))
+    detail = f"{platform.machine()} with {', '.join(flags) or 'none'}"
+    return Figure("processor has int8 dot-product instructions", bool(flags), detail=detail)
 
 
 def decode_only(*videos: Path, mode: str = "live") -> Command:
@@ -111,10 +140,7 @@ def compare(commands: Callable[[], Mapping[str, Command]], runs: int) -> dict[st
     """All run at once, so that they meet the same load. The median of the runs counts."""
     rounds = [_compare_once(commands()) for _ in range(runs)]
     return {
-        name: Cost(
-            statistics.median(costs[name].core_share for costs in rounds),
-            statistics.median(costs[name].resident_mb for costs in rounds),
-        )
+        name: Cost(*map(statistics.median, zip(*(astuple(r[name]) for r in rounds), strict=True)))
         for name in rounds[0]
     }
 
@@ -125,14 +151,20 @@ def _compare_once(commands: Mapping[str, Command]) -> dict[str, Cost]:
         time.sleep(_WARM_UP_S)
         trees = {name: [root, *root.children(recursive=True)] for name, root in roots.items()}
         before_s = {name: cpu_s(tree) for name, tree in trees.items()}
+        networks_s = {name: _networks_s(command) for name, command in commands.items()}
         time.sleep(_WINDOW_S)
         return {
             name: Cost(
                 (cpu_s(tree) - before_s[name]) / _WINDOW_S,
                 sum(process.memory_info().rss for process in tree) / 1e6,
+                (_networks_s(commands[name]) - networks_s[name]) / _WINDOW_S,
             )
             for name, tree in trees.items()
         }
+
+
+def _networks_s(command: Command) -> float:
+    return network_clock.read_s(Path(command[3])) if command[:3] == _NETWORK_CLOCK else 0.0
 
 
 def cpu_s(processes: Sequence[psutil.Process]) -> float:

@@ -5,15 +5,22 @@ from pathlib import Path
 
 from tests.accuracy.figure import Figure
 from tests.performance import clips
-from tests.performance.harness import Command, baseline, compare, decode_only, open_harness
+from tests.performance.harness import (
+    Command,
+    baseline,
+    compare,
+    decode_only,
+    open_harness,
+    processor,
+)
 
 
 def measure(quick: bool) -> list[Figure]:
     scenes = {"PETS09": clips.PETS09, "highway": clips.HIGHWAY}
     with open_harness() as harness:
         commands: dict[str, Callable[[Path], Command]] = {
-            "appliance": harness.service,
-            "baseline": baseline,
+            "appliance": lambda video: harness.with_network_clock(harness.service(video)),
+            "baseline": lambda video: harness.with_network_clock(baseline(video)),
             "floor": decode_only,
         }
         costs = compare(
@@ -24,7 +31,7 @@ def measure(quick: bool) -> list[Figure]:
             },
             runs=1 if quick else 5,
         )
-    figures = [Figure(f"{name}, % of a core", 100 * c.core_share) for name, c in costs.items()]
+    figures = [processor(), *(cost.figure(name) for name, cost in costs.items())]
     for scene in scenes:
         ours, theirs, decoding = (costs[f"{scene} {name}"].core_share for name in commands)
         name = f"{scene}, cost above the floor over the baseline's"

@@ -24,10 +24,10 @@ def measure(quick: bool) -> list[Figure]:
     cpu = {name: cost.core_share for name, cost in costs.items()}
     above_floor = (cpu["raw"] - cpu["raw floor"]) / (cpu["raw Motion"] - cpu["raw floor"])
     return [
-        *(Figure(f"{name}, % of a core", 100 * share) for name, share in cpu.items()),
-        Figure("raw, cost above the floor over Motion's", above_floor, at_most=0.5),
+        *(cost.figure(name) for name, cost in costs.items()),
+        Figure("raw, cost above the floor over Motion's", above_floor, at_most=0.5, target=0.15),
         Figure("H.264 over the floor", cpu["H.264"] / cpu["floor"], at_most=1.15),
-        Figure("H.264 over Motion", cpu["H.264"] / cpu["Motion"], at_most=1),
+        Figure("H.264 over Motion", cpu["H.264"] / cpu["Motion"], at_most=1, target=0.7),
         Figure("H.264 over the baseline", cpu["H.264"] / cpu["baseline"], at_most=1),
         Figure("dozing over Motion", cpu["dozing"] / cpu["Motion"], at_most=0.15, target=1 / 8),
     ]

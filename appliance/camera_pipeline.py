@@ -13,13 +13,6 @@ from pathlib import Path
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
 from appliance.anomaly.thresholds import Overlay
-from appliance.camera_state import (
-    AttendanceStore,
-    MarkSaver,
-    RoomStore,
-    SceneSaver,
-    TaughtActionsLoader,
-)
 from appliance.config import CameraSettings
 from appliance.events import Ending, Event
 from appliance.frame import Frame
@@ -35,6 +28,13 @@ from appliance.rules.base import NO_FINDINGS, Rule, RuleResult
 from appliance.rules.fall_memory import Room
 from appliance.rules.marks import Marks
 from appliance.rules.registry import RuleRegistry
+from appliance.state.camera_state import (
+    AttendanceStore,
+    MarkSaver,
+    RoomStore,
+    SceneSaver,
+    TaughtActionsLoader,
+)
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ from datetime import timezone
 import numpy as np
 import pytest
 
-from appliance import camera_state
 from appliance.accelerators.cpu import Cpu
 from appliance.anomaly import store
 from appliance.anomaly.model import MotionHistograms, PeakStatistics, SceneStatistics
@@ -23,6 +22,7 @@ from appliance.errors import ApplianceError
 from appliance.inference import custom_actions, taught_file
 from appliance.inference.heads import TaughtHead
 from appliance.inference.model import describe
+from appliance.state import camera_state
 from tests.support import figures
 
 LEARNT_S = 1000.0

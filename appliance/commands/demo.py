@@ -18,10 +18,10 @@ from pydantic import ValidationError
 from appliance.commands.run import PageHost
 from appliance.config import CameraSettings, Settings, load
 from appliance.config.settings import data_home
-from appliance.embedded_broker import HOST, embedded_broker, free_port
 from appliance.errors import ApplianceError, UsageError
 from appliance.fleet.display import printable
 from appliance.fleet.listener import Listener
+from appliance.publish.embedded_broker import HOST, embedded_broker, free_port
 from appliance.service import systemd
 from appliance.service.control import state_lock
 from appliance.service.service import Service

@@ -13,9 +13,8 @@ from appliance.config.loader import load
 from appliance.config.settings import Settings
 from appliance.config_warnings import find_warnings
 from appliance.doctor import hardware, system
-from appliance.doctor.broker import check_broker
+from appliance.doctor.delivery import check_broker, check_heartbeat, check_targets
 from appliance.doctor.hardware import check_accelerators, check_cameras
-from appliance.doctor.notify import check_heartbeat, check_targets
 from appliance.doctor.system import CheckResult, check_libraries
 
 COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}

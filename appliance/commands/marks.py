@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 
 from appliance.errors import ApplianceError, UsageError
-from appliance.mark_store import Mark, list_marks, undo_mark
+from appliance.state.mark_store import Mark, list_marks, undo_mark
 
 
 def marks(folder: Path | None, timezone: tzinfo, undo: Sequence[str]) -> None:

@@ -27,7 +27,7 @@ from appliance.inference.custom_actions import (
     fit,
 )
 from appliance.inference.heads import ACTIONS, Heads
-from appliance.teaching import embed
+from appliance.state.teaching import embed
 
 MAX_LABELS = 20
 MAX_CLIPS = 200

@@ -14,7 +14,7 @@ from appliance.errors import ApplianceError
 from appliance.events import Event
 from appliance.notify.alerts import Alert, Moment
 from appliance.notify.escalation import Batch
-from appliance.notify.trial import try_targets
+from appliance.notify.target import try_targets
 from appliance.notify.wording import Writer
 from appliance.publish.client import Client, Connected, PubAck, side_client_id
 from appliance.publish.identity import base_topic

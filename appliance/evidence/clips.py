@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from appliance import clock
+from appliance.background import WorkQueue
 from appliance.capture.packets import MAX_RING_BYTES, RING_S, Packet, PacketRing
 from appliance.config import CameraSettings
 from appliance.events import Event, title
 from appliance.evidence import images
 from appliance.evidence.clip_file import STILLS_FPS, ClipFile, Still
 from appliance.evidence.images import jpeg, masked_picture
-from appliance.evidence.store import EvidenceStore, WorkQueue, evidence_name, retention_rank
+from appliance.evidence.store import EvidenceStore, evidence_name, retention_rank
 from appliance.frame import Frame
 
 log = logging.getLogger(__name__)

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 
+from appliance.background import WorkQueue
 from appliance.capture.packets import PacketRing
 from appliance.config import CameraSettings
 from appliance.events import Event
@@ -15,7 +16,7 @@ from appliance.evidence import images
 from appliance.evidence.best_view import SEARCH_S, ViewSearch
 from appliance.evidence.clips import ClipRecorder
 from appliance.evidence.images import jpeg, masked_picture
-from appliance.evidence.store import EvidenceStore, WorkQueue, evidence_name
+from appliance.evidence.store import EvidenceStore, evidence_name
 from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.observation import Observation

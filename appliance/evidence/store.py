@@ -5,7 +5,6 @@ Sweeps and fsync run on a background thread, so that no caller waits for them.
 
 import logging
 import os
-import queue
 import re
 import shutil
 import threading
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from appliance import clock
+from appliance.background import WorkQueue
 from appliance.config import CameraSettings
 from appliance.config.settings import RetentionSettings
 from appliance.events import ROUTINE_ACTIONS, Event
@@ -42,44 +42,6 @@ _OWN_FILE_NAME = re.compile(r"([a-z_]+)-([0-9a-f-]{36})\.(jpg|mp4)(\.part)?")
 # A file's name begins with its event's type, or with one of these labels, and that gives its rank.
 _RANKS = {"walk": 0, "run": 0, "crossing": 0, "action": 2, "inactivity": 2, "absence": 2}
 _DEFAULT_RANK = 1
-
-
-class WorkQueue:
-    """A worker thread with a bounded queue, for jobs that may be dropped but must not block."""
-
-    def __init__(self, name: str, max_queued: int) -> None:
-        self._max_queued = max_queued
-        self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-        self._thread.start()
-
-    @property
-    def is_idle(self) -> bool:
-        """No job waits, though one may be running."""
-        return self._jobs.empty()
-
-    def offer(self, job: Callable[[], object]) -> bool:
-        """Returns False, and drops the job, if the queue is full."""
-        has_room = self._jobs.qsize() < self._max_queued
-        if has_room:
-            self._jobs.put(job)
-        return has_room
-
-    def force(self, job: Callable[[], object]) -> None:
-        """Ignores the bound, for a rare job that must follow those before it."""
-        self._jobs.put(job)
-
-    def finish(self, timeout_s: float | None) -> None:
-        self._jobs.put(None)
-        self._thread.join(timeout_s)
-
-    def _run(self) -> None:
-        while job := self._jobs.get():
-            try:
-                job()
-            except Exception:
-                log.exception("a fault in the %s thread", self._thread.name)
-            del job
 
 
 @dataclass(frozen=True, order=True)

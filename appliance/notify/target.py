@@ -4,15 +4,20 @@ import hashlib
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from appliance import apprise_url
 from appliance.apprise_url import Notification, Result
 from appliance.background import in_background
 from appliance.backoff import Backoff
 from appliance.config.notify import TargetSettings
+from appliance.evidence import images
 from appliance.notify import replies
 from appliance.notify.alerts import Moment
 from appliance.notify.escalation import Batch, Planner
@@ -23,6 +28,7 @@ MAX_RETRY_S = 30.0
 # A server that trickles its answer defeats the socket's time-outs. Its thread is left behind.
 MAX_ATTEMPT_S = 90.0
 MAX_STUCK_THREADS = 3
+MAX_TRIAL_S = 45.0
 
 
 @dataclass(frozen=True)
@@ -133,3 +139,24 @@ class Target:
             log.error("%s: %s; its alerts are kept, and tried again", self.name, problem)
         self.failure = since_s, problem
         self._retry.fail()
+
+
+def try_targets(
+    targets: Mapping[int, TargetSettings], notification: Notification
+) -> dict[int, Result]:
+    """All at once, with no outbox, for `doctor` and `test-event`. Any picture is a grey one."""
+    grey = images.jpeg(np.full((90, 160, 3), 128, np.uint8))
+    attempts = {
+        index: in_background(
+            "trial",
+            partial(
+                apprise_url.send,
+                target.url.get_secret_value(),
+                replace(notification, jpeg=grey if target.picture else None),
+            ),
+        )
+        for index, target in targets.items()
+    }
+    futures.wait(attempts.values(), MAX_TRIAL_S)
+    late = Result(apprise_url.NO_ANSWER)
+    return {index: each.result() if each.done() else late for index, each in attempts.items()}

@@ -12,10 +12,10 @@ from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future
 from functools import partial
 
+from appliance.background import WorkQueue
 from appliance.backoff import Backoff
 from appliance.config import Settings
 from appliance.evidence import images
-from appliance.evidence.store import WorkQueue
 from appliance.publish.client import Client, Message, PubAck
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import Entry, EventJson

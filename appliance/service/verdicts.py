@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 
+from appliance.background import WorkQueue
 from appliance.errors import ApplianceError
 from appliance.events import Verdict, is_alarm
-from appliance.evidence.store import WorkQueue
 from appliance.history.store import History
 from appliance.publish.event_log import DEVICE
 from appliance.publish.outbox_file import EventJson

@@ -20,11 +20,11 @@ from appliance.config import Settings
 from appliance.errors import ApplianceError
 from appliance.evidence.images import masked_picture
 from appliance.frame import Image
-from appliance.mark_store import list_marks, undo_mark
 from appliance.observation import Observation, Track
 from appliance.privacy import black_out
 from appliance.service.service import Service
 from appliance.service.worker import CameraView
+from appliance.state.mark_store import list_marks, undo_mark
 from appliance.web.auth import json_object
 from appliance.web.history import HistoryApi
 from appliance.web.monitoring import Monitoring

@@ -13,7 +13,7 @@ from appliance.geometry import Box
 from appliance.inference.group_roi import GroupStream
 from appliance.inference.scheduler import Scheduler
 from appliance.inference.trajectory import Trajectory
-from appliance.teaching import observe_clip
+from appliance.state.teaching import observe_clip
 from models.synthetic.lens import noisy
 from models.training.initial import cpu, initial_heads
 from models.training.labels import (

@@ -12,7 +12,7 @@ from appliance.commands.teach import teach
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
 from appliance.inference.custom_actions import TAUGHT_FILE
-from appliance.teaching import load_heads
+from appliance.state.teaching import load_heads
 from models.synthetic.figures.routine import Routine
 from models.synthetic.figures.skeleton import pose
 from tests.accuracy.analysis import analyze, appliance

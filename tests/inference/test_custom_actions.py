@@ -12,7 +12,7 @@ from appliance.errors import ApplianceError
 from appliance.inference import custom_actions
 from appliance.inference.custom_actions import Example
 from appliance.inference.heads import TaughtHead
-from appliance.teaching import load_heads
+from appliance.state.teaching import load_heads
 from tests.support.damage import flips_and_cuts
 
 HEAD = TaughtHead(("wave",), np.ones((256, 2), np.float32), np.zeros(2, np.float32))

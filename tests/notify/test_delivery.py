@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from appliance.cli import main
 from appliance.config import load
-from appliance.doctor.notify import check_heartbeat, check_targets
+from appliance.doctor.delivery import check_heartbeat, check_targets
 from appliance.notify import notifier
 from appliance.notify.target import MAX_STUCK_THREADS
 from appliance.publish.outbox import Outbox

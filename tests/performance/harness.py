@@ -21,8 +21,8 @@ import click
 import psutil
 
 from appliance.config.settings import MqttSettings
-from appliance.embedded_broker import HOST, embedded_broker, free_port
 from appliance.fleet.listener import Listener
+from appliance.publish.embedded_broker import HOST, embedded_broker, free_port
 from tests.accuracy.figure import Figure
 from tests.performance import network_clock
 

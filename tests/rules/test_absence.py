@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.camera_state import AttendanceStore
 from appliance.config import CameraSettings
 from appliance.frame import Frame
 from appliance.geometry import Box
@@ -16,6 +15,7 @@ from appliance.observation import Hints, Motion, Observation, Track
 from appliance.rules.absence import AbsenceRule
 from appliance.rules.lifecycle import EventLifecycle
 from appliance.schedule import Window
+from appliance.state.camera_state import AttendanceStore
 from tests.support.mosquitto import eventually
 
 BERLIN = ZoneInfo("Europe/Berlin")

@@ -12,9 +12,9 @@ from appliance.anomaly.scorer import AnomalyScorer
 from appliance.anomaly.store import SceneStore
 from appliance.geometry import Box
 from appliance.inference.model import describe
-from appliance.mark_store import list_marks, undo_mark
 from appliance.observation import Track
 from appliance.rules.anomaly import GONE_S
+from appliance.state.mark_store import list_marks, undo_mark
 from tests.accuracy.walkway import DAYLIGHT, INFRARED, STEP_S, STRANGE, Walkway
 
 NOON_S = 4.5 * DAY_S

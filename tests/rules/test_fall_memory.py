@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance import floor_store
 from appliance.accelerators.cpu import Cpu
 from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings
 from appliance.frame import Frame
 from appliance.geometry import Box
 from appliance.rules.fall_memory import HASH_BITS, Fallen, Room, perceptual_hash
+from appliance.state import floor_store
 from tests.accuracy.copies import RATE_HZ, Cut, under_noise
 
 WHOLE = Box(0, 0, 1, 1)

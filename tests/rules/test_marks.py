@@ -16,11 +16,11 @@ from appliance.config import CameraSettings
 from appliance.events import new_id
 from appliance.frame import Frame
 from appliance.geometry import Box
-from appliance.mark_store import MarkStore, list_marks, undo_mark
 from appliance.observation import Hints, Observation, Prediction, Track
 from appliance.rules.base import Finding
 from appliance.rules.lifecycle import EventLifecycle
 from appliance.rules.marks import MAX_MARKS, MAX_RECENT, Marks
+from appliance.state.mark_store import MarkStore, list_marks, undo_mark
 from tests.support import figures
 from tests.support.command import appliance
 from tests.support.mosquitto import eventually

@@ -6,10 +6,10 @@ import threading
 import jsonschema
 import pytest
 
-from appliance.camera_state import AttendanceStore
 from appliance.rules.absence import Attendance, Period
 from appliance.service import worker
 from appliance.service.verdicts import Receipt
+from appliance.state.camera_state import AttendanceStore
 from tests.support.device import BASE, ROOT, event_seen, serving, write_config
 from tests.support.mosquitto import eventually
 from tests.support.staged import Stage, add_cued_detector

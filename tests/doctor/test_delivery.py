@@ -1,7 +1,7 @@
 import pytest
 
 from appliance.config.settings import Settings
-from appliance.doctor.broker import check_broker
+from appliance.doctor.delivery import check_broker
 from tests.support.cameras import device_settings
 from tests.support.mosquitto import Mosquitto
 

@@ -1,4 +1,4 @@
-"""Checks that the broker accepts the login, and messages as large as this device sends."""
+"""Checks each way out of the device: the broker, the `notify` targets and the heartbeat."""
 
 import tempfile
 import time
@@ -8,12 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from appliance import apprise_url
+from appliance.apprise_url import Notification
 from appliance.config.settings import Settings
 from appliance.doctor.system import CheckResult
 from appliance.errors import ApplianceError
+from appliance.notify.replies import check_replies
+from appliance.notify.target import name_of, try_targets
 from appliance.publish.client import Client, PubAck, packet_bytes, side_client_id
 from appliance.publish.home_assistant import Discovery
 from appliance.publish.identity import base_topic
+from appliance.service import heartbeat
 
 PUBACK_TIMEOUT_S = 10.0
 # With a long reason, zones and the names of its evidence.
@@ -30,7 +35,7 @@ class _SizeRequirement:
 
 
 def check_broker(settings: Settings) -> CheckResult:
-    """Publishes only on `doctor`, and retains nothing."""
+    """Tries the login and the largest messages. It publishes only on `doctor`, unretained."""
     mqtt, root = settings.mqtt, base_topic(settings)
     address, topic = f"{mqtt.host}:{mqtt.port}", f"{root}/doctor"
     with closing(Client(mqtt, side_client_id(mqtt, "doctor"))) as client:
@@ -103,3 +108,28 @@ def _publish(client: Client, topic: str, payload: bytes) -> str | None:
             if isinstance(incoming, PubAck):
                 return incoming.refusal
     return "it hung up"
+
+
+def check_targets(settings: Settings) -> Iterator[CheckResult]:
+    body = f"A test from {settings.device}. Nothing has happened."
+    notification = Notification("Test: alerts reach you", body, "info")
+    for index, result in try_targets(dict(enumerate(settings.notify)), notification).items():
+        target = settings.notify[index]
+        name, url = name_of(index, target), target.url.get_secret_value()
+        if result.problem:
+            yield CheckResult("FAIL", name, result.problem)
+        elif target.answer and (problem := check_replies(apprise_url.ntfy_topic(url))):
+            yield CheckResult("FAIL", name, f"took a test message, but {problem}")
+        elif result.picture_problem:
+            fix = 'allow attachments on the server, or remove "picture"'
+            text = f"took a test message, but not its picture ({result.picture_problem}); {fix}"
+            yield CheckResult("warn", name, text)
+        else:
+            replies = ", and its buttons can reach this device" if target.answer else ""
+            yield CheckResult("ok", name, f"took a test message{replies}")
+
+
+def check_heartbeat(settings: Settings) -> Iterator[CheckResult]:
+    if settings.heartbeat:
+        problem = heartbeat.fetch(settings.heartbeat)
+        yield CheckResult("FAIL" if problem else "ok", "heartbeat", problem or "was fetched")

@@ -15,7 +15,6 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from appliance import floor_store
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
 from appliance.background import in_background
@@ -24,11 +23,12 @@ from appliance.frame import Image
 from appliance.inference import custom_actions, taught_file
 from appliance.inference.heads import Heads
 from appliance.inference.model import Accelerator, Embedding, State, Tensor
-from appliance.mark_store import MarkStore
 from appliance.rules.absence import Attendance, Period
 from appliance.rules.fall_memory import Fallen, Room
+from appliance.state import floor_store
+from appliance.state.mark_store import MarkStore
+from appliance.state.teaching import load_heads
 from appliance.storage import write_atomically
-from appliance.teaching import load_heads
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 from appliance.accelerators.cpu import Cpu
 from appliance.inference.heads import Heads
 from appliance.inference.scheduler import Scheduler
-from appliance.teaching import observe_clip
+from appliance.state.teaching import observe_clip
 from tests.support import figures
 
 

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import datetime, tzinfo
 from pathlib import Path
 
 from appliance.errors import ApplianceError, UsageError
+from appliance.history.database import FILE_ERRORS, Database, describe_error, history_path
 from appliance.state.mark_store import Mark, list_marks, undo_mark
 
 
@@ -20,9 +22,27 @@ def marks(folder: Path | None, timezone: tzinfo, undo: Sequence[str]) -> None:
     known = [mark.id for mark in listed]
     if unknown := [each for each in undo if each != "all" and each not in known]:
         raise UsageError(f'--undo: there is no mark "{unknown[0]}"; leave out --undo to list them')
-    for mark in listed:
-        if ("all" in undo or mark.id in undo) and undo_mark(folder, mark.id):
-            print(f"undone: {_line(mark, timezone)}")
+    undone = []
+    try:
+        for mark in listed:
+            if ("all" in undo or mark.id in undo) and undo_mark(folder, mark.id):
+                undone.append(mark.id)
+                print(f"undone: {_line(mark, timezone)}")
+    finally:
+        _take_back_verdicts(history_path(folder.absolute().parent), undone)
+
+
+def _take_back_verdicts(path: Path, event_ids: Sequence[str]) -> None:
+    """A folder that was named with --state may have no history beside it."""
+    if not (event_ids and path.exists()):
+        return
+    try:
+        with closing(Database(path)) as disk, disk.transaction():
+            for event_id in event_ids:
+                disk.set_verdict(event_id, None)
+    except FILE_ERRORS as error:
+        problem = f"{path} {describe_error(error)}"
+        raise ApplianceError(f'{problem}, so it still has the verdict "normal"') from None
 
 
 def _require_access(folder: Path) -> None:

@@ -18,6 +18,7 @@ from typing import Any
 
 from appliance import clock
 from appliance.checked_lines import DamageError, LineFormat, NewerFormatError
+from appliance.events import Verdict
 from appliance.history.record import Filter, Position, Record, Series
 from appliance.storage import DEVICE_FOLDER, write_atomically
 
@@ -156,6 +157,10 @@ class Database:
             stored = self.find(record.id)
             if (merged := record.after(stored)) is not stored:
                 self.put(merged)
+
+    def set_verdict(self, event_id: str, verdict: Verdict | None) -> None:
+        if record := self.find(event_id):
+            self.put(record.with_verdict(verdict))
 
     def put(self, record: Record) -> None:
         line = LINES.encode({name: getattr(record, name) for name in record.__slots__})

@@ -289,8 +289,7 @@ class History:
         with disk.transaction():
             disk.add(records.values())
             for event_id, verdict in answers:
-                if record := disk.find(event_id):
-                    disk.put(record.with_verdict(verdict))
+                disk.set_verdict(event_id, verdict)
         self._writes += len(records)
         with self._lock:
             self._unsaved = {k: r for k, r in self._unsaved.items() if records.get(k) is not r}

@@ -278,7 +278,11 @@ class Notifier:
 
 
 def _pictured(batch: Batch, target: Target) -> Mapping[str, Any] | None:
-    """The event whose snapshot goes with the message. Only a target's first message has it."""
-    alert = batch.subject
-    is_wanted = target.settings.picture and alert and not alert.places[target.key]
-    return alert.event if alert and is_wanted and "snapshot" in alert.event else None
+    """The event whose snapshot goes with the message: the first, or a reminder.
+
+    The file is read each time, since a better view may have replaced it.
+    """
+    if not (target.settings.picture and (alert := batch.subject) and "snapshot" in alert.event):
+        return None
+    sent = alert.places[target.key]
+    return alert.event if sent is None or sent.stage == alert.stage else None

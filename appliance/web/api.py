@@ -92,7 +92,9 @@ def _frame(camera: CameraView, observation: Observation) -> dict[str, Any]:
 
 def _track(observation: Observation, track: Track) -> dict[str, Any]:
     prediction = observation.predictions.get(track.id)
-    actions = prediction.actions if prediction and track.kind == "person" else {}
+    # A hidden track is seldom sampled, so its prediction may be long out of date.
+    is_shown = track.kind == "person" and not track.hidden
+    actions = prediction.actions if prediction and is_shown else {}
     likely = [
         label for label, score in actions.items() if score >= MIN_ACTION_SCORE and label != "other"
     ]

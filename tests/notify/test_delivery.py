@@ -83,6 +83,17 @@ def test_fall_reaches_every_service_and_only_a_masked_picture_that_was_asked_for
         assert picture[:, :70].max() < 10 < picture[:, 90:].mean()
 
 
+def test_reminder_has_the_view_that_replaced_the_first(stage, webhook):
+    def picture(message):
+        return base64.b64decode(message["attachments"][0]["base64"])
+
+    with serving(configure(stage, {"url": webhook.url, "picture": True, "repeat": 1})) as service:
+        stage.cue("fall")
+        better = picture(webhook.wait_for(1)) + b"a better view"
+        (service.settings.state_dir / latest(service, "fall")["snapshot"]).write_bytes(better)
+        eventually(lambda: picture(webhook.messages[-1]) == better)
+
+
 def test_waiting_picture_is_withheld_once_a_new_mask_would_hide_part_of_it(stage, webhook):
     target, webhook.status = {"url": webhook.url, "picture": True}, 503
     with serving(configure(stage, target)):

@@ -1,27 +1,31 @@
 """Marks, through the real pipeline on rendered people, and the filter on scripted samples."""
 
 import json
+from contextlib import closing
 from dataclasses import replace
 from datetime import timezone
 from functools import cache
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.accelerators.cpu import Cpu
 from appliance.camera_pipeline import CameraPipeline
+from appliance.cli import main
 from appliance.config import CameraSettings
 from appliance.events import new_id
 from appliance.frame import Frame
 from appliance.geometry import Box
+from appliance.history.database import Database
 from appliance.observation import Hints, Observation, Prediction, Track
 from appliance.rules.base import Finding
 from appliance.rules.lifecycle import EventLifecycle
-from appliance.rules.marks import MAX_MARKS, MAX_RECENT, Marks
+from appliance.rules.marks import MAX_MARKS, MAX_RECENT, Marks, Movement
 from appliance.state.mark_store import MarkStore, list_marks, undo_mark
-from tests.support import figures
+from tests.support import figures, history
 from tests.support.command import appliance
 from tests.support.mosquitto import eventually
 from tests.support.videos import write_video
@@ -94,6 +98,22 @@ def test_command_lists_and_undoes_a_mark_that_analyze_applies(tmp_path, marked):
     assert (refused.returncode, len(list_marks(tmp_path))) == (2, 1)
     assert appliance("marks", "--state", tmp_path, "--undo", marked).stdout == f"undone: {line}\n"
     assert len(alarms(camera(tmp_path), fall())) == 1
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_undo_takes_the_verdict_out_of_the_history(tmp_path, is_damaged):
+    dismissed = replace(history.record(1.8e9), verdict="normal")
+    MarkStore(folder := tmp_path / "front").save({dismissed.id: Movement("fall", HERE, "")}, {})
+    path = history.store(tmp_path, [dismissed])
+    if is_damaged:
+        path.write_bytes(b"x" * 5000)
+    result = CliRunner().invoke(main, ["marks", "--state", str(folder), "--undo", "all"])
+    assert (result.exit_code, list_marks(folder)) == (is_damaged, [])
+    if is_damaged:
+        assert 'still has the verdict "normal"' in result.stderr
+    else:
+        with closing(Database(path)) as disk:
+            assert disk.find(dismissed.id) == replace(dismissed, verdict=None)
 
 
 def test_running_camera_follows_an_undo(tmp_path, marked):

@@ -1,8 +1,13 @@
-"""The page's event loop waits for no disk or other thread."""
+"""The page's API, without a browser."""
 
 import asyncio
+from types import SimpleNamespace
+
+import pytest
 
 from appliance.service.worker import CameraWorker
+from appliance.web.api import _track
+from tests.support.predictions import predicted_track
 from tests.web.test_guard import ask
 
 
@@ -20,3 +25,10 @@ def test_disk_is_never_waited_for_on_the_event_loop(start_device, monkeypatch):
         assert ask(service, "/api/events/1/clip")[0] == 404
         assert ask(service, "/api/events/1/normal", "{}")[0] == 200
     assert set(on_the_loop) == {False}
+
+
+@pytest.mark.parametrize(("hidden", "action"), [(False, "fall"), (True, None)])
+def test_hidden_track_does_not_keep_its_last_action(hidden, action):
+    track, prediction = predicted_track("fall", hidden=hidden)(0.0)
+    observation = SimpleNamespace(predictions={track.id: prediction})
+    assert _track(observation, track)["action"] == action

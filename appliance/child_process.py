@@ -38,12 +38,15 @@ class ChildProcess:
 
     def exit_reason(self) -> str:
         self._wait(EXIT_TIMEOUT_S)
-        code = self._process.returncode or 0
-        return str(signal.strsignal(-code)) if code < 0 else f"exit code {code}"
+        return describe_exit(self._process.returncode or 0)
 
     def _wait(self, timeout_s: float) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout_s)
+
+
+def describe_exit(code: int) -> str:
+    return str(signal.strsignal(-code)) if code < 0 else f"exit code {code}"
 
 
 def connect_to_parent() -> tuple[Connection, list[str]]:

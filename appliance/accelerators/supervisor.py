@@ -9,9 +9,11 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,7 @@ from appliance.accelerators.cpu import Cpu
 from appliance.accelerators.devices import DEVICES
 from appliance.backoff import Backoff
 from appliance.child_process import ChildProcess, connect_to_parent
-from appliance.errors import AcceleratorCrashError, AcceleratorError
+from appliance.errors import AcceleratorCrashError, AcceleratorError, ApplianceError
 from appliance.frame import Image
 from appliance.inference import model
 from appliance.inference.model import Network, State
@@ -99,15 +101,59 @@ class AcceleratorProcess(Backend):
 class PortableState:
     """A track's state, in a form that survives a change of accelerator."""
 
-    made_by: Backend
+    made_by: str
+    """The accelerator's name."""
     state: State
     crops: tuple[Image, ...]
     """The last few. The network remembers no more, so they rebuild the state anywhere."""
 
 
-class Supervisor(Backend):
-    def __init__(self, cpu: Cpu, folder: Path | None) -> None:
+class _DeviceOrCpu(Backend):
+    """Runs each network where `name_for` says, and on the CPU if that fails."""
+
+    def __init__(self, cpu: Cpu) -> None:
         self._cpu = cpu
+
+    @abstractmethod
+    def run_on_device(self, name: str, network: Network, crop: Image, state: State | None) -> Pass:
+        """With the device's own state. Raises if that device fails, or no longer serves."""
+
+    def run(self, network: Network, crop: Image, state: State | None) -> Pass:
+        if (name := self.name_for(network)) != self._cpu.name:
+            with suppress(ApplianceError):
+                return _run_on(name, partial(self.run_on_device, name), network, crop, state)
+        return _run_on(self._cpu.name, self._cpu.run, network, crop, state)
+
+
+class BorrowedDevice(_DeviceOrCpu):
+    """In a worker process: the device of the service's `Supervisor`, and a CPU of its own."""
+
+    def __init__(
+        self, cpu: Cpu, run_on_device: Callable[[str, Network, Image, State | None], Pass]
+    ) -> None:
+        super().__init__(cpu)
+        self.names: Mapping[Network, str] = {}
+        """Of what runs each network, as the service last said."""
+        self._run_on_device = run_on_device
+
+    @property
+    def name(self) -> str:
+        return self.name_for("tsm")
+
+    def name_for(self, network: Network) -> str:
+        return self.names.get(network, self._cpu.name)
+
+    def run_on_device(self, name: str, network: Network, crop: Image, state: State | None) -> Pass:
+        try:
+            return self._run_on_device(name, network, crop, state)
+        except ApplianceError:
+            self.names = {}
+            raise
+
+
+class Supervisor(_DeviceOrCpu):
+    def __init__(self, cpu: Cpu, folder: Path | None) -> None:
+        super().__init__(cpu)
         self._folder = folder
         self._current: Backend = cpu
         self._children: set[AcceleratorProcess] = set()
@@ -142,15 +188,15 @@ class Supervisor(Backend):
     def find_fastest(self, names: Sequence[str]) -> threading.Thread:
         return _in_background(self._use_fastest, names)
 
-    def run(self, network: Network, crop: Image, state: State | None) -> Pass:
+    def run_on_device(self, name: str, network: Network, crop: Image, state: State | None) -> Pass:
         current = self._backend_for(network)
+        if not isinstance(current, AcceleratorProcess) or current.name != name:
+            raise AcceleratorError(f"{name} no longer serves")
         try:
-            return _run_on(current, network, crop, state)
+            return current.run(network, crop, state)
         except AcceleratorError as error:
-            if not isinstance(current, AcceleratorProcess):
-                raise
             self._fall_back(current, error)
-            return _run_on(self._cpu, network, crop, state)
+            raise
 
     def close(self) -> None:
         self._closed.set()
@@ -234,20 +280,24 @@ class Supervisor(Backend):
 
 
 def _run_on(
-    backend: Backend, network: Network, crop: Image, portable: PortableState | None
+    name: str,
+    run: Callable[[Network, Image, State | None], Pass],
+    network: Network,
+    crop: Image,
+    portable: PortableState | None,
 ) -> Pass:
     remembered = len(model.describe(network).states)
     if not remembered:
-        return backend.run(network, crop, None)
+        return run(network, crop, None)
     crops = portable.crops if portable else ()
     state = None
-    if portable and portable.made_by is backend:
+    if portable and portable.made_by == name:
         state = portable.state
     else:
         for earlier in crops:
-            _, state = backend.run(network, earlier, state)
-    outputs, state = backend.run(network, crop, state)
-    return outputs, PortableState(backend, state, (*crops, crop.copy())[-remembered:])
+            _, state = run(network, earlier, state)
+    outputs, state = run(network, crop, state)
+    return outputs, PortableState(name, state, (*crops, crop.copy())[-remembered:])
 
 
 def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from appliance.fleet.listener import Listener
 from appliance.publish.embedded_broker import HOST, embedded_broker, free_port
 from appliance.service import systemd
 from appliance.service.control import state_lock
+from appliance.service.pool import WorkerPool
 from appliance.service.service import Service
 from appliance.storage import make_private_folder
 from appliance.web.saving import Saver
@@ -60,7 +61,8 @@ def demo(source: str | None, config: Path | None) -> None:
         if mqtt.is_on:
             listener = parts.enter_context(Listener(mqtt))
             parts.callback(_print_arrivals, listener, settings, 0.5)
-        service = parts.enter_context(Service(settings))
+        pool = parts.enter_context(closing(WorkerPool()))
+        service = parts.enter_context(Service(settings, pool))
         saver = Saver(config, is_demo=True, complete=complete, on_save=(folder / _SAVED).touch)
         host = parts.enter_context(PageHost(saver))
         host.open(service)

@@ -6,7 +6,7 @@ import logging
 import os
 import queue
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from appliance.service import systemd
 
 if TYPE_CHECKING:
     from appliance.config import Settings
+    from appliance.service.pool import WorkerPool
     from appliance.service.service import Service
     from appliance.web.saving import Saver
     from appliance.web.server import Page
@@ -34,11 +35,12 @@ def run(config_path: Path) -> None:
     systemd.set_up_logging()
 
     settings = _load_settings_and_modules(config_path)
+    from appliance.service.pool import WorkerPool
     from appliance.web.saving import Saver
 
     saver = Saver(config_path)
-    with ExitStack() as running, PageHost(saver) as page:
-        service = _start(settings, running)
+    with closing(WorkerPool()) as pool, ExitStack() as running, PageHost(saver) as page:
+        service = _start(settings, pool, running)
         page.open(service)
         systemd.notify("READY=1")
         while True:
@@ -49,7 +51,7 @@ def run(config_path: Path) -> None:
                 continue
             systemd.notify("RELOADING=1")
             with saver.lock:
-                service, outcome = _reload(config_path, service, running, page)
+                service, outcome = _reload(config_path, service, pool, running, page)
             systemd.notify("READY=1", f"STATUS={outcome}")
         systemd.notify("STOPPING=1")
 
@@ -102,14 +104,14 @@ def _load_settings_and_modules(config_path: Path) -> "Settings":
     return settings
 
 
-def _start(settings: "Settings", running: ExitStack, earlier: "Service | None" = None) -> "Service":
+def _start(settings: "Settings", pool: "WorkerPool", running: ExitStack) -> "Service":
     from appliance.service.service import Service
 
-    return running.enter_context(Service(settings, earlier))
+    return running.enter_context(Service(settings, pool))
 
 
 def _reload(
-    config_path: Path, service: "Service", running: ExitStack, page: PageHost
+    config_path: Path, service: "Service", pool: "WorkerPool", running: ExitStack, page: PageHost
 ) -> tuple["Service", str]:
     """Returns the service that runs now, and a status for systemd."""
     from appliance.config import load
@@ -128,9 +130,9 @@ def _reload(
         # An accelerator serves one user, so a new one can be tried only when the old has stopped.
         running.close()
         try:
-            service = _start(settings, running, service)
+            service = _start(settings, pool, running)
         except ApplianceError as error:
-            service, refusal = _start(service.settings, running, service), error
+            service, refusal = _start(service.settings, pool, running), error
     page.open(service)
     if refusal:
         return service, _refuse(service, refusal)

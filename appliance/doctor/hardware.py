@@ -25,12 +25,13 @@ from appliance.camera_pipeline import CameraPipeline
 from appliance.capture.camera import Camera, Outage
 from appliance.config.camera import CameraSettings
 from appliance.config.settings import Settings
+from appliance.cores import usable_cores
 from appliance.doctor.system import CheckResult, check_pcie_coral
 from appliance.errors import AcceleratorCrashError, ApplianceError
 from appliance.frame import Frame
 from appliance.inference.crops import SAMPLE_HZ
 from appliance.inference.model import Network
-from appliance.service.load import TimedAccelerator, usable_cores
+from appliance.service.load import TimedAccelerator
 
 NETWORK_TITLES: dict[Network, str] = {"tsm": "TSM", "detector": "detector"}
 

@@ -97,7 +97,14 @@ def spare_bytes(state_dir: Path, reserve_share: float = 1.0) -> float:
 class EvidenceStore:
     """Saves the evidence of all cameras, and applies retention. Any thread may use it."""
 
-    def __init__(self, state_dir: Path, retention: RetentionSettings) -> None:
+    def __init__(
+        self,
+        state_dir: Path,
+        retention: RetentionSettings,
+        count: Callable[[int], None] | None = None,
+    ) -> None:
+        """A worker process gives the `count` of the service's store, which alone then sweeps."""
+        self._on_written = count or self.count
         self.error: str | None = None
         self.background = WorkQueue("evidence", MAX_QUEUED_JOBS)
         self._state_dir = state_dir
@@ -147,7 +154,7 @@ class EvidenceStore:
         is_allowed = partial(self._is_allowed, name, masks)
         is_saved = is_allowed() and self._replace(name, lambda f: f.write(content), is_allowed)
         if is_saved:
-            self._count(name, len(content))
+            self._note_written(name, len(content))
         return is_saved
 
     def append(self, name: str, content: bytes, masks: images.Masks) -> bool:
@@ -166,7 +173,7 @@ class EvidenceStore:
                     os.truncate(path, size)
                 self._report(f"{path.parent} cannot be written ({error.strerror})")
             return False
-        self._count(name, len(content))
+        self._note_written(name, len(content))
         return True
 
     def rewrite(self, name: str, convert: Callable[[Path, BinaryIO], object]) -> None:
@@ -175,6 +182,12 @@ class EvidenceStore:
         with suppress(OSError):
             if spare_bytes(self._state_dir) > path.stat().st_size:
                 self._replace(name, partial(convert, path), path.exists, is_synced_first=True)
+
+    def count(self, written_bytes: int) -> None:
+        with self._lock:
+            self._bytes += written_bytes
+        if self._bytes > self._max_bytes:
+            self._request_sweep()
 
     def maintain(self) -> None:
         """To be called every few seconds."""
@@ -230,12 +243,9 @@ class EvidenceStore:
         self.error = None
         return True
 
-    def _count(self, name: str, written_bytes: int) -> None:
+    def _note_written(self, name: str, written_bytes: int) -> None:
         self.background.offer(partial(_fsync, self._state_dir / name))
-        with self._lock:
-            self._bytes += written_bytes
-        if self._bytes > self._max_bytes:
-            self._request_sweep()
+        self._on_written(written_bytes)
 
     def _is_allowed(self, name: str, masks: images.Masks) -> bool:
         camera, cameras = name.partition("/")[0], self._cameras

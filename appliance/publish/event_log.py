@@ -237,13 +237,13 @@ class EventLog:
     def end_after_crash(self, state_dir: Path) -> None:
         boot, alive_s = self._outbox.last_alive
         for start in list(self._recent.open.values()):
-            message = start.message | {"ended": "offline"}
-            for name in _EVIDENCE_FIELDS:
-                if name in message and not (state_dir / message[name]).exists():
-                    del message[name]
-            self._end(start, message, alive_s if boot == start.boot else start.time_s)
-            owner = message["camera"] or self._device
-            log.warning("%s: ended a %s that a crash left open", owner, message["label"])
+            self._end_abandoned(start, state_dir, alive_s if boot == start.boot else start.time_s)
+
+    def end_after_worker_crash(self, camera: str, state_dir: Path) -> None:
+        """The service holds `health` events, so they go on."""
+        for start in list(self._recent.open.values()):
+            if start.message["camera"] == camera and start.message["type"] != "health":
+                self._end_abandoned(start, state_dir, clock.since_boot_s())
 
     def recent_events(self) -> list[EventJson]:
         """The latest message of each, newest first."""
@@ -253,6 +253,15 @@ class EventLog:
         """Whether the broker has accepted the latest message of a recent event."""
         entry = self._recent.latest.get(event_id)
         return entry is not None and self._outbox.accepted >= entry.number
+
+    def _end_abandoned(self, start: Entry, state_dir: Path, time_s: float) -> None:
+        message = start.message | {"ended": "offline"}
+        for name in _EVIDENCE_FIELDS:
+            if name in message and not (state_dir / message[name]).exists():
+                del message[name]
+        self._end(start, message, time_s)
+        owner = message["camera"] or self._device
+        log.warning("%s: ended a %s that a crash left open", owner, message["label"])
 
     def _end(self, start: Entry, message: EventJson, time_s: float) -> None:
         message = message | {"phase": "end"}

@@ -76,6 +76,13 @@ class EndOpenEvents:
 
 
 @dataclass(frozen=True)
+class EndAfterCrash:
+    """As `offline`, and without the files that the camera's worker did not live to write."""
+
+    camera: str
+
+
+@dataclass(frozen=True)
 class SetStatus:
     camera: str
     status: CameraStatus
@@ -116,6 +123,7 @@ Request = (
     AddEvent
     | EndEvent
     | EndOpenEvents
+    | EndAfterCrash
     | SetStatus
     | Configure
     | UpdateStats
@@ -257,6 +265,8 @@ class Publisher:
                 self._events.end_event(event_id, ending)
             case EndOpenEvents(camera, ending):
                 self._events.end_open_events(camera, ending)
+            case EndAfterCrash(camera):
+                self._events.end_after_worker_crash(camera, self._state.settings.state_dir)
             case SetStatus(camera, status):
                 self._starting_cameras.discard(camera)
                 self._state.set_status(camera, status)

@@ -21,6 +21,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from appliance.capture.pictures import Orientation
+from appliance.cores import requested_jobs, usable_cores
 from appliance.errors import ApplianceError
 from appliance.recordings.parts import Handover, Job, Notice, PartReader, Plan, Position, split
 from appliance.recordings.playlist import Recording
@@ -52,7 +53,7 @@ class Batch:
     def run(self, job: Job[_Result], description: str) -> Generator[_Result, None, None]:
         """Yields the job's results in order. They must pickle."""
         plan = Plan(job, self.recordings, self._orientation, split(self.recordings))
-        workers = min(len(plan.parts), _job_limit())
+        workers = min(len(plan.parts), requested_jobs() or usable_cores())
         starts = [part.start for part in plan.parts]
         with (
             self._progress(description) as show,
@@ -96,13 +97,6 @@ class Batch:
     def _report(self, notice: Notice) -> None:
         self.notices.append(notice)
         self._console.out(f"{self.recordings[notice.file].file}: {notice.text}", highlight=False)
-
-
-def _job_limit() -> int:
-    given = os.environ.get("APPLIANCE_JOBS", "")
-    if given and not given.isdecimal():
-        raise ApplianceError(f'APPLIANCE_JOBS is "{given}"; set it to a number of processes')
-    return int(given or len(os.sched_getaffinity(0)))
 
 
 @contextmanager

@@ -5,7 +5,6 @@ An inference is a pass of the TSM. A pass of the detector is charged as several,
 """
 
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -39,16 +38,13 @@ MAX_LAG_S, LAG_WINDOW_S = 0.5, 1.5
 SHED_S = 30.0
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class TimedAccelerator(Backend):
     """Measures what each network's latest passes cost, and so how many the device can afford."""
 
     def __init__(self, backend: Backend, cores: int) -> None:
         self._backend = backend
-        self._cores = cores
+        self.cores, self.share = cores, 1.0
+        """The cores that the device's cameras can use, and this process's share of all passes."""
         self._costs_s = {network: deque[float](maxlen=32) for network in NETWORKS}
 
     @property
@@ -72,8 +68,8 @@ class TimedAccelerator(Backend):
 
     def affordable_hz(self) -> float:
         """In passes of the TSM."""
-        busy_share = CPU_SHARE * self._cores if self.name == "cpu" else DEVICE_SHARE
-        return busy_share / self._unqueued_cost_s("tsm")
+        busy_share = CPU_SHARE * self.cores if self.name == "cpu" else DEVICE_SHARE
+        return self.share * busy_share / self._unqueued_cost_s("tsm")
 
     def detector_weight(self) -> float:
         """How many passes of the TSM one of the detector displaces: none, on another processor."""
@@ -90,7 +86,7 @@ class Budget:
     """Every camera earns an equal share. What one has no room to save, any other may spend."""
 
     def __init__(self, accelerator: TimedAccelerator) -> None:
-        self._accelerator = accelerator
+        self.accelerator = accelerator
         self._buckets: dict[str, TokenBucket] = {}
         self._overflow = TokenBucket()
         self._filled_s = -math.inf
@@ -111,7 +107,7 @@ class Budget:
 
     def spend(self, camera: str, inferences: int, detector_passes: int = 0) -> None:
         """The detector runs up no debt, which would keep the TSM from a fall for long after."""
-        wanted = detector_passes and detector_passes * self._accelerator.detector_weight()
+        wanted = detector_passes and detector_passes * self.accelerator.detector_weight()
         with self._lock:
             bucket = self._buckets[camera]
             spare = max(bucket.tokens + self._overflow.tokens - inferences, 0.0)
@@ -122,7 +118,7 @@ class Budget:
 
     def _refill(self, now_s: float) -> None:
         with self._lock:
-            rate_hz = self._accelerator.affordable_hz()
+            rate_hz = self.accelerator.affordable_hz()
             elapsed_s = min(max(now_s - self._filled_s, 0.0), BURST_S)
             self._filled_s = max(now_s, self._filled_s)
             share_hz = rate_hz / len(self._buckets)

@@ -1,6 +1,7 @@
 """The service: starts the parts of a device in order, monitors them, and stops them in reverse."""
 
 import logging
+import statistics
 import time
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
@@ -9,24 +10,34 @@ from typing import Any, Literal
 
 from appliance.accelerators import open_accelerator
 from appliance.anomaly.thresholds import Overlay
-from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings, Settings
 from appliance.config.camera import SourceSettings
 from appliance.config.fields import suggestion
 from appliance.config_warnings import find_warnings
+from appliance.cores import usable_cores
 from appliance.errors import ApplianceError, UsageError
 from appliance.evidence.store import EvidenceStore
 from appliance.history.store import History
+from appliance.inference.model import Network
 from appliance.publish import commands
 from appliance.publish.outbox import Outbox
 from appliance.publish.outbox_file import EventJson
-from appliance.publish.publisher import Configure, Publisher, UpdateStats
-from appliance.service import control, systemd, test_event
-from appliance.service.health import STALLED_S, HealthEvents, Problem, SystemStats
+from appliance.publish.publisher import Configure, EndOpenEvents, Publisher, UpdateStats
+from appliance.service import control, health, systemd, test_event
+from appliance.service.camera_thread import SharedParts
+from appliance.service.health import (
+    STALLED_S,
+    CameraHealth,
+    CameraView,
+    HealthEvents,
+    Problem,
+    SystemStats,
+)
 from appliance.service.heartbeat import Heartbeat
-from appliance.service.load import Budget, TimedAccelerator, usable_cores
+from appliance.service.live_view import LiveView
+from appliance.service.pool import STOP_TIMEOUT_S, WorkerPool
 from appliance.service.verdicts import Verdicts
-from appliance.service.worker import CameraView, CameraWorker, SharedParts
+from appliance.service.worker import WorkerReport
 from appliance.storage import DEVICE_FOLDER
 
 log = logging.getLogger(__name__)
@@ -34,7 +45,6 @@ log = logging.getLogger(__name__)
 STATS_EVERY_S = 10.0
 # Soon enough to be useful, and late enough for the frame rate to mean something.
 FIRST_STATS_S = 2.0
-STOP_TIMEOUT_S = 10.0
 HEALTH_EVERY_S = 2.0
 # A change to any other key restarts the service.
 _ADOPTABLE = ("cameras", "retention", "timezone", "web", "notify", "heartbeat")
@@ -43,18 +53,13 @@ _ADOPTABLE = ("cameras", "retention", "timezone", "web", "notify", "heartbeat")
 class Service:
     """Enter it, and call `tick` as often as that asks, from one thread.
 
-    `camera_view`, `learnt_overlay`, `recent_events`, `evidence_path`, `problems`, `stats`,
-    `history` and `verdicts` are for any thread.
+    `camera_view`, `live_view`, `learnt_overlay`, `recent_events`, `evidence_path`, `problems`,
+    `stats`, `history` and `verdicts` are for any thread.
     """
 
-    def __init__(self, settings: Settings, earlier: "Service | None" = None) -> None:
-        """`earlier` has stopped for a reload. Its cameras' pipelines carry on here."""
-        self.settings = settings
-        is_same_state = earlier and earlier.settings.state_dir == settings.state_dir
-        self._stopped_pipelines: dict[str, CameraPipeline] = (
-            earlier._stopped_pipelines if earlier and is_same_state else {}
-        )
-        self._cameras: Mapping[str, CameraWorker] = {}
+    def __init__(self, settings: Settings, pool: WorkerPool) -> None:
+        self.settings, self._pool = settings, pool
+        self._cameras: Mapping[str, CameraHealth] = {}
         self._parts = ExitStack()
         self._heartbeat = Heartbeat()
         self._stats_due_s = 0.0
@@ -73,18 +78,18 @@ class Service:
         now_s = time.monotonic()
         if not self._publisher.is_alive:
             raise ApplianceError("publishing has failed; the service stops, so as to be restarted")
-        progress = [camera.is_making_progress() for camera in self._cameras.values()]
-        is_running = all(progress) and now_s - self._publisher.progress_s < STALLED_S
+        is_running = self._pool.supervise() and now_s - self._publisher.progress_s < STALLED_S
         if is_running:
             systemd.notify("WATCHDOG=1")
         if now_s >= self._stats_due_s:
             self._stats_due_s = now_s + STATS_EVERY_S
             self._evidence.maintain()
             self._publisher.post(UpdateStats())
-        for camera in self._cameras.values():
-            camera.check_health(now_s)
+        views, cameras = self._views(), self.settings.cameras
+        for name, camera in self._cameras.items():
+            camera.check(views.get(name) or CameraView(), cameras[name], self._health)
         for loss in self.history.take_losses():
-            self._health.report_once("state", "", loss)
+            self._publisher.post(health.once("state", "", loss))
         self._health.report("disk", "", self._publisher.stats.get("disk_error"))
         self._health.report("delivery", "", "; ".join(self._publisher.alert_problems()))
         self._heartbeat.beat(self.settings.heartbeat, is_running and self._can_alert(), now_s)
@@ -100,6 +105,7 @@ class Service:
     def apply_masks(self, settings: Settings) -> None:
         """First at any reload, so that a camera which then stops stores nothing unmasked."""
         self._evidence.set_cameras(settings.cameras)
+        self._pool.apply_masks(settings.cameras)
 
     def can_adopt(self, settings: Settings) -> bool:
         """Whether `adopt` will do, or the service must be restarted."""
@@ -121,19 +127,22 @@ class Service:
         self.settings, self._digest = settings, settings.digest
         self._evidence.configure(settings.retention)
         self.history.configure(settings.retention)
-        for name, camera in self._cameras.items():
-            camera.configure(settings.cameras[name], settings.timezone)
         self._publisher.post(Configure(settings))
         self._start_cameras()
         self._stats_due_s = min(self._stats_due_s, time.monotonic() + FIRST_STATS_S)
 
     def camera_view(self, name: str) -> CameraView | None:
-        camera = self._cameras.get(name)
-        return camera.view() if camera else None
+        worker = self._pool.homes.get(name)
+        return worker.report().cameras.get(name) if worker else None
+
+    def live_view(self, name: str, shown_stamp: str = "") -> LiveView | None:
+        """None if there is no frame, or none but the one with this stamp."""
+        worker = self._pool.homes.get(name)
+        return worker.live_view(name, shown_stamp) if worker else None
 
     def learnt_overlay(self, name: str) -> Overlay | None:
-        camera = self._cameras.get(name)
-        return camera.learnt_overlay() if camera else None
+        worker = self._pool.homes.get(name)
+        return worker.learnt_overlay(name) if worker else None
 
     def recent_events(self) -> list[EventJson]:
         """The latest message of each, newest first."""
@@ -154,8 +163,8 @@ class Service:
     def problems(self) -> list[Problem]:
         """What stops the device from doing its job: open `health` events, and what they await."""
         found = {(each.label, each.camera): each for each in self._health.problems()}
-        for name, camera in self._cameras.items():
-            if not (view := camera.view()).status.is_online:
+        for name, view in self._views().items():
+            if not view.status.is_online:
                 reason = view.last_error or "no picture yet"
                 found.setdefault(("offline", name), Problem("offline", name, reason))
         if time.monotonic() - self._publisher.progress_s >= STALLED_S:
@@ -166,14 +175,17 @@ class Service:
         return list(found.values())
 
     def _start(self, parts: ExitStack) -> None:
-        settings = self.settings
-        self._system, self._digest = SystemStats(settings.state_dir), settings.digest
+        settings, pool = self.settings, self._pool
+        self._digest = settings.digest
         folder = settings.state_dir / DEVICE_FOLDER
         self._state_lock, self._control = parts.enter_context(ExitStack()), ExitStack()
         self._state_lock.enter_context(control.state_lock(folder))
-        cores = min(usable_cores(), len(settings.cameras))
-        opened = open_accelerator(settings.accelerator, settings.state_dir, cores)
-        self._accelerator = TimedAccelerator(parts.enter_context(closing(opened)), cores)
+        # Before the publisher, which waits only so long for the cameras.
+        is_own_process = pool.prepare(settings) == 1
+        self._system = SystemStats(settings.state_dir, pool.processes)
+        parallel = min(usable_cores(), len(settings.cameras)) if is_own_process else 1
+        opened = open_accelerator(settings.accelerator, settings.state_dir, parallel)
+        self._accelerator = parts.enter_context(closing(opened))
         self._evidence = evidence = EvidenceStore(settings.state_dir, settings.retention)
         parts.callback(evidence.background.finish, STOP_TIMEOUT_S)
         self.history = history = History(settings.state_dir, settings.retention)
@@ -183,14 +195,12 @@ class Service:
         )
         history.start(publisher.recent_records())
         parts.callback(history.close)
-        self.verdicts = Verdicts(publisher, history, lambda: self._cameras)
+        self.verdicts = Verdicts(publisher, history, lambda: pool.homes)
         parts.callback(self.verdicts.close)
         self.verdicts.listen(publisher.answer)
         self._health = HealthEvents(publisher)
-        budget = Budget(self._accelerator)
-        self._shared = SharedParts(
-            settings.state_dir, self._accelerator, budget, publisher, evidence, self._health
-        )
+        pool.open(SharedParts(settings.state_dir, self._accelerator, publisher.post, evidence))
+        parts.callback(pool.finish_evidence)
         publisher.start()
         parts.callback(publisher.stop)
         parts.callback(lambda: self._stop_cameras(list(self._cameras)))
@@ -204,7 +214,7 @@ class Service:
         """Whether a fall would now be seen, and reach someone."""
         needs_broker = self.settings.mqtt.is_on and not self.settings.notify
         return (
-            all(camera.view().status.is_online for camera in self._cameras.values())
+            all(view.status.is_online for view in self._views().values())
             and not self._health.is_open("offline", "slow", "delivery")
             and not (needs_broker and self._is_refused())
         )
@@ -228,41 +238,42 @@ class Service:
     def _start_cameras(self) -> None:
         for warning in find_warnings(self.settings):
             log.warning("%s", warning)
-        running, timezone, stopped = self._cameras, self.settings.timezone, self._stopped_pipelines
         self._cameras = {
-            name: running.get(name)
-            or CameraWorker(name, camera, timezone, self._shared, stopped.get(name))
-            for name, camera in self.settings.cameras.items()
+            name: self._cameras.get(name) or CameraHealth(name) for name in self.settings.cameras
         }
-        stopped.clear()
-        for name in self._cameras.keys() - running.keys():
-            self._cameras[name].start()
+        self._pool.assign(self.settings, self._publisher.is_armed_by_command)
 
     def _stop_cameras(self, names: Collection[str]) -> None:
-        stopping = [self._cameras[name] for name in names]
         self._cameras = {name: each for name, each in self._cameras.items() if name not in names}
-        for camera in stopping:
-            camera.request_stop()
-        deadline_s = time.monotonic() + STOP_TIMEOUT_S
-        for camera in stopping:
-            self._health.end_all(camera.name)
-            if pipeline := camera.join(deadline_s):
-                self._stopped_pipelines[camera.name] = pipeline
+        self._pool.stop(names)
+        for name in names:
+            self._health.end_all(name)
+            self._publisher.post(EndOpenEvents(name, "shutdown"))
+
+    def _views(self) -> dict[str, CameraView]:
+        return _views_in(self._pool.reports())
 
     def _read_stats(self) -> dict[str, Any]:
-        cost_s, detector_s = self._accelerator.cost_s("tsm"), self._accelerator.cost_s("detector")
-        unsaved = (camera.save_error for camera in self._cameras.values())
-        return self._system.read() | {
+        reports = self._pool.reports()
+        views = _views_in(reports)
+        disk_errors = (
+            self._evidence.error,
+            *(report.evidence_error for report in reports),
+            *(view.save_error for view in views.values()),
+            self.history.error,
+        )
+        return self._system.read(self._pool.processes) | {
             "config": self._digest,
             "accelerator": self._accelerator.name,
-            "inference_ms": cost_s and round(1000 * cost_s, 2),
+            "inference_ms": _cost_ms(reports, "tsm"),
             "detector_accelerator": self._accelerator.name_for("detector"),
-            "detector_ms": detector_s and round(1000 * detector_s, 2),
-            "disk_error": next(
-                filter(None, (self._evidence.error, *unsaved, self.history.error)), None
-            ),
+            "detector_ms": _cost_ms(reports, "detector"),
+            "disk_error": next(filter(None, disk_errors), None),
             "heartbeat_error": self._heartbeat.error,
-            "cameras": {name: camera.stats() for name, camera in self._cameras.items()},
+            "cameras": {
+                name: camera.stats(views.get(name) or CameraView())
+                for name, camera in self._cameras.items()
+            },
         }
 
     def _on_command(self, command: commands.Command) -> None:
@@ -271,18 +282,29 @@ class Service:
                 self.verdicts.give_on_latest(command.verdict, command.camera)
             else:
                 self.verdicts.give(command.event_id, command.verdict, command.camera)
-        elif camera := self._cameras.get(command.camera):
-            camera.armed_by_command = command.is_armed
-            log.info("%s: %s by command", camera.name, "armed" if command.is_armed else "disarmed")
+        else:
+            self._pool.arm(command.camera, command.is_armed)
+            state = "armed" if command.is_armed else "disarmed"
+            log.info("%s: %s by command", command.camera, state)
 
     def _send_test_event(self, name: str, label: str) -> str:
-        if (camera := self._cameras.get(name)) is None:
+        settings, worker, view = self.settings, self._pool.homes.get(name), self.camera_view(name)
+        if not (worker and view and name in settings.cameras):
             raise UsageError(
                 f'the service has no camera "{name}"; {suggestion(name, self._cameras)}'
             )
-        view = camera.view()
-        event = test_event.create(label, view.settings, view.status.taught or ())
-        return test_event.publish(self._publisher, self.settings, camera.record_snapshot(event))
+        event = test_event.create(label, settings.cameras[name], view.status.taught or ())
+        worker.post_with_snapshot(name, event, test_event.TEST_FIELDS)
+        return test_event.see_through(self._publisher, settings, name, event)
+
+
+def _views_in(reports: Collection[WorkerReport]) -> dict[str, CameraView]:
+    return {name: view for report in reports for name, view in report.cameras.items()}
+
+
+def _cost_ms(reports: Collection[WorkerReport], network: Network) -> float | None:
+    costs_s = [cost_s for report in reports if (cost_s := report.costs_s.get(network))]
+    return round(1000 * statistics.median(costs_s), 2) if costs_s else None
 
 
 def _is_same_source(old: CameraSettings, new: CameraSettings) -> bool:

@@ -43,15 +43,17 @@ def create(name: str, settings: CameraSettings, taught: Iterable[str] = ()) -> E
     return _event(*matches[0], settings)
 
 
-def publish(publisher: Publisher, settings: Settings, start: AddEvent) -> str:
-    """Waits for the broker and for each target. Returns or raises as `report` does."""
-    publisher.post(replace(start, fields={**start.fields, **TEST_FIELDS}))
-    if start.event.phase == "start":
+def see_through(publisher: Publisher, settings: Settings, camera: str, start: Event) -> str:
+    """Ends a start that has been posted, and waits for the broker and for each target.
+
+    Returns or raises as `report` does.
+    """
+    if start.phase == "start":
         time.sleep(DURATION_S)
-        publisher.post(AddEvent(start.camera, end_of(start.event)))
+        publisher.post(AddEvent(camera, end_of(start)))
     deadline_s = time.monotonic() + TIMEOUT_S
     while True:
-        delivery = publisher.check_delivery(start.event.id)
+        delivery = publisher.check_delivery(start.id)
         is_known = (delivery.is_done or delivery.problem) and all(delivery.targets.values())
         if is_known or time.monotonic() > deadline_s:
             break

@@ -17,7 +17,7 @@ from appliance.history.store import History
 from appliance.publish.event_log import DEVICE
 from appliance.publish.outbox_file import EventJson
 from appliance.publish.publisher import EndEvent, Publisher
-from appliance.service.worker import CameraWorker
+from appliance.service.pool import AnyWorker
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +42,10 @@ class Verdicts:
         self,
         publisher: Publisher,
         history: History,
-        cameras: Callable[[], Mapping[str, CameraWorker]],
+        workers: Callable[[], Mapping[str, AnyWorker]],
     ) -> None:
-        self._publisher, self._history, self._cameras = publisher, history, cameras
+        """`workers` gives that of each camera."""
+        self._publisher, self._history, self._workers = publisher, history, workers
         self._listeners: list[Listener] = []
         self._jobs = WorkQueue("verdicts", MAX_WAITING)
 
@@ -144,9 +145,9 @@ class Verdicts:
         if message and (message["type"] == "health" or message.get("test")):
             # No pipeline holds these open, and a stuck one must not be waited for.
             owner = DEVICE
-        cameras = [each for name, each in self._cameras().items() if owner in (name, None)]
+        workers = {name: each for name, each in self._workers().items() if owner in (name, None)}
         try:
-            return any(each.dismiss(event_id) for each in cameras)
+            return any(worker.dismiss(name, event_id) for name, worker in workers.items())
         finally:
             # For what no pipeline has ended.
             self._publisher.post(EndEvent(event_id, "dismissed"))

@@ -1,314 +1,139 @@
-"""One camera's thread: frames go into its pipeline, and events and status go to the publisher."""
+"""A worker: the cameras of one process, each on its thread, and their inference budget.
 
-import logging
-import math
-import threading
-import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+Its public methods are all that the service may ask of a camera, and `SharedParts` is all that a
+camera may ask of the service. Only plain data passes through either, so a worker can run in the
+service's own process or, behind a `WorkerProcess`, in another.
+"""
+
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
-from appliance import clock
 from appliance.anomaly.thresholds import Overlay
-from appliance.backoff import Backoff
 from appliance.camera_pipeline import CameraPipeline
-from appliance.capture.camera import Camera, Outage
 from appliance.config import CameraSettings
+from appliance.config.settings import RetentionSettings
 from appliance.errors import ApplianceError
-from appliance.events import Ending, Event
-from appliance.evidence.recorder import EvidenceRecorder
-from appliance.evidence.store import EvidenceStore
-from appliance.frame import Frame
-from appliance.inference.model import Accelerator
-from appliance.observation import Observation
-from appliance.publish.publisher import AddEvent, EndOpenEvents, Publisher
-from appliance.publish.state import CameraStatus
-from appliance.service.health import STALLED_S, CameraMonitor, HealthEvents
-from appliance.service.load import Budget
-
-log = logging.getLogger(__name__)
-
-# How soon what `learn` and `teach` wrote is picked up.
-MAINTAIN_EVERY_S = 2.0
-# A crowd's count changes with every frame, and each change sends the whole state.
-OCCUPANCY_EVERY_S = 0.5
-# After a pipeline has run this long, its next fault starts the back-off afresh.
-MIN_STABLE_S = 60.0
+from appliance.events import Event
+from appliance.inference.model import NETWORKS, Network
+from appliance.service.camera_thread import CameraThread, SharedParts
+from appliance.service.health import CameraView
+from appliance.service.live_view import LiveView
+from appliance.service.load import Budget, TimedAccelerator
 
 
 @dataclass(frozen=True)
-class SharedParts:
-    """What all the cameras of a device use."""
+class Assignment:
+    """What a worker is to run."""
 
-    state_dir: Path
-    accelerator: Accelerator
-    budget: Budget
-    publisher: Publisher
-    evidence: EvidenceStore
-    health: HealthEvents
+    cameras: Mapping[str, CameraSettings]
+    disarmed: frozenset[str]
+    """By command. It applies to the cameras that start now."""
+    timezone: tzinfo
+    retention: RetentionSettings
+    cores: int
+    """That all the device's cameras can use."""
+    share: float
+    """Of those cores, or of the accelerator, that falls to these cameras."""
 
 
 @dataclass(frozen=True)
-class CameraView:
-    """A camera at one moment. Nothing in it changes, so any thread may read it without a lock."""
-
-    settings: CameraSettings
-    status: CameraStatus
-    last_error: str | None
-    learning_progress: float | None
-    observation: Observation | None
-    """Of the last frame that was analysed."""
+class WorkerReport:
+    cameras: Mapping[str, CameraView]
+    costs_s: Mapping[Network, float | None]
+    """Of a pass."""
+    evidence_error: str | None = None
 
 
-class CameraWorker:
-    def __init__(
-        self,
-        name: str,
-        settings: CameraSettings,
-        timezone: tzinfo,
-        shared: SharedParts,
-        pipeline: CameraPipeline | None = None,
-    ) -> None:
-        """`pipeline` is that of an earlier worker, whose tracks and background it takes over."""
-        self.name, self._settings, self._timezone = name, settings, timezone
-        self.armed_by_command = shared.publisher.is_armed_by_command(name)
-        self.save_error: str | None = None
-        self._publisher, self._budget, self._health = shared.publisher, shared.budget, shared.health
-        self._folder = shared.state_dir / name
-        self._monitor = CameraMonitor(name, shared.publisher, self.armed_by_command)
-        self._accelerator = shared.accelerator
-        self._camera = Camera(settings)
-        self._recorder = EvidenceRecorder(name, settings, self._camera.packets, shared.evidence)
-        self._pipeline = pipeline
-        self._has_started = threading.Event()
-        self._observation: Observation | None = None
-        self._is_configured = False
-        self._lock = threading.Lock()
-        """Keeps `dismiss`, on the verdicts' thread, out of a pipeline that is in use."""
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name=f"camera {name}", daemon=True)
-        self._maintained_s = self._counted_s = self._time_s = -math.inf
+class Worker:
+    """`open`, `assign`, `request_stop` and `join` are for one thread at a time."""
 
-    def start(self) -> None:
-        self._budget.add_camera(self.name)
-        self._thread.start()
+    def __init__(self) -> None:
+        self._cameras: Mapping[str, CameraThread] = {}
+        self._stopping: dict[str, CameraThread] = {}
+        self._stopped_pipelines: dict[Path, CameraPipeline] = {}
+        """By state folder. A camera that the same reload starts again keeps its tracks."""
 
-    def request_stop(self) -> None:
-        self._stop.set()
+    def open(self, shared: SharedParts) -> None:
+        """First, and again after a reload has restarted the service. No camera may be running."""
+        self._shared = shared
+        self._accelerator = TimedAccelerator(shared.accelerator, cores=1)
+        self._budget = Budget(self._accelerator)
 
-    def join(self, deadline_s: float) -> CameraPipeline | None:
-        """Returns its pipeline, unless a stuck thread still has it."""
-        self._thread.join(max(deadline_s - time.monotonic(), 0))
-        if self._thread.is_alive():
-            log.error("%s: its thread is stuck, and is left behind", self.name)
-        self._publisher.post(EndOpenEvents(self.name, "shutdown"))
-        self._budget.remove_camera(self.name)
-        return None if self._thread.is_alive() else self._pipeline
+    def assign(self, assignment: Assignment) -> None:
+        """Starts the cameras that are new. The others take their settings, with the same source."""
+        self._accelerator.cores, self._accelerator.share = assignment.cores, assignment.share
+        self._shared.evidence.configure(assignment.retention)
+        for name, settings in assignment.cameras.items():
+            if camera := self._cameras.get(name):
+                camera.configure(settings, assignment.timezone)
+            else:
+                self._start(name, assignment)
+        self._stopped_pipelines.clear()
 
-    def configure(self, settings: CameraSettings, timezone: tzinfo) -> None:
-        """Takes settings with the same source. They apply from the next frame."""
-        self._settings, self._timezone = settings, timezone
-        self._camera.configure(settings)
-        self._is_configured = False
+    def request_stop(self, names: Collection[str]) -> None:
+        stopping = {name: each for name, each in self._cameras.items() if name in names}
+        self._cameras = {name: each for name, each in self._cameras.items() if name not in names}
+        self._stopping |= stopping
+        for camera in stopping.values():
+            camera.request_stop()
 
-    def view(self) -> CameraView:
-        monitor = self._monitor
-        progress = self._pipeline.learning_progress if self._pipeline else None
-        return CameraView(
-            self._settings, monitor.status, monitor.last_error, progress, self._observation
+    def join(self, deadline_s: float) -> None:
+        """Waits for the cameras that were asked to stop."""
+        while self._stopping:
+            name, camera = self._stopping.popitem()
+            if pipeline := camera.join(deadline_s):
+                self._stopped_pipelines[self._shared.state_dir / name] = pipeline
+
+    def supervise(self) -> bool:
+        """False if a camera hangs, which only a restart of this process can cure."""
+        return not any(view.is_stuck for view in self.report().cameras.values())
+
+    def report(self) -> WorkerReport:
+        evidence = self._shared.evidence
+        return WorkerReport(
+            {name: camera.view() for name, camera in self._cameras.items()},
+            {network: self._accelerator.cost_s(network) for network in NETWORKS},
+            # The service sees a full disk for itself.
+            None if evidence.is_full else evidence.error,
         )
 
-    def learnt_overlay(self) -> Overlay | None:
-        return self._pipeline.learnt_overlay() if self._pipeline else None
+    def arm(self, name: str, is_armed: bool) -> None:
+        if camera := self._cameras.get(name):
+            camera.armed_by_command = is_armed
 
-    def stats(self) -> dict[str, Any]:
-        pipeline, view = self._pipeline, self.view()
-        progress = view.learning_progress
-        return {
-            "online": view.status.is_online,
-            "armed": view.status.is_armed,
-            **self._monitor.rates(),
-            "dropped_frames": self._camera.dropped_frames,
-            "inferences": pipeline.inferences if pipeline else 0,
-            "detector_passes": pipeline.detector_passes if pipeline else 0,
-            "shed_inferences": pipeline.shed_inferences if pipeline else 0,
-            "shedding": self._monitor.is_behind,
-            "learning": None if progress is None else round(progress, 3),
-            "last_error": view.last_error,
-        }
-
-    def is_making_progress(self) -> bool:
-        return not self._thread.is_alive() or self._monitor.is_making_progress()
-
-    def check_health(self, now_s: float) -> None:
-        self._monitor.check_health(self._health, self._settings, now_s)
-
-    def dismiss(self, event_id: str) -> bool:
+    def dismiss(self, name: str, event_id: str) -> bool:
         """Ends a false alarm. Whether the camera has learnt from it."""
-        # A button that was pressed while the device was away is read as the cameras start.
-        self._has_started.wait(0 if self._pipeline else STALLED_S)
-        if self._pipeline is None or not self._lock.acquire(timeout=STALLED_S):
-            raise ApplianceError(f"{self.name} is starting or stuck; give the verdict again")
-        try:
-            self._publish(self._pipeline.dismiss(event_id, time.monotonic()), None)
-            return self._pipeline.mark_normal(event_id)
-        finally:
-            self._lock.release()
+        return self._camera(name).dismiss(event_id)
 
-    def record_snapshot(self, event: Event) -> AddEvent:
-        """Of the last frame, for an event that the pipeline did not make."""
-        view = self.view()
-        frame = view.observation.frame if view.observation and view.status.is_online else None
-        return self._record([event], frame, with_clip=False)[0]
+    def live_view(self, name: str, shown_stamp: str) -> LiveView | None:
+        camera = self._cameras.get(name)
+        return camera.live_view(shown_stamp) if camera else None
 
-    def _run(self) -> None:
-        """A fault in one camera's pipeline ends its events and restarts it; others carry on."""
-        retry, monitor = Backoff(1.0, STALLED_S / 2), self._monitor
-        is_first_fault = True
-        while not self._stop.wait(retry.wait_s):
-            monitor.progress_s = began_s = time.monotonic()
-            try:
-                self._process_frames()
-                break
-            except ApplianceError as error:
-                monitor.go_offline(str(error))
-            except Exception as error:
-                monitor.go_offline(f"a fault in its pipeline ({type(error).__name__})", error)
-            self._publisher.post(EndOpenEvents(self.name, "offline"))
-            self._recorder.cut_clips()
-            if self._pipeline:
-                with self._lock:
-                    self._pipeline.restart()
-            if is_first_fault or time.monotonic() - began_s >= MIN_STABLE_S:
-                is_first_fault = False
-                retry.reset()
-                problem = f"{monitor.last_error}; whoever was in view is no longer followed"
-                self._health.report_once("gap", self.name, problem)
-            retry.fail()
-        if self._pipeline:
-            self._store(self._pipeline.save)
-        self._recorder.close()
+    def learnt_overlay(self, name: str) -> Overlay | None:
+        camera = self._cameras.get(name)
+        return camera.learnt_overlay() if camera else None
 
-    def _process_frames(self) -> None:
-        pipeline = self._pipeline or CameraPipeline(
-            self._settings,
-            self._accelerator,
-            self._timezone,
-            self._folder,
-            is_live=True,
+    def post_with_snapshot(self, name: str, event: Event, fields: Mapping[str, Any]) -> None:
+        """For an event that the pipeline did not make."""
+        self._camera(name).post_with_snapshot(event, fields)
+
+    def _camera(self, name: str) -> CameraThread:
+        if name not in (cameras := self._cameras):
+            raise ApplianceError(f"{name} is restarting; try again")
+        return cameras[name]
+
+    def _start(self, name: str, assignment: Assignment) -> None:
+        camera = CameraThread(
+            name,
+            assignment.cameras[name],
+            assignment.timezone,
+            name not in assignment.disarmed,
+            self._shared,
+            self._budget,
+            self._stopped_pipelines.get(self._shared.state_dir / name),
         )
-        pipeline.use(self._accelerator)
-        self._pipeline = pipeline
-        self._has_started.set()
-        with closing(self._camera.read(self._stop)) as items:
-            for item in items:
-                self._monitor.progress_s = now_s = time.monotonic()
-                self._time_s = item.time_s
-                pipeline.armed_by_command = self.armed_by_command
-                if not self._is_configured:
-                    self._apply_settings(pipeline)
-                if isinstance(item, Frame):
-                    self._on_frame(pipeline, item, now_s)
-                else:
-                    self._on_outage(pipeline, item)
-                if now_s - self._maintained_s >= MAINTAIN_EVERY_S:
-                    self._maintained_s = now_s
-                    self._maintain(pipeline)
-        self._finish(pipeline, "shutdown")
-
-    def _on_frame(self, pipeline: CameraPipeline, frame: Frame, now_s: float) -> None:
-        allowance = self._budget.allowance(self.name, now_s)
-        inferences, passes = pipeline.inferences, pipeline.detector_passes
-        is_dozing = self._settings.doze and not self._camera.busy
-        self._monitor.update_load(frame.time_s, now_s, is_dozing)
-        pipeline.is_shedding = self._monitor.is_behind
-        with self._lock:
-            result = pipeline.step(frame, clock.unix_s(frame.time_s), allowance)
-        if any(spent := (pipeline.inferences - inferences, pipeline.detector_passes - passes)):
-            self._budget.spend(self.name, *spent)
-        latest = pipeline.observation
-        has_motion = bool(latest and latest.motion.is_open)
-        self._camera.busy = has_motion or bool(latest and latest.tracks)
-        self._monitor.count_frame(now_s, is_gated=not has_motion)
-        if result.observation:
-            self._observation = result.observation
-            self._update_status(pipeline, has_motion, frame.time_s)
-        if self._recorder.clips:
-            self._recorder.clips.add(frame)
-        self._publish(result.events, frame)
-        if any(event.onset for event in result.events):
-            # A fall is stored at once, in case the power fails.
-            self._maintained_s = -math.inf
-        if result.observation:
-            self._recorder.follow(result.observation, frame.time_s, result.events)
-
-    def _on_outage(self, pipeline: CameraPipeline, outage: Outage) -> None:
-        if outage.is_final:
-            self._finish(pipeline, "eof")
-        else:
-            with self._lock:
-                events = pipeline.wait(outage.time_s, clock.unix_s(outage.time_s))
-            self._publish(events, None)
-        self._monitor.go_offline(outage.reason)
-        self._monitor.set_status(is_armed=pipeline.is_armed)
-        self._recorder.cut_clips()
-
-    def _apply_settings(self, pipeline: CameraPipeline) -> None:
-        self._is_configured = True
-        self._recorder.configure(self._settings)
-        with self._lock:
-            events = pipeline.configure(self._settings, self._timezone)
-        self._publish(events, None)
-        self._counted_s = -math.inf
-
-    def _maintain(self, pipeline: CameraPipeline) -> None:
-        self._store(pipeline.maintain)
-        for problem in pipeline.take_problems():
-            self._health.report_once("state", self.name, problem)
-        if (taught := pipeline.taught_labels) != self._monitor.status.taught:
-            self._monitor.set_status(taught=taught)
-
-    def _update_status(self, pipeline: CameraPipeline, has_motion: bool, time_s: float) -> None:
-        monitor, is_armed = self._monitor, pipeline.is_armed
-        if not (status := monitor.status).is_online:
-            taught = pipeline.taught_labels
-            monitor.go_online(has_motion=has_motion, is_armed=is_armed, taught=taught)
-        elif has_motion != status.has_motion or is_armed != status.is_armed:
-            monitor.set_status(has_motion=has_motion, is_armed=is_armed)
-        if time_s - self._counted_s >= OCCUPANCY_EVERY_S:
-            self._counted_s = time_s
-            if (occupancy := pipeline.occupancy()) != status.occupancy:
-                monitor.set_status(occupancy=occupancy)
-
-    def _finish(self, pipeline: CameraPipeline, ending: Ending) -> None:
-        with self._lock:
-            events = pipeline.finish(ending, self._time_s)
-        self._publish(events, None)
-
-    def _publish(self, events: Sequence[Event], frame: Frame | None) -> None:
-        if events:
-            self._publisher.post(*self._record(events, frame, with_clip=True))
-
-    def _record(
-        self, events: Sequence[Event], frame: Frame | None, with_clip: bool
-    ) -> list[AddEvent]:
-        recorded = self._recorder.record(events, frame, with_clip)
-        return [
-            AddEvent(self.name, e, recorded[e.id].fields, recorded[e.id].pending_snapshot)
-            for e in events
-        ]
-
-    def _store(self, action: Callable[[], object]) -> None:
-        """A disk error must not stop detection."""
-        try:
-            with self._lock:
-                action()
-        except (OSError, ApplianceError) as error:
-            if str(error) != self.save_error:
-                log.error("%s: %s", self.name, error)
-            self.save_error = str(error)
-        else:
-            self.save_error = None
+        self._cameras = {**self._cameras, name: camera}
+        camera.start()

@@ -1,6 +1,6 @@
 """The JSON API of the set-up page.
 
-It reads a camera only through a `CameraView`, and encodes frames on request. Whatever may block
+It reads a camera only through its `CameraView` and `LiveView`. Whatever may block
 runs off the event loop.
 """
 
@@ -18,12 +18,11 @@ from aiohttp import web
 from appliance.anomaly.thresholds import Overlay
 from appliance.config import Settings
 from appliance.errors import ApplianceError
-from appliance.evidence.images import masked_picture
 from appliance.frame import Image
-from appliance.observation import Observation, Track
-from appliance.privacy import black_out
+from appliance.observation import Track
+from appliance.service.health import CameraView
+from appliance.service.live_view import LiveView
 from appliance.service.service import Service
-from appliance.service.worker import CameraView
 from appliance.state.mark_store import list_marks, undo_mark
 from appliance.web.auth import json_object
 from appliance.web.history import HistoryApi
@@ -31,8 +30,6 @@ from appliance.web.monitoring import Monitoring
 from appliance.web.saving import ConflictError, Saver
 from appliance.web.shapes import ShapeError, review, shapes_of
 
-MAX_SIDE_PX = 1280
-JPEG_QUALITY = 75
 MIN_ACTION_SCORE = 0.5
 """An action less likely than this is not written on a track."""
 
@@ -48,20 +45,6 @@ def _history_colours() -> Image:
 _HISTORY_COLOURS = _history_colours()
 
 
-def _live_json(camera: CameraView, shown_stamp: str) -> dict[str, Any]:
-    """`shown_stamp` is that of the frame that the browser shows already."""
-    observation = camera.observation
-    return {
-        "online": camera.status.is_online,
-        "armed": camera.status.is_armed,
-        "error": camera.last_error,
-        "learning": camera.learning_progress,
-        "frame": _frame(camera, observation)
-        if observation and _stamp(observation) != shown_stamp
-        else None,
-    }
-
-
 def _overlay_json(overlay: Overlay | None) -> dict[str, Any]:
     if overlay is None:
         return {"activity": [], "heading": []}
@@ -71,30 +54,22 @@ def _overlay_json(overlay: Overlay | None) -> dict[str, Any]:
     }
 
 
-def _stamp(observation: Observation) -> str:
-    return f"{observation.time_s:.3f}"
-
-
-def _frame(camera: CameraView, observation: Observation) -> dict[str, Any]:
-    privacy = camera.settings.privacy
-    picture = masked_picture(observation.frame, privacy, MAX_SIDE_PX)
-    # The history shows silhouettes, so it is masked as the picture is.
-    history = _HISTORY_COLOURS[black_out(observation.motion.history, privacy)]
+def _frame(live: LiveView) -> dict[str, Any]:
+    _, history = cv2.imencode(".png", _HISTORY_COLOURS[live.motion_history])
     return {
-        "stamp": _stamp(observation),
-        "aspect": observation.frame.aspect,
-        "motion": bool(observation.motion.is_open),
-        "picture": _data_url("jpeg", picture, cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY),
-        "history": _data_url("png", history),
-        "tracks": [_track(observation, track) for track in observation.tracks],
+        "stamp": live.stamp,
+        "aspect": live.aspect,
+        "motion": live.has_motion,
+        "picture": _data_url("jpeg", live.jpeg),
+        "history": _data_url("png", history.tobytes()),
+        "tracks": [_track(live, track) for track in live.tracks],
     }
 
 
-def _track(observation: Observation, track: Track) -> dict[str, Any]:
-    prediction = observation.predictions.get(track.id)
+def _track(live: LiveView, track: Track) -> dict[str, Any]:
     # A hidden track is seldom sampled, so its prediction may be long out of date.
     is_shown = track.kind == "person" and not track.hidden
-    actions = prediction.actions if prediction and is_shown else {}
+    actions = live.actions.get(track.id, {}) if is_shown else {}
     likely = [
         label for label, score in actions.items() if score >= MIN_ACTION_SCORE and label != "other"
     ]
@@ -107,9 +82,8 @@ def _track(observation: Observation, track: Track) -> dict[str, Any]:
     }
 
 
-def _data_url(extension: str, image: Image, *options: int) -> str:
-    _, encoded = cv2.imencode(f".{extension}", image, options)
-    return f"data:image/{extension};base64,{base64.b64encode(encoded.tobytes()).decode()}"
+def _data_url(extension: str, content: bytes) -> str:
+    return f"data:image/{extension};base64,{base64.b64encode(content).decode()}"
 
 
 async def _answer(work: Callable[[], dict[str, Any]]) -> web.Response:
@@ -169,8 +143,20 @@ class Api:
         }
 
     async def _live(self, request: web.Request) -> web.Response:
+        camera, name = self._camera(request), request.match_info["camera"]
         stamp = request.query.get("have", "")
-        return web.json_response(await asyncio.to_thread(_live_json, self._camera(request), stamp))
+        return web.json_response(await asyncio.to_thread(self._live_json, name, camera, stamp))
+
+    def _live_json(self, name: str, camera: CameraView, shown_stamp: str) -> dict[str, Any]:
+        """`shown_stamp` is that of the frame that the browser shows already."""
+        live = self._service.live_view(name, shown_stamp)
+        return {
+            "online": camera.status.is_online,
+            "armed": camera.status.is_armed,
+            "error": camera.last_error,
+            "learning": camera.learning_progress,
+            "frame": _frame(live) if live else None,
+        }
 
     async def _normal(self, request: web.Request) -> web.Response:
         self._camera(request)

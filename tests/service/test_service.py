@@ -16,6 +16,7 @@ import pytest
 from appliance.config import load
 from appliance.errors import ApplianceError
 from appliance.service.load import Budget
+from appliance.service.pool import WorkerPool
 from appliance.service.service import Service
 from tests.support.device import BASE, ROOT, event_seen, serving, stats_seen, write_config
 from tests.support.mosquitto import Subscriber, eventually
@@ -149,7 +150,7 @@ def test_fault_in_one_pipeline_ends_its_events_and_spares_the_other(tmp_path, br
 def test_second_service_is_kept_out_of_a_state_folder(tmp_path, broker, seen, stage):
     config = write_config(tmp_path, broker, {"front": stage.camera()})
     with serving(config), pytest.raises(ApplianceError, match="another service"):
-        Service(load(config)).__enter__()
+        Service(load(config), WorkerPool()).__enter__()
 
 
 def test_stopping_writes_the_clip_and_leaves_no_thread_or_descriptor(tmp_path, broker, seen, stage):
@@ -180,7 +181,7 @@ def test_watchdog_is_fed_only_while_the_pipeline_makes_progress(
     with socket.socket(type=socket.SOCK_DGRAM, family=socket.AF_UNIX) as systemd:
         systemd.bind(f"\0{name}")
         systemd.setblocking(False)
-        with Service(load(config)) as service:
+        with Service(load(config), WorkerPool()) as service:
             seen.wait_for(f"{BASE}/front/available", "online")
             eventually(is_fed)
             stage.cue("hang")

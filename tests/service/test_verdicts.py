@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from appliance.rules.absence import Attendance, Period
-from appliance.service import worker
+from appliance.service import camera_thread
 from appliance.service.verdicts import Receipt
 from appliance.state.camera_state import AttendanceStore
 from tests.support.device import BASE, ROOT, event_seen, serving, write_config
@@ -85,9 +85,11 @@ def test_false_alarm_on_a_fall_that_was_not_seen_to_end_clears_the_state(
     stage.cue("")
     wait_for_ending("shutdown")
     # The verdict comes before the camera has its pipeline.
-    is_given, build = threading.Event(), worker.CameraPipeline
+    is_given, build = threading.Event(), camera_thread.CameraPipeline
     monkeypatch.setattr(
-        worker, "CameraPipeline", lambda *given, **named: is_given.wait() and build(*given, **named)
+        camera_thread,
+        "CameraPipeline",
+        lambda *given, **named: is_given.wait() and build(*given, **named),
     )
     with serving(config) as service:
         receipt = service.verdicts.give(key, "normal")

@@ -10,11 +10,11 @@ import time
 
 from appliance.cli import main
 from appliance.publish.outbox import Outbox
-from appliance.service.worker import CameraWorker
+from appliance.service.camera_thread import CameraThread
 from tests.support.staged import add_cued_detector
 
 AUDIT = os.open(f"{sys.argv[-1]}.audit", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-publish, add, write = CameraWorker._publish, Outbox.add, Outbox._write
+publish, add, write = CameraThread._publish, Outbox.add, Outbox._write
 
 
 def audit(*words):
@@ -37,7 +37,14 @@ def audited_write(self, disk):
     audit("stored")
 
 
-CameraWorker._publish, Outbox.add, Outbox._write = audited_publish, audited_add, audited_write
-audit("started")
+CameraThread._publish, Outbox.add, Outbox._write = audited_publish, audited_add, audited_write
 add_cued_detector()
-main()
+
+
+def run():
+    audit("started")
+    main()
+
+
+if __name__ == "__main__":
+    run()

@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from unittest import mock
 
 from appliance.config import load
 from appliance.events import Event, new_id
@@ -132,8 +133,9 @@ class Publishing:
 
 
 @contextmanager
-def serving(config):
-    """The whole service, in this process, without its page."""
+def serving(config, jobs=1):
+    """The whole service without its page. With one job, its cameras too are in this process."""
+    from appliance.service.pool import WorkerPool
     from appliance.service.service import Service
 
     def keep_ticking():
@@ -141,7 +143,11 @@ def serving(config):
             pass
 
     stop = threading.Event()
-    with Service(load(config)) as service:
+    with (
+        mock.patch("appliance.service.pool.requested_jobs", return_value=jobs),
+        closing(WorkerPool()) as pool,
+        Service(load(config), pool) as service,
+    ):
         thread = threading.Thread(target=keep_ticking, daemon=True)
         thread.start()
         try:
@@ -153,12 +159,12 @@ def serving(config):
 
 
 @contextmanager
-def serving_page(config):
+def serving_page(config, jobs=1):
     """The service with its page, which is at its `page_url`."""
     from appliance.commands.run import PageHost
     from appliance.web.saving import Saver
 
-    with serving(config) as service, PageHost(Saver(config)) as page:
+    with serving(config, jobs) as service, PageHost(Saver(config)) as page:
         page.open(service)
         service.page_url, service.config = page.url, config
         yield service

@@ -31,4 +31,5 @@ time.clock_gettime = hurry(time.clock_gettime)
 file.Clock.wait_until = skip_until
 tick = Service.tick
 Service.tick = lambda self: min(max(tick(self), 0), TICK_S)
-main()
+if __name__ == "__main__":
+    main()

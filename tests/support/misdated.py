@@ -8,4 +8,5 @@ from tests.support.staged import add_cued_detector
 
 time.sleep = lambda seconds: select.select([], [], [], seconds)
 add_cued_detector()
-main()
+if __name__ == "__main__":
+    main()

@@ -4,4 +4,5 @@ from appliance.capture import decoder
 from appliance.cli import main
 
 decoder.MAX_LATE_S = 3600.0
-main()
+if __name__ == "__main__":
+    main()

@@ -78,6 +78,8 @@ def add_cued_detector(set_attribute=setattr, cue=None):
     )
 
 
-if __name__ == "__main__":
+# A worker process imports the main module under the second name.
+if __name__ in ("__main__", "__mp_main__"):
     add_cued_detector()
+if __name__ == "__main__":
     main()

@@ -157,9 +157,7 @@ def rtsp_device(tmp_path_factory):
         copied = {"source": camera.url, "evidence": "clips", "events": ["action"]}
         masked = copied | {"privacy": [[[0, 0], [0.2, 0], [0, 0.2]]]}
         with serving_page(configure(folder, {"copied": copied, "masked": masked})) as service:
-            eventually(
-                lambda: all(service.camera_view(n).observation for n in ("copied", "masked"))
-            )
+            eventually(lambda: all(service.live_view(n) for n in ("copied", "masked")))
             cue.write_text("fall")
             service.cue, service.fell_s = cue, time.time()
             yield service

@@ -52,7 +52,7 @@ def service(config):
 
 
 def in_use(service):
-    return shapes_of(service.camera_view("front").settings)
+    return shapes_of(service.settings.cameras["front"])
 
 
 def save(saver, service, **changes):

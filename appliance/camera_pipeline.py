@@ -145,6 +145,10 @@ class CameraPipeline:
         return self.pipeline.detector_passes
 
     @property
+    def due_s(self) -> float:
+        return self.pipeline.due_s
+
+    @property
     def shed_inferences(self) -> int:
         return self.pipeline.scheduler.shed
 

@@ -101,6 +101,11 @@ class Pipeline:
         time_s = next((r.suspected_s for r in self._rules if isinstance(r, FallRule)), None)
         return None if time_s is None else self.frame_time_s(time_s)
 
+    @property
+    def due_s(self) -> float:
+        """On the frames' clock. No earlier frame is analysed, unless it follows a break."""
+        return self._gate.due_s + self._clock.skipped_s
+
     def frame_time_s(self, time_s: float) -> float:
         """From the rules' clock, which leaves breaks out, to that of the frames."""
         return self._clock.frame_time_s(time_s)

@@ -22,7 +22,7 @@ _MAX_BREAKS = 1000
 class StreamClock:
     def __init__(self) -> None:
         self.time_s = self.last_frame_s = -math.inf
-        self._skipped_s = 0.0
+        self.skipped_s = 0.0
         self._is_paused = False
         self._breaks: deque[tuple[float, float]] = deque(maxlen=_MAX_BREAKS)
         """This clock's time when the stream resumed, and the seconds cut out; oldest first."""
@@ -54,12 +54,12 @@ class StreamClock:
             # In whole steps, which keeps the phase of the sampling grid.
             cut_s = GRID_S * math.floor((frame_s - self.last_frame_s - _MIN_STEP_S) / GRID_S)
             cut_s = max(cut_s, 0.0)
-            self._skipped_s += cut_s
-            self._breaks.append((frame_s - self._skipped_s, cut_s))
-        self.time_s, self.last_frame_s = frame_s - self._skipped_s, frame_s
+            self.skipped_s += cut_s
+            self._breaks.append((frame_s - self.skipped_s, cut_s))
+        self.time_s, self.last_frame_s = frame_s - self.skipped_s, frame_s
         return self.time_s
 
     def frame_time_s(self, time_s: float) -> float:
         """When this clock read that time, on the frames' clock."""
         cut_since_s = sum(cut_s for resumed_s, cut_s in self._breaks if resumed_s > time_s)
-        return time_s + self._skipped_s - cut_since_s
+        return time_s + self.skipped_s - cut_since_s

@@ -34,6 +34,10 @@ NO_VIDEO_TIMEOUT_S = 10.0
 # Two seconds of raw 480p.
 MAX_QUEUED_BYTES = 16 * 2**20
 STOP_POLL_S = 0.5
+# Packets are left to gather for at most this long, which is well short of being late.
+MAX_BATCH_S = 1.0
+# A frame that is expected this share of a period before its moment may yet be the one that is due.
+JITTER_STEPS = 0.1
 
 Item = TypeVar("Item", Packet, RawFrame)
 Connect = Callable[
@@ -189,18 +193,25 @@ class Receiver:
         self._stream: DecodedStream | Doze | None = None
         self._is_new_stream = False
 
-    def frames(self, item: Packet | RawFrame) -> Iterator[Frame]:
+    @property
+    def next_check_s(self) -> float:
+        """A dozing stream makes no frame before this."""
+        return self._stream.next_check_s if isinstance(self._stream, Doze) else -math.inf
+
+    def frames(self, item: Packet | RawFrame, due_s: float = -math.inf) -> Iterator[Frame]:
+        """Frames before `due_s` may repeat the last picture."""
         if isinstance(item, RawFrame):
             if self._clock.now_s() - item.time_s > MAX_LATE_S:
                 self._on_drop()
             else:
-                yield self._converter.convert(item.picture, item.time_s)
+                repeat = self._converter.repeat(item.time_s) if item.time_s < due_s else None
+                yield repeat or self._converter.convert(item.picture, item.time_s)
             return
         if self._decoded is None or item.codec is not self._decoded.codec:
             yield from self.flush()
             self._start_stream(item.codec)
         assert self._stream
-        yield from self._stream.frames(item)
+        yield from self._stream.frames(item, due_s)
 
     def take_break(self) -> bool:
         """Whether a new stream has begun since this was last asked."""
@@ -247,6 +258,12 @@ class Camera:
         """Stays empty unless clips are wanted and can be cut from the stream as it comes."""
         self.busy = False
         """For the reader to set after each frame: something is going on, so do not doze."""
+        self.due_s = -math.inf
+        """For the reader to set too: it will look at no frame before this time.
+
+        Those frames are yielded late, together with the one that is due, and may repeat the last
+        picture.
+        """
         self.dropped_frames = 0
         self._settings = settings
         self._clock = clock
@@ -304,11 +321,13 @@ class Camera:
 
     def _receive(self, stop: Event) -> Iterator[Frame | Outage]:
         began_s = picture_s = report_s = self._clock.now_s()
+        last_s, batch_end_s = math.inf, -math.inf
         with closing(self._connect(self._settings, stop, self._count_drop, self._clock)) as items:
             for item in items:
                 if isinstance(item, Packet):
                     self.packets.add(item)
-                for frame in self._receiver.frames(item):
+                due_s = -math.inf if self._had_outage else self.due_s
+                for frame in self._receiver.frames(item, due_s):
                     yield self._in_sequence(frame)
                     picture_s = report_s = max(item.time_s, picture_s)
                     self._login_backoff.reset()
@@ -320,6 +339,23 @@ class Camera:
                         raise CaptureError(reason)
                     report_s = item.time_s
                     yield self._outage(reason)
+                if item.time_s >= batch_end_s:
+                    batch_end_s = self._sleep_until_due(item, item.time_s - last_s, stop)
+                last_s = item.time_s
+
+    def _sleep_until_due(self, item: Packet | RawFrame, step_s: float, stop: Event) -> float:
+        """Lets packets gather until the next frame that is due, which is not delayed.
+
+        After each wake-up the caches are cold, which can cost as much as decoding a frame.
+        Returns a time after which an item is the last of that batch.
+        """
+        wait_s = min(max(self.due_s, self._receiver.next_check_s) - item.time_s, MAX_BATCH_S)
+        if not wait_s > step_s > 0:
+            return item.time_s
+        room = MAX_QUEUED_BYTES // 2 // item.size
+        steps = min(math.ceil(wait_s / step_s - JITTER_STEPS), room)
+        self._clock.wait_until(item.time_s + steps * step_s, stop)
+        return item.time_s + (steps - 0.5) * step_s
 
     def _in_sequence(self, frame: Frame) -> Frame:
         """Marks the first frame after a break, and keeps times strictly rising."""

@@ -1,10 +1,12 @@
 """Decodes a live stream's packets to frames, and drops frames when the reader falls behind."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import av
 
+from appliance.capture.loop_filter import AdaptiveDecoder
 from appliance.capture.packets import Codec, Packet
 from appliance.capture.pictures import FrameConverter, Orientation
 from appliance.frame import Frame
@@ -29,7 +31,7 @@ class Decoder(Protocol):
 
 class SoftwareDecoder:
     def __init__(self, codec: Codec) -> None:
-        self._context = codec.decoder
+        self._context = AdaptiveDecoder(codec)
 
     def decode(self, packet: Packet) -> list[av.VideoFrame]:
         return self._decode(packet.data)
@@ -71,7 +73,8 @@ class DecodedStream:
         self._yielded_s = self._packet_s = float("-inf")
         self._step_s = self._reordering_s = 0.0
 
-    def frames(self, packet: Packet) -> Iterator[Frame]:
+    def frames(self, packet: Packet, due_s: float = -math.inf) -> Iterator[Frame]:
+        """Frames before `due_s` repeat the last picture, and are decoded only for those after."""
         now_s = self._now_s()
         # Delay before arrival is no sign of overload, and is allowed for until it has been made up.
         age_s = now_s - packet.time_s
@@ -88,9 +91,14 @@ class DecodedStream:
             self._is_skipping = True
         self._step_s = min(abs(packet.time_s - self._packet_s), MAX_GAP_S)
         self._packet_s = packet.time_s
-        pictures = [] if self._is_skipping else self._decoder.decode(packet)
+        repeat = self._converter.repeat(packet.time_s) if packet.time_s < due_s else None
+        is_needed = not (self._is_skipping or (repeat and packet.is_droppable))
+        pictures = self._decoder.decode(packet) if is_needed else []
         if self._is_skipping or is_too_late:
             self._on_drop()
+            return
+        if repeat and (len(pictures) == 1 or not is_needed):
+            yield repeat
             return
         for index, picture in enumerate(pictures, 1):
             self._yielded_s = now_s

@@ -4,6 +4,7 @@ Each key frame is compared with the one before, by frame differencing. The packe
 buffered, and are decoded after all if the two differ, so the start of a movement is not lost.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import cast
@@ -86,23 +87,31 @@ class Doze:
         self._buffered_bytes = 0
         self._busy_s: float | None = None
         self._key_s = float("-inf")
+        self._key_interval_s = 0.0
         self._can_doze = True
 
-    def frames(self, packet: Packet) -> Iterator[Frame]:
+    @property
+    def next_check_s(self) -> float:
+        """While it dozes, when the next key frame that it will decode is expected."""
+        if not self._buffer:
+            return -math.inf
+        return self._buffer[0].time_s + max(self._key_interval_s, MIN_CHECK_INTERVAL_S)
+
+    def frames(self, packet: Packet, due_s: float = -math.inf) -> Iterator[Frame]:
         busy = self._is_busy()
         if busy:
             self._difference.confirm()
         if busy or self._busy_s is None:
             self._busy_s = packet.time_s
-        keys_are_frequent = packet.is_key and packet.time_s - self._key_s <= MAX_CHECK_INTERVAL_S
         if packet.is_key:
-            self._key_s = packet.time_s
+            self._key_interval_s, self._key_s = packet.time_s - self._key_s, packet.time_s
+        keys_are_frequent = packet.is_key and self._key_interval_s <= MAX_CHECK_INTERVAL_S
         if self._buffer:
             yield from self._wake(packet) if busy else self._doze(packet)
         elif keys_are_frequent and self._can_doze and packet.time_s - self._busy_s >= SETTLE_S:
             yield from self._start_dozing(packet)
         else:
-            yield from self._decoded.frames(packet)
+            yield from self._decoded.frames(packet, due_s)
 
     def flush(self) -> Iterator[Frame]:
         """Decodes the buffer too, since the last moments before a failure may show its cause."""

@@ -81,6 +81,7 @@ class FrameConverter:
         self._orientation = mounting
         self._size: tuple[int, int] | None = None
         self._reformatter = VideoReformatter()
+        self._last: Frame | None = None
 
     def convert(self, picture: av.VideoFrame, time_s: float, after_break: bool = False) -> Frame:
         size = (picture.width, picture.height)
@@ -90,13 +91,19 @@ class FrameConverter:
             after_break = True
         self._size = size
         orientation = self._orientation
-        return Frame(
+        self._last = Frame(
             orientation.apply(self._luma(picture)),
             time_s,
             partial(_colour, picture, orientation),
             after_break,
             1 / self._pixel_aspect if orientation.transpose else self._pixel_aspect,
         )
+        return self._last
+
+    def repeat(self, time_s: float) -> Frame | None:
+        """The last picture again, if there was one. It stands in for one that nobody looks at."""
+        last = self._last
+        return last and Frame(last.luma, time_s, last.colour, False, last.pixel_aspect)
 
     def _luma(self, picture: av.VideoFrame) -> Image:
         if picture.format.name not in LUMA_FIRST_FORMATS:

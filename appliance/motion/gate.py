@@ -112,6 +112,10 @@ class Gate:
         part = self._ignored[xyxy.slices(scaled)]
         return bool(np.count_nonzero(part) > IGNORED_SHARE * part.size)
 
+    @property
+    def due_s(self) -> float:
+        return self._due_s
+
     def is_due(self, frame: Frame) -> bool:
         return frame.time_s >= self._due_s or frame.after_break
 

@@ -211,6 +211,7 @@ class CameraThread:
         latest = pipeline.observation
         has_motion = bool(latest and latest.motion.is_open)
         self._camera.busy = has_motion or bool(latest and latest.tracks)
+        self._camera.due_s = pipeline.due_s
         self._monitor.count_frame(now_s, is_gated=not has_motion)
         if result.observation:
             self._observation = result.observation

@@ -11,6 +11,7 @@ from appliance.capture.camera import Outage
 from appliance.capture.file import VideoFile
 from appliance.capture.packets import Codec, Packet
 from appliance.errors import CaptureError
+from appliance.motion.gate import IDLE_HZ, next_analysis_s
 from tests.support.cameras import Reading, camera_of, settings_of
 from tests.support.mosquitto import eventually
 from tests.support.paced import FakeClock
@@ -41,6 +42,30 @@ def test_a_looped_file_breaks_at_each_loop_and_loses_no_frame(tmp_path, clock):
     assert [step_in(frame.luma) for frame in frames] == list(range(10)) * 3
     assert [index for index, frame in enumerate(frames) if frame.after_break] == [10, 20]
     assert np.diff([frame.time_s for frame in frames]) == pytest.approx(1 / 15, abs=0.002)
+
+
+@pytest.mark.parametrize("rate", [7, 15, 30])
+@pytest.mark.parametrize("how", [{}, {"codec": "mjpeg", "pixels": "yuvj420p"}])
+def test_frames_come_in_batches_and_those_that_are_due_come_on_time(tmp_path, clock, how, rate):
+    camera = camera_of(write_walk(tmp_path / "a.mp4", 3 * rate, rate=rate, **how), clock)
+    wakes_s, due = set(), 0
+    for step, frame in enumerate(islice(camera.read(clock.stop), 2 * rate)):
+        wakes_s.add(round(clock.time_s, 3))
+        if frame.time_s >= camera.due_s:
+            assert (step_in(frame.luma), frame.time_s) == (
+                step,
+                pytest.approx(clock.time_s, abs=0.002),
+            )
+            camera.due_s, due = next_analysis_s(frame.time_s, IDLE_HZ), due + 1
+    assert 10 <= due <= len(wakes_s) <= due + 2
+    assert camera.dropped_frames == 0
+
+
+def test_jpegs_that_are_not_due_are_not_decoded(tmp_path, clock):
+    camera = camera_of(write_walk(tmp_path / "a.mp4", codec="mjpeg", pixels="yuvj420p"), clock)
+    camera.due_s = 1000.3
+    steps = [step_in(frame.luma) for frame in islice(camera.read(clock.stop), 7)]
+    assert steps == [0, 0, 0, 0, 0, 5, 6]
 
 
 def test_a_long_pause_in_a_file_is_cut_short(tmp_path, clock):

@@ -47,6 +47,17 @@ def test_a_visit_is_seen_whole_and_at_its_true_time_with_little_else_decoded(pla
     assert 0 < len(between(dozing, 340, 410)) <= 6
 
 
+def test_a_dozing_camera_wakes_once_a_second_and_checks_key_frames_on_time(tmp_path):
+    clock, wakes_s = FakeClock(), set()
+    clock.advance = lambda wait_s: (FakeClock.advance(clock, wait_s), wakes_s.add(clock.time_s))
+    video = write_video(tmp_path / "a.mp4", [scene(None)] * 301, **CODECS["in order"])
+    for frame in camera_of(video, clock, doze=True).read(clock.stop):
+        assert frame.time_s == pytest.approx(clock.time_s, abs=0.002)
+        if frame.time_s > 1019:
+            break
+    assert len({round(time_s, 3) for time_s in wakes_s if 1008.5 < time_s < 1018.5}) == 10
+
+
 def test_what_comes_and_goes_between_two_key_frames_is_missed(play):
     steps = [None] * 125 + list(range(20)) + [None] * 60
     assert {step for _, step in play(steps)} == {None}

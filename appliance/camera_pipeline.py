@@ -224,22 +224,16 @@ class CameraPipeline:
         It never blocks: it applies the background work that has finished, and starts the next.
         """
         self._remember_falls()
-        try:
-            self._poll_others()
-        finally:
-            if self._room_store:
-                self._room_store.poll()
-
-    def _poll_others(self) -> None:
         scheduler = self.pipeline.scheduler
-        if self._taught and (heads := self._taught.poll(scheduler.accelerator)):
-            scheduler.heads = heads
-        if self._saver:
-            self._saver.poll()
-        if self._attendance:
-            self._attendance.poll(self._absence.attendance)
-        if self._mark_saver:
-            self._mark_saver.poll()
+        # One that fails must not keep the others from their work.
+        with ExitStack() as polls:
+            for saver in (self._room_store, self._mark_saver, self._saver):
+                if saver:
+                    polls.callback(saver.poll)
+            if self._attendance:
+                polls.callback(self._attendance.poll, self._absence.attendance)
+            if self._taught and (heads := self._taught.poll(scheduler.accelerator)):
+                scheduler.heads = heads
 
     def save(self) -> None:
         """Ends the background work and writes all that was learnt. It waits for the disk."""

@@ -19,9 +19,14 @@ from appliance.anomaly.store import SceneStore
 from appliance.camera_pipeline import CameraPipeline
 from appliance.config import CameraSettings
 from appliance.errors import ApplianceError
+from appliance.events import new_id
+from appliance.geometry import Box
 from appliance.inference import custom_actions, taught_file
 from appliance.inference.heads import TaughtHead
 from appliance.inference.model import describe
+from appliance.rules.absence import Period
+from appliance.rules.fall_memory import Fallen
+from appliance.rules.marks import Movement
 from appliance.state import camera_state
 from tests.support import figures
 
@@ -140,6 +145,25 @@ def test_save_that_never_ends_is_reported_until_the_disk_is_back(tmp_path, monke
             pipeline.maintain()
     pipeline.save()
     pipeline.maintain()
+
+
+@pytest.mark.parametrize("what", ["marks", "the floor map", "the watched time"])
+def test_every_kind_of_save_reports_a_disk_that_hangs(tmp_path, monkeypatch, what):
+    settings = CameraSettings.defaults().model_copy(update={"events": ("action",)})
+    pipeline = CameraPipeline(settings, Cpu(), timezone.utc, tmp_path, is_live=True)
+    box = Box(0.1, 0.1, 0.5, 0.2)
+    if what == "marks":
+        pipeline.marks.marked[new_id()] = Movement("fall", box, describe().hash)
+    elif what == "the floor map":
+        pipeline.room.fallen = [Fallen(box, True, None, None)]
+    else:
+        pipeline._absence.attendance.periods["06:00-07:00"] = Period(0.0, 3600.0)
+    with hung_disk(tmp_path, monkeypatch):
+        pipeline.maintain()
+        monkeypatch.setattr(camera_state, "MAX_SAVE_S", 0.0)
+        with pytest.raises(ApplianceError, match=f"{what} .* the disk does not answer"):
+            pipeline.maintain()
+    pipeline.save()
 
 
 @pytest.mark.parametrize("hang", [held_lock, hung_disk])

@@ -26,7 +26,7 @@ from appliance.inference.model import Accelerator, Embedding, State, Tensor
 from appliance.rules.absence import Attendance, Period
 from appliance.rules.fall_memory import Fallen, Room
 from appliance.state import floor_store
-from appliance.state.mark_store import MarkStore
+from appliance.state.mark_store import MarkStore, Movements
 from appliance.state.teaching import load_heads
 from appliance.storage import write_atomically
 
@@ -41,8 +41,40 @@ SAVE_WATCHED_EVERY_S = 120.0
 ATTENDANCE_VERSION = 1
 SAVE_FLOOR_EVERY_S = 600.0
 
+_Save = Callable[[], None]
 _Stamp = tuple[int, int] | None
 """A file's inode and modification time, or None if it is missing."""
+
+
+class _Saves:
+    """One save at a time on a background thread. One that hangs is an error too."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+        self._job: Future[None] | None = None
+        self._began_s = 0.0
+
+    def poll(self, next_save: Callable[[], _Save | None]) -> None:
+        """Calls `next_save` unless a save is running, and starts what it returns.
+
+        Raises if the last one failed, or has not ended in time. The next does its work again.
+        """
+        job = self._job
+        if job and not job.done():
+            if time.monotonic() - self._began_s > MAX_SAVE_S:
+                raise ApplianceError(f"{self._what} cannot be saved: the disk does not answer")
+            return
+        self._job = None
+        if save := next_save():
+            self._job, self._began_s = in_background(f"saving {self._what}", save), time.monotonic()
+        if job:
+            job.result()
+
+    def wait(self) -> None:
+        """Before a last save, which does the work of one that failed or raises the same error."""
+        if self._job:
+            wait([self._job])
+        self._job = None
 
 
 class SceneSaver:
@@ -50,32 +82,26 @@ class SceneSaver:
 
     def __init__(self, store: SceneStore, model: SceneModel) -> None:
         self._store, self._model = store, model
-        self._job: tuple[Future[None], SceneModel] | None = None
-        self._began_s = 0.0
+        self._saves = _Saves("the learnt scene")
+        self._detached: SceneModel | None = None
 
     def poll(self) -> None:
-        """Takes the last job's result and starts the next, unless it is still running."""
-        if self._job:
-            future, detached = self._job
-            if not future.done():
-                if time.monotonic() - self._began_s > MAX_SAVE_S:
-                    raise ApplianceError(
-                        "the learnt scene cannot be saved: the disk does not answer"
-                    )
-                return
-            self._job = None
-            self._model.reattach(detached)
-            future.result()
-        copy, self._began_s = self._model.detach(), time.monotonic()
-        self._job = in_background("scene store", lambda: self._store.maintain(copy)), copy
+        self._saves.poll(self._next_save)
 
     def save(self) -> None:
-        if self._job:
-            (future, detached), self._job = self._job, None
-            # If it failed, the save below does its work or raises the same error.
-            wait([future])
-            self._model.reattach(detached)
+        self._saves.wait()
+        self._reattach()
         self._store.save(self._model)
+
+    def _next_save(self) -> _Save:
+        self._reattach()
+        self._detached = self._model.detach()
+        return partial(self._store.maintain, self._detached)
+
+    def _reattach(self) -> None:
+        detached, self._detached = self._detached, None
+        if detached:
+            self._model.reattach(detached)
 
 
 class MarkSaver:
@@ -84,30 +110,30 @@ class MarkSaver:
     def __init__(self, state_folder: Path, report_problem: Callable[[str], None]) -> None:
         self._store = MarkStore(state_folder)
         self.marks = self._store.load(report_problem)
-        self._job: Future[set[str]] | None = None
+        self._saves = _Saves("marks")
+        self._undone: set[str] = set()
 
     def poll(self) -> None:
-        """Raises if the last job failed. The next one does its work again."""
-        job = self._job
-        if job and not job.done():
-            return
-        self._job = None
-        try:
-            self._drop(job.result() if job else set())
-        finally:
-            if self._store.has_work(self.marks):
-                copies = dict(self.marks.marked), dict(self.marks.recent)
-                self._job = in_background("marks", lambda: self._store.save(*copies))
+        self._saves.poll(self._next_save)
 
     def save(self) -> None:
-        job, self._job = self._job, None
-        if job and not job.exception():
-            self._drop(job.result())
-        self._drop(self._store.save(self.marks.marked, self.marks.recent))
+        self._saves.wait()
+        self._drop_undone()
+        self._write(self.marks.marked, self.marks.recent)
+        self._drop_undone()
 
-    def _drop(self, undone: set[str]) -> None:
-        for event_id in undone:
-            self.marks.marked.pop(event_id, None)
+    def _next_save(self) -> _Save | None:
+        self._drop_undone()
+        if not self._store.has_work(self.marks):
+            return None
+        return partial(self._write, dict(self.marks.marked), dict(self.marks.recent))
+
+    def _write(self, marked: Movements, recent: Movements) -> None:
+        self._undone = self._store.save(marked, recent)
+
+    def _drop_undone(self) -> None:
+        while self._undone:
+            self.marks.marked.pop(self._undone.pop(), None)
 
 
 class RoomStore:
@@ -115,7 +141,7 @@ class RoomStore:
 
     def __init__(self, state_folder: Path, report_problem: Callable[[str], None]) -> None:
         self._path, self.room = state_folder / floor_store.NAME, Room()
-        self._job: Future[None] | None = None
+        self._saves = _Saves("the floor map and who has fallen")
         self._may_write = True
         try:
             self.room = floor_store.decode(self._path.read_bytes())
@@ -131,23 +157,18 @@ class RoomStore:
         self._checked_s = time.monotonic()
 
     def poll(self) -> None:
-        """Raises if the last job failed. The next one does its work again."""
-        job, now_s = self._job, time.monotonic()
-        if job and not job.done():
-            return
-        self._job = None
-        if self.room.fallen != self._fallen or now_s - self._checked_s >= SAVE_FLOOR_EVERY_S:
-            self._checked_s = now_s
-            write = partial(self._write, floor_store.encode(self.room), self.room.fallen)
-            self._job = in_background("floor", write)
-        if job:
-            job.result()
+        self._saves.poll(self._next_save)
 
     def save(self) -> None:
-        if self._job:
-            wait([self._job])
-        self._job = None
+        self._saves.wait()
         self._write(floor_store.encode(self.room), self.room.fallen)
+
+    def _next_save(self) -> _Save | None:
+        now_s = time.monotonic()
+        if self.room.fallen == self._fallen and now_s - self._checked_s < SAVE_FLOOR_EVERY_S:
+            return None
+        self._checked_s = now_s
+        return partial(self._write, floor_store.encode(self.room), self.room.fallen)
 
     def _write(self, content: bytes, fallen: list[Fallen]) -> None:
         if self._may_write and content != self._content:
@@ -161,7 +182,7 @@ class AttendanceStore:
     def __init__(self, state_folder: Path, report_problem: Callable[[str], None]) -> None:
         self._path, self._report_problem = state_folder / "absence.json", report_problem
         self._saved = Attendance()
-        self._job: Future[None] | None = None
+        self._saves = _Saves("the watched time")
         self._may_write = True
 
     def load(self) -> Attendance:
@@ -183,22 +204,16 @@ class AttendanceStore:
         return deepcopy(self._saved)
 
     def poll(self, attendance: Attendance) -> None:
-        """Raises if the last job failed. The next one does its work again."""
-        job = self._job
-        if job and not job.done():
-            return
-        self._job = None
-        if _coarse(attendance) != _coarse(self._saved):
-            self._job = in_background("absence", partial(self._write, deepcopy(attendance)))
-        if job:
-            job.result()
+        self._saves.poll(lambda: self._next_save(attendance))
 
     def save(self, attendance: Attendance) -> None:
-        if self._job:
-            wait([self._job])
-        self._job = None
+        self._saves.wait()
         if attendance != self._saved:
             self._write(deepcopy(attendance))
+
+    def _next_save(self, attendance: Attendance) -> _Save | None:
+        is_due = _coarse(attendance) != _coarse(self._saved)
+        return partial(self._write, deepcopy(attendance)) if is_due else None
 
     def _write(self, attendance: Attendance) -> None:
         if self._may_write:

@@ -24,7 +24,7 @@ from appliance.accelerators.supervisor import AcceleratorProcess
 from appliance.camera_pipeline import CameraPipeline
 from appliance.capture.camera import Camera, Outage
 from appliance.config.camera import CameraSettings
-from appliance.config.settings import Settings
+from appliance.config.settings import MAX_CAMERAS, Settings
 from appliance.cores import usable_cores
 from appliance.doctor.system import CheckResult, check_pcie_coral
 from appliance.errors import AcceleratorCrashError, ApplianceError
@@ -32,6 +32,7 @@ from appliance.frame import Frame
 from appliance.inference.crops import SAMPLE_HZ
 from appliance.inference.model import Network
 from appliance.service.load import TimedAccelerator
+from appliance.service.pool import WORKER_BYTES, planned_workers
 
 NETWORK_TITLES: dict[Network, str] = {"tsm": "TSM", "detector": "detector"}
 
@@ -158,9 +159,11 @@ def check_capacity(
     cameras: int, reading_share: float, busy_share: float, passes_hz: float
 ) -> CheckResult:
     by_cores = USABLE_SHARE * usable_cores() / (reading_share + busy_share)
-    # Decoding spreads over the cores, but much of the analysis holds the GIL.
-    by_gil = USABLE_SHARE / busy_share
+    # Decoding spreads over the cores, but much of the analysis holds its process's GIL.
+    workers = planned_workers(MAX_CAMERAS)
+    by_gil = USABLE_SHARE * workers / busy_share
     spare_bytes = USABLE_SHARE * psutil.virtual_memory().total - FIRST_CAMERA_BYTES
+    spare_bytes -= workers * WORKER_BYTES if workers > 1 else 0
     max_cameras = int(min(by_cores, by_gil, 1 + spare_bytes / FURTHER_CAMERA_BYTES))
     # A track costs more than its passes: it also goes through the tracker, the crops and the rules.
     tracks = int(min(passes_hz / SAMPLE_HZ, SCENE_OBJECTS * by_gil))

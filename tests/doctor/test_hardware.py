@@ -38,6 +38,7 @@ def test_a_camera_too_slow_for_falls_is_pointed_out(tmp_path):
 
 def test_capacity_is_limited_by_cores_and_by_the_gil(monkeypatch):
     monkeypatch.setattr(hardware, "usable_cores", lambda: 4)
+    monkeypatch.setenv("APPLIANCE_JOBS", "1")
     assert (
         "about 6 busy cameras like these, and 20 tracks"
         in hardware.check_capacity(1, 0.4, 0.1, 100).text
@@ -48,6 +49,8 @@ def test_capacity_is_limited_by_cores_and_by_the_gil(monkeypatch):
         "ok",
         "warn",
     ]
+    monkeypatch.setenv("APPLIANCE_JOBS", "3")
+    assert "about 24 busy" in hardware.check_capacity(8, 0.01, 0.1, 100).text
 
 
 def test_a_camera_that_wants_sha_256_is_named_as_such():

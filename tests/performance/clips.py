@@ -4,12 +4,13 @@ import os
 import subprocess
 from pathlib import Path
 
-from models.footage import SCENES
+from models.footage import ACTIONS, SCENES
 
 FOLDER = Path(__file__).parents[2] / ".cache" / "bench"
 LENGTH_S = 30
 PETS09 = SCENES / "tracking/PETS09-S2L1.mp4"
 HIGHWAY = SCENES / "cdnet2014/highway.mp4"
+FALL = ACTIONS / "le2i/coffee-006.mp4"
 ROOM = SCENES / "intel/one-by-one-person-detection.mp4"
 
 # As an IP camera encodes: no B-frames, and a key frame every 2 s.
@@ -27,6 +28,14 @@ def idle_720p(raw: bool = False) -> Path:
 def busy(height_px: int) -> Path:
     """Several people walking at all times."""
     return _as_camera("busy", PETS09, height_px)
+
+
+def busy_with_a_fall() -> Path:
+    """`busy(360)` with a room set into its corner, in which someone falls after 20 s."""
+    room = "[1]scale=280:210,tpad=start_duration=16:start_mode=clone:stop=-1:stop_mode=clone"
+    graph = f"[0]scale=640:360[walkway];{room}[room];[walkway][room]overlay=0:150"
+    options = f"-i {FALL} -filter_complex {graph} -r 15 -t {LENGTH_S} {_H264}"
+    return _cached_clip("busy-fall-360.mp4", PETS09, options)
 
 
 def busy_720p() -> dict[str, Path]:

@@ -156,7 +156,7 @@ def _compare_once(commands: Mapping[str, Command]) -> dict[str, Cost]:
         return {
             name: Cost(
                 (cpu_s(tree) - before_s[name]) / _WINDOW_S,
-                sum(process.memory_info().rss for process in tree) / 1e6,
+                resident_mb(tree),
                 (_networks_s(commands[name]) - networks_s[name]) / _WINDOW_S,
             )
             for name, tree in trees.items()
@@ -165,6 +165,20 @@ def _compare_once(commands: Mapping[str, Command]) -> dict[str, Cost]:
 
 def _networks_s(command: Command) -> float:
     return network_clock.read_s(Path(command[3])) if command[:3] == _NETWORK_CLOCK else 0.0
+
+
+def resident_mb(processes: Sequence[psutil.Process]) -> float:
+    """A page that they share counts once, and for one process this is its RSS.
+
+    Their plain PSS would also shrink with every other program that uses the same libraries.
+    """
+    anonymous_kb, files_kb = 0, 0
+    for process in processes:
+        lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()[1:]
+        kb = {name: int(size) for name, size, _ in map(str.split, lines)}
+        anonymous_kb += kb["Pss_Anon:"]
+        files_kb = max(files_kb, kb["Rss:"] - kb["Anonymous:"])
+    return (anonymous_kb + files_kb) * 1024 / 1e6
 
 
 def cpu_s(processes: Sequence[psutil.Process]) -> float:

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
 
 import psutil
 
@@ -17,7 +18,10 @@ from appliance.config import CameraSettings, Settings
 from appliance.cores import requested_jobs, usable_cores
 from appliance.service.camera_thread import SharedParts
 from appliance.service.worker import Assignment, Worker, WorkerReport
-from appliance.service.worker_process import WorkerProcess, can_start_processes
+
+if TYPE_CHECKING:
+    # It is imported only where it is needed, which spares a single process over a megabyte.
+    from appliance.service.worker_process import WorkerProcess
 
 STOP_TIMEOUT_S = 10.0
 # A board's cores are slow, so each of its few cameras gets a process. A server's core carries many,
@@ -26,7 +30,7 @@ BOARD_CORES, CAMERAS_PER_WORKER = 4, 4
 # A worker's own cost with its part of the fork server's, and how much of the memory that may take.
 WORKER_BYTES, MAX_MEMORY_SHARE = 60e6, 0.25
 
-AnyWorker = Worker | WorkerProcess
+AnyWorker: TypeAlias = "Worker | WorkerProcess"
 
 
 def worker_count(cameras: int, cores: int, memory_bytes: float) -> int:
@@ -59,8 +63,11 @@ class WorkerPool:
 
     def prepare(self, settings: Settings) -> int:
         """Returns how many processes are to run its cameras. The first call may take seconds."""
-        count = planned_workers(len(settings.cameras))
-        return count if count > 1 and can_start_processes() else 1
+        if (count := planned_workers(len(settings.cameras))) == 1:
+            return 1
+        from appliance.service.worker_process import can_start_processes
+
+        return count if can_start_processes() else 1
 
     def open(self, shared: SharedParts) -> None:
         self._shared = shared
@@ -129,28 +136,39 @@ class WorkerPool:
         return list(dict.fromkeys(self.homes.values()))
 
     @property
-    def _children(self) -> list[WorkerProcess]:
-        return [worker for worker in self._workers if isinstance(worker, WorkerProcess)]
+    def _children(self) -> list["WorkerProcess"]:
+        return [worker for worker in self._workers if not isinstance(worker, Worker)]
 
     def _place(self, settings: Settings) -> dict[str, AnyWorker]:
-        """A new camera gets a new worker while more are wanted, and else the least busy one."""
+        """A new camera gets a new worker while more are wanted, and else the one with the fewest.
+
+        Once there are worker processes, the service's own takes no further camera.
+        """
         homes = {name: home for name, home in self.homes.items() if name in settings.cameras}
         wanted = self.prepare(settings)
         for name in settings.cameras:
             if name in homes:
                 continue
             loads = Counter(
-                home for home in homes.values() if wanted == 1 or isinstance(home, WorkerProcess)
+                home for home in homes.values() if wanted == 1 or not isinstance(home, Worker)
             )
             if len(loads) >= wanted:
                 homes[name] = min(loads, key=loads.__getitem__)
             else:
-                homes[name] = Worker() if wanted == 1 else WorkerProcess()
+                homes[name] = _new_worker(in_own_process=wanted > 1)
                 homes[name].open(self._shared)
         return homes
 
 
-def _finish_evidence(children: Collection[WorkerProcess]) -> None:
+def _new_worker(in_own_process: bool) -> AnyWorker:
+    if not in_own_process:
+        return Worker()
+    from appliance.service.worker_process import WorkerProcess
+
+    return WorkerProcess()
+
+
+def _finish_evidence(children: Collection["WorkerProcess"]) -> None:
     deadline_s = time.monotonic() + STOP_TIMEOUT_S
     for child in children:
         child.finish_evidence(deadline_s)

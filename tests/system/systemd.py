@@ -197,6 +197,23 @@ def test_bad_configuration_is_refused_by_a_reload_and_stops_a_start_for_good(boa
     receive(board, '/events .*"start"', after="systemctl start appliance")
 
 
+def test_worker_runs_in_the_sandbox_and_is_restarted_by_the_service(board):
+    second = "  back: {source: /srv/crowd.mp4, loop: true}\n"
+    board.write(CONFIG, OUR_CONFIG + second, 0o640)
+    receive(board, '/events .*"camera":"back"', after="systemctl restart appliance")
+    assert json.loads(receive(board, "/stats .*memory_mb"))["memory_mb"] > 0
+    process = show(board, "MainPID")
+    workers = board.run(f"pgrep -P $(pgrep -d, -P {process})").split()
+    assert len(workers) == 2
+    gap = json.loads(receive(board, '/events .*"gap"', after=f"kill -SEGV {workers[1]}"))
+    board.wait_for(f"grep -m1 '/{gap['camera']}/available online' /run/heard")
+    assert show(board, "MainPID") == process
+    board.run("systemctl stop appliance")
+    assert (show(board, "Result"), board.attempt("pgrep -u appliance").stdout) == ("success", "")
+    board.write(CONFIG, OUR_CONFIG, 0o640)
+    receive(board, '/events .*"start"', after="systemctl start appliance")
+
+
 def test_hung_pipeline_is_restarted_by_the_watchdog(board):
     module = board.run("realpath /opt/appliance/current/lib/*/site-packages/appliance/pipeline.py")
     board.write(module, board.run(f"cat {module}") + HANG_ON_CUE)

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import av
 
-from appliance.capture.loop_filter import AdaptiveDecoder
 from appliance.capture.packets import Codec, Packet
 from appliance.capture.pictures import FrameConverter, Orientation
 from appliance.frame import Frame
@@ -31,7 +30,7 @@ class Decoder(Protocol):
 
 class SoftwareDecoder:
     def __init__(self, codec: Codec) -> None:
-        self._context = AdaptiveDecoder(codec)
+        self._context = codec.decoder
 
     def decode(self, packet: Packet) -> list[av.VideoFrame]:
         return self._decode(packet.data)

@@ -19,7 +19,6 @@ import av
 from av.container import InputContainer
 
 from appliance.capture import packets
-from appliance.capture.loop_filter import AdaptiveDecoder
 from appliance.capture.packets import Codec, Packet
 from appliance.capture.pictures import UPRIGHT, FrameConverter, Orientation
 from appliance.capture.timestamps import REORDERING_S, Timeline
@@ -193,30 +192,26 @@ class VideoFile:
         return packets.seconds(ticks, self._stream.time_base)
 
     def _pictures(self, damage: DamageCheck) -> Iterator[av.VideoFrame]:
-        decoder = AdaptiveDecoder(Codec(self._stream))
         try:
             for packet in self._container.demux():
                 damage.on_read(packet)
                 if packet.size and packet.stream_index == self._stream.index:
-                    pictures, failed = _decode(decoder, packet)
+                    pictures, failed = self._decode(packet)
                     damage.on_decoded(packet, failed)
                     yield from pictures
         except av.FFmpegError:
             damage.is_truncated = True
-        pictures, failed = _decode(decoder, None)
+        pictures, failed = self._decode(None)
         damage.is_truncated |= failed
         yield from pictures
 
-
-def _decode(
-    decoder: AdaptiveDecoder, packet: "av.Packet[Any] | None"
-) -> tuple[list[av.VideoFrame], bool]:
-    """The pictures that it completes, and whether anything was wrong."""
-    try:
-        pictures = decoder.decode(packet)
-    except av.FFmpegError:
-        return [], True
-    return pictures, any(picture.is_corrupt for picture in pictures)
+    def _decode(self, packet: "av.Packet[Any] | None") -> tuple[list[av.VideoFrame], bool]:
+        """The pictures that it completes, and whether anything was wrong."""
+        try:
+            pictures = self._stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            return [], True
+        return pictures, any(picture.is_corrupt for picture in pictures)
 
 
 def _without_outlier_stamps(stamped: Iterator[_Stamped], break_s: float) -> Iterator[_Stamped]:

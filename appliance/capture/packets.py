@@ -59,7 +59,8 @@ class Codec:
         """What to give `add_stream_from_template`, where the packets can go into a clip."""
         # A stream joined between key frames may not have said its size yet.
         if self.name in CLIP_CODECS and self.decoder.width:
-            self.template = copy_stream(stream)
+            holder = av.open(io.BytesIO(), "w", "mp4")
+            self.template = holder.add_stream_from_template(stream, opaque=True)
 
     def stamp_s(self, data: "av.Packet[av.stream.Stream]") -> float | None:
         return None if (ticks := data.dts) is None or not self._tick_s else ticks * self._tick_s
@@ -179,11 +180,6 @@ def video_packets(stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:
     container = stream.container
     assert isinstance(container, InputContainer)
     return (data for data in container.demux(stream) if data.size)
-
-
-def copy_stream(stream: av.VideoStream) -> av.VideoStream:
-    """Its parameters and a decoder of its own, which outlive its container."""
-    return av.open(io.BytesIO(), "w", "mp4").add_stream_from_template(stream, opaque=True)
 
 
 def copy_packet(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]":

@@ -1,7 +1,7 @@
 """One picture from a source."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ class Frame:
     """The stream was interrupted or changed size, so the view may be another."""
     pixel_aspect: float = 1.0
     """A pixel's width over its height."""
+    scaled: dict[tuple[int, int], Image] = field(default_factory=dict, init=False, repr=False)
+    """What `thumbnail.resized` has made of it, by size."""
 
     @property
     def aspect(self) -> float:

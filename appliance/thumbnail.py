@@ -1,6 +1,7 @@
 """The small greyscale picture on which changes between frames are measured."""
 
 import math
+from functools import lru_cache
 from typing import cast
 
 import cv2
@@ -21,6 +22,7 @@ MAX_VIEWS = 3
 _KERNEL_2X2 = np.ones((2, 2), np.uint8)
 
 
+@lru_cache
 def thumbnail_size(aspect: float) -> tuple[int, int]:
     """Width and height with square pixels, whatever the camera's resolution."""
     pixels = PIXELS * (min(aspect * 3 / 4, MAX_VIEWS) if aspect >= PANORAMA_ASPECT else 1)
@@ -28,10 +30,17 @@ def thumbnail_size(aspect: float) -> tuple[int, int]:
     return CELL_PX * round(pixels / height / CELL_PX), CELL_PX * round(height / CELL_PX)
 
 
+def resized(frame: Frame, width: int, height: int) -> Image:
+    """The luma, by bilinear interpolation. Stages share the result, so it must not be changed."""
+    if (size := (width, height)) not in frame.scaled:
+        frame.scaled[size] = cast(Image, cv2.resize(frame.luma, size))
+    return frame.scaled[size]
+
+
 def thumbnail(frame: Frame) -> Image:
     """Averages 16 samples a pixel, so 4K costs little more than 360p and has the same noise."""
     width, height = thumbnail_size(frame.aspect)
-    sampled = cv2.resize(frame.luma, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
+    sampled = resized(frame, 2 * width, 2 * height)
     return cast(Image, cv2.resize(sampled, (width, height), interpolation=cv2.INTER_AREA))
 
 

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import cast
 
-import cv2
 import numpy as np
 
 from appliance.anomaly.cues import KINDS, Floats
@@ -14,6 +12,7 @@ from appliance.frame import Image
 from appliance.geometry import Box
 from appliance.motion.gate import CROWD, next_analysis_s
 from appliance.observation import Observation, Track
+from appliance.thumbnail import resized
 
 # Samples a second. Twice as many cost twice as much, and found no more.
 BUSY_HZ = 5
@@ -121,7 +120,7 @@ def _flow_picture(observation: Observation) -> Image:
     if luma.size <= UNSCALED_PIXELS * small.size and observation.frame.pixel_aspect == 1:
         return luma.copy()
     height, width = small.shape
-    return cast(Image, cv2.resize(luma, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR))
+    return resized(observation.frame, 2 * width, 2 * height)
 
 
 def _flow_mask(observation: Observation) -> Image:

@@ -24,7 +24,7 @@ from appliance.inference.object_detector import (
     window_at,
 )
 from appliance.motion.gate import Gate
-from appliance.motion.images import Mask
+from appliance.motion.segmenter import Segmenter
 from appliance.observation import CLASSES, DetectedObject, Detections
 from appliance.token_bucket import TokenBucket
 from appliance.xyxy import Shape, Xyxy
@@ -89,7 +89,7 @@ class DetectorScheduler:
             if len(windows) < limit and self._bucket.tokens >= 1 and not result.covers(box):
                 add(window_around(xyxy.to_box(box, shape), aspect))
         is_free = len(windows) < limit and self._bucket.tokens > STIR_RESERVE
-        if is_free and (window := self._stir_window(gate.segmenter.untracked_motion(), aspect)):
+        if is_free and (window := self._stir_window(gate.segmenter, aspect)):
             add(window)
         if not windows:
             return result
@@ -102,8 +102,8 @@ class DetectorScheduler:
         result.objects.extend(_describe(box, scores, gate) for box, scores in _merge(found, shape))
         return result
 
-    def _stir_window(self, moving: Mask | None, aspect: float) -> Window | None:
-        if moving is None:
+    def _stir_window(self, segmenter: Segmenter, aspect: float) -> Window | None:
+        if (moving := segmenter.untracked_motion()) is None:
             return None
         now_s, (height, width) = self._time_s, moving.shape
         columns, rows = width // STIR_BLOCK_PX, height // STIR_BLOCK_PX
@@ -113,6 +113,8 @@ class DetectorScheduler:
             column, row = int(x * width // STIR_CELL_PX), int(y * height // STIR_CELL_PX)
             passes, due_s = self._stirs.get((column, row), (0, now_s))
             if now_s < due_s or not blocks[index]:
+                continue
+            if segmenter.is_dynamic(xyxy.padded((x * width, y * height) * 2, STIR_CELL_PX / 2)):
                 continue
             if now_s - due_s > MAX_STIR_WAIT_S:
                 passes = 0
@@ -156,11 +158,12 @@ def _merge(found: list[Detection], shape: Shape) -> list[tuple[Xyxy, list[float]
 
 def _describe(box: Xyxy, scores: list[float], gate: Gate) -> DetectedObject:
     segmenter = gate.segmenter
+    is_foreground = segmenter.foreground_share(box) >= MIN_FOREGROUND
     return DetectedObject(
         box,
         tuple(scores),
-        segmenter.foreground_share(box) >= MIN_FOREGROUND,
+        is_foreground,
         segmenter.still_s(box),
-        segmenter.is_stirring(box),
+        segmenter.is_stirring(box) and (is_foreground or not segmenter.is_dynamic(box)),
         not gate.is_ignored(box),
     )

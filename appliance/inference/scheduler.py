@@ -218,7 +218,9 @@ class Scheduler:
             ticks = stream.missed_ticks(self._buffer, request.samples)
             for choice, (key, reserve) in enumerate(_BUCKETS[request.priority]):
                 if key not in blocked and self._buckets[key].try_take(len(ticks), reserve):
-                    plan += (_Sample(stream, t, t.time_s - track.moved_s < MOVING_S) for t in ticks)
+                    # Before a track began, its window shows only the background.
+                    start_s, end_s = track.born_s, track.moved_s + MOVING_S
+                    plan += (_Sample(stream, t, start_s <= t.time_s < end_s) for t in ticks)
                     break
                 # Cheaper requests must not keep using up the tokens that this one waits for.
                 if choice == 0:

@@ -62,6 +62,7 @@ def is_proven(step: Step, tracklet: Tracklet, region: Region | None) -> bool:
         return True
     found = tracklet.detection
     is_mover = blob is not None and blob.is_mover and time_s > tracklet.born_s
+    is_mover &= not (blob and _is_like_clutter(blob))
     if found and found.is_foreground and is_mover and found.scores[0] >= VERIFIED_SCORE:
         return True
     # Of those that share a blob, it speaks for the oldest, unless one is confirmed.
@@ -69,7 +70,7 @@ def is_proven(step: Step, tracklet: Tracklet, region: Region | None) -> bool:
         region.tracklets, key=lambda t: (not t.id, t.born_s)
     ):
         return False
-    if tracklet.has_arrived:
+    if tracklet.has_arrived and blob.may_start:
         return True
     if tracklet.is_resting(time_s):
         is_lasting = blob.is_object and time_s - tracklet.born_s >= STILL_CONFIRM_S
@@ -107,17 +108,20 @@ def _weigh(step: Step, tracklet: Tracklet, blob: Blob) -> None:
     if time_s > tracklet.born_s:
         credit_s = min(step.length_s, CONFIRM_S / 2) * (1 if blob.is_mover else -1)
         tracklet.moving_s = min(max(tracklet.moving_s + credit_s, 0), 2 * TRAVEL_S)
-    if blob.is_object:
+    is_like_clutter = _is_like_clutter(blob)
+    if blob.is_object and not is_like_clutter:
         tracklet.object_s = time_s
     if tracklet.is_resting(time_s) or tracklet.moving_s >= TRAVEL_S:
         tracklet.waving_since_s = time_s
-    tracklet.has_arrived |= tracklet.has_gone(TRAVEL_PX) and tracklet.moving_s >= TRAVEL_S
+    # A confirmed track is searched for so widely that it can hop from one streak to the next.
+    if tracklet.moving_s >= TRAVEL_S and not (is_like_clutter and tracklet.id):
+        tracklet.has_arrived |= tracklet.has_gone(TRAVEL_PX)
     if not tracklet.id and tracklet.misses >= 2:
         tracklet.detected_s, tracklet.is_in_background = -math.inf, False
 
 
 def _is_background(step: Step, tracklet: Tracklet, blob: Blob) -> bool:
-    """Whether it is parked, is foliage, or is only light."""
+    """Whether it is parked, is foliage, rain or snow, or is only light."""
     if not tracklet.id or tracklet.is_held_by_rule:
         return False
     time_s, classes = step.time_s, tracklet.classes
@@ -133,8 +137,16 @@ def _is_background(step: Step, tracklet: Tracklet, blob: Blob) -> bool:
     if is_waving and is_weak and tracklet.misses >= MAX_MISSES:
         step.feedback.foliage.append(tracklet.box)
         return True
+    is_unseen = not tracklet.was_detected and tracklet.misses >= MAX_MISSES
+    if is_unseen and not tracklet.has_arrived and _is_like_clutter(blob):
+        return True
     is_trusted = classes.label is not None or (tracklet.has_arrived and not is_waving)
     return not is_trusted and time_s - tracklet.object_s >= MAX_UNLIKE_S
+
+
+def _is_like_clutter(blob: Blob) -> bool:
+    """A small mover that does not stand out from those that have lately come and gone."""
+    return blob.is_cluttered and blob.is_mover and not blob.is_salient and blob.area_px < LARGE_PX
 
 
 def _has_exited(step: Step, tracklet: Tracklet, region: Region) -> bool:
@@ -192,6 +204,10 @@ def recheck_s(tracklet: Tracklet, region: Region | None, time_s: float) -> float
         blob = region.blobs[0] if region else None
         if not (blob and (blob.is_salient or (blob.is_mover and tracklet.moving_s > 0))):
             return math.inf
+        # Snow would use up the budget, and leave none for whoever walks through it.
+        is_straying = _is_like_clutter(blob) and not tracklet.has_gone(MIN_TRAVEL_PX)
+        if is_straying or tracklet.is_precipitation:
+            return math.inf
     is_resting, classes = tracklet.is_resting(time_s), tracklet.classes
     limit_s = STILL_RECHECK_S if is_resting else MOVING_RECHECK_S
     if is_resting and tracklet.is_in_doubt and tracklet.inspected_s < tracklet.moved_s + 1:
@@ -204,6 +220,9 @@ def recheck_s(tracklet: Tracklet, region: Region | None, time_s: float) -> float
         is_shared = len(region.tracklets) > 1
         is_unfit = xyxy.iou(tracklet.expected, region.box) < FIT_IOU
         is_question = not is_resting and (is_shared or is_unfit)
+    # A car's box grows and merges all the time, and no rule needs its exact shape.
+    if is_question and classes.label == "vehicle" and classes.is_sure:
+        return limit_s / 2
     if is_question:
         return _backed_off(tracklet.misses, limit_s)
     return limit_s if classes.is_sure else limit_s / 3

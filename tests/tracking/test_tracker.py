@@ -7,7 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance import xyxy
-from appliance.observation import MAX_LOST_S, Blob, DetectedObject, Detections, Foreground, Hints
+from appliance.observation import (
+    MAX_LOST_S,
+    Blob,
+    DetectedObject,
+    Detections,
+    Foreground,
+    Hints,
+    Prediction,
+)
 from appliance.tracking.tracker import Tracker
 
 SHAPE = 120, 160
@@ -187,3 +195,35 @@ def test_ids_are_unique_boxes_have_an_area_and_every_track_ends(script):
             assert all(t.box.width > 0 and t.box.height > 0 for t in tracks)
             assert all(0 <= track.kind_score <= 1 for track in tracks)
     assert not scene.play(65)
+
+
+def _follow(blobs, person_score=None, from_s=10.0):
+    """One blob a frame, in which the detector finds nothing. Returns the passes and the tracks."""
+    tracker, passes, tracks = Tracker(), 0, []
+    for index, blob in enumerate(blobs):
+        time_s = from_s + index * STEP_S
+        questions = tracker.predict(time_s, Foreground([blob], SHAPE, 100))
+        votes = {1: Prediction(time_s, person_score, {"walk": 1.0}, None)} if person_score else {}
+        windows = [xyxy.padded(box, 4) for box in questions]
+        tracks += tracker.update(Detections([], windows), Hints(), votes)
+        passes += len(questions)
+    return passes, tracks
+
+
+def test_a_flake_that_slows_at_the_border_gets_no_pass_and_no_track():
+    tops = [*range(60, 112, 4), *[112] * 15]
+    flake = Blob(0, (), 20, 0.0, is_salient=False, is_cluttered=True)
+    assert _follow(replace(flake, box=(50, top, 54, top + 8)) for top in tops) == (0, [])
+
+
+def test_a_track_that_is_left_with_streaks_of_rain_ends():
+    streak = Blob(0, (50, 30, 56, 70), 80, 0.0)
+    rain = replace(streak, is_salient=False, is_cluttered=True)
+    assert 0 < len(_follow([streak] * 5 + [rain] * 50)[1]) < 15
+
+
+@pytest.mark.parametrize(("step_px", "kind"), [(2, "person"), (0, "other")])
+def test_the_action_model_names_what_travels_behind_leaves_but_not_what_waves(step_px, kind):
+    blob = Blob(0, (), 700, 0.0, is_dynamic=True, is_cluttered=True)
+    boxes = [(20 + step_px * index, 30, 40 + step_px * index, 80) for index in range(20)]
+    assert _follow((replace(blob, box=box) for box in boxes), 0.9)[1][-1].kind == kind

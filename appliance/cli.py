@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
 import errno
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -89,6 +90,9 @@ def main() -> None:
     # Pictures here are small, so a library's thread pool costs more than it saves.
     for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(variable, "1")
+    # Whatever the locale: CSV is UTF-8, and a name with other letters must not stop a command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _parse_iso_time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
@@ -204,8 +208,12 @@ def marks(undo: tuple[str, ...], **camera: Any) -> None:
     from appliance.commands.marks import marks
     from appliance.commands.selection import select_camera
 
+    if not (camera["config"] or camera["state"]):
+        camera["config"] = DEFAULT_CONFIG
     chosen = select_camera(**camera)
-    marks(chosen.folder_to_read(), chosen.timezone, undo)
+    folder = chosen.folder_to_read()
+    assert folder is not None
+    marks(folder, chosen.timezone, undo)
 
 
 @main.command()

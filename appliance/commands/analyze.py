@@ -52,7 +52,9 @@ def analyze(
         batch = Batch(recordings, Orientation.from_settings(settings.rotate, settings.flip), notes)
         collector = Collector(FileReport(each.file, each.epoch_s) for each in recordings)
         job = partial(Analysis, settings, camera.timezone, state_folder, bool(trace), bool(report))
-        for result in Splicer().splice(stack.enter_context(closing(batch.run(job, "Analysing")))):
+        # Only a run that saw an expected time begin knows whether anyone has moved since.
+        results = batch.run(job, "Analysing", may_cut_streams=not settings.absence)
+        for result in Splicer().splice(stack.enter_context(closing(results))):
             if scorecard and isinstance(result, FileEvent | EndOfFile):
                 scorecard.add(result)
             if isinstance(result, FileEvent):
@@ -103,7 +105,7 @@ def _scorecard(truth: Path, recordings: Sequence[Recording], camera: Selection) 
 
 def _say(lines: Iterable[str]) -> None:
     for line in lines:
-        print("".join(map(printable, line)), file=sys.stderr)
+        print(printable(line, limit=None), file=sys.stderr)
 
 
 def _message(result: FileEvent, recording: Recording, camera: Selection) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 import signal
@@ -58,6 +59,8 @@ def demo(source: str | None, config: Path | None) -> None:
         mqtt, listener = settings.mqtt, None
         if (mqtt.host, mqtt.port) == (HOST, broker_port):
             parts.enter_context(embedded_broker(broker_port))
+            # The status below says where it is, and its MQTT version is of no concern.
+            logging.getLogger("appliance.publish.client").setLevel(logging.WARNING)
         if mqtt.is_on:
             listener = parts.enter_context(Listener(mqtt))
             parts.callback(_print_arrivals, listener, settings, 0.5)
@@ -142,7 +145,7 @@ def _print_arrivals(listener: Listener, settings: Settings, seconds: float) -> N
         for topic, payload in listener.take(left_s):
             device, *_, subject = topic.split("/")
             if device == settings.device and subject in ("events", "available"):
-                text = "".join(map(printable, payload.decode(errors="replace")))
+                text = printable(payload.decode(errors="replace"), limit=None)
                 print(f"{settings.mqtt.prefix}/{topic} {text}", flush=True)
 
 

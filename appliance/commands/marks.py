@@ -11,9 +11,7 @@ from appliance.history.database import FILE_ERRORS, Database, describe_error, hi
 from appliance.state.mark_store import Mark, list_marks, undo_mark
 
 
-def marks(folder: Path | None, timezone: tzinfo, undo: Sequence[str]) -> None:
-    if folder is None:
-        raise UsageError("say whose marks: give --config FILE or --state DIR")
+def marks(folder: Path, timezone: tzinfo, undo: Sequence[str]) -> None:
     _require_access(folder)
     listed = list_marks(folder)
     if not undo:

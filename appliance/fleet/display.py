@@ -27,9 +27,9 @@ _EVENT_STYLES = {
 _EVENT_STYLES |= {"presence": "cyan", "crossing": "green", "health": "red"}
 
 
-def printable(text: str) -> str:
+def printable(text: str, limit: int | None = MAX_TEXT_CHARACTERS) -> str:
     """No escape sequence, line break or change of writing direction reaches the terminal."""
-    text = text[:MAX_TEXT_CHARACTERS]
+    text = text[:limit]
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -92,7 +92,6 @@ class Analysis:
             zone.loitering or zone.inactivity or zone.left_object
             for zone in settings.zones.values()
         )
-        self._has_absence = bool(settings.absence)
         self._thumbnails = Thumbnails(settings.privacy)
         self._tracks: list[dict[str, Any]] = []
         self._file, self._highest_track = -1, 0
@@ -145,9 +144,6 @@ class Analysis:
 
     def hand_over(self, later: "Analysis", later_began_s: float) -> Result | None:
         """Tracks older than `later` must be seen by both runs, and have no dwell timer running."""
-        if self._has_absence:
-            # Only this run knows who has moved since an expected time began.
-            return None
         own, others = self._tracks_in_view(), later._tracks_in_view()
         same = {
             track.id: other.id for other in others for track in own if _is_same_track(track, other)

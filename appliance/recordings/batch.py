@@ -50,9 +50,13 @@ class Batch:
     def failures(self) -> int:
         return sum(notice.is_failure for notice in self.notices)
 
-    def run(self, job: Job[_Result], description: str) -> Generator[_Result, None, None]:
+    def run(
+        self, job: Job[_Result], description: str, may_cut_streams: bool = True
+    ) -> Generator[_Result, None, None]:
         """Yields the job's results in order. They must pickle."""
-        plan = Plan(job, self.recordings, self._orientation, split(self.recordings))
+        plan = Plan(
+            job, self.recordings, self._orientation, split(self.recordings, may_cut_streams)
+        )
         workers = min(len(plan.parts), requested_jobs() or usable_cores())
         starts = [part.start for part in plan.parts]
         with (

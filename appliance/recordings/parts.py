@@ -30,8 +30,10 @@ from appliance.recordings.playlist import (
 MIN_OVERLAP_S = 8.0
 # Several overlaps long, so that sharing the work gains more than it costs.
 MIN_PART_S = 30.0
-# Enough to keep 16 cores busy to the end. More would only add overlaps.
-MAX_PARTS = 64
+# Enough to keep 4 cores busy to the end, and 16. Each part costs an overlap and a fresh run's
+# warm-up, so there are more than the first number only if they are long.
+USUAL_PARTS, MAX_PARTS = 16, 64
+LONG_PART_S = 300.0
 MAX_GAPS_NAMED = 20
 _PROGRESS_FRAMES = 100
 
@@ -90,12 +92,13 @@ class Run(Protocol[_Result_co]):
 Job = Callable[[], Run[_Result_co]]
 
 
-def split(recordings: Sequence[Recording]) -> list[range]:
-    part_s = max(MIN_PART_S, sum(each.duration_s or 0.0 for each in recordings) / MAX_PARTS)
+def split(recordings: Sequence[Recording], may_cut_streams: bool = True) -> list[range]:
+    total_s = sum(each.duration_s or 0.0 for each in recordings)
+    part_s = max(MIN_PART_S, min(total_s / USUAL_PARTS, LONG_PART_S), total_s / MAX_PARTS)
     starts, length_s = [0], 0.0
     for index, (earlier, later) in enumerate(pairwise(recordings), 1):
         length_s += earlier.duration_s or part_s
-        if length_s >= part_s or not may_follow(earlier, later):
+        if (may_cut_streams and length_s >= part_s) or not may_follow(earlier, later):
             starts.append(index)
             length_s = 0.0
     return [range(*ends) for ends in pairwise([*starts, len(recordings)])]

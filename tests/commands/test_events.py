@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import time
 from dataclasses import replace
 from datetime import datetime
@@ -132,3 +133,9 @@ def test_events_are_listed_while_a_service_without_a_broker_runs_and_after(tmp_p
     [fall] = json_lines(appliance("events", "--config", config, "--json").stdout)
     assert (fall["ended"], fall["verdict"]) == ("shutdown", "seen")
     assert (tmp_path / "state" / fall["snapshot"]).is_file()
+
+
+def test_names_survive_a_locale_that_lacks_their_letters(config):
+    store(config.with_name("state"), [crossing(1.8e9, "café")])
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert ",café," in appliance("events", "--config", config, "--csv", env=env).stdout

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from appliance.capture.pictures import UPRIGHT
 from appliance.recordings.batch import Batch
-from appliance.recordings.parts import MAX_PARTS, split
+from appliance.recordings.parts import MAX_PARTS, USUAL_PARTS, split
 from appliance.recordings.playlist import Recording, probe
 from tests.support.videos import scene, write_video
 
@@ -76,3 +76,9 @@ def test_one_stream_is_handed_from_part_to_part_by_workers(files):
 def test_a_day_of_minutes_is_cut_into_few_parts():
     parts = split([Recording(f"{n}.mp4", 60.0 * n, 60.0) for n in range(1440)])
     assert MAX_PARTS / 2 < len(parts) <= MAX_PARTS
+
+
+def test_an_hour_of_minutes_pays_for_few_overlaps_or_for_none():
+    hour = [Recording(f"{n}.mp4", 60.0 * n, 60.0) for n in range(60)]
+    assert USUAL_PARTS / 2 < len(split(hour)) <= USUAL_PARTS
+    assert split([*hour, *hour], may_cut_streams=False) == [range(60), range(60, 120)]

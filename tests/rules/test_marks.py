@@ -116,6 +116,14 @@ def test_undo_takes_the_verdict_out_of_the_history(tmp_path, is_damaged):
             assert disk.find(dismissed.id) == replace(dismissed, verdict=None)
 
 
+def test_command_with_no_option_reads_the_installed_configuration(tmp_path, monkeypatch):
+    MarkStore(tmp_path / "front").save({(key := new_id()): Movement("fall", HERE, "")}, {})
+    config = tmp_path / "appliance.yaml"
+    config.write_text("{state_dir: ., cameras: {front: {source: webcam}}}")
+    monkeypatch.setattr("appliance.cli.DEFAULT_CONFIG", config)
+    assert CliRunner().invoke(main, ["marks"]).stdout.startswith(key)
+
+
 def test_running_camera_follows_an_undo(tmp_path, marked):
     running = camera(tmp_path)
     assert undo_mark(tmp_path, marked)

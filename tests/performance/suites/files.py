@@ -12,7 +12,7 @@ from tests.performance import clips
 from tests.performance.harness import APPLIANCE, Command, decode_only
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     wall_s: float
     cpu_s: float
     peak_mb: float
@@ -22,7 +22,7 @@ def measure(quick: bool) -> list[Figure]:
     figures = []
     for name, clip in {"idle 720p": clips.idle_720p(), "busy 360p": clips.busy(360)}.items():
         video = clips.repeated(clip, 10)
-        ours, decoding = _run([*APPLIANCE, "analyze", video]), _run(decode_only(video, mode="file"))
+        ours, decoding = run([*APPLIANCE, "analyze", video]), run(decode_only(video, mode="file"))
         detail = f"{10 * clips.LENGTH_S / ours.wall_s:.0f} times real time"
         figures.append(
             Figure(f"analyze {name} over the floor", ours.cpu_s / decoding.cpu_s, detail=detail)
@@ -55,15 +55,15 @@ def _minutes(video: Path) -> list[Path]:
     return sorted(folder.iterdir())
 
 
-def _fresh(verb: str, videos: Command) -> _Run:
+def _fresh(verb: str, videos: Command) -> Run:
     with tempfile.TemporaryDirectory() as state:
-        return _run([*APPLIANCE, verb, "--state", state, *videos])
+        return run([*APPLIANCE, verb, "--state", state, *videos])
 
 
-def _run(command: Command) -> _Run:
+def run(command: Command) -> Run:
     began_s = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{command} failed")
-    return _Run(time.monotonic() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 977)
+    return Run(time.monotonic() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 977)

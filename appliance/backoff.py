@@ -23,6 +23,14 @@ class Backoff:
         self._due_s = time.monotonic() + self._delay_s * random.uniform(MIN_JITTER_FACTOR, 1.0)
         self._delay_s = min(self._factor * self._delay_s, self._max_s)
 
+    def fail_after(self, ran_s: float, stable_s: float) -> bool:
+        """A run of `stable_s` counts as a recovery. Whether this is the first failure since one."""
+        if ran_s >= stable_s:
+            self.reset()
+        is_first = not self._due_s
+        self.fail()
+        return is_first
+
     def reset(self) -> None:
         """Call it on recovery: the next failure then waits the first delay again."""
         self._delay_s, self._due_s = self._first_s, 0.0

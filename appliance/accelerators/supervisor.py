@@ -249,10 +249,8 @@ class Supervisor(_DeviceOrCpu):
         if self._current is child:
             self._current = self._cpu
         if self._discard(child):
-            if time.monotonic() - self._serving_since_s >= RECOVERED_S:
-                self._backoff.reset()
+            self._backoff.fail_after(time.monotonic() - self._serving_since_s, RECOVERED_S)
             self._serving_since_s = math.inf
-            self._backoff.fail()
             wait_s = self._backoff.wait_s
             message = "%s failed, so the model runs on the CPU; it is tried again in %.0f s: %s"
             log.error(message, child.name, wait_s, error)

@@ -147,7 +147,6 @@ class CameraThread:
     def _run(self) -> None:
         """A fault in one camera's pipeline ends its events and restarts it; others carry on."""
         retry, monitor = Backoff(1.0, STALLED_S / 2), self._monitor
-        is_first_fault = True
         while not self._stop.wait(retry.wait_s):
             monitor.progress_s = began_s = time.monotonic()
             try:
@@ -162,11 +161,8 @@ class CameraThread:
             if self._pipeline:
                 with self._lock:
                     self._pipeline.restart()
-            if is_first_fault or time.monotonic() - began_s >= MIN_STABLE_S:
-                is_first_fault = False
-                retry.reset()
+            if retry.fail_after(time.monotonic() - began_s, MIN_STABLE_S):
                 self._post(health.gap(self.name, str(monitor.last_error)))
-            retry.fail()
         if self._pipeline:
             self._store(self._pipeline.save)
         self._recorder.close()

@@ -130,6 +130,8 @@ class WorkerProcess:
                 channel.call(_until(deadline_s), Worker.join, deadline_s)
             except NoAnswerError:
                 self._kill(channel, "did not stop a camera")
+        # Without the stopped cameras, whose views must not pass for those of their successors.
+        self._listener.report = self.report()
 
     def finish_evidence(self, deadline_s: float) -> None:
         """Waits for the clips that are being written."""
@@ -228,18 +230,14 @@ class WorkerProcess:
             channel.disconnect()
 
     def _keep_running(self) -> None:
-        restart, is_first_crash = Backoff(FIRST_RESTART_S, MAX_RESTART_S), True
+        restart = Backoff(FIRST_RESTART_S, MAX_RESTART_S)
         while not self._is_closed.wait(restart.wait_s):
             began_s = time.monotonic()
             try:
                 reason = self._run_process()
             except (OSError, EOFError, psutil.Error) as error:
                 reason = f"cannot be started ({error})"
-            is_news = is_first_crash or time.monotonic() - began_s >= MIN_STABLE_S
-            if is_news:
-                is_first_crash = False
-                restart.reset()
-            restart.fail()
+            is_news = restart.fail_after(time.monotonic() - began_s, MIN_STABLE_S)
             views = self.report().cameras
             self._listener.report_crash(views, f"its worker process {reason}", is_news)
 

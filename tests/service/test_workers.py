@@ -2,6 +2,7 @@
 
 import json
 import operator
+import os
 import signal
 import subprocess
 import sys
@@ -162,6 +163,8 @@ def test_reloads_add_change_and_remove_cameras_and_spare_the_rest(tmp_path, brok
 
         reload(kept, device="shed")
         event_seen(seen, device="shed", camera="back", label="fight")
+        first_stats = seen.wait_for("appliance/shed/stats", lambda sent: sent.payload).json
+        assert 0 <= first_stats["cameras"]["back"]["fps"] < 100
         assert workers_of(process) == [back]
         assert process.stop() == 0
     assert "Traceback" not in process.log
@@ -206,6 +209,18 @@ def test_worker_that_hangs_is_killed_and_is_offline_while_it_stays_down(
             assert service.live_view("front") is None
         assert event_seen(seen, id=start["id"], phase="end")["ended"] == "resolved"
     assert [each["label"] for each in seen.events()] == ["gap", "offline", "offline"]
+
+
+def test_camera_that_hangs_gets_its_worker_restarted(tmp_path, broker, seen, still, monkeypatch):
+    monkeypatch.setattr("appliance.service.service.HEALTH_EVERY_S", 0.1)
+    monkeypatch.setattr("appliance.service.health.STALLED_S", 4.0)
+    (folder := tmp_path / "state/front").mkdir(parents=True)
+    # A pipe with no writer never opens.
+    os.mkfifo(folder / "floor.json")
+    with serving(write_config(tmp_path, broker, still), jobs=2) as service:
+        assert "stuck" in event_seen(seen, camera="front", label="gap")["reason"]
+        (folder / "floor.json").unlink()
+        eventually(lambda: not service.problems())
 
 
 def test_page_verdicts_test_events_and_stats_reach_a_worker(tmp_path, broker, seen, monkeypatch):

@@ -71,8 +71,8 @@ class Box:
         return max(self.width * aspect, self.height)
 
     def shared_area(self, other: "Box") -> float:
-        width = min(self.right, other.right) - max(self.left, other.left)
-        height = min(self.bottom, other.bottom) - max(self.top, other.top)
+        width = min(self.left + self.width, other.left + other.width) - max(self.left, other.left)
+        height = min(self.top + self.height, other.top + other.height) - max(self.top, other.top)
         return width * height if width > 0 and height > 0 else 0.0
 
     def iou(self, other: "Box") -> float:

@@ -1,4 +1,7 @@
-"""Boxes as left, top, right and bottom, in pixels of the thumbnail: one, or rows of many."""
+"""Boxes as left, top, right and bottom, in pixels of the thumbnail: one, or rows of many.
+
+The commonest functions use conditions, which are several times quicker than `min` and `max`.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -26,9 +29,11 @@ def to_box(box: Xyxy, shape: Shape) -> Box:
 def slices(box: Xyxy, margin: int = 0) -> tuple[slice, slice]:
     """Its rows and columns, for indexing an image."""
     left, top, right, bottom = box
+    left, top = round(left) - margin, round(top) - margin
+    right, bottom = round(right) + margin, round(bottom) + margin
     return (
-        slice(max(round(top) - margin, 0), max(round(bottom) + margin, 0)),
-        slice(max(round(left) - margin, 0), max(round(right) + margin, 0)),
+        slice(top if top > 0 else 0, bottom if bottom > 0 else 0),
+        slice(left if left > 0 else 0, right if right > 0 else 0),
     )
 
 
@@ -45,7 +50,8 @@ def area(box: Xyxy) -> float:
 
 def length(box: Xyxy) -> float:
     """The longer side."""
-    return max(box[2] - box[0], box[3] - box[1])
+    width, height = box[2] - box[0], box[3] - box[1]
+    return width if width > height else height
 
 
 def is_upright(box: Xyxy) -> bool:
@@ -62,8 +68,10 @@ def union(a: Xyxy, b: Xyxy) -> Xyxy:
 
 
 def intersection(a: Xyxy, b: Xyxy) -> float:
-    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
-    return width * height if width > 0 and height > 0 else 0.0
+    if a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]:
+        return 0.0
+    width = (a[2] if a[2] < b[2] else b[2]) - (a[0] if a[0] > b[0] else b[0])
+    return width * ((a[3] if a[3] < b[3] else b[3]) - (a[1] if a[1] > b[1] else b[1]))
 
 
 def overlap(a: Xyxy, b: Xyxy) -> float:
@@ -83,28 +91,15 @@ def centre(box: Xyxy) -> complex:
 
 def translation(before: Xyxy, after: Xyxy) -> complex:
     """How far opposite sides moved together, in x and y. Growing is not moving."""
-    left, top, right, bottom = (new - old for old, new in zip(before, after, strict=True))
-    return complex(sorted((left, 0, right))[1], sorted((top, 0, bottom))[1])
-
-
-def stack(boxes: Iterable[Xyxy]) -> Floats:
-    return np.array([*boxes], np.float64).reshape(-1, 4)
-
-
-def areas(boxes: Floats) -> Floats:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-
-
-def intersections(rows: Floats, columns: Floats) -> Floats:
-    """The shared area of every pair."""
-    sides = np.minimum(rows[:, None, 2:], columns[:, 2:])
-    sides -= np.maximum(rows[:, None, :2], columns[:, :2])
-    np.maximum(sides, 0, out=sides)
-    shared: Floats = sides[..., 0] * sides[..., 1]
-    return shared
+    x = sorted((after[0] - before[0], 0, after[2] - before[2]))[1]
+    return complex(x, sorted((after[1] - before[1], 0, after[3] - before[3]))[1])
 
 
 def ious(rows: Floats, columns: Floats) -> Floats:
     """The IoU of every pair. That of two empty boxes is 0."""
-    shared = intersections(rows, columns)
-    return shared / np.maximum(areas(rows)[:, None] + areas(columns) - shared, 1e-9)
+    sides = np.minimum(rows[:, None, 2:], columns[:, 2:])
+    sides -= np.maximum(rows[:, None, :2], columns[:, :2])
+    shared: Floats = np.maximum(sides, 0).prod(axis=2)
+    own, other = ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (rows, columns))
+    either: Floats = own[:, None] + other - shared
+    return shared / np.maximum(either, 1e-9)

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.frame import Frame, Image
+from appliance.thumbnail import resized
 
 SAMPLE_HZ = 5.0
 """Divides the usual frame rates, and the slowest cameras deliver it."""
@@ -56,7 +57,7 @@ class Picture:
         if luma.size > MAX_PIXELS:
             scale = (MAX_PIXELS / luma.size) ** 0.5
             size = max(round(luma.shape[1] * scale), 1), max(round(luma.shape[0] * scale), 1)
-            luma = cast(Image, cv2.resize(luma, size, interpolation=cv2.INTER_LINEAR))
+            luma = resized(frame, *size)
         return cls(luma, frame.time_s, frame.aspect)
 
     def cut(self, window: Window, size_px: int, outside: float) -> Image:

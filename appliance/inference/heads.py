@@ -117,9 +117,10 @@ class Heads:
         """No history means that a run starts here."""
         inputs = np.concatenate((embedding, features))
         projected = np.maximum(_dense(self.projection, inputs), 0)
-        history = np.zeros(len(self.temporal) - 1, np.float32) if history is None else history
-        history = np.concatenate((history[len(projected) :], projected))
-        temporal = np.maximum(_dense(self.temporal, history), 0)
+        history = projected if history is None else np.concatenate((history, projected))
+        history = history[1 - len(self.temporal) :]
+        # Before a run there are only zeros, so a short one reads few of the weights.
+        temporal = np.maximum(_dense(self.temporal[-1 - len(history) :], history), 0)
         logits = _dense(self.classifier, np.concatenate((inputs, temporal))).tolist()
         first, last = len(KINDS), -len(POSTURES)
         kinds, actions, postures = map(softmax, (logits[:first], logits[first:last], logits[last:]))

@@ -85,17 +85,29 @@ def decode(
     is_peak = logits >= cv2.dilate(logits, np.ones((3, 3), np.uint8))
     scores = (1 + np.tanh(logits / 2)) / 2
     rows, columns, classes = np.nonzero(is_peak & (scores >= min_score))
-    centres = np.column_stack([columns, rows, columns, rows]) + 0.5
-    cells = centres + np.exp(log_distances[rows, columns]) * (-1, -1, 1, 1)
-    heights = (cells.clip(0, len(logits)) / len(logits) - 0.5) * window.side
-    xyxy = ((heights + (window.x, window.y) * 2) / ((aspect, 1) * 2)).clip(0, 1)
-    peaks = [
-        Detection(CLASSES[index], score, Box(left, top, right - left, bottom - top))
-        for index, score, (left, top, right, bottom) in zip(
-            classes, scores[rows, columns, classes].tolist(), xyxy.tolist(), strict=True
-        )
-    ]
+    cells, peaks = len(logits), []
+    for row, column, index, score, (to_left, to_top, to_right, to_bottom) in zip(
+        rows.tolist(),
+        columns.tolist(),
+        classes.tolist(),
+        scores[rows, columns, classes].tolist(),
+        np.exp(log_distances[rows, columns]).tolist(),
+        strict=True,
+    ):
+        x, y = column + 0.5, row + 0.5
+        left = _in_picture((x - to_left) / cells, window.x, window.side, aspect)
+        right = _in_picture((x + to_right) / cells, window.x, window.side, aspect)
+        top = _in_picture((y - to_top) / cells, window.y, window.side, 1.0)
+        bottom = _in_picture((y + to_bottom) / cells, window.y, window.side, 1.0)
+        peaks.append(Detection(CLASSES[index], score, Box(left, top, right - left, bottom - top)))
     return non_maximum_suppression([peak for peak in peaks if peak.box.area])
+
+
+def _in_picture(share: float, centre: float, side: float, length: float) -> float:
+    """From a share of the window to a share of the picture, along one axis, and inside both."""
+    share = 0.0 if share < 0 else 1.0 if share > 1 else share
+    share = ((share - 0.5) * side + centre) / length
+    return 0.0 if share < 0 else 1.0 if share > 1 else share
 
 
 def non_maximum_suppression(detections: list[Detection]) -> list[Detection]:

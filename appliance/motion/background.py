@@ -135,7 +135,9 @@ class Background:
 
         difference = picture - expected
         grain = noise_median(np.abs(difference.take(free) - difference.take(free + GRAIN_APART_PX)))
-        floor = np.maximum(expected * MIN_DIFFERENCE_SHARE + MIN_DIFFERENCE, GRAIN_MEDIANS * grain)
+        floor = expected * MIN_DIFFERENCE_SHARE + MIN_DIFFERENCE
+        if GRAIN_MEDIANS * grain > MIN_DIFFERENCE:
+            np.maximum(floor, GRAIN_MEDIANS * grain, out=floor)
         noise = cast(Plane, cv2.max(floor, SIGMAS * cv2.sqrt(self._variance)))
         gain_error = cv2.scaleAdd(cv2.absdiff(expected, self._mean), GAIN_ERROR, floor)
         edge_error = self._contrast * (exposure * max(EDGE_MEDIANS * mismatch, MIN_EDGE_ERROR))

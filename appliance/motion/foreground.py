@@ -4,6 +4,7 @@ All three rest on edges. An object has an outline that the background lacks, and
 behind it. Light and soft shadow have no outline, and a ghost has its outline in the background.
 """
 
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import cv2
@@ -83,6 +84,11 @@ class Edges:
         self._new = above(self._now, cast(Plane, old))
         self._new &= above(self._steps, MIN_STEP_SHARE * self._slopes)
 
+    @cached_property
+    def _net(self) -> Plane:
+        """The mean difference around each pixel, in which lighter and darker cancel."""
+        return cast(Plane, cv2.blur(self._seen.difference, POLARITY_PX))
+
     def suppress_shadows(self, changed: Mask, live: Mask) -> Mask:
         """The changes that new edges enclose. Under `live`, something moves or has arrived."""
         seen, patches = self._seen, Components(changed & ~self._new)
@@ -110,10 +116,8 @@ class Edges:
         is_object &= (strength >= MIN_STRENGTH) & (steps >= MIN_SHARPNESS * slopes)
         if not is_object.any():
             return BlobFeatures(is_object, is_object, is_object)
-        net, gross = (
-            blobs.total(np.abs(blobs.sample(cv2.blur(plane, POLARITY_PX))))
-            for plane in (seen.difference, seen.distance)
-        )
+        net = blobs.total(np.abs(blobs.sample(self._net)))
+        gross = blobs.total(blobs.sample(cv2.blur(seen.distance, POLARITY_PX)))
         is_object &= self.correlation(blobs) <= MAX_CORRELATION
         if not is_crowded:
             is_object &= net >= MIN_POLARITY * gross
@@ -132,7 +136,7 @@ class Edges:
         """Still foreground that only marks where an object was when the background was learnt."""
         seen = self._seen
         # A ghost and the body that it touches differ from the background in opposite ways.
-        lighter = cast(Mask, cv2.inRange(cv2.blur(seen.difference, POLARITY_PX), (0,), (np.inf,)))
+        lighter = cast(Mask, cv2.compare(self._net, (0,), cv2.CMP_GE))
         seam = lighter & dilate(foreground & ~lighter, 1)
         patches = Components(foreground & still & ~seam)
         outer = ~patches.under(erode(foreground, 1))

@@ -47,7 +47,7 @@ def above(plane: Plane, level: Plane) -> Mask:
 
 
 def at_most(plane: Plane | Image, level: float) -> Mask:
-    return cast(Mask, cv2.inRange(plane, (0,), (level,)))
+    return cast(Mask, cv2.compare(plane, (level,), cv2.CMP_LE))
 
 
 @cache
@@ -75,9 +75,13 @@ class Components:
         self.mask = mask
         count, self._labels = cv2.connectedComponents(mask, ltype=cv2.CV_16U)
         self.count = count - 1
-        self._pixels = (mask.ravel() != 0).nonzero()[0]
-        self._owners = self._labels.take(self._pixels).astype(np.intp) - 1
-        self.areas = np.bincount(self._owners, minlength=self.count)
+        pixels = (mask.ravel() != 0).nonzero()[0]
+        # In order of their component, so that each sum is over one stretch.
+        owners = self._labels.take(pixels)
+        order = owners.argsort(kind="stable")
+        self._pixels = pixels.take(order)
+        bounds = owners.take(order).searchsorted(np.arange(1, count + 1, dtype=np.uint16))
+        self._starts, self.areas = bounds[:-1], bounds[1:] - bounds[:-1]
         self.rim: Flags = ~self.under(erode(mask, 1))
         """Which of the components' pixels lie on an outline. The picture's border is not one."""
         self.rim_lengths = np.maximum(self.total(self.rim), 1)
@@ -103,7 +107,7 @@ class Components:
 
     def total(self, values: NDArray[Any]) -> Floats:
         """Sums one value for each of the components' pixels, by component."""
-        return cast(Floats, np.bincount(self._owners, values, self.count))
+        return cast(Floats, np.add.reduceat(values, self._starts, dtype=np.float64))
 
     def along_rim(self, values: NDArray[Any]) -> Floats:
         """Averages such values over each component's outline."""
@@ -111,5 +115,5 @@ class Components:
 
     def paint(self, chosen: Flags) -> Mask:
         image = np.zeros(self.mask.shape, np.uint8)
-        image.ravel()[self._pixels[chosen[self._owners]]] = 255
+        image.ravel()[self._pixels[chosen.repeat(self.areas)]] = 255
         return image

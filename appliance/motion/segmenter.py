@@ -118,7 +118,8 @@ class Segmenter:
             despeckle(objects), cv2.MORPH_CLOSE, _UPRIGHT, borderType=cv2.BORDER_REPLICATE
         )
         parts = Components(cast(Mask, closed))
-        self._found = edges, parts, self._blobs(parts, edges, seen)
+        has_blobs = parts.count and parts.areas.max() >= MIN_BLOB_PX
+        self._found = edges, parts, self._blobs(parts, edges, seen) if has_blobs else []
         return self._found[2]
 
     def still_s(self, box: Xyxy) -> float:
@@ -179,9 +180,9 @@ class Segmenter:
         self._arrived = mask_of(feedback.arrived, shape, 1) | (
             self._arrived & dilate(self._found[1].mask if self._found else self._empty, 1)
         )
-        self._silhouettes = self.foreground | (
-            self._silhouettes & mask_of(feedback.hidden, shape, 1)
-        )
+        earlier, self._silhouettes = self._silhouettes, self.foreground
+        if feedback.hidden:
+            self._silhouettes = self.foreground | (earlier & mask_of(feedback.hidden, shape, 1))
         if self._found:
             self._remove_shadows_and_ghosts(seen, trusted, *self._found[:2])
             self._learn_around_objects(seen, trusted, *self._found)
@@ -213,7 +214,7 @@ class Segmenter:
     def _stirs(self, seen: Comparison) -> Mask | None:
         if cv2.countNonZero(seen.changed) < MIN_STIR_DENSITY:
             return None
-        dense = cv2.inRange(cv2.blur(seen.changed, (3, 3)), (28 * MIN_STIR_DENSITY,), (255,))
+        dense = cv2.compare(cv2.blur(seen.changed, (3, 3)), (28 * MIN_STIR_DENSITY,), cv2.CMP_GE)
         if cv2.countNonZero(dense) < MIN_STIR_WINDOWS:
             return None
         stirring = cast(Mask, dense) & dilate(self.history.fresh, 1)

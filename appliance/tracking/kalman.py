@@ -70,13 +70,14 @@ class KalmanFilter:
 
     @property
     def box(self) -> Xyxy:
-        x, y, half_width, half_height = (
-            self._x.centre,
-            self._y.centre,
-            self._x.size / 2,
-            self._y.size / 2,
+        x, y = self._x, self._y
+        half_width, half_height = x.size / 2, y.size / 2
+        return (
+            x.centre - half_width,
+            y.centre - half_height,
+            x.centre + half_width,
+            y.centre + half_height,
         )
-        return x - half_width, y - half_height, x + half_width, y + half_height
 
     @property
     def velocity(self) -> complex:

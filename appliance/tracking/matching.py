@@ -7,7 +7,7 @@ matches blobs. A blob is not always one object, so tracks may share one, or gath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from typing import NamedTuple, cast
 
 import lap
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from appliance import xyxy
 from appliance.observation import Blob, DetectedObject
 from appliance.tracking.tracklet import Tracklet
-from appliance.xyxy import Floats, Xyxy
+from appliance.xyxy import Xyxy
 
 SURE_SCORE = 0.4
 # The least IoU of a match.
@@ -71,17 +71,15 @@ class Region:
         return True
 
 
-def linear_assignment(similarity: Floats, minimum: float) -> list[int]:
+def linear_assignment(similarity: Sequence[list[float]], minimum: float) -> list[int]:
     """For each row its column, or -1."""
-    if not similarity.size:
-        return [-1] * len(similarity)
-    rows, columns = (each.tolist() for each in (similarity > minimum).nonzero())
-    if len(set(rows)) == len(set(columns)) == len(rows):
-        # Nothing competes, as is usual, and the solver is slow to set up.
-        pairs = dict(zip(rows, columns, strict=True))
-        return [pairs.get(row, -1) for row in range(len(similarity))]
-    _, best, _ = lap.lapjv(1 - similarity, extend_cost=True, cost_limit=1 - minimum)
-    return cast(list[int], best.tolist())
+    best = [row.index(top) if (top := max(row, default=0)) > minimum else -1 for row in similarity]
+    taken = [column for column in best if column >= 0]
+    if len(set(taken)) == len(taken):
+        # Each row can have its best, as is usual, and the solver is slow to set up.
+        return best
+    _, columns, _ = lap.lapjv(1 - np.array(similarity), extend_cost=True, cost_limit=1 - minimum)
+    return cast(list[int], columns.tolist())
 
 
 def match_detections(
@@ -91,12 +89,12 @@ def match_detections(
     left = []
     for is_sure, minimum in ((True, MIN_SURE_IOU), (False, MIN_WEAK_IOU)):
         found = [each for each in detections if (max(each.scores) >= SURE_SCORE) == is_sure]
-        free = [tracklet for tracklet in tracklets if not tracklet.detection]
-        similarity = np.array([[_similarity(t, each) for each in found] for t in free])
+        free = [tracklet for tracklet in tracklets if found and not tracklet.detection]
+        similarity = [[_similarity(t, each) for each in found] for t in free]
         columns = linear_assignment(similarity, minimum)
         for tracklet, column in zip(free, columns, strict=True):
             if column >= 0:
-                tracklet.detection, tracklet.expected = found[column], found[column].box
+                tracklet.match(found[column])
         left += [each for column, each in enumerate(found) if column not in columns]
     return left
 
@@ -148,10 +146,8 @@ def match_blobs(
     spare = [region for region in whole if not region.tracklets]
     tentative = [t for t in tracklets if t not in first]
     if spare and tentative:
-        similarity = xyxy.ious(
-            xyxy.stack(t.search_box for t in tentative),
-            xyxy.stack(xyxy.padded(r.box, 1) for r in spare),
-        )
+        boxes = [xyxy.padded(region.box, 1) for region in spare]
+        similarity = [[xyxy.iou(t.search_box, box) for box in boxes] for t in tentative]
         for tracklet, column in zip(
             tentative, linear_assignment(similarity, MIN_TENTATIVE_IOU), strict=True
         ):
@@ -163,55 +159,60 @@ def match_blobs(
 def _match_confirmed(
     tracklets: list[Tracklet], regions: list[Region], time_s: float
 ) -> list[Region]:
-    boxes = xyxy.stack(region.box for region in regions)
-    expected, search = (
-        xyxy.stack(t.expected for t in tracklets),
-        xyxy.stack(t.search_box for t in tracklets),
-    )
-    areas, expected_areas = xyxy.areas(boxes), xyxy.areas(expected)[:, None]
-    shared = xyxy.intersections(search, boxes)
-    similarity = shared / (xyxy.areas(search)[:, None] + areas - shared)
-    cover = xyxy.intersections(expected, boxes) / expected_areas
-    if (is_still := np.array([region.still_s > STILL_S for region in regions])).any():
-        is_moving = np.array(
-            [t.seen_s - t.moved_s < STILL_S and not t.detection for t in tracklets]
-        )
-        is_split = is_moving[:, None] & is_still
-        similarity[is_split] *= STILL_WEIGHT
-        similarity[is_split & (areas < MIN_STILL_SHARE * expected_areas)] = 0
-        # What lay still while a traveller was seen elsewhere is not that traveller.
-        last = xyxy.stack(t.blob.box if t.blob else t.box for t in tracklets)
-        has_travelled = np.array([t.is_travelling(t.seen_s) for t in tracklets])[:, None]
-        is_other = is_split & has_travelled & (xyxy.intersections(last, boxes) == 0)
-        similarity[is_other] = cover[is_other] = 0
-    most_covering, most_cover = cover.argmax(axis=1).tolist(), cover.max(axis=1).tolist()
+    fits = [_fit(tracklet, regions) for tracklet in tracklets]
+    columns = linear_assignment([fit.similarity for fit in fits], MIN_BLOB_IOU)
     homes: list[Region | None] = []
-    for row, column in enumerate(linear_assignment(similarity, MIN_BLOB_IOU)):
+    for tracklet, (_, cover, _), own in zip(tracklets, fits, columns, strict=True):
         # A speck of its own is no reason to leave the blob that holds most of it.
-        if most_cover[row] >= MIN_SHARED_COVER and (
-            column < 0 or cover[row, column] < most_cover[row] / 3
-        ):
-            column = most_covering[row]
+        most = max(cover)
+        is_elsewhere = most >= MIN_SHARED_COVER and (own < 0 or cover[own] < most / 3)
+        column = cover.index(most) if is_elsewhere else own
         homes.append(regions[column] if column >= 0 else None)
         if column >= 0:
-            regions[column].tracklets.append(tracklets[row])
+            regions[column].tracklets.append(tracklet)
 
-    inside = shared / areas
-    owners, most_inside = inside.argmax(axis=0).tolist(), inside.max(axis=0).tolist()
     kept = []
-    for column in np.argsort(-areas).tolist():
-        region = regions[column]
-        if not region.tracklets and most_inside[column] >= MIN_FRAGMENT_COVER:
-            region.parent, home = tracklets[owners[column]], homes[owners[column]]
-            max_gap = (
-                1.0
-                if region.parent.detection or region.parent.is_in_background
-                else MAX_FRAGMENT_GAP
-            )
+    for column, region in sorted(enumerate(regions), key=lambda each: -xyxy.area(each[1].box)):
+        inside = [] if region.tracklets else [fit.inside[column] for fit in fits]
+        if inside and (most := max(inside)) >= MIN_FRAGMENT_COVER:
+            owner = inside.index(most)
+            region.parent, home = tracklets[owner], homes[owner]
+            is_known = region.parent.detection or region.parent.is_in_background
+            max_gap = 1.0 if is_known else MAX_FRAGMENT_GAP
             if home and not _is_left_behind(region, home, time_s) and home.join(region, max_gap):
                 continue
         kept.append(region)
     return kept
+
+
+class _Fit(NamedTuple):
+    """Of one track to each region."""
+
+    similarity: list[float]
+    cover: list[float]
+    """The share of the track that the region covers."""
+    inside: list[float]
+    """The share of the region that lies where the track is looked for."""
+
+
+def _fit(tracklet: Tracklet, regions: Sequence[Region]) -> _Fit:
+    fit = _Fit([0.0] * len(regions), [0.0] * len(regions), [0.0] * len(regions))
+    search, expected = tracklet.search_box, tracklet.expected
+    is_moving = tracklet.seen_s - tracklet.moved_s < STILL_S and not tracklet.detection
+    for column, region in enumerate(regions):
+        if not (shared := xyxy.intersection(search, region.box)):
+            continue
+        area = xyxy.area(region.box)
+        similarity, fit.inside[column] = shared / (xyxy.area(search) + area - shared), shared / area
+        if is_moving and region.still_s > STILL_S:
+            # What lay still while a traveller was seen elsewhere is not that traveller.
+            last = tracklet.blob.box if tracklet.blob else tracklet.box
+            if tracklet.is_travelling(tracklet.seen_s) and not xyxy.intersection(last, region.box):
+                continue
+            similarity *= STILL_WEIGHT * (area >= MIN_STILL_SHARE * xyxy.area(expected))
+        fit.similarity[column] = similarity
+        fit.cover[column] = xyxy.intersection(expected, region.box) / xyxy.area(expected)
+    return fit
 
 
 def _are_stacked(a: Xyxy, b: Xyxy) -> bool:

@@ -64,21 +64,19 @@ def _split(region: Region, standing: Sequence[Tracklet], mask: Image) -> Region 
     boxes = [tracklet.expected for tracklet in standing]
     if xyxy.area(region.box) < MIN_ROOM * max(map(xyxy.area, boxes)):
         return None
-    own = mask * (xyxy.mask_of([blob.box for blob in region.blobs], mask.shape) > 0)
-    outside = own * (xyxy.mask_of(boxes, mask.shape) == 0)
-    count, _, statistics, _ = cv2.connectedComponentsWithStats(
-        cv2.morphologyEx(outside, cv2.MORPH_OPEN, _OPENING)
-    )
-    if count == 1:
+    own = mask & xyxy.mask_of([blob.box for blob in region.blobs], mask.shape)
+    outside = cv2.morphologyEx(own & ~xyxy.mask_of(boxes, mask.shape), cv2.MORPH_OPEN, _OPENING)
+    min_px = MIN_BODY_SHARE * min(np.count_nonzero(own[xyxy.slices(box)]) for box in boxes)
+    if cv2.countNonZero(outside) < max(min_px, 1):
         return None
-    largest = 1 + int(statistics[1:, cv2.CC_STAT_AREA].argmax())
-    left, top, width, height, area_px = statistics[largest].tolist()
-    box = left, top, left + width, top + height
-    is_large = area_px >= MIN_BODY_SHARE * min(np.count_nonzero(own[xyxy.slices(b)]) for b in boxes)
+    x, y, width, height = cv2.boundingRect(outside)
+    statistics = cv2.connectedComponentsWithStats(outside[y : y + height, x : x + width])[2][1:]
+    left, top, width, height, area_px = statistics[statistics[:, -1].argmax()].tolist()
+    box = x + left, y + top, x + left + width, y + top + height
     is_low = xyxy.centre(box).imag > min(xyxy.centre(each).imag for each in boxes)
-    if xyxy.is_upright(box) or not (is_large and is_low):
+    if xyxy.is_upright(box) or area_px < min_px or not is_low:
         return None
-    left, top, width, height = cv2.boundingRect(own * (xyxy.mask_of([box], mask.shape, 1) == 0))
+    left, top, width, height = cv2.boundingRect(own & ~xyxy.mask_of([box], mask.shape, 1))
     if not width:
         return None
     region.box = left, top, left + width, top + height

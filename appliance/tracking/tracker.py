@@ -97,6 +97,7 @@ class Tracker:
         step, regions = self._step, self._regions
         if detections.objects:
             self._start_detected(match_detections(self._tracklets, detections.objects))
+        if any(tracklet.detection for tracklet in self._tracklets):
             regions = match_blobs(self._tracklets, self._foreground.blobs, step.time_s)
         for tracklet in self._tracklets:
             tracklet.is_pinned = tracklet.id in hints.pin
@@ -129,6 +130,8 @@ class Tracker:
         """A still picture is weak evidence, so a detection needs foreground or movement."""
         for found in detections:
             score, area = max(found.scores), xyxy.area(found.box)
+            if score < BACKGROUND_SCORE:
+                continue
             known = [t for t in self._tracklets if t.id or t.detection]
             if found.is_foreground:
                 is_new = score >= MIN_NEW_SCORE and found.still_s == 0
@@ -145,7 +148,7 @@ class Tracker:
                 self._tracklets.append(
                     tracklet := Tracklet(found.box, self._step.time_s, found.still_s)
                 )
-                tracklet.detection = found
+                tracklet.match(found)
 
     def _follow(self, regions: Sequence[Region]) -> None:
         """Moves every track on, starts one in each spare region, and ends those that are over."""

@@ -85,6 +85,8 @@ class Tracklet:
         self.box = self.origin = self._place = box
         self.expected = box
         """In this frame: its detection's box, or else the predicted one."""
+        self.search_box = box
+        """That box, widened by its uncertainty."""
         self.detection: DetectedObject | None = None
         """In this frame."""
         self.blob: Blob | None = None
@@ -130,11 +132,6 @@ class Tracklet:
         self._shift, self._path_px = 0j, 0.0
 
     @property
-    def search_box(self) -> Xyxy:
-        margin = min(self.filter.deviation, MAX_SEARCH_LENGTHS * self.filter.length)
-        return xyxy.padded(self.expected, 1 if self.detection else 1 + margin)
-
-    @property
     def is_held(self) -> bool:
         """It never becomes background, however long it is still."""
         return self.is_held_by_rule or self.classes.label == "person"
@@ -177,6 +174,12 @@ class Tracklet:
     def predict(self, step_s: float) -> None:
         self.filter.predict(step_s)
         self.expected, self.detection, self.touching = self.filter.box, None, ()
+        margin = min(self.filter.deviation, MAX_SEARCH_LENGTHS * self.filter.length)
+        self.search_box = xyxy.padded(self.expected, 1 + margin)
+
+    def match(self, found: DetectedObject) -> None:
+        self.detection, self.expected = found, found.box
+        self.search_box = xyxy.padded(found.box, 1)
 
     def add_detection(self, found: DetectedObject, step: Step) -> None:
         if not self.has_travelled:

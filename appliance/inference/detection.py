@@ -1,7 +1,7 @@
 """Runs the object detector where there is a question, within a budget of passes.
 
 The tracker asks about its tracks. Whatever else stirs may be someone who sits still, and is
-inspected with an exponential back-off for each place, so a clock or a bush soon costs little.
+inspected with an exponential back-off for each place, so a clock or a curtain soon costs little.
 Boxes are in pixels of the thumbnail.
 """
 
@@ -53,6 +53,8 @@ STIR_CELL_PX = 16
 MIN_STIR_WAIT_S = 0.25
 STIR_BACK_OFF = 1.5
 MAX_STIR_WAIT_S = 60.0
+# Leaves and water get no pass, and are not considered again for this long.
+DYNAMIC_WAIT_S = 1.0
 # Stirs leave this many passes in the budget for tracks.
 STIR_RESERVE = 10.0
 
@@ -115,6 +117,7 @@ class DetectorScheduler:
             if now_s < due_s or not blocks[index]:
                 continue
             if segmenter.is_dynamic(xyxy.padded((x * width, y * height) * 2, STIR_CELL_PX / 2)):
+                self._stirs[column, row] = passes, now_s + DYNAMIC_WAIT_S
                 continue
             if now_s - due_s > MAX_STIR_WAIT_S:
                 passes = 0

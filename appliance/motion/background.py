@@ -135,7 +135,7 @@ class Background:
 
         difference = picture - expected
         grain = noise_median(np.abs(difference.take(free) - difference.take(free + GRAIN_APART_PX)))
-        floor = expected * MIN_DIFFERENCE_SHARE + MIN_DIFFERENCE
+        floor = cast(Plane, expected * MIN_DIFFERENCE_SHARE + MIN_DIFFERENCE)
         if GRAIN_MEDIANS * grain > MIN_DIFFERENCE:
             np.maximum(floor, GRAIN_MEDIANS * grain, out=floor)
         noise = cast(Plane, cv2.max(floor, SIGMAS * cv2.sqrt(self._variance)))

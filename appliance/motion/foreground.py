@@ -11,7 +11,17 @@ import cv2
 import numpy as np
 
 from appliance.motion.background import Comparison
-from appliance.motion.images import Components, Flags, Mask, Plane, above, dilate, erode, gradient
+from appliance.motion.images import (
+    Components,
+    Flags,
+    Mask,
+    Plane,
+    above,
+    at_least,
+    dilate,
+    erode,
+    gradient,
+)
 from appliance.xyxy import Floats
 
 # An edge is new if it is this many times steeper than the background's would be in the same
@@ -136,7 +146,7 @@ class Edges:
         """Still foreground that only marks where an object was when the background was learnt."""
         seen = self._seen
         # A ghost and the body that it touches differ from the background in opposite ways.
-        lighter = cast(Mask, cv2.compare(self._net, (0,), cv2.CMP_GE))
+        lighter = at_least(self._net, 0.0)
         seam = lighter & dilate(foreground & ~lighter, 1)
         patches = Components(foreground & still & ~seam)
         outer = ~patches.under(erode(foreground, 1))

@@ -47,7 +47,11 @@ def above(plane: Plane, level: Plane) -> Mask:
 
 
 def at_most(plane: Plane | Image, level: float) -> Mask:
-    return cast(Mask, cv2.compare(plane, (level,), cv2.CMP_LE))
+    return cast(Mask, cv2.compare(plane, cast(Plane, level), cv2.CMP_LE))
+
+
+def at_least(plane: Plane | Image, level: float) -> Mask:
+    return cast(Mask, cv2.compare(plane, cast(Plane, level), cv2.CMP_GE))
 
 
 @cache

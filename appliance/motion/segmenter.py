@@ -15,7 +15,7 @@ from appliance.frame import Image
 from appliance.motion.background import Background, Comparison, DynamicBackground, as_plane
 from appliance.motion.foreground import LARGE_PX, MAX_CORRELATION, Edges
 from appliance.motion.illumination import GlobalChange
-from appliance.motion.images import Components, Flags, Mask, Plane, dilate, erode
+from appliance.motion.images import Components, Flags, Mask, Plane, at_least, dilate, erode
 from appliance.motion.mhi import FADE_S, MIN_MOVING_PX, MotionHistory
 from appliance.motion.stabilizer import ErrorConcealer
 from appliance.observation import MIN_CROWD, Blob, TrackFeedback
@@ -214,10 +214,10 @@ class Segmenter:
     def _stirs(self, seen: Comparison) -> Mask | None:
         if cv2.countNonZero(seen.changed) < MIN_STIR_DENSITY:
             return None
-        dense = cv2.compare(cv2.blur(seen.changed, (3, 3)), (28 * MIN_STIR_DENSITY,), cv2.CMP_GE)
+        dense = at_least(cast(Image, cv2.blur(seen.changed, (3, 3))), 28.0 * MIN_STIR_DENSITY)
         if cv2.countNonZero(dense) < MIN_STIR_WINDOWS:
             return None
-        stirring = cast(Mask, dense) & dilate(self.history.fresh, 1)
+        stirring = dense & dilate(self.history.fresh, 1)
         self._moved_s[stirring > 0] = self._time_s
         return stirring
 

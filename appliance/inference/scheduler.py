@@ -36,7 +36,8 @@ BUSY_MOVERS = 3
 AFTER_MOVING_S = 2.0
 STILL_RECHECK_S = 15.0
 # Once a track is surely not a person, there is no action to miss. Nor is there, below this
-# person score, in one that the detector has not named.
+# person score, in one that the detector has not named. A vehicle is treated as if it were
+# still, since the detector keeps checking its kind.
 NOT_A_PERSON = 0.1
 RECHECK_S = 2.5
 # The probability of a fall or a fight from which a track is urgent.
@@ -250,7 +251,8 @@ def _track_request(
         return Request(Priority.URGENT, -9.0, MAX_REPLAYED_SAMPLES)
     is_object = last and last.actions and last.person_score < NOT_A_PERSON
     if last and track.kind != "person" and (track.is_kind_sure or is_object):
-        return Request(Priority.ROUTINE, 0.0) if waited_s >= RECHECK_S else None
+        recheck_s = STILL_RECHECK_S if track.kind == "vehicle" else RECHECK_S
+        return Request(Priority.ROUTINE, 0.0) if waited_s >= recheck_s else None
     if last and (alarm := _alarm(track, last)) >= SUSPICIOUS_ACTION:
         return Request(Priority.URGENT, -5 - alarm, MAX_REPLAYED_SAMPLES)
     if request := _stop_request(track, stream, now_s, is_crowded):

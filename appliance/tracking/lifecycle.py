@@ -18,6 +18,8 @@ CONFIRM_S = 0.19
 LARGE_PX = 150
 # Among clutter it must also get somewhere, unless it has this area.
 NEAR_PX = 600
+# Among so many walkers, the small blobs that come and go are more of them, and not snow.
+MANY_WALKERS = 3
 # For so long after a vehicle has driven by, what comes in large is confirmed at once.
 TRAFFIC_S = 5.0
 # Any other must travel this far and long in one direction. It may be travelling from the last.
@@ -62,7 +64,7 @@ def is_proven(step: Step, tracklet: Tracklet, region: Region | None) -> bool:
         return True
     found = tracklet.detection
     is_mover = blob is not None and blob.is_mover and time_s > tracklet.born_s
-    is_mover &= not (blob and _is_like_clutter(blob))
+    is_mover &= not (blob and _is_like_clutter(step, blob))
     if found and found.is_foreground and is_mover and found.scores[0] >= VERIFIED_SCORE:
         return True
     # Of those that share a blob, it speaks for the oldest, unless one is confirmed.
@@ -108,7 +110,7 @@ def _weigh(step: Step, tracklet: Tracklet, blob: Blob) -> None:
     if time_s > tracklet.born_s:
         credit_s = min(step.length_s, CONFIRM_S / 2) * (1 if blob.is_mover else -1)
         tracklet.moving_s = min(max(tracklet.moving_s + credit_s, 0), 2 * TRAVEL_S)
-    is_like_clutter = _is_like_clutter(blob)
+    is_like_clutter = _is_like_clutter(step, blob)
     if blob.is_object and not is_like_clutter:
         tracklet.object_s = time_s
     if tracklet.is_resting(time_s) or tracklet.moving_s >= TRAVEL_S:
@@ -138,15 +140,16 @@ def _is_background(step: Step, tracklet: Tracklet, blob: Blob) -> bool:
         step.feedback.foliage.append(tracklet.box)
         return True
     is_unseen = not tracklet.was_detected and tracklet.misses >= MAX_MISSES
-    if is_unseen and not tracklet.has_arrived and _is_like_clutter(blob):
+    if is_unseen and not tracklet.has_arrived and _is_like_clutter(step, blob):
         return True
     is_trusted = classes.label is not None or (tracklet.has_arrived and not is_waving)
     return not is_trusted and time_s - tracklet.object_s >= MAX_UNLIKE_S
 
 
-def _is_like_clutter(blob: Blob) -> bool:
+def _is_like_clutter(step: Step, blob: Blob) -> bool:
     """A small mover that does not stand out from those that have lately come and gone."""
-    return blob.is_cluttered and blob.is_mover and not blob.is_salient and blob.area_px < LARGE_PX
+    is_faint = blob.is_mover and not blob.is_salient and blob.area_px < LARGE_PX
+    return blob.is_cluttered and is_faint and step.walkers < MANY_WALKERS
 
 
 def _has_exited(step: Step, tracklet: Tracklet, region: Region) -> bool:
@@ -198,17 +201,17 @@ def coast(step: Step, tracklet: Tracklet) -> bool:
     return False
 
 
-def recheck_s(tracklet: Tracklet, region: Region | None, time_s: float) -> float:
+def recheck_s(step: Step, tracklet: Tracklet, region: Region | None) -> float:
     """How long after the detector's last pass over a track the next one is due."""
     if not (tracklet.id or tracklet.was_detected):
         blob = region.blobs[0] if region else None
         if not (blob and (blob.is_salient or (blob.is_mover and tracklet.moving_s > 0))):
             return math.inf
         # Snow would use up the budget, and leave none for whoever walks through it.
-        is_straying = _is_like_clutter(blob) and not tracklet.has_gone(MIN_TRAVEL_PX)
+        is_straying = _is_like_clutter(step, blob) and not tracklet.has_gone(MIN_TRAVEL_PX)
         if is_straying or tracklet.is_precipitation:
             return math.inf
-    is_resting, classes = tracklet.is_resting(time_s), tracklet.classes
+    is_resting, classes = tracklet.is_resting(step.time_s), tracklet.classes
     limit_s = STILL_RECHECK_S if is_resting else MOVING_RECHECK_S
     if is_resting and tracklet.is_in_doubt and tracklet.inspected_s < tracklet.moved_s + 1:
         return QUESTION_S

@@ -84,7 +84,7 @@ class Tracker:
         for tracklet in self._tracklets:
             region, box = homes.get(tracklet), tracklet.expected
             waited_s = min(time_s - tracklet.inspected_s, 2 * lifecycle.STILL_RECHECK_S)
-            if (overdue := waited_s / lifecycle.recheck_s(tracklet, region, time_s)) >= 1:
+            if (overdue := waited_s / lifecycle.recheck_s(self._step, tracklet, region)) >= 1:
                 is_alone = region and len(region.tracklets) == 1
                 if region and (is_alone or xyxy.length(region.box) < 2 * xyxy.length(box)):
                     box = xyxy.union(box, region.box)

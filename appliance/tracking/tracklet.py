@@ -63,12 +63,14 @@ class Step:
     """When the background model began."""
     traffic_s: float = -math.inf
     """When a vehicle last drove by."""
+    walkers: int = 0
+    """How many people were on the move in the frame before."""
     feedback: TrackFeedback = field(default_factory=TrackFeedback)
 
     def advance(self, time_s: float, foreground: Foreground) -> None:
         self.length_s, self.time_s = time_s - self.time_s, time_s
         self.shape, self.brightness = foreground.shape, foreground.brightness
-        self.feedback = TrackFeedback()
+        self.walkers, self.feedback = self.feedback.walkers, TrackFeedback()
 
     def is_at_border(self, box: Xyxy) -> bool:
         height, width = self.shape

@@ -25,6 +25,7 @@ from appliance.inference.object_detector import (
     decode,
     model_input,
     normalize_contrast,
+    sigmoid,
     window_at,
 )
 from appliance.observation import CLASSES, Body, Hints, Motion, Track
@@ -169,4 +170,4 @@ def _mean_under(logits: Tensor, window: Window, box: Box, aspect: float) -> floa
     points = (_SUPPORT * (box.width, box.height) + (box.left, box.top)) * (aspect, 1)
     cells = ((points - (window.x, window.y)) / window.side + 0.5) * len(logits)
     columns, rows = cells.astype(int).clip(0, len(logits) - 1).T
-    return float(np.mean((1 + np.tanh(logits[rows, columns, len(CLASSES)] / 2)) / 2))
+    return float(sigmoid(logits[rows, columns, len(CLASSES)]).mean())

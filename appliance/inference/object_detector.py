@@ -70,6 +70,10 @@ def model_input(picture: Picture, window: Window) -> Image:
     return normalize_contrast(picture.cut(window, CROP_PX, picture.mean_grey(window)))[..., None]
 
 
+def sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    return (1 + np.tanh(logits / 2)) / 2
+
+
 def decode(
     logits: NDArray[np.float32],
     log_distances: NDArray[np.float32],
@@ -83,7 +87,7 @@ def decode(
     """
     logits = logits[..., : len(CLASSES)]
     is_peak = logits >= cv2.dilate(logits, np.ones((3, 3), np.uint8))
-    scores = (1 + np.tanh(logits / 2)) / 2
+    scores = sigmoid(logits)
     rows, columns, classes = np.nonzero(is_peak & (scores >= min_score))
     cells, peaks = len(logits), []
     for row, column, index, score, (to_left, to_top, to_right, to_bottom) in zip(

@@ -71,7 +71,7 @@ def model_input(picture: Picture, window: Window) -> Image:
 
 
 def sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    return (1 + np.tanh(logits / 2)) / 2
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)
 
 
 def decode(

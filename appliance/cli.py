@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import click
 
+from appliance.commands import frozen_imports
 from appliance.errors import ApplianceError
 
 DEFAULT_CONFIG = Path("/etc/appliance/appliance.yaml")
@@ -139,7 +140,8 @@ def demo(source: str | None, config: Path | None) -> None:
 
     SOURCE is a file, a URL or "webcam". Without one, a simulated scene plays.
     """
-    from appliance.commands.demo import demo
+    with frozen_imports():
+        from appliance.commands.demo import demo
 
     demo(source, config)
 
@@ -165,8 +167,9 @@ def analyze(
     **camera: Any,
 ) -> None:
     """Print the events in video files, or folders of them, as JSON Lines."""
-    from appliance.commands.analyze import analyze
-    from appliance.commands.selection import select_camera
+    with frozen_imports():
+        from appliance.commands.analyze import analyze
+        from appliance.commands.selection import select_camera
 
     chosen = select_camera(**camera)
     sys.exit(not analyze(videos, chosen, start, trace, report, truth, camera["config"]))
@@ -178,8 +181,9 @@ def analyze(
 @_start_option
 def learn(videos: tuple[str, ...], start: datetime | None, **camera: Any) -> None:
     """Learn what is normal for a camera from video files, or folders of them."""
-    from appliance.commands.learn import learn
-    from appliance.commands.selection import select_camera
+    with frozen_imports():
+        from appliance.commands.learn import learn
+        from appliance.commands.selection import select_camera
 
     chosen = select_camera(**camera)
     learn(videos, chosen.folder_to_write(), chosen.settings, chosen.timezone, start)
@@ -193,8 +197,9 @@ def teach(folder: Path, **camera: Any) -> None:
 
     The label "other" holds counter-examples.
     """
-    from appliance.commands.selection import select_camera
-    from appliance.commands.teach import teach
+    with frozen_imports():
+        from appliance.commands.selection import select_camera
+        from appliance.commands.teach import teach
 
     chosen = select_camera(**camera)
     teach(folder, chosen.folder_to_write(), chosen.settings)
@@ -205,8 +210,9 @@ def teach(folder: Path, **camera: Any) -> None:
 @click.option("--undo", metavar="ID", multiple=True, help='Remove this mark, or "all".')
 def marks(undo: tuple[str, ...], **camera: Any) -> None:
     """List the false alarms that a camera has learnt from, or undo them."""
-    from appliance.commands.marks import marks
-    from appliance.commands.selection import select_camera
+    with frozen_imports():
+        from appliance.commands.marks import marks
+        from appliance.commands.selection import select_camera
 
     if not (camera["config"] or camera["state"]):
         camera["config"] = DEFAULT_CONFIG
@@ -227,7 +233,8 @@ def marks(undo: tuple[str, ...], **camera: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
 def events(**options: Any) -> None:
     """List or count the stored events, whether or not the service runs."""
-    from appliance.commands.events import events
+    with frozen_imports():
+        from appliance.commands.events import events
 
     events(**options)
 
@@ -236,7 +243,8 @@ def events(**options: Any) -> None:
 @_config_argument
 def check(config: Path) -> None:
     """Validate a configuration, touching no camera or network."""
-    from appliance.commands.check import check
+    with frozen_imports():
+        from appliance.commands.check import check
 
     check(config)
 
@@ -245,7 +253,8 @@ def check(config: Path) -> None:
 @_config_argument
 def doctor(config: Path) -> None:
     """Try the cameras, accelerator, broker, disk and clock, and send a test to each target."""
-    from appliance.commands.doctor import doctor
+    with frozen_imports():
+        from appliance.commands.doctor import doctor
 
     sys.exit(not doctor(config))
 
@@ -256,7 +265,8 @@ def doctor(config: Path) -> None:
 @click.option("--camera", metavar="NAME", help="Which camera it comes from.")
 def test_event(label: str, config: Path, camera: str | None) -> None:
     """Send a test event, such as a fall, to try an alert."""
-    from appliance.commands.test_event import send_test_event
+    with frozen_imports():
+        from appliance.commands.test_event import send_test_event
 
     send_test_event(config, label, camera)
 
@@ -276,6 +286,7 @@ def test_event(label: str, config: Path, camera: str | None) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON lines, for piping.")
 def watch(**options: Any) -> None:
     """Show every device on a broker, and their events."""
-    from appliance.commands.watch import watch
+    with frozen_imports():
+        from appliance.commands.watch import watch
 
     watch(**options)

@@ -1,6 +1,5 @@
 """`appliance run`: wires the service to its page, to signals and to systemd."""
 
-import gc
 import importlib
 import logging
 import os
@@ -10,6 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from appliance.commands import frozen_imports
 from appliance.errors import ApplianceError
 from appliance.service import systemd
 
@@ -93,14 +93,11 @@ class PageHost:
 
 
 def _load_settings_and_modules(config_path: Path) -> "Settings":
-    """Freezes the imported modules, so that no garbage collection scans them during a frame."""
-    gc.disable()
-    from appliance.config import load
+    with frozen_imports():
+        from appliance.config import load
 
-    settings = load(config_path)
-    importlib.import_module("appliance.service.service")
-    gc.freeze()
-    gc.enable()
+        settings = load(config_path)
+        importlib.import_module("appliance.service.service")
     return settings
 
 

@@ -38,6 +38,7 @@ _SETTINGS = CameraSettings.model_validate(
 # At this speed, people who lie down and walk about raise false alarms.
 _HURRIED = 3.0
 _FIGHTS = ("punching", "kicking", "pushing")
+_cpu = cache(Cpu)
 
 
 @dataclass(frozen=True)
@@ -81,34 +82,43 @@ def _displaced(luma: Image) -> Image:
     return np.asarray(cv2.convertScaleAbs(moved, alpha=0.8), np.uint8)
 
 
+def _starts(take: _Take, pipeline: CameraPipeline) -> Iterator[Event]:
+    events = (event for frame in take.frames() for event in pipeline.step(frame).events)
+    return (event for event in events if event.phase == "start")
+
+
 @cache
-def _run(take: _Take, marks: tuple[Movement, ...]) -> list[tuple[Event, Movement | None]]:
+def _unmarked(take: _Take) -> list[tuple[Event, Movement | None]]:
     """Each event that starts, with the mark that the verdict `normal` makes of it."""
-    pipeline = CameraPipeline(_SETTINGS, Cpu(), timezone.utc, None)
-    pipeline.marks.marked = {str(number): mark for number, mark in enumerate(marks)}
-    events = [event for frame in take.frames() for event in pipeline.step(frame).events]
+    pipeline = CameraPipeline(_SETTINGS, _cpu(), timezone.utc, None)
     return [
         (event, pipeline.marks.marked[event.id] if pipeline.mark_normal(event.id) else None)
-        for event in events
-        if event.phase == "start"
+        for event in list(_starts(take, pipeline))
     ]
 
 
-def _alarms(take: _Take, label: str, marks: Sequence[Movement] = ()) -> list[Event]:
-    return [event for event, _ in _run(take, tuple(marks)) if event.label == label]
+def _first_alarm(take: _Take, label: str, marks: Sequence[Movement] = ()) -> Event | None:
+    """With marks, the take is played no further than that."""
+    if not marks:
+        return next((event for event, _ in _unmarked(take) if event.label == label), None)
+    pipeline = CameraPipeline(_SETTINGS, _cpu(), timezone.utc, None)
+    pipeline.marks.marked = {str(number): mark for number, mark in enumerate(marks)}
+    return next((event for event in _starts(take, pipeline) if event.label == label), None)
 
 
 def _marks_of(takes: Sequence[_Take], label: str) -> list[Movement]:
-    return [mark for take in takes for _, mark in _run(take, ()) if mark and mark.label == label]
+    return [mark for take in takes for _, mark in _unmarked(take) if mark and mark.label == label]
 
 
 def _alarming(takes: Sequence[_Take], label: str) -> list[_Take]:
-    return [take for take in takes if _alarms(take, label)]
+    return [take for take in takes if _first_alarm(take, label)]
 
 
 def _found(takes: Sequence[_Take], label: str, marks: Sequence[Movement]) -> dict[str, bool]:
     """Of the takes that alarm without marks."""
-    return {take.video.stem: bool(_alarms(take, label, marks)) for take in _alarming(takes, label)}
+    return {
+        take.video.stem: bool(_first_alarm(take, label, marks)) for take in _alarming(takes, label)
+    }
 
 
 def _quiet(takes: Sequence[_Take], label: str, marks: Sequence[Movement]) -> dict[str, bool]:
@@ -149,9 +159,9 @@ def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
         tries = [replace(take, gets_up=True) for take in others]
         outcomes["marked and got up: quiet at other tries"] |= _quiet(tries, "fall", marks)
         for take in others:
-            late = _alarms(replace(take, held_s=WAIT_FACTOR * MAX_BRIEF_S), "fall", marks)
+            late = _first_alarm(replace(take, held_s=WAIT_FACTOR * MAX_BRIEF_S), "fall", marks)
             outcomes["marked and got up: other falls found"][take.video.stem] = bool(late)
-            delays_s += [late[0].time_s - _alarms(take, "fall")[0].time_s] if late else []
+            delays_s += [late.time_s - _first_alarm(take, "fall").time_s] if late else []
     figures = [percent_right(name, each) for name, each in outcomes.items()]
     median_s, longest = statistics.median(delays_s), f"at most {max(delays_s):.1f}"
     figures.append(Figure("marked and got up: median added delay, s", median_s, detail=longest))
@@ -170,7 +180,7 @@ def _gradual_found(falls: Sequence[splits.Labelled]) -> Figure:
 
     def play(video: Path, room: Room, marks: dict[str, Movement]) -> dict[str, Movement]:
         """Up to its first fall, of which it returns the mark."""
-        pipeline = CameraPipeline(_SETTINGS, Cpu(), timezone.utc, None)
+        pipeline = CameraPipeline(_SETTINGS, _cpu(), timezone.utc, None)
         pipeline.room.map.footfalls += room.map.footfalls
         pipeline.marks.marked, made = dict(marks), {}
         with VideoFile(video) as frames:

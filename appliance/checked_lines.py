@@ -12,14 +12,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from appliance.errors import NewerFormatError
+
 _LINE = re.compile(rb"@(\d{1,4}):([0-9a-f]{8}):(\{[ -~]*\})\n")
 
 
 class DamageError(Exception):
-    pass
-
-
-class NewerFormatError(Exception):
     pass
 
 

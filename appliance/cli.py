@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import click
 
+from appliance.clock import parse_iso
 from appliance.commands import frozen_imports
 from appliance.errors import ApplianceError
 
@@ -98,7 +99,7 @@ def main() -> None:
 
 def _parse_iso_time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
     try:
-        return None if text is None else datetime.fromisoformat(text.replace("Z", "+00:00"))
+        return None if text is None else parse_iso(text)
     except ValueError:
         raise click.BadParameter(f'"{text}" is not a time like 2027-01-31T08:00:00') from None
 

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from datetime import datetime
 from pathlib import Path
 
 # Boards start at 1970, 2000 or the day their firmware was built; no release is older than this.
@@ -15,6 +16,11 @@ _SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 def is_set(unix_s: float) -> bool:
     return unix_s >= EARLIEST_TRUE_TIME_S
+
+
+def parse_iso(text: str) -> datetime:
+    """ISO 8601. Python 3.10 does not know the Z of UTC."""
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
 def since_boot_s() -> float:

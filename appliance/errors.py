@@ -33,3 +33,7 @@ class CaptureError(ApplianceError):
 
 class LoginError(CaptureError):
     """The camera refused the login. Trying again soon would get this address locked out."""
+
+
+class NewerFormatError(Exception):
+    """A later release wrote the file, which must be left as it is. Its store tells the user."""

@@ -34,7 +34,7 @@ from appliance.anomaly.model import (
     Signature,
     stack_embeddings,
 )
-from appliance.errors import ApplianceError
+from appliance.errors import ApplianceError, NewerFormatError
 from appliance.inference.model import describe
 from appliance.storage import make_private_folder, write_atomically
 
@@ -58,10 +58,6 @@ _Archive = Mapping[str, Any]
 
 class DamagedError(Exception):
     """The file's content cannot be used."""
-
-
-class NewerFormatError(Exception):
-    """The file is of a later format, and must be left as it is."""
 
 
 def encode_scene(statistics: SceneStatistics) -> bytes:

@@ -22,6 +22,7 @@ from appliance.capture import packets
 from appliance.capture.packets import Codec, Packet
 from appliance.capture.pictures import UPRIGHT, FrameConverter, Orientation
 from appliance.capture.timestamps import REORDERING_S, Timeline
+from appliance.clock import parse_iso
 from appliance.errors import CaptureError
 from appliance.frame import GRID_S, Frame
 
@@ -244,7 +245,7 @@ def creation_time(container: InputContainer) -> datetime | None:
         return began.replace(tzinfo=None) if began >= EARLIEST_CREATION else None
     text = container.metadata.get("creation_time", "")
     try:
-        created = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        created = parse_iso(text)
     except ValueError:
         return None
     created = created if created.tzinfo else created.replace(tzinfo=timezone.utc)

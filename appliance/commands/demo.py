@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from appliance.commands.run import PageHost
 from appliance.config import CameraSettings, Settings, load
+from appliance.config.fields import problem_of
 from appliance.config.settings import data_home
 from appliance.errors import ApplianceError, UsageError
 from appliance.fleet.display import printable
@@ -134,7 +135,7 @@ def _parse_source(source: str) -> str | Path:
     try:
         parsed = CameraSettings.model_validate({"source": source}).source
     except ValidationError as error:
-        problem = error.errors()[0]["msg"].removeprefix("Value error, ").partition("; a relative")
+        problem = problem_of(error.errors()[0]).partition("; a relative")
         raise UsageError(f"SOURCE: {problem[0]}") from None
     return parsed if isinstance(parsed, Path) else source
 

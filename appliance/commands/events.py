@@ -11,6 +11,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import get_args
 
+from appliance.clock import parse_iso
 from appliance.config import Settings, load
 from appliance.config.fields import suggestion
 from appliance.errors import ApplianceError, UsageError
@@ -86,7 +87,7 @@ def _span_s(option: str, text: str, zone: tzinfo) -> tuple[float, float]:
     try:
         if len(text) <= len("2027-01-31"):
             return day_span_s(date.fromisoformat(text), zone)
-        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        moment = parse_iso(text)
         moment_s = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
     except (ValueError, OverflowError):
         raise UsageError(

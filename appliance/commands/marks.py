@@ -3,9 +3,10 @@
 import os
 from collections.abc import Sequence
 from contextlib import closing
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 
+from appliance.clock import parse_iso
 from appliance.errors import ApplianceError, UsageError
 from appliance.history.database import FILE_ERRORS, Database, describe_error, history_path
 from appliance.state.mark_store import Mark, list_marks, undo_mark
@@ -54,7 +55,7 @@ def _require_access(folder: Path) -> None:
 
 
 def _line(mark: Mark, timezone: tzinfo) -> str:
-    moment = mark.time and datetime.fromisoformat(mark.time.replace("Z", "+00:00"))
+    moment = mark.time and parse_iso(mark.time)
     when = f"{moment.astimezone(timezone):%Y-%m-%d %H:%M}" if moment else "time unknown"
     place = "at [{:.2f}, {:.2f}, {:.2f}, {:.2f}]".format(*mark.box) if mark.box else "anywhere"
     note = "" if mark.is_active else "; not applied, as another model made it"

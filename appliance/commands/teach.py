@@ -15,7 +15,7 @@ from appliance.accelerators import open_accelerator
 from appliance.capture.file import VideoFile
 from appliance.capture.pictures import Orientation
 from appliance.config import CameraSettings
-from appliance.config.fields import Name
+from appliance.config.fields import Name, problem_of
 from appliance.errors import ApplianceError, CaptureError
 from appliance.frame import Frame
 from appliance.inference import custom_actions
@@ -119,7 +119,7 @@ def _label_problem(label: str) -> str | None:
     try:
         TypeAdapter(Name).validate_python(label)
     except ValidationError as error:
-        return error.errors()[0]["msg"].removeprefix("Value error, ")
+        return problem_of(error.errors()[0])
     return None
 
 

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.live import Live
 
 from appliance.config import load
+from appliance.config.fields import problem_of
 from appliance.config.settings import MqttSettings
 from appliance.errors import ApplianceError, UsageError
 from appliance.fleet.display import PlainLines, json_line, render_screen
@@ -67,7 +68,7 @@ def _broker_settings(config_path: Path | None, options: dict[str, Any]) -> MqttS
     except ValidationError as error:
         first = error.errors()[0]
         option = f"--{first['loc'][-1]}: ".replace("_", "-") if first["loc"] else ""
-        raise UsageError(option + first["msg"].removeprefix("Value error, ")) from None
+        raise UsageError(option + problem_of(first)) from None
 
 
 def _print_lines(

@@ -15,11 +15,16 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
-from pydantic_core import PydanticCustomError
+from pydantic_core import ErrorDetails, PydanticCustomError
 
 MAX_NAME_BYTES = 64
 MAX_POLYGON_POINTS = 200
 MAX_MESSAGE_CHARACTERS = 1000
+
+
+def problem_of(details: ErrorDetails) -> str:
+    """A validator's own words, without pydantic's prefix."""
+    return details["msg"].removeprefix("Value error, ")
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from appliance.config.camera import SourceSettings
 from appliance.config.document import Document, Environment, Fault, Location, ParseError
-from appliance.config.fields import suggestion, truncate_message
+from appliance.config.fields import problem_of, suggestion, truncate_message
 from appliance.config.settings import Settings
 from appliance.errors import ConfigError
 
@@ -115,7 +115,7 @@ def _to_fault(details: ErrorDetails, document: Document) -> Fault:
         given = details["input"]
         word = given if isinstance(given, str) else ""
         return Fault(line, f'unknown value "{word}"; {suggestion(word, choices)}', location)
-    problem = details["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    problem = problem_of(details).removeprefix("Input ")
     problem = re.sub(r"^\w+ (should have .* items?) after validation", r"\1", problem)
     return Fault(line, _EXPECTED.get(kind.partition("_")[0], problem), location)
 

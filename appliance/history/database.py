@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from appliance import clock
-from appliance.checked_lines import DamageError, LineFormat, NewerFormatError
+from appliance.checked_lines import DamageError, LineFormat
+from appliance.errors import NewerFormatError
 from appliance.events import Verdict
 from appliance.history.record import Filter, Position, Record, Series
 from appliance.storage import DEVICE_FOLDER, write_atomically

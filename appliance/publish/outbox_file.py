@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from appliance.backoff import Backoff
-from appliance.checked_lines import DamageError, LineFormat, NewerFormatError
+from appliance.checked_lines import DamageError, LineFormat
+from appliance.errors import NewerFormatError
 from appliance.storage import give_to_folder_owner, make_private_folder
 
 log = logging.getLogger(__name__)

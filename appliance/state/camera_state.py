@@ -18,7 +18,7 @@ from pathlib import Path
 from appliance.anomaly.model import SceneModel
 from appliance.anomaly.store import SceneStore
 from appliance.background import in_background
-from appliance.errors import ApplianceError
+from appliance.errors import ApplianceError, NewerFormatError
 from appliance.frame import Image
 from appliance.inference import custom_actions, taught_file
 from appliance.inference.heads import Heads
@@ -147,8 +147,8 @@ class RoomStore:
             self.room = floor_store.decode(self._path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             pass
-        except (OSError, ValueError) as error:
-            self._may_write = not isinstance(error, floor_store.NewerFormatError)
+        except (OSError, ValueError, NewerFormatError) as error:
+            self._may_write = not isinstance(error, NewerFormatError)
             report_problem(
                 f"{self._path} cannot be read ({error}), so the floor is learnt afresh, and "
                 "someone who fell before this start is not looked for"

@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from appliance.errors import NewerFormatError
 from appliance.geometry import Box
 from appliance.rules.fall_memory import HASH_BITS, MAX_FALLEN, MAX_VIEWS, Fallen, Room
 from appliance.rules.floor_map import MAX_COUNT, SHAPE, FloorMap, Grid
 
 NAME = "floor.json"
 VERSION = 1
-
-
-class NewerFormatError(ValueError):
-    pass
 
 
 def encode(room: Room) -> bytes:

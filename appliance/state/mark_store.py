@@ -16,7 +16,7 @@ import numpy as np
 
 from appliance.anomaly.model import SceneStatistics, Signature
 from appliance.anomaly.store import SceneStore
-from appliance.errors import ApplianceError
+from appliance.errors import ApplianceError, NewerFormatError
 from appliance.events import ROUTINE_ACTIONS, time_of_id, title, utc_text
 from appliance.geometry import Box
 from appliance.inference.model import describe
@@ -40,10 +40,6 @@ class Mark:
     box: list[float] | None
     is_active: bool
     """False if it is only embeddings, and another model made them."""
-
-
-class _NewerFormatError(ValueError):
-    pass
 
 
 class _Folder:
@@ -70,7 +66,7 @@ class _Folder:
                 self.stored[event_id] = _decode(path.read_bytes())
             except FileNotFoundError:
                 continue
-            except (OSError, _NewerFormatError) as error:
+            except (OSError, NewerFormatError) as error:
                 report_problem(f"{path} cannot be used ({error}), and is left as it is")
             except (ValueError, LookupError, TypeError):
                 report_problem(f"{path} is damaged, so that movement may alarm again")
@@ -200,7 +196,7 @@ def _encode(movement: Movement) -> bytes:
 def _decode(content: bytes) -> Movement:
     stored = json.loads(content)
     if stored["version"] > VERSION:
-        raise _NewerFormatError("a newer release wrote it")
+        raise NewerFormatError("a newer release wrote it")
     movement = Movement(str(stored["label"]), Box(*map(float, stored["box"])), str(stored["model"]))
     if count := len(stored["boxes"]):
         boxes = np.array(stored["boxes"], np.float32).reshape(count, 4)

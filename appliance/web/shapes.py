@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from appliance.config import CameraSettings, Settings
 from appliance.config.camera import MAX_SHAPES, SHAPE_KEYS
 from appliance.config.document import Location, escape_variables
-from appliance.config.fields import MAX_NAME_BYTES
+from appliance.config.fields import MAX_NAME_BYTES, problem_of
 from appliance.config_warnings import find_page_warnings
 from appliance.errors import ApplianceError
 from appliance.geometry import USUAL_ASPECT, crossing_directions
@@ -91,7 +91,7 @@ def review(
 
 def _shape_error(details: ErrorDetails) -> ShapeError:
     place: Location = tuple("name" if part == "[key]" else part for part in details["loc"])
-    message = details["msg"].removeprefix("Value error, ")
+    message = problem_of(details)
     advice = next((text for cause, text in _ADVICE_BY_CAUSE.items() if cause in message), None)
     field = str(place[2]) if len(place) > 2 else ""
     return ShapeError(_ADVICE.get(field) or advice or f"{message[:1].upper()}{message[1:]}.", place)

@@ -179,3 +179,14 @@ def test_down_after_runs_on_into_the_next_part(footage, tmp_path):
     assert seconds(start["time"]) - seconds(start["start"]) == pytest.approx(30, abs=1)
     _, said = analyze(sorted((tmp_path / "day").iterdir())[0])
     assert "ends with someone on the floor" in said
+
+
+def test_someone_who_moved_in_an_earlier_file_is_not_absent(pictures, tmp_path):
+    """The expected time is the first minute, and they have left before the second file."""
+    film = pictures + pictures[-1:] * (65 * FPS - len(pictures))
+    write_segments(tmp_path / "day", film, [31 * FPS], CREATED)
+    (config := tmp_path / "appliance.yaml").write_text(
+        "{timezone: UTC, state_dir: ., cameras: {hall: {source: webcam, absence: [08:00-08:01]}}}"
+    )
+    events, _ = analyze(tmp_path / "day", "--config", config)
+    assert story(events) == DEMO_STORY

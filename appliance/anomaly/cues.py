@@ -51,6 +51,8 @@ class Cue:
     steepness: float = 1.2
     """How fast a frame's score falls away below the threshold. Speed's falls slowly, since any
     hurry says a little, while a place that is only somewhat rare says nothing."""
+    fresh_s: float = 0.0
+    """How long a track's average counts after its last score, if tracks are scored by turns."""
 
     def bin_of(self, value: float) -> int:
         return min(max(int(value / self.ceiling * PEAK_BINS), 0), PEAK_BINS - 1)
@@ -63,7 +65,9 @@ DIRECTION = Cue("direction", 1.0, 2.0, min_threshold=3.0, tail=0.25, ceiling=16.
 PLACE = Cue("place", 1.5, 5.0, min_threshold=3.5, tail=0.25, ceiling=16.0, alarm_share=0.15)
 HOUR = Cue("hour", 2.0, 60.0, min_threshold=3.0, tail=0.25, ceiling=16.0, alarm_share=0.05)
 KIND = Cue("kind", 0.4, 3.0, min_threshold=4.0, tail=0.25, ceiling=16.0, alarm_share=0.05)
-APPEARANCE = Cue("appearance", 0.4, 3.0, min_threshold=0.4, tail=0.04, ceiling=2.0, alarm_share=0.1)
+APPEARANCE = Cue(
+    "appearance", 0.4, 3.0, min_threshold=0.4, tail=0.04, ceiling=2.0, alarm_share=0.1, fresh_s=0.3
+)
 # In a room, ordinary life is full of brief dashes and of steps into odd corners, which lift
 # those thresholds. Keeping it up for seconds is rare, so that has its own threshold.
 LASTING_SPEED = replace(SPEED, lasting_s=4.0, min_threshold=0.45, tail=0.03, alarm_share=0.15)

@@ -18,8 +18,9 @@ from appliance.observation import Track
 # One point to a square of this side, where the picture changed by this many grey levels.
 SPACING_PX = 6
 MIN_CHANGE = 6
-# Bounds the cost of a full picture. A fifth of it is always free for new points.
-MAX_POINTS = 160
+# Bounds the cost of a full picture, and leaves a dozen points to each of twenty people. A fifth of
+# it is always free for new points.
+MAX_POINTS = 256
 WINDOW_PX = 8
 PYRAMID_LEVELS = 3
 # How far from where it was expected a point can be found.
@@ -197,12 +198,17 @@ def _lucas_kanade(
 
 def _body_velocities(points: Floats, size: Floats) -> tuple[Floats, Floats]:
     """Gives each point the mean velocity of its body, and drops those that stand alone."""
-    x, y = (points[:, :2] / BODY_PX).T
-    travel = points[:, 2:4]
-    near = np.square(x[:, None] - x) + np.square(y[:, None] - y) < 1
-    products = travel @ travel.T
+    if not len(points):
+        return NO_POINTS, NO_POINTS
+    places, travel = points[:, :2] / BODY_PX, points[:, 2:4].copy()
+    halves = np.square(places).sum(axis=1, keepdims=True) / 2
+    # For every pair, half of 1 less the squared distance, as one product of matrices.
+    ones = np.ones_like(halves)
+    nearness = np.hstack([places, 0.5 - halves, ones]) @ np.hstack([places, ones, -halves]).T
+    products = travel @ travel.T.copy()
     terms = np.column_stack([points[:, 2:], products.diagonal() / points[:, 4]])
-    sums = (near & (products > 0)).astype(np.float32) @ terms
+    is_same_body = cv2.threshold(cv2.min(nearness, products), 0, 1, cv2.THRESH_BINARY)[1]
+    sums = is_same_body @ terms
     supported = sums[:, 2] >= MIN_SUPPORT_S
     sums = sums[supported]
     across, down, seconds, squares = sums.T

@@ -61,8 +61,6 @@ FALL_SHARE = 0.35
 MIN_SCORE = 0.01
 # A track's average starts afresh unless it gets a score at least this often.
 TRACK_TIMEOUT_S = 3.0
-# It counts for only this long after its last score, since the track may have left.
-TRACK_FRESH_S = 0.3
 
 # This many separate unusual things at once are a crowd, and share one box.
 CROWD = 3
@@ -199,7 +197,7 @@ class TrackScoreFilter(ScoreFilter):
                     time_s,
                 )
         self._means = means
-        fresh = (mean for mean, seen_s in means.values() if time_s - seen_s <= TRACK_FRESH_S)
+        fresh = (mean for mean, seen_s in means.values() if time_s - seen_s <= self.cue.fresh_s)
         self.value = max(fresh, default=0.0)
 
 

@@ -4,6 +4,7 @@ Each accelerator runs the known-answer test and is timed. Each camera is read fo
 real pipeline then runs on a synthetic busy scene, and its CPU time gives the capacity.
 """
 
+import math
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import tzinfo
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -31,6 +33,7 @@ from appliance.errors import AcceleratorCrashError, ApplianceError
 from appliance.frame import Frame
 from appliance.inference.crops import SAMPLE_HZ
 from appliance.inference.model import Network
+from appliance.motion.gate import next_analysis_s
 from appliance.service.load import TimedAccelerator
 from appliance.service.pool import WORKER_BYTES, planned_workers
 
@@ -43,6 +46,10 @@ MAX_CONCURRENT_CAMERAS = 8
 MIN_FPS = 4.5
 # Beyond full HD, decoding costs far more than everything else and finds no more.
 MAX_USEFUL_PIXELS = 1920 * 1088
+# More than the analysis uses, and enough for snapshots and clips. A stream is worth changing once
+# it is this many times as large or as fast.
+AMPLE_PIXELS, AMPLE_FPS = 1280 * 720, 15
+MIN_EXCESS = 1.5
 
 SCENE_FPS = 15
 SCENE_S = 6
@@ -122,6 +129,7 @@ def _check_camera(name: str, settings: CameraSettings) -> CameraCheck:
             if first is None:
                 first, began_cpu_s = item, time.thread_time()
             last, count = item, count + 1
+            camera.due_s = next_analysis_s(item.time_s)
             if last.time_s - first.time_s >= SAMPLE_S:
                 break
     assert first
@@ -131,17 +139,23 @@ def _check_camera(name: str, settings: CameraSettings) -> CameraCheck:
     height, width = last.luma.shape
     fps = (count - 1) / span_s
     text = f"{settings.source}: {width}x{height} at {fps:.1f} fps, {core_share:.0%} of a core"
-    if advice := _advice(last, fps):
-        return CameraCheck(CheckResult("warn", subject, f"{text}; {advice}"), last, core_share)
-    return CameraCheck(CheckResult("ok", subject, text), last, core_share)
+    status, advice = _advice(last.luma.size, fps)
+    return CameraCheck(CheckResult(status, subject, text + advice), last, core_share)
 
 
-def _advice(frame: Frame, fps: float) -> str | None:
+def _advice(pixels: int, fps: float) -> tuple[Literal["ok", "warn"], str]:
     if fps < MIN_FPS:
-        return "falls and fights need 5 fps or more, so raise its rate"
-    if frame.luma.size > MAX_USEFUL_PIXELS:
-        return "a smaller stream finds the same events for less, so use the camera's substream"
-    return None
+        return "warn", "; falls and fights need 5 fps or more, so raise its rate"
+    excess = {"720p": pixels / AMPLE_PIXELS, f"{AMPLE_FPS} fps": fps / AMPLE_FPS}
+    cuts = {name: times for name, times in excess.items() if times >= MIN_EXCESS}
+    if not cuts:
+        return "ok", ""
+    how = "use the camera's substream" if "720p" in cuts else "lower the camera's rate"
+    advice = (
+        f"; {' at '.join(cuts)} is enough for every event and has "
+        f"{1 / math.prod(cuts.values()):.0%} of the pixels to read, so to save CPU {how}"
+    )
+    return "warn" if pixels > MAX_USEFUL_PIXELS else "ok", advice
 
 
 def busy_core_share(settings: CameraSettings, frame: Frame, timezone: tzinfo) -> float:

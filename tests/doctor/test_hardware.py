@@ -36,6 +36,28 @@ def test_a_camera_too_slow_for_falls_is_pointed_out(tmp_path):
     assert (check.result.status, "raise its rate" in check.result.text) == ("warn", True)
 
 
+@pytest.mark.parametrize(
+    ("size", "rate", "status", "words"),
+    [
+        ((1280, 960), 20, "ok", "of a core"),
+        (
+            (160, 120),
+            30,
+            "ok",
+            "has 50% of the pixels to read, so to save CPU lower the camera's rate",
+        ),
+        ((1920, 1080), 30, "ok", "; 720p at 15 fps is enough for every event and has 22% of"),
+        ((2560, 1440), 10, "warn", "use the camera's substream"),
+    ],
+)
+def test_a_stream_with_more_than_is_needed_is_pointed_out(tmp_path, size, rate, status, words):
+    video = write_walk(tmp_path / "a.mp4", 2, size, rate=rate, codec="mjpeg", pixels="yuvj420p")
+    [check] = check_cameras(device_settings(cameras={"a": {"source": video}}).cameras)
+    assert check.result.status == status
+    assert words in check.result.text
+    assert (";" in check.result.text) == (words != "of a core")
+
+
 def test_capacity_is_limited_by_cores_and_by_the_gil(monkeypatch):
     monkeypatch.setattr(hardware, "usable_cores", lambda: 4)
     monkeypatch.setenv("APPLIANCE_JOBS", "1")

@@ -344,9 +344,9 @@ class Camera:
                 last_s = item.time_s
 
     def _sleep_until_due(self, item: Packet | RawFrame, step_s: float, stop: Event) -> float:
-        """Lets packets gather until the next frame that is due, which is not delayed.
+        """Lets packets gather until the next frame that is due is expected.
 
-        After each wake-up the caches are cold, which can cost as much as decoding a frame.
+        After each wake-up the caches are cold, so fewer and longer spells of work cost less.
         Returns a time after which an item is the last of that batch.
         """
         wait_s = min(max(self.due_s, self._receiver.next_check_s) - item.time_s, MAX_BATCH_S)

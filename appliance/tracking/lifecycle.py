@@ -18,8 +18,6 @@ CONFIRM_S = 0.19
 LARGE_PX = 150
 # Among clutter it must also get somewhere, unless it has this area.
 NEAR_PX = 600
-# Among so many walkers, the small blobs that come and go are more of them, and not snow.
-MANY_WALKERS = 3
 # For so long after a vehicle has driven by, what comes in large is confirmed at once.
 TRAFFIC_S = 5.0
 # Any other must travel this far and long in one direction. It may be travelling from the last.
@@ -149,7 +147,7 @@ def _is_background(step: Step, tracklet: Tracklet, blob: Blob) -> bool:
 def _is_like_clutter(step: Step, blob: Blob) -> bool:
     """A small mover that does not stand out from those that have lately come and gone."""
     is_faint = blob.is_mover and not blob.is_salient and blob.area_px < LARGE_PX
-    return blob.is_cluttered and is_faint and step.walkers < MANY_WALKERS
+    return blob.is_cluttered and is_faint and step.is_stormy
 
 
 def _has_exited(step: Step, tracklet: Tracklet, region: Region) -> bool:
@@ -203,14 +201,9 @@ def coast(step: Step, tracklet: Tracklet) -> bool:
 
 def recheck_s(step: Step, tracklet: Tracklet, region: Region | None) -> float:
     """How long after the detector's last pass over a track the next one is due."""
-    if not (tracklet.id or tracklet.was_detected):
-        blob = region.blobs[0] if region else None
-        if not (blob and (blob.is_salient or (blob.is_mover and tracklet.moving_s > 0))):
-            return math.inf
-        # Snow would use up the budget, and leave none for whoever walks through it.
-        is_straying = _is_like_clutter(step, blob) and not tracklet.has_gone(MIN_TRAVEL_PX)
-        if is_straying or tracklet.is_precipitation:
-            return math.inf
+    is_new = not (tracklet.id or tracklet.was_detected)
+    if is_new and not (region and _is_worth_a_pass(step, tracklet, region.blobs[0])):
+        return math.inf
     is_resting, classes = tracklet.is_resting(step.time_s), tracklet.classes
     limit_s = STILL_RECHECK_S if is_resting else MOVING_RECHECK_S
     if is_resting and tracklet.is_in_doubt and tracklet.inspected_s < tracklet.moved_s + 1:
@@ -223,12 +216,18 @@ def recheck_s(step: Step, tracklet: Tracklet, region: Region | None) -> float:
         is_shared = len(region.tracklets) > 1
         is_unfit = xyxy.iou(tracklet.expected, region.box) < FIT_IOU
         is_question = not is_resting and (is_shared or is_unfit)
-    # A car's box grows and merges all the time, and no rule needs its exact shape.
-    if is_question and classes.label == "vehicle" and classes.is_sure:
-        return limit_s / 2
     if is_question:
         return _backed_off(tracklet.misses, limit_s)
     return limit_s if classes.is_sure else limit_s / 3
+
+
+def _is_worth_a_pass(step: Step, tracklet: Tracklet, blob: Blob) -> bool:
+    """Of a tentative track. Snow would use up the budget, and leave none for whoever is in it."""
+    if tracklet.is_precipitation:
+        return False
+    if _is_like_clutter(step, blob):
+        return tracklet.has_gone(MIN_TRAVEL_PX)
+    return blob.is_salient or (blob.is_mover and tracklet.moving_s > 0)
 
 
 def _backed_off(passes: int, limit_s: float) -> float:

@@ -77,7 +77,7 @@ class Tracker:
         self._step.advance(time_s, foreground)
         self._foreground = foreground
         for tracklet in self._tracklets:
-            tracklet.predict(self._step.length_s)
+            tracklet.predict(self._step)
         self._regions = match_blobs(self._tracklets, foreground.blobs, time_s)
         homes = {tracklet: region for region in self._regions for tracklet in region.tracklets}
         due = []

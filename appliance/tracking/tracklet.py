@@ -31,6 +31,10 @@ STRAIGHTNESS = 0.8
 # A blob under this area that goes down the picture at so many lengths a second is rain or snow.
 MAX_FLAKE_PX = 600
 MIN_FLAKE_SPEED = 0.6
+# In rain or snow, dozens of blobs come and go each second, and on a road two or three. They are
+# counted with this time constant. Half-hidden people among so many walkers come and go as well.
+STORM_HZ, STORM_S = 6.0, 2.0
+MANY_WALKERS = 3
 # An upright person's box is the filtered one, unless the measured one differs by this IoU.
 MIN_SMOOTHED_IOU = 0.5
 # Someone who comes to rest this soon after they were at the border may have gone out.
@@ -63,14 +67,19 @@ class Step:
     """When the background model began."""
     traffic_s: float = -math.inf
     """When a vehicle last drove by."""
-    walkers: int = 0
-    """How many people were on the move in the frame before."""
+    transients_hz: float = 0.0
+    """How many blobs have lately come and gone, each second."""
+    is_stormy: bool = False
+    """That is as many as rain, snow or a gale make, and there are no walkers to explain it."""
     feedback: TrackFeedback = field(default_factory=TrackFeedback)
 
     def advance(self, time_s: float, foreground: Foreground) -> None:
         self.length_s, self.time_s = time_s - self.time_s, time_s
         self.shape, self.brightness = foreground.shape, foreground.brightness
-        self.walkers, self.feedback = self.feedback.walkers, TrackFeedback()
+        fade = math.exp(-self.length_s / STORM_S)
+        self.transients_hz = fade * self.transients_hz + len(self.feedback.transient) / STORM_S
+        self.is_stormy = self.transients_hz >= STORM_HZ and self.feedback.walkers < MANY_WALKERS
+        self.feedback = TrackFeedback()
 
     def is_at_border(self, box: Xyxy) -> bool:
         height, width = self.shape
@@ -132,6 +141,7 @@ class Tracklet:
         """Of the picture, when it was last seen."""
         self.touching: tuple[int, ...] = ()
         self._shift, self._path_px = 0j, 0.0
+        self._may_be_flake = False
 
     @property
     def is_held(self) -> bool:
@@ -166,15 +176,17 @@ class Tracklet:
 
     @property
     def is_precipitation(self) -> bool:
+        if not (self._may_be_flake and self.blob and self.blob.is_cluttered):
+            return False
         velocity = self.filter.velocity
         is_falling = velocity.imag > max(abs(velocity.real), MIN_FLAKE_SPEED * self.filter.length)
         # A flake seems to slow down at the border, and where the next one takes its place.
         is_falling |= not self.id and self._shift.imag > abs(self._shift.real)
-        is_cluttered = self.blob is not None and self.blob.is_cluttered
-        return is_falling and is_cluttered and xyxy.area(self.box) < MAX_FLAKE_PX
+        return is_falling and xyxy.area(self.box) < MAX_FLAKE_PX
 
-    def predict(self, step_s: float) -> None:
-        self.filter.predict(step_s)
+    def predict(self, step: Step) -> None:
+        self._may_be_flake = step.is_stormy
+        self.filter.predict(step.length_s)
         self.expected, self.detection, self.touching = self.filter.box, None, ()
         margin = min(self.filter.deviation, MAX_SEARCH_LENGTHS * self.filter.length)
         self.search_box = xyxy.padded(self.expected, 1 + margin)

@@ -197,12 +197,21 @@ def test_ids_are_unique_boxes_have_an_area_and_every_track_ends(script):
     assert not scene.play(65)
 
 
-def _follow(blobs, person_score=None, from_s=10.0):
+def _flurry(index):
+    """Specks at the picture's right, each of which lasts one frame."""
+    places = [(100 + 20 * (index % 3), top) for top in (10, 50, 90)]
+    faint = {"is_mover": False, "is_salient": False, "is_cluttered": True}
+    return [Blob(1 + n, (x, y, x + 3, y + 3), 9, 0.0, **faint) for n, (x, y) in enumerate(places)]
+
+
+def _follow(blobs, person_score=None, from_s=10.0, is_stormy=False):
     """One blob a frame, in which the detector finds nothing. Returns the passes and the tracks."""
     tracker, passes, tracks = Tracker(), 0, []
-    for index, blob in enumerate(blobs):
+    for index, own in enumerate([[]] * 20 * is_stormy + [[blob] for blob in blobs]):
         time_s = from_s + index * STEP_S
-        questions = tracker.predict(time_s, Foreground([blob], SHAPE, 100))
+        questions = tracker.predict(
+            time_s, Foreground(own + _flurry(index) * is_stormy, SHAPE, 100)
+        )
         votes = {1: Prediction(time_s, person_score, {"walk": 1.0}, None)} if person_score else {}
         windows = [xyxy.padded(box, 4) for box in questions]
         tracks += tracker.update(Detections([], windows), Hints(), votes)
@@ -213,13 +222,16 @@ def _follow(blobs, person_score=None, from_s=10.0):
 def test_a_flake_that_slows_at_the_border_gets_no_pass_and_no_track():
     tops = [*range(60, 112, 4), *[112] * 15]
     flake = Blob(0, (), 20, 0.0, is_salient=False, is_cluttered=True)
-    assert _follow(replace(flake, box=(50, top, 54, top + 8)) for top in tops) == (0, [])
+    blobs = [replace(flake, box=(50, top, 54, top + 8)) for top in tops]
+    assert _follow(blobs, is_stormy=True) == (0, [])
+    # In calm weather it may be a far car that comes down the road.
+    assert all(_follow(blobs))
 
 
 def test_a_track_that_is_left_with_streaks_of_rain_ends():
     streak = Blob(0, (50, 30, 56, 70), 80, 0.0)
     rain = replace(streak, is_salient=False, is_cluttered=True)
-    assert 0 < len(_follow([streak] * 5 + [rain] * 50)[1]) < 15
+    assert 0 < len(_follow([streak] * 5 + [rain] * 50, is_stormy=True)[1]) < 15
 
 
 @pytest.mark.parametrize(("step_px", "kind"), [(2, "person"), (0, "other")])

@@ -50,6 +50,8 @@ class _Fall:
     reported_s: float = -math.inf
     sampled_s: float = -math.inf
     upright_since_s: float | None = None
+    has_left: bool = False
+    """They went out of sight while upright, too soon to be sure that they had got up."""
     unseen_since_s: float | None = None
     """When the stream came back from a break. None once they have been seen down again."""
     area_before_break: float = 0.0
@@ -68,7 +70,8 @@ class _Fall:
 
     def covers(self, track: Track) -> bool:
         smaller = min(track.box.area, self.box.area)
-        return track.id == self.track or track.box.shared_area(self.box) > _MIN_OVERLAP * smaller
+        is_there = not self.has_left and track.box.shared_area(self.box) > _MIN_OVERLAP * smaller
+        return track.id == self.track or is_there
 
     def is_fragment(self, report: Lying) -> bool:
         """A body can break into two tracks as it lands."""
@@ -85,18 +88,19 @@ class _Fall:
             if self.unseen_since_s is None:
                 self.area_before_break = self.box.area
             self.unseen_since_s = now_s
-        if not (track := next((t for t in observation.tracks if t.id == self.track), None)):
+        track = next((t for t in observation.tracks if t.id == self.track), None)
+        is_dark = _brightness(observation) < DARK_SHARE * self.brightness
+        was_up = self.has_left or self.upright_since_s is not None
+        self.has_left = was_up and (track is None or (track.hidden and not is_dark))
+        if track is None or self.has_left:
             return
         self.box, self.tracked_s = track.box, now_s
         if prediction := observation.predictions.get(track.id):
             for sample in (*prediction.replayed, prediction):
                 if sample.postures and sample.time_s > self.sampled_s:
                     self._add_sample(track, sample, _is_alone(track, observation))
-            if (
-                not track.hidden
-                or prediction.postures.get("down", 1.0) >= MIN_DOWN_PROBABILITY
-                or _brightness(observation) < DARK_SHARE * self.brightness
-            ):
+            may_lie_there = prediction.postures.get("down", 1.0) >= MIN_DOWN_PROBABILITY
+            if not track.hidden or may_lie_there or is_dark:
                 self.lying_s = now_s
 
     def _add_sample(self, track: Track, sample: Prediction, is_alone: bool) -> None:

@@ -107,6 +107,16 @@ def test_an_empty_floor_ends_it_in_the_light_but_not_in_the_dark(down):
     assert outline(down.play(EMPTY_S + 20, nobody, step_s=10)) == [("end", "lost")]
 
 
+@pytest.mark.parametrize("left_behind", [(), (predicted_track("other", "low", hidden=True),)])
+def test_someone_who_leaves_in_dropped_frames_hides_no_later_fall(down, left_behind):
+    assert down.play(0.6, WALKING) + down.play(5, *left_behind) == []
+    events = down.play(2, predicted_track("walk", key=2), *left_behind)
+    events += down.play(0.6, predicted_track("fall", "down", key=2), *left_behind)
+    events += down.play(LOST_S, predicted_track("other", "down", key=2), *left_behind)
+    assert outline(events) == [("start", None), ("end", "lost")]
+    assert [event.track for event in events] == [2, 1]
+
+
 def test_a_drop_onto_an_excluded_bed_is_no_fall_even_on_sitting_up():
     player = RulePlayer(FallRule(), zones=BED)
     assert player.play(0.6, FALLING) + player.play(60, LYING) == []

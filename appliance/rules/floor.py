@@ -31,8 +31,9 @@ MAYBE_DOWN, SURELY_DOWN = 0.5, 0.7
 # For each sample in which they move, the peak keeps the first share, and the average takes the
 # second. So one odd moment does not mark someone who then works at a desk.
 DOWN_FADE, MOVING_DOWN_SHARE = 0.997, 0.06
-# Someone who is busy, and has not sunk low, is down only from this average.
-MIN_MOVING_DOWN = 0.25
+# Someone who is busy, and has not sunk low, is down only from the first average. The second counts
+# as a sure peak.
+MIN_MOVING_DOWN, SURELY_MOVING_DOWN = 0.25, 0.4
 
 # A person. Who was seen to walk at this height, in picture heights, need only keep some score and
 # this share of their length. Anything else needs the second score, and a lead over `animal` that
@@ -73,6 +74,8 @@ REST_S = 300.0
 # A track this young has arrived if its place correlates less than this with the empty room. In an
 # older one the light may have changed.
 NEW_S, MAX_LIKENESS = 30.0, 0.4
+# From this correlation on, whatever is there is part of the room.
+UNCHANGED_LIKENESS = 0.9
 
 # Someone moves in so many of the latest seconds if they struggle or are busy. A sleeper does not.
 ACTIVITY_S, RESTLESS_S = 30, 12
@@ -142,6 +145,8 @@ class _Person:
     wait_s: float = MIN_WAIT_S
     body: Body | None = None
     """From the last inspection, with its scores averaged while the box has stayed."""
+    was_busy: bool = False
+    """At the last inspection. A slow fall is movement too, so another follows."""
     is_down: bool = False
     is_surely_on_furniture: bool = False
     doubts: int = 0
@@ -173,6 +178,10 @@ class _Person:
         return sum(now_s - second <= ACTIVITY_S for second in self.moves_s)
 
     @property
+    def is_as_inspected(self) -> bool:
+        return self.inspected is not None and self.track.box.iou(self.inspected) >= SAME_BOX_IOU
+
+    @property
     def has_sunk(self) -> bool:
         """In view, so that they are still there if furniture or the dark now hides them."""
         box = self.track.box
@@ -183,7 +192,8 @@ class _Person:
     def stand_up(self) -> None:
         self.down, self.is_alone, self.is_down, self.doubts = 0.0, True, False, 0
         self.body = self.floor_s = self.resting_s = self.onset = None
-        self.is_surely_on_furniture = False
+        self.is_surely_on_furniture = self.was_busy = False
+        self.moves_s.clear()
 
 
 class FloorWatch:
@@ -319,7 +329,9 @@ class FloorWatch:
         is_full_height = box.height >= 0.9 * standing.height or box.top <= standing.top
         stood_tall = person.has_stood and person.is_tall(standing)
         if (is_full_height or has_moved_on) and (is_tall or not stood_tall):
-            if person.is_down and (track.touching or not (is_tall or has_moved_on)):
+            # From the ceiling, whoever stirs where they lie may look tall and upright.
+            has_risen = (is_tall or has_moved_on) and not person.is_as_inspected
+            if person.is_down and (track.touching or not has_risen):
                 return
             person.standing, person.has_stood = box, True
             person.stand_up()
@@ -358,22 +370,24 @@ class FloorWatch:
                 or (person.down < MAYBE_DOWN and (is_tall or now_s - track.settled_s < SETTLED_S))
             ):
                 return False
-        if person.inspected is None or box.iou(person.inspected) < SAME_BOX_IOU:
+        if not person.is_as_inspected:
             return waited_s >= MIN_WAIT_S
         has_changed = track.moved_s > person.inspected_s - SETTLED_S or track.hidden
-        return (has_changed or person.is_down) and waited_s >= person.wait_s
+        return (has_changed or person.is_down or person.was_busy) and waited_s >= person.wait_s
 
     def _judge(self, person: _Person, body: Body) -> None:
         track, now_s = person.track, self._time_s
-        is_same = person.inspected and track.box.iou(person.inspected) >= SAME_BOX_IOU
+        is_same = person.is_as_inspected
         person.wait_s = min(person.wait_s * 1.5, MAX_WAIT_S) if is_same else MIN_WAIT_S
         person.inspected, person.inspected_s = track.box, now_s
         is_landing = now_s - person.falling_s <= LANDING_S
         if is_same and person.body and not is_landing:
             body = _averaged(person.body, body)
-        person.body = body
+        # Whoever was taken for busy has been as they are now since they last moved.
+        known_s = min(track.moved_s if person.was_busy else now_s, now_s - MIN_WAIT_S)
+        person.body, person.was_busy = body, person.active_s(now_s) >= RESTLESS_S
         if _is_person(person, body):
-            is_down = _is_down(person, body, person.active_s(now_s) >= RESTLESS_S)
+            is_down = _is_down(person, body)
         else:
             is_down = person.has_sunk and person.drop(track.box) >= LOW_DROP
         is_on_furniture = self._is_on_furniture(person, body)
@@ -387,7 +401,7 @@ class FloorWatch:
         if not is_on_floor:
             person.floor_s = person.onset = None
         elif person.floor_s is None:
-            person.floor_s = max(track.settled_s, now_s - MIN_WAIT_S)
+            person.floor_s = max(track.settled_s, known_s)
         if not (is_down and is_on_furniture and person.has_stood):
             person.resting_s = None
         elif person.resting_s is None:
@@ -458,7 +472,8 @@ def _is_surely_raised(person: _Person, body: Body) -> bool:
 
 
 def _is_person(person: _Person, body: Body) -> bool:
-    if person.is_walker or person.is_restored:
+    has_collapsed = person.was_person and person.drop(body.box) >= FLOOR_DROP
+    if person.is_walker or person.is_restored or has_collapsed:
         is_whole = body.length >= MIN_LENGTH_SHARE * person.standing.height
         return is_whole and body.person_score >= MIN_WALKER_SCORE
     is_far = (
@@ -474,27 +489,32 @@ def _is_stretched(person: _Person, body: Body) -> bool:
     return is_whole and body.elongation >= MIN_ELONGATION
 
 
-def _is_down(person: _Person, body: Body, is_busy: bool) -> bool:
+def _body_drop(person: _Person, body: Body) -> float:
+    """The detector can take a chair for the body, and so can the track, but the chair was there."""
+    if body.empty_likeness >= UNCHANGED_LIKENESS:
+        return 0.0
+    drops = person.drop(body.box), person.drop(person.track.box)
+    return max(drops) if body.empty_likeness < MAX_LIKENESS else min(drops)
+
+
+def _is_down(person: _Person, body: Body) -> bool:
     """Lying, curled up or slumped. Not crouching, kneeling or sitting, even over a desk."""
-    # The detector can take a chair for the body, so the track's top counts too.
-    drop = min(person.drop(body.box), person.drop(person.track.box))
-    is_long = body.elongation >= MIN_ELONGATION
-    if is_busy and drop < LOW_DROP and person.moving_down < MIN_MOVING_DOWN:
+    has_arrived, drop = body.empty_likeness < MAX_LIKENESS, _body_drop(person, body)
+    if person.was_busy and drop < LOW_DROP and person.moving_down < MIN_MOVING_DOWN:
         return False
     # At some rotations the detector takes in a desk too, so the plain box must agree.
     is_wide = body.box.width * person.aspect >= MIN_WIDTH * body.box.height
     is_level = is_wide and body.tilt_deg >= MIN_TILT_DEG
+    is_sure = person.down >= SURELY_DOWN or (
+        person.down >= MAYBE_DOWN
+        and (person.moving_down >= SURELY_MOVING_DOWN or (person.is_walker and has_arrived))
+    )
     # From the ceiling, and along the line of sight, the top hardly drops.
-    is_stretched = _is_stretched(person, body)
-    if drop < MIN_DROP:
-        is_lying = (
-            is_level or body.empty_likeness < MAX_LIKENESS or person.moving_down >= MAYBE_DOWN
-        )
-        return is_stretched and is_lying and person.down >= SURELY_DOWN
-    if is_stretched and person.down >= SURELY_DOWN:
+    is_lying = is_level or has_arrived or person.moving_down >= SURELY_MOVING_DOWN
+    if is_sure and _is_stretched(person, body) and (is_lying or drop >= MIN_DROP):
         return True
-    if is_level:
-        is_sunk = drop >= FLOOR_DROP or (drop >= LOW_DROP and person.down >= MAYBE_DOWN)
-        return is_sunk or (is_long and (drop >= LOW_DROP or person.down >= SURELY_DOWN))
-    is_low = drop >= (SLUMPED_DROP if person.down >= SURELY_DOWN else FLOOR_DROP)
-    return person.is_walker and is_low and not is_busy
+    if is_level and drop >= MIN_DROP:
+        signs = is_sure, body.elongation >= MIN_ELONGATION, drop >= LOW_DROP, drop >= FLOOR_DROP
+        return sum(signs) >= 2
+    is_low = drop >= (SLUMPED_DROP if is_sure else FLOOR_DROP)
+    return person.is_walker and is_low and not person.was_busy

@@ -26,8 +26,9 @@ HEAD = Box(0.42, 0.55, 0.2, 0.1)
 CROUCHED = Box(0.42, 0.48, 0.2, 0.32)
 
 
-def body(box, tilt_deg=85.0, elongation=2.0, bed=0.05, person=0.55, animal=0.2):
-    return Body(box, person, animal, tilt_deg, elongation, box.longest_side(4 / 3), bed, bed)
+def body(box, tilt_deg=85.0, elongation=2.0, bed=0.05, person=0.55, animal=0.2, likeness=0.6):
+    length = box.longest_side(4 / 3)
+    return Body(box, person, animal, tilt_deg, elongation, length, bed, bed, likeness)
 
 
 def still(box, **track):
@@ -211,6 +212,21 @@ def test_work_at_a_desk_is_no_fall_although_the_arms_give_a_level_axis():
 def test_chair_that_the_detector_takes_for_the_body_of_whoever_sits_on_it_is_no_fall(script):
     home, seated, chair = Home(), Box(0.4, 0.42, 0.2, 0.38), Box(0.38, 0.55, 0.25, 0.25)
     assert home.stand() + home.play(60, script(seated), answer=body(chair)) == []
+
+
+@pytest.mark.parametrize(("likeness", "falls"), [(0.95, 0), (0.6, 1)])
+def test_track_that_slips_onto_the_base_of_a_chair_is_no_fall(likeness, falls):
+    home = Home()
+    assert len(home.stand() + home.lie(60, likeness=likeness)) == falls
+
+
+def test_someone_who_slumps_after_a_long_struggle_is_inspected_again():
+    home, slumped = Home(), Box(0.4, 0.66, 0.12, 0.16)
+    sitting = body(slumped, tilt_deg=10, elongation=1.1)
+    sitting = replace(sitting, length=0.3)
+    assert home.stand() + home.play(20, stirring(slumped), answer=sitting) == []
+    events = home.play(90, still(slumped), answer=sitting)
+    assert outline(events) == [("start", "gradual", None)]
 
 
 def test_someone_found_lying_must_struggle_unless_people_walk_there():

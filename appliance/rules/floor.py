@@ -94,6 +94,8 @@ SAME_BOX_IOU = 0.6
 LANDING_S, LANDING_PROBABILITY, LANDING_WAIT_S = 2.0, 0.5, 0.6
 # The timer stops once those that find nobody on the floor lead the others by so many.
 MAX_DOUBTS = 3
+# Hysteresis: while it runs, this share of each least score is enough.
+HOLD_SHARE = 0.75
 # The newest inspection's weight in the averages of the scores.
 NEWEST_SHARE = 0.4
 
@@ -164,6 +166,10 @@ class _Person:
     @property
     def length(self) -> float:
         return max(self.standing.longest_side(self.aspect), MIN_SIZE)
+
+    @property
+    def hysteresis(self) -> float:
+        return 1.0 if self.floor_s is None else HOLD_SHARE
 
     def drop(self, box: Box) -> float:
         return (box.top - self.standing.top) / self.length
@@ -475,13 +481,14 @@ def _is_person(person: _Person, body: Body) -> bool:
     has_collapsed = person.was_person and person.drop(body.box) >= FLOOR_DROP
     if person.is_walker or person.is_restored or has_collapsed:
         is_whole = body.length >= MIN_LENGTH_SHARE * person.standing.height
-        return is_whole and body.person_score >= MIN_WALKER_SCORE
+        return is_whole and body.person_score >= person.hysteresis * MIN_WALKER_SCORE
     is_far = (
         person.has_stood and person.is_tall(person.standing) and person.drop(body.box) >= LOW_DROP
     )
     is_large = body.length >= (MIN_SIZE if is_far else LENGTHS[0])
     lead = float(np.interp(body.length, LENGTHS, MIN_LEADS))
-    return is_large and body.person_score >= max(MIN_PERSON_SCORE, body.animal_score + lead)
+    min_score = max(person.hysteresis * MIN_PERSON_SCORE, body.animal_score + lead)
+    return is_large and body.person_score >= min_score
 
 
 def _is_stretched(person: _Person, body: Body) -> bool:
@@ -505,12 +512,12 @@ def _is_down(person: _Person, body: Body) -> bool:
     # At some rotations the detector takes in a desk too, so the plain box must agree.
     is_wide = body.box.width * person.aspect >= MIN_WIDTH * body.box.height
     is_level = is_wide and body.tilt_deg >= MIN_TILT_DEG
-    is_sure = person.down >= SURELY_DOWN or (
-        person.down >= MAYBE_DOWN
-        and (person.moving_down >= SURELY_MOVING_DOWN or (person.is_walker and has_arrived))
+    moves_as_down = person.moving_down >= person.hysteresis * SURELY_MOVING_DOWN
+    is_sure = person.down >= person.hysteresis * SURELY_DOWN or (
+        person.down >= MAYBE_DOWN and (moves_as_down or (person.is_walker and has_arrived))
     )
     # From the ceiling, and along the line of sight, the top hardly drops.
-    is_lying = is_level or has_arrived or person.moving_down >= SURELY_MOVING_DOWN
+    is_lying = is_level or has_arrived or moves_as_down
     if is_sure and _is_stretched(person, body) and (is_lying or drop >= MIN_DROP):
         return True
     if is_level and drop >= MIN_DROP:

@@ -131,6 +131,13 @@ def test_one_doubtful_inspection_does_not_stop_the_timer():
     assert len(home.lie(33 - home.time_s)) == 1
 
 
+@pytest.mark.parametrize(("first_score", "falls"), [(0.3, 1), (0.19, 0)])
+def test_weak_person_score_keeps_the_timer_running_but_does_not_start_it(first_score, falls):
+    home = Home()
+    home.stand()
+    assert len(home.lie(3, person=first_score) + home.lie(35, person=0.19)) == falls
+
+
 @pytest.mark.parametrize(
     ("box", "how"),
     [

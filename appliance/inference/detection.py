@@ -1,7 +1,7 @@
 """Runs the object detector where there is a question, within a budget of passes.
 
 The tracker asks about its tracks. Whatever else stirs may be someone who sits still, and is
-inspected with an exponential back-off for each place, so a clock or a curtain soon costs little.
+inspected with an exponential back-off for each place, so a clock or a bush soon costs little.
 Boxes are in pixels of the thumbnail.
 """
 
@@ -24,7 +24,7 @@ from appliance.inference.object_detector import (
     window_at,
 )
 from appliance.motion.gate import Gate
-from appliance.motion.segmenter import Segmenter
+from appliance.motion.images import Mask
 from appliance.observation import CLASSES, DetectedObject, Detections
 from appliance.token_bucket import TokenBucket
 from appliance.xyxy import Shape, Xyxy
@@ -53,8 +53,6 @@ STIR_CELL_PX = 16
 MIN_STIR_WAIT_S = 0.25
 STIR_BACK_OFF = 1.5
 MAX_STIR_WAIT_S = 60.0
-# Leaves and water get no pass, and are not considered again for this long.
-DYNAMIC_WAIT_S = 1.0
 # Stirs leave this many passes in the budget for tracks.
 STIR_RESERVE = 10.0
 
@@ -91,7 +89,7 @@ class DetectorScheduler:
             if len(windows) < limit and self._bucket.tokens >= 1 and not result.covers(box):
                 add(window_around(xyxy.to_box(box, shape), aspect))
         is_free = len(windows) < limit and self._bucket.tokens > STIR_RESERVE
-        if is_free and (window := self._stir_window(gate.segmenter, aspect)):
+        if is_free and (window := self._stir_window(gate.segmenter.untracked_motion(), aspect)):
             add(window)
         if not windows:
             return result
@@ -104,8 +102,8 @@ class DetectorScheduler:
         result.objects.extend(_describe(box, scores, gate) for box, scores in _merge(found, shape))
         return result
 
-    def _stir_window(self, segmenter: Segmenter, aspect: float) -> Window | None:
-        if (moving := segmenter.untracked_motion()) is None:
+    def _stir_window(self, moving: Mask | None, aspect: float) -> Window | None:
+        if moving is None:
             return None
         now_s, (height, width) = self._time_s, moving.shape
         columns, rows = width // STIR_BLOCK_PX, height // STIR_BLOCK_PX
@@ -115,9 +113,6 @@ class DetectorScheduler:
             column, row = int(x * width // STIR_CELL_PX), int(y * height // STIR_CELL_PX)
             passes, due_s = self._stirs.get((column, row), (0, now_s))
             if now_s < due_s or not blocks[index]:
-                continue
-            if segmenter.is_dynamic(xyxy.padded((x * width, y * height) * 2, STIR_CELL_PX / 2)):
-                self._stirs[column, row] = passes, now_s + DYNAMIC_WAIT_S
                 continue
             if now_s - due_s > MAX_STIR_WAIT_S:
                 passes = 0
@@ -161,12 +156,11 @@ def _merge(found: list[Detection], shape: Shape) -> list[tuple[Xyxy, list[float]
 
 def _describe(box: Xyxy, scores: list[float], gate: Gate) -> DetectedObject:
     segmenter = gate.segmenter
-    is_foreground = segmenter.foreground_share(box) >= MIN_FOREGROUND
     return DetectedObject(
         box,
         tuple(scores),
-        is_foreground,
+        segmenter.foreground_share(box) >= MIN_FOREGROUND,
         segmenter.still_s(box),
-        segmenter.is_stirring(box) and (is_foreground or not segmenter.is_dynamic(box)),
+        segmenter.is_stirring(box),
         not gate.is_ignored(box),
     )

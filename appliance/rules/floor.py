@@ -435,7 +435,8 @@ class FloorWatch:
 
     def _find_onset(self, person: _Person) -> None:
         """Someone found lying where nobody is known to walk may be asleep, unless they struggle."""
-        if person.onset or person.floor_s is None or not (body := person.body):
+        body = person.body
+        if person.onset or person.floor_s is None or not (body and person.was_person):
             return
         # A sleeper's track may begin on a raised arm, which drops too.
         share, drop = person.length / max(body.length, MIN_SIZE), person.drop(body.box)
@@ -512,8 +513,10 @@ def _is_down(person: _Person, body: Body) -> bool:
     # At some rotations the detector takes in a desk too, so the plain box must agree.
     is_wide = body.box.width * person.aspect >= MIN_WIDTH * body.box.height
     is_level = is_wide and body.tilt_deg >= MIN_TILT_DEG
-    moves_as_down = person.moving_down >= person.hysteresis * SURELY_MOVING_DOWN
-    is_sure = person.down >= person.hysteresis * SURELY_DOWN or (
+    # A walker's peak is meant to fade, as they may have sat down at a desk.
+    share = 1.0 if person.is_walker else person.hysteresis
+    moves_as_down = person.moving_down >= share * SURELY_MOVING_DOWN
+    is_sure = person.down >= share * SURELY_DOWN or (
         person.down >= MAYBE_DOWN and (moves_as_down or (person.is_walker and has_arrived))
     )
     # From the ceiling, and along the line of sight, the top hardly drops.

@@ -77,15 +77,13 @@ class ClassEvidence:
             index = CLASSES.index(self.label)
             self.is_sure = self._sums[index] >= SURE_EVIDENCE[index]
 
-    def vote(self, person_score: float, is_behind_leaves: bool, has_arrived: bool) -> None:
-        """Through leaves the detector misses much, and sees an animal in anything."""
-        person, vehicle, animal = self.scores
-        rival = max(MIN_VOTE_LEAD * vehicle, animal * (1 if is_behind_leaves else MIN_VOTE_LEAD))
-        support = 0.0 if is_behind_leaves and has_arrived else MIN_VOTE_SUPPORT
+    def vote(self, person_score: float) -> None:
+        person, *others = self.scores
+        is_supported = person >= max(MIN_VOTE_SUPPORT, MIN_VOTE_LEAD * max(others))
         if (
             self.label is None
             and self.passes >= MIN_VOTE_PASSES
             and person_score >= MIN_VOTE
-            and person >= max(rival, support)
+            and is_supported
         ):
             self.label = "person"

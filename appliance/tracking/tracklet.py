@@ -45,10 +45,6 @@ MAX_SEARCH_LENGTHS = 0.3
 MAX_MISSES = 3
 # The background model starts from a picture that holds whatever is found this soon after it.
 FIRST_PICTURE_S = 0.35
-# The background takes this long to learn where leaves are. From then on, they seldom move as an
-# object does for the second time.
-LEARNING_S = 5.0
-MIN_VOTE_MOVING_S = 0.25
 # A burnt-in caption lies within this share of the height from the top or the bottom.
 CAPTION_SHARE = 0.2
 # A box this near to the picture's edge is at the border.
@@ -235,17 +231,13 @@ class Tracklet:
         self.misses += 1
         self.classes.add((0.0, 0.0, 0.0), BACKGROUND_SCORE)
 
-    def add_vote(self, person_score: float, step: Step) -> None:
+    def add_vote(self, person_score: float, time_s: float) -> None:
         """The action model takes leaves for a person, so it has no say on what may be leaves."""
-        if self.blob is None or self.is_resting(step.time_s):
+        if self.blob is None or self.is_resting(time_s):
             return
-        if self.blob.is_dynamic:
-            is_learnt = step.time_s - step.started_s >= LEARNING_S
-            is_object = is_learnt and self.moving_s >= MIN_VOTE_MOVING_S
-        else:
-            is_object = self.blob.is_salient or not self.misses
-        if is_object or self.has_arrived:
-            self.classes.vote(person_score, self.blob.is_dynamic, self.has_arrived)
+        stands_out = not self.blob.is_dynamic and (self.blob.is_salient or not self.misses)
+        if stands_out or self.has_arrived:
+            self.classes.vote(person_score)
 
     def correct(self, box: Xyxy, time_s: float, noise_factor: float = 1.0) -> None:
         step, fade = xyxy.translation(self.box, box), math.exp((self.seen_s - time_s) / PATH_S)

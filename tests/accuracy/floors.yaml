@@ -165,7 +165,7 @@ teaching:
   3 taught actions, %: {better: higher, target: 90, quick: [93.3, 6.7], full: [93.3, 3.4]}
   6 taught actions, %: {better: higher, target: 75, full: [70, 1.7]}
   KTH gestures on the spot, %: {better: higher, target: 85, quick: [83.3, 8.4], full: [83.3, 8.4]}
-  rendered gestures on the spot, missed, %: {better: lower, target: 15, full: [0, 3.4]}
+  rendered gestures on the spot, missed, %: {better: lower, target: 15, quick: [0, 33.4], full: [0, 3.4]}
 throng:
   falls found among 50 rendered walkers, %:
     {better: higher, target: 90, quick: [100, 0], full: [70, 10]}

@@ -236,6 +236,12 @@ def test_someone_who_slumps_after_a_long_struggle_is_inspected_again():
     assert outline(events) == [("start", "gradual", None)]
 
 
+def test_thing_that_was_put_down_and_never_named_a_person_is_no_fall():
+    home, pile = Home(), predicted_track("other", "down", box=ON_FLOOR, kind="other", settled_s=0.0)
+    assert home.play(90, pile, answer=body(ON_FLOOR, likeness=0.1)) == []
+    assert home.inspections
+
+
 def test_someone_found_lying_must_struggle_unless_people_walk_there():
     home = Home()
     assert home.move(2) + home.lie(100) == []

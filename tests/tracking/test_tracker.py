@@ -14,7 +14,6 @@ from appliance.observation import (
     Detections,
     Foreground,
     Hints,
-    Prediction,
 )
 from appliance.tracking.tracker import Tracker
 
@@ -204,17 +203,16 @@ def _flurry(index):
     return [Blob(1 + n, (x, y, x + 3, y + 3), 9, 0.0, **faint) for n, (x, y) in enumerate(places)]
 
 
-def _follow(blobs, person_score=None, from_s=10.0, is_stormy=False):
+def _follow(blobs, is_stormy=False):
     """One blob a frame, in which the detector finds nothing. Returns the passes and the tracks."""
     tracker, passes, tracks = Tracker(), 0, []
     for index, own in enumerate([[]] * 20 * is_stormy + [[blob] for blob in blobs]):
-        time_s = from_s + index * STEP_S
+        time_s = 10 + index * STEP_S
         questions = tracker.predict(
             time_s, Foreground(own + _flurry(index) * is_stormy, SHAPE, 100)
         )
-        votes = {1: Prediction(time_s, person_score, {"walk": 1.0}, None)} if person_score else {}
         windows = [xyxy.padded(box, 4) for box in questions]
-        tracks += tracker.update(Detections([], windows), Hints(), votes)
+        tracks += tracker.update(Detections([], windows), Hints(), {})
         passes += len(questions)
     return passes, tracks
 
@@ -232,10 +230,3 @@ def test_a_track_that_is_left_with_streaks_of_rain_ends():
     streak = Blob(0, (50, 30, 56, 70), 80, 0.0)
     rain = replace(streak, is_salient=False, is_cluttered=True)
     assert 0 < len(_follow([streak] * 5 + [rain] * 50, is_stormy=True)[1]) < 15
-
-
-@pytest.mark.parametrize(("step_px", "kind"), [(2, "person"), (0, "other")])
-def test_the_action_model_names_what_travels_behind_leaves_but_not_what_waves(step_px, kind):
-    blob = Blob(0, (), 700, 0.0, is_dynamic=True, is_cluttered=True)
-    boxes = [(20 + step_px * index, 30, 40 + step_px * index, 80) for index in range(20)]
-    assert _follow((replace(blob, box=box) for box in boxes), 0.9)[1][-1].kind == kind

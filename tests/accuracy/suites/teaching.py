@@ -56,8 +56,8 @@ def measure(quick: bool, split: splits.Split = "test") -> list[Figure]:
         for labels in ([_THREE] if quick else [_THREE, _SIX])
     )
     filmed = _kth(_KTH_TAUGHT, TAUGHT_S), _kth(_KTH_JUDGED, JUDGED_S)
-    figures = [*actions, _score("KTH gestures on the spot", [filmed])]
-    return figures if quick else [*figures, _rendered_gestures(split, 10)]
+    drawn = _rendered_gestures(split, 1 if quick else 10)
+    return [*actions, _score("KTH gestures on the spot", [filmed]), drawn]
 
 
 def _score(name: str, folds: Sequence[tuple[Clips, Clips]]) -> Figure:

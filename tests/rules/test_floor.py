@@ -237,7 +237,12 @@ def test_someone_who_slumps_after_a_long_struggle_is_inspected_again():
 
 
 def test_thing_that_was_put_down_and_never_named_a_person_is_no_fall():
-    home, pile = Home(), predicted_track("other", "down", box=ON_FLOOR, kind="other", settled_s=0.0)
+    home, lying = Home(), predicted_track("other", "down", box=ON_FLOOR, settled_s=0.0)
+
+    def pile(time_s):
+        track, prediction = lying(time_s)
+        return replace(track, kind="other", is_kind_sure=False), prediction
+
     assert home.play(90, pile, answer=body(ON_FLOOR, likeness=0.1)) == []
     assert home.inspections
 

@@ -8,7 +8,7 @@
 #   - nothing for a perfect result that the product promises, or that one clip would wipe out;
 #   - the usual spread between runs for a time, a size or a score.
 # It is less where that keeps a bound which has always held. When a figure improves, put it here.
-# A row marked provisional has a bound, but its shipped figure is not on record.
+# A figure that has got worse keeps its old entry, and fails; docs/development.md lists those.
 anomaly_month:
   largest state, MB: {better: lower, target: 5, quick: [0.2, 0.1], full: [0.2, 0.1]}
   most held by the rule, MB: {better: lower, quick: [1.25, 0.25], full: [1.3, 0.25]}
@@ -25,23 +25,23 @@ anomaly_umn:
   UMN alarms before the running: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
   UMN events in all: {better: lower, quick: [6, 1], full: [6, 1]}
 anomaly_unseen:
-  unseen scenes, false alarms: {better: lower, quick: [1, 1], full: [6, 1]}
+  unseen scenes, false alarms: {better: lower, quick: [1, 1], full: [5, 1]}
   unseen scenes missed at 3 times the speed: {better: lower, quick: [0, 0], full: [2, 0]}
   highway backwards, direction events: {better: higher, quick: [1, 0], full: [1, 0]}
 anomaly_upcam:
   upcam false alarms in 8 hours: {better: lower, target: 1, quick: [0, 0], full: [0, 1]}
   upcam staged hour, frame AUC, %: {better: higher, full: [73, 1]}
   upcam staged episodes found: {better: higher, full: [1, 0]}
-  upcam staged hour, events begun on normal frames: {better: lower, full: [0, 1]} # provisional
-  upcam climbing, peak score (1 alarms): {better: higher, target: 1, full: [1, 0]} # provisional
+  upcam staged hour, events begun on normal frames: {better: lower, full: [0, 1]}
+  upcam climbing, peak score (1 alarms): {better: higher, target: 1, full: [1.58, 0.05]}
   upcam running, peak score (1 alarms): {better: higher, target: 1, full: [0.75, 0.05]}
   upcam climbing in the dark, peak score (1 alarms):
-    {better: higher, target: 1, full: [0.5, 0.05]} # provisional
+    {better: higher, target: 1, full: [0.84, 0.05]}
 at_home:
   everyday clips held for 45 s that alarm: {better: lower, quick: [0, 0], full: [2, 1]}
-  lie-downs that alarm: {better: lower, quick: [0, 0], full: [3, 1]}
+  lie-downs that alarm: {better: lower, quick: [0, 0], full: [0, 1]}
   rendered sleepers that alarm: {better: lower, quick: [0, 0], full: [1, 1]}
-  all of these that alarm, %: {better: lower, target: 1, quick: [0, 0], full: [5.4, 0.9]}
+  all of these that alarm, %: {better: lower, target: 1, quick: [0, 0], full: [2.7, 0.9]}
 crossings:
   crossing precision: {better: higher, target: 0.93, quick: [0.918, 0.02], full: [0.918, 0.02]}
   crossing recall: {better: higher, target: 0.93, quick: [0.957, 0.02], full: [0.957, 0.02]}
@@ -49,8 +49,8 @@ degraded:
   URFD clips right, dark and noisy, %: {better: higher, quick: [93.3, 6.7]}
   # One clip, and half a point because the shipped figures are rounded.
   falls, grey, dark and noisy, points lost: {better: lower, target: 5, full: [0, 1.8]}
-  run or walk, grey, dark and noisy, points lost: {better: lower, target: 5, full: [7, 2]}
-  falls, 10 fps, points lost: {better: lower, target: 5, full: [1, 1.8]}
+  run or walk, grey, dark and noisy, points lost: {better: lower, target: 5, full: [1.4, 2]}
+  falls, 10 fps, points lost: {better: lower, target: 5, full: [0, 1.8]}
   run or walk, 10 fps, points lost: {better: lower, target: 5, full: [0, 2]}
 doze:
   "doze: events kept": {better: higher, target: 1, quick: [1, 0.17], full: [1, 0.014]}
@@ -141,19 +141,19 @@ occupancy:
   departures after which presence ends within 5 s, %:
     {better: higher, target: 100, quick: [100, 20], full: [100, 4.4]}
 on_the_floor:
-  falls four times slower, missed, %: {better: lower, target: 10, quick: [0, 33.4], full: [29.9, 1.3]}
+  falls four times slower, missed, %: {better: lower, target: 10, quick: [0, 33.4], full: [19.5, 1.3]}
   people on the floor from the first frame, missed, %:
-    {better: lower, target: 40, quick: [33.3, 33.4], full: [66.7, 2.3]}
+    {better: lower, target: 40, quick: [33.3, 33.4], full: [55.6, 2.3]}
   URFD everyday clips that end on the floor, missed, %:
-    {better: lower, target: 0, quick: [0, 0], full: [50, 25]}
-  those of them who visibly stir, missed, %: {better: lower, target: 40, full: [58.9, 3]}
+    {better: lower, target: 0, quick: [0, 0], full: [25, 25]}
+  those of them who visibly stir, missed, %: {better: lower, target: 40, full: [44.2, 3]}
   rendered rolls from a bed, missed, %: {better: lower, full: [0, 12.5]}
   slow falls behind furniture, missed, %: {better: lower, full: [75, 8.4]}
 presence:
   presence, right kind, % of time: {better: higher, target: 95, quick: [100, 1], full: [99.8, 1]}
   presence events in empty scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
 quantization:
-  int8 against float, points lost: {better: lower, target: 1, quick: [7.7, 7.7], full: [0.41, 0.42]} # full is provisional
+  int8 against float, points lost: {better: lower, target: 1, quick: [7.7, 7.7], full: [0.41, 0.42]}
 tamper:
   covered found: &found {better: higher, target: 10, quick: [1, 0], full: [10, 0]}
   blurred found: *found
@@ -179,8 +179,8 @@ tracking:
   rendered walkers found at 4:3, %: {better: higher, quick: [100, 33.4], full: [100, 6.7]}
   rendered walkers found at 32:9, %: {better: higher, target: 80, quick: [100, 33.4], full: [100, 6.7]}
 uneventful:
-  falls and fights in uneventful scenes: {better: lower, target: 1, quick: [0, 1], full: [4, 1]}
+  falls and fights in uneventful scenes: {better: lower, target: 1, quick: [0, 1], full: [1, 1]}
   tamper alarms in the same scenes: {better: lower, target: 0, quick: [0, 0], full: [0, 0]}
-  falls in upcam's uneventful hours: {better: lower, target: 1, quick: [0, 0], full: [2, 1]} # full is provisional
-  fights in upcam's uneventful hours: {better: lower, target: 0, quick: [0, 0], full: [2, 1]} # full is provisional
+  falls in upcam's uneventful hours: {better: lower, target: 1, quick: [0, 0], full: [1, 1]}
+  fights in upcam's uneventful hours: {better: lower, target: 0, quick: [0, 0], full: [0, 1]}
   URFD falls found at 128x64 and 5 fps, %: {better: higher, target: 50, full: [75, 1.7]}

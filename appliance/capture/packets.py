@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -179,7 +180,8 @@ def pixel_aspect(stream: av.VideoStream) -> float:
 def video_packets(stream: av.VideoStream) -> Iterator["av.Packet[Any]"]:
     container = stream.container
     assert isinstance(container, InputContainer)
-    return (data for data in container.demux(stream) if data.size)
+    # Unlike a generator, a filter keeps no reference to the last packet.
+    return filter(attrgetter("size"), container.demux(stream))
 
 
 def copy_packet(data: "av.Packet[av.stream.Stream]") -> "av.Packet[av.stream.Stream]":

@@ -141,14 +141,16 @@ def choose_mode(modes: Sequence[Mode], size: tuple[int, int], fps: float) -> tup
 
 def _live_packets(stream: av.VideoStream, rate: float, stop: Event) -> Iterator[Packet]:
     codec, sync = Codec(stream), ClockSync()
+
+    def copied(data: "av.Packet[av.stream.Stream]") -> Packet:
+        now_s = time.monotonic()
+        return Packet(copy_packet(data), codec, sync.place(codec.stamp_s(data), now_s), now_s)
+
     while not stop.is_set():
         try:
-            for data in packets.video_packets(stream):
-                now_s = time.monotonic()
-                # The packet lies in the driver's memory, which goes when the device is closed.
-                yield Packet(
-                    copy_packet(data), codec, sync.place(codec.stamp_s(data), now_s), now_s
-                )
+            # Freeing the driver's packet after the device is closed crashes FFmpeg. A loop
+            # variable would keep it that long, in the traceback of a failed read.
+            yield from map(copied, packets.video_packets(stream))
             return
         except BlockingIOError:
             time.sleep(min(0.5 / rate, 0.1))

@@ -1,9 +1,22 @@
 """What needs no device. tests/system/vivid.py reads from a real kernel driver."""
 
+import errno
+import threading
+import weakref
+from contextlib import suppress
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import av
 import pytest
+from av.container import InputContainer
+from av.stream import Disposition
 
 from appliance.capture import webcam
 from appliance.capture.webcam import Mode, choose_mode
+from appliance.config.camera import Device
 from appliance.errors import CaptureError
 from tests.support.cameras import camera_of, reading
 
@@ -57,3 +70,44 @@ def test_webcams_are_counted_by_their_sockets_and_not_by_their_numbers(tmp_path,
 def test_a_device_that_is_not_a_camera_is_an_outage(source, words):
     with reading(camera_of(source)) as stream:
         assert words in stream.outage().reason
+
+
+class DriverPacket:
+    """In FFmpeg's v4l2.c, freeing one writes to the device's context, which closing frees."""
+
+    size, dts, is_keyframe = 16, 0, True
+
+    def __bytes__(self):
+        return bytes(self.size)
+
+
+@pytest.mark.parametrize("wanted", [1, 3], ids=["stopped", "unplugged"])
+def test_every_buffer_is_back_with_the_driver_before_the_device_closes(monkeypatch, wanted):
+    lent, lent_at_close = weakref.WeakSet(), []
+
+    def lend():
+        lent.add(packet := DriverPacket())
+        return packet
+
+    def demux(stream):
+        yield lend()
+        yield lend()
+        raise OSError(errno.ENODEV, "No such device")
+
+    device = MagicMock(spec=InputContainer, demux=demux)
+    device.__enter__.return_value = device
+    device.__exit__.side_effect = lambda *error: lent_at_close.append(len(lent))
+    stream = MagicMock(container=device, disposition=Disposition(0), time_base=Fraction(1, 10**6))
+    stream.codec_context = av.CodecContext.create("rawvideo", "r")
+    device.streams.video = [stream]
+    monkeypatch.setattr(av, "open", lambda *path, **options: device)
+    monkeypatch.setattr(webcam, "is_webcam", lambda path: True)
+    monkeypatch.setattr(webcam, "list_modes", lambda path, size: USB_2_CAMERA)
+
+    packets = webcam.read_packets(Device(Path("/dev/video0")), None, None, threading.Event())
+    kept = []
+    with suppress(CaptureError):
+        kept.extend(islice(packets, wanted))
+    packets.close()
+    assert [packet.size for packet in kept] == [16, 16][:wanted]
+    assert lent_at_close == [0]

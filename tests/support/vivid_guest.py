@@ -1,6 +1,7 @@
 """Run by tests/system/vivid.py in a virtual machine, where /dev/video0 is the `vivid` driver."""
 
 import fcntl
+import gc
 import struct
 import threading
 import time
@@ -75,6 +76,7 @@ def survive_faults():
         (DRIVER / "unbind").write_text("vivid.0")
         assert time_until("unplugged: offline", stream.outage)[1] < 15
         assert "plugged in" in stream.outage().reason
+        gc.collect()  # Whatever still pointed into the closed device would crash here.
         (DRIVER / "bind").write_text("vivid.0")
         [frame], waited_s = time_until("plugged in: working", lambda: stream.frames(1))
         assert frame.after_break

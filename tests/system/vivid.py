@@ -52,7 +52,9 @@ def make_initramfs(folder, release):
         Path(shutil.copy(path, folder)).name
         for path in dict.fromkeys(re.findall(r"insmod (\S+)", plan))
     ]
-    guest = shlex.join([sys.executable, "-u", "-m", "tests.support.vivid_guest"])
+    guest = shlex.join(
+        [sys.executable, "-u", "-X", "faulthandler", "-m", "tests.support.vivid_guest"]
+    )
     command = f"cd {shlex.quote(str(ROOT))} && {guest}"
     (folder / "init").write_text(
         INIT.format(modules=" ".join(modules), command=shlex.quote(command))

@@ -27,7 +27,9 @@ from appliance.errors import CaptureError, LoginError
 from appliance.tls import client_context
 
 # As in libavformat/httpauth.c, which compares with case and answers only the last challenge.
-SUPPORTED_DIGESTS = frozenset({"MD5", "MD5-sess"})
+SUPPORTED_DIGESTS = {"MD5", "MD5-sess"}
+if av.library_versions["libavformat"] >= (63, 16):  # FFmpeg 9.1
+    SUPPORTED_DIGESTS |= {"SHA-256", "SHA-256-sess", "SHA-512-256", "SHA-512-256-sess"}
 MAX_STATUS_LINE_BYTES = 1024
 
 OPEN_TIMEOUT_S = 5.0
@@ -56,7 +58,7 @@ FORMATS_WITHOUT_TIMESTAMPS = frozenset({"mpjpeg", "mjpeg", "h264", "hevc"})
 
 REFUSED_LOGIN = "the camera refused the login; check the user name and password, then reload"
 WRONG_DIGEST = (
-    "the camera asks for {} digest authentication, which FFmpeg does not support; set the "
+    "the camera asks for {} digest authentication, which this FFmpeg does not support; set the "
     "camera's digest algorithm to MD5 alone, then reload"
 )
 WRONG_PATH = "the camera has no stream at this path; check the end of the URL"

@@ -11,7 +11,8 @@ from tests.support.videos import write_walk
 
 BASIC = 'Basic realm="camera"'
 MD5 = 'Digest realm="camera", nonce="1", qop="auth", algorithm="MD5"'
-SHA_256 = MD5.replace('"MD5"', "SHA-256")
+# No release of FFmpeg has this one.
+SHA_1 = MD5.replace('"MD5"', "SHA-1")
 
 
 def logins(server):
@@ -64,10 +65,10 @@ def test_a_login_that_worked_resets_the_back_off(tmp_path):
 @pytest.mark.parametrize(
     ("challenges", "is_named"),
     [
-        ([SHA_256], True),
-        ([SHA_256, BASIC], True),
-        ([MD5, SHA_256], True),
-        ([SHA_256, MD5], False),
+        ([SHA_1], True),
+        ([SHA_1, BASIC], True),
+        ([MD5, SHA_1], True),
+        ([SHA_1, MD5], False),
         ([BASIC], False),
     ],
 )
@@ -78,15 +79,26 @@ def test_the_password_is_blamed_only_if_ffmpeg_could_send_it(scheme, challenges,
     ):
         reason = stream.outage().reason
     assert logins(server) == (0 if is_named else 1)
-    expected = network.WRONG_DIGEST.format("SHA-256") if is_named else network.REFUSED_LOGIN
+    expected = network.WRONG_DIGEST.format("SHA-1") if is_named else network.REFUSED_LOGIN
     assert reason == f"{scheme}://{server.place}: {expected}"
 
 
+@pytest.mark.parametrize("suffix", ["", "-sess"])
+@pytest.mark.parametrize("algorithm", ["MD5", "SHA-256", "SHA-512-256"])
+def test_the_supported_digests_are_those_that_ffmpeg_answers(algorithm, suffix):
+    with (
+        refusing_camera(MD5.replace("MD5", algorithm + suffix)) as server,
+        reading(camera_of(f"rtsp://a:b@{server.place}/a")) as stream,
+    ):
+        reason = stream.outage().reason
+    assert logins(server) == (network.REFUSED_LOGIN in reason)
+
+
 @pytest.mark.parametrize("scheme", ["rtsps", "https"])
-def test_sha_256_is_named_over_tls_too(tmp_path, scheme):
+def test_the_digest_is_named_over_tls_too(tmp_path, scheme):
     own = self_signed(tmp_path, "own")
     with (
-        refusing_camera(SHA_256, tls=own) as server,
+        refusing_camera(SHA_1, tls=own) as server,
         reading(camera_of(f"{scheme}://a:b@{server.place}/a", certificate=own[0])) as stream,
     ):
-        assert "SHA-256 digest" in stream.outage().reason
+        assert "SHA-1 digest" in stream.outage().reason

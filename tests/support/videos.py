@@ -87,8 +87,8 @@ def write_dav(path, pictures, began, rate=10):
     """Dahua's container, laid out as FFmpeg's dhav demuxer reads it. `began` is a local time."""
     bare = write_video(path.with_suffix(".h264"), pictures, rate=rate, options={"bf": "0"})
     with av.open(str(bare)) as source, path.open("wb") as file:
-        stream = source.streams.video[0]
-        extension = bytes([0x80, 0, stream.width // 8, stream.height // 8, 0x81, 0, 8, rate])
+        codec = source.streams.video[0].codec_context
+        extension = bytes([0x80, 0, codec.width // 8, codec.height // 8, 0x81, 0, 8, rate])
         for number, packet in enumerate(each for each in source.demux() if each.size):
             now = began + timedelta(seconds=number / rate)
             date = now.year - 2000 << 26 | now.month << 22 | now.day << 17

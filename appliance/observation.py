@@ -81,6 +81,8 @@ class DetectedObject:
     """It has lately changed, and its surroundings have not."""
     may_start: bool = True
     """It is outside the ignored area."""
+    is_dynamic: bool = False
+    """The background itself moves there."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

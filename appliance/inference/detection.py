@@ -163,4 +163,5 @@ def _describe(box: Xyxy, scores: list[float], gate: Gate) -> DetectedObject:
         segmenter.still_s(box),
         segmenter.is_stirring(box),
         not gate.is_ignored(box),
+        segmenter.is_dynamic(box),
     )

@@ -154,6 +154,10 @@ class Segmenter:
         far, near = (np.count_nonzero(stray[xyxy.slices(box, margin)]) for margin in margins)
         return bool(inside >= far - near)
 
+    def is_dynamic(self, box: Xyxy) -> bool:
+        """Whether the background itself moves there, as leaves and water do."""
+        return self._seen is not None and self._dynamic.is_dynamic(box, self._seen)
+
     def untracked_motion(self) -> Mask | None:
         """Pixels that have just changed away from all trusted tracks, if there are any."""
         if self._stirring is None:

@@ -9,9 +9,10 @@ from appliance.observation import CLASSES, ObjectClass
 # Each pass adds a class's lead over its best rival, or over this score, which furniture reaches.
 BACKGROUND_SCORE = 0.3
 # A still picture is weak evidence, and leaves make shapes of every kind. These are the scores to
-# beat until a track has travelled, and among clutter.
+# beat until a track has travelled; among clutter; and where dynamic background only stirs.
 STILL_BACKGROUND_SCORE = 0.4
 CLUTTER_BACKGROUND_SCORE = 0.5
+DYNAMIC_BACKGROUND_SCORE = 0.55
 # A detection starts a track from the first of these scores. Furniture seldom reaches the second.
 MIN_NEW_SCORE = 0.5
 VERIFIED_SCORE = 0.65

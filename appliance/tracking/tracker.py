@@ -107,7 +107,7 @@ class Tracker:
             elif detections.covers(tracklet.expected):
                 tracklet.add_miss(step.time_s)
             if (prediction := predictions.get(tracklet.id)) and prediction.actions:
-                tracklet.add_vote(prediction.person_score, step.time_s)
+                tracklet.add_vote(prediction.person_score, step)
 
         regions = split_bodies(regions, self._tracklets, self._foreground.mask)
         self._follow(regions)

@@ -11,6 +11,7 @@ from appliance.observation import Blob, DetectedObject, Foreground, Track, Track
 from appliance.tracking.classes import (
     BACKGROUND_SCORE,
     CLUTTER_BACKGROUND_SCORE,
+    DYNAMIC_BACKGROUND_SCORE,
     MIN_NEW_SCORE,
     STILL_BACKGROUND_SCORE,
     VERIFIED_SCORE,
@@ -216,6 +217,8 @@ class Tracklet:
             baseline = BACKGROUND_SCORE if is_traveller else STILL_BACKGROUND_SCORE
             if self.is_in_clutter and not found.is_stirring:
                 baseline = CLUTTER_BACKGROUND_SCORE
+            if found.is_dynamic and not found.is_foreground:
+                baseline = DYNAMIC_BACKGROUND_SCORE
             is_low = is_traveller and not xyxy.is_upright(found.box)
             self.classes.add(found.scores, baseline, is_low)
 
@@ -231,11 +234,13 @@ class Tracklet:
         self.misses += 1
         self.classes.add((0.0, 0.0, 0.0), BACKGROUND_SCORE)
 
-    def add_vote(self, person_score: float, time_s: float) -> None:
+    def add_vote(self, person_score: float, step: Step) -> None:
         """The action model takes leaves for a person, so it has no say on what may be leaves."""
-        if self.blob is None or self.is_resting(time_s):
+        if self.blob is None or self.is_resting(step.time_s):
             return
-        stands_out = not self.blob.is_dynamic and (self.blob.is_salient or not self.misses)
+        # Blobs come and go in a gale for some seconds before the background is known to be dynamic.
+        may_be_leaves = self.blob.is_dynamic or (self.blob.is_cluttered and step.is_stormy)
+        stands_out = not may_be_leaves and (self.blob.is_salient or not self.misses)
         if stands_out or self.has_arrived:
             self.classes.vote(person_score)
 

@@ -14,6 +14,7 @@ from appliance.observation import (
     Detections,
     Foreground,
     Hints,
+    Prediction,
 )
 from appliance.tracking.tracker import Tracker
 
@@ -230,3 +231,30 @@ def test_a_track_that_is_left_with_streaks_of_rain_ends():
     streak = Blob(0, (50, 30, 56, 70), 80, 0.0)
     rain = replace(streak, is_salient=False, is_cluttered=True)
     assert 0 < len(_follow([streak] * 5 + [rain] * 50, is_stormy=True)[1]) < 15
+
+
+@pytest.mark.parametrize(
+    ("score", "is_dynamic", "is_person"),
+    [(0.55, False, True), (0.55, True, False), (0.8, True, True)],
+)
+def test_what_stirs_on_dynamic_background_needs_higher_scores(score, is_dynamic, is_person):
+    tracker, box = Tracker(), (50, 30, 62, 66)
+    found = DetectedObject(box, (score, 0, 0), is_foreground=False, is_dynamic=is_dynamic)
+    for index in range(20):
+        tracker.predict(10 + index * STEP_S, Foreground([], SHAPE, 100))
+        tracks = tracker.update(Detections([found], [xyxy.padded(box, 4)]), Hints(), {})
+    assert [track.kind for track in tracks] == ["person"] * is_person
+
+
+@pytest.mark.parametrize(("is_stormy", "kind"), [(False, "person"), (True, "other")])
+def test_the_action_model_does_not_name_what_waves_among_clutter_in_a_gale(is_stormy, kind):
+    tracker, box = Tracker(), (40, 30, 60, 80)
+    bough = Blob(0, box, 700, 0.0, is_cluttered=True)
+    found = Detections([DetectedObject(box, (0.4, 0, 0), is_stirring=False)], [box])
+    for index in range(40):
+        time_s, is_in_view = 10 + index * STEP_S, index >= 20
+        blobs = [bough] * is_in_view + _flurry(index) * is_stormy
+        tracker.predict(time_s, Foreground(blobs, SHAPE, 100))
+        votes = {1: Prediction(time_s, 0.9, {"walk": 1.0}, None)}
+        tracks = tracker.update(found if is_in_view else Detections(), Hints(), votes)
+    assert [track.kind for track in tracks] == [kind]

@@ -54,17 +54,18 @@ variables:
   answer: "{{ (trigger.event.data.get('action', '') | string).split(' ') if trigger.id == 'answer' else [] }}"
   alarms: >-
     {% set found = namespace(alarms=[]) %}
+    {% set told = this.attributes.get('last_triggered') | as_timestamp(now().timestamp() - 86400) %}
     {% if trigger.id == 'live' %}
       {% set event = trigger.to_state.attributes %}
-      {# The event entity brings back its old state after a restart, which is no new alarm. #}
-      {% if now() - trigger.to_state.state | as_datetime < timedelta(seconds=10)
+      {# The event entity brings back its old state after a restart or a break, which is no new alarm. #}
+      {% set is_back = not trigger.from_state or trigger.from_state.state == 'unavailable' %}
+      {% if trigger.to_state.state | as_timestamp > max(now().timestamp() - 10, told if is_back else 0)
             and event.get('type') not in ['presence', 'crossing']
             and [event.get('type'), event.get('label')] not in [['action', 'walk'], ['action', 'run']] %}
         {% set fields = ['id', 'device', 'camera', 'type', 'label', 'start', 'reason', 'snapshot', 'test'] %}
         {% set found.alarms = [dict(event.items() | selectattr(0, 'in', fields))] %}
       {% endif %}
     {% elif trigger.id == 'missed' %}
-      {% set told = this.attributes.get('last_triggered') | as_timestamp(now().timestamp() - 86400) %}
       {# An id begins with the time of its event, by a clock that may be a little ahead. #}
       {% for alarm in state_attr(last_alarm, 'alarms') or []
          if (alarm.id[:8] ~ alarm.id[9:13]) | int(0, 16) / 1000 > told + 2 %}

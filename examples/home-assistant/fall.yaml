@@ -45,14 +45,15 @@ variables:
   message: "At {{ fall.get('start') | as_timestamp(0) | timestamp_custom('%H:%M') }}: {{ fall.get('reason') }}."
 
 conditions:
-  # The event entity brings back its old state after a restart, which is no new fall.
+  # The event entity brings back its old state after a restart or a break, which is no new fall.
   - >-
+    {% set told = this.attributes.get('last_triggered') | as_timestamp(now().timestamp() - 86400) %}
     {% if trigger.id == 'live' %}
+      {% set is_back = not trigger.from_state or trigger.from_state.state == 'unavailable' %}
       {{ trigger.to_state.attributes.event_type == 'fall'
-         and now() - trigger.to_state.state | as_datetime < timedelta(seconds=10) }}
+         and trigger.to_state.state | as_timestamp > max(now().timestamp() - 10, told if is_back else 0) }}
     {% else %}
-      {{ fall.get('start') | as_timestamp(0)
-         > this.attributes.get('last_triggered') | as_timestamp(now().timestamp() - 86400) }}
+      {{ fall.get('start') | as_timestamp(0) > told }}
     {% endif %}
 
 actions: !input notify

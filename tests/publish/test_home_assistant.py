@@ -200,6 +200,29 @@ def test_no_fall_is_missed_repeated_or_cleared_without_cause(site):
         assert home.complaints() == []
 
 
+def test_an_alarm_just_before_a_short_break_is_told_once(tmp_path):
+    uses = [
+        ("fall.yaml", AUTOMATIONS["fall.yaml"]),
+        ("alarm.yaml", {"event": EVENT, "last_alarm": "sensor.porch_front_last_alarm"}),
+    ]
+    with Mosquitto(tmp_path) as broker, Subscriber(broker) as client:
+        device = Device(client, tmp_path)
+        device.announce(settings_for({"front": {"source": "webcam"}}))
+        device.come_online()
+        with HomeAssistant(tmp_path, broker, uses) as home:
+            home.wait_for({FALL: "off", EVENT: "unknown"})
+            device.send(event("action", "fall"))
+            eventually(lambda: len(home.notifications()) >= len(uses))
+            device.set("available", "offline")
+            home.wait_for({EVENT: "unavailable"})
+            device.come_online()
+            home.wait_for({FALL: "on"})
+            device.send(event("action", "fight"))
+            eventually(lambda: titles(home, "fight"))
+            assert titles(home, "fall") == ["Fall at porch front"] * len(uses)
+            assert home.complaints() == []
+
+
 def test_health_of_a_real_publisher_shows_while_its_camera_is_offline(tmp_path):
     uses = [("problem.yaml", inputs) for inputs in PROBLEMS.values()]
     of_device, of_camera = (inputs["problem"] for inputs in PROBLEMS.values())

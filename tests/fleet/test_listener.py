@@ -64,7 +64,8 @@ def test_events_sent_during_a_break_arrive_after_it(tmp_path):
             listener._client._connection.close(send_disconnect=False)
             eventually(lambda: list(listener.take(0)) or listener.problem)
             device.publish("appliance/a/events", payload)
-            assert eventually(lambda: list(listener.take(0.1))) == [("a/events", payload)]
+            # The one before may come again, if the break lost its PUBACK.
+            eventually(lambda: ("a/events", payload) in listener.take(0.1))  # noqa: B023
 
 
 @pytest.mark.parametrize(

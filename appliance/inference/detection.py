@@ -40,6 +40,8 @@ SAME_IOU = 0.5
 TRUNCATED_SHARE = 0.02
 # A detection is foreground if this share of its box is.
 MIN_FOREGROUND = 0.2
+# It is on dynamic background from this share. Someone who stirs makes a little of it themselves.
+MIN_DYNAMIC = 0.5
 
 # Motion is summed in blocks of this size, and so many of the strongest are candidates.
 STIR_BLOCK_PX = 4
@@ -163,5 +165,5 @@ def _describe(box: Xyxy, scores: list[float], gate: Gate) -> DetectedObject:
         segmenter.still_s(box),
         segmenter.is_stirring(box),
         not gate.is_ignored(box),
-        segmenter.is_dynamic(box),
+        segmenter.dynamic_share(box) >= MIN_DYNAMIC,
     )

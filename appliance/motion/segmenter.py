@@ -12,7 +12,13 @@ import numpy as np
 
 from appliance import xyxy
 from appliance.frame import Image
-from appliance.motion.background import Background, Comparison, DynamicBackground, as_plane
+from appliance.motion.background import (
+    SURROUND_PX,
+    Background,
+    Comparison,
+    DynamicBackground,
+    as_plane,
+)
 from appliance.motion.foreground import LARGE_PX, MAX_CORRELATION, Edges
 from appliance.motion.illumination import GlobalChange
 from appliance.motion.images import Components, Flags, Mask, Plane, at_least, dilate, erode
@@ -154,9 +160,12 @@ class Segmenter:
         far, near = (np.count_nonzero(stray[xyxy.slices(box, margin)]) for margin in margins)
         return bool(inside >= far - near)
 
-    def is_dynamic(self, box: Xyxy) -> bool:
-        """Whether the background itself moves there, as leaves and water do."""
-        return self._seen is not None and self._dynamic.is_dynamic(box, self._seen)
+    def dynamic_share(self, box: Xyxy) -> float:
+        """How much of the background in and around a box itself moves, as leaves and water do."""
+        if self._seen is None:
+            return 0.0
+        part = self._seen.dynamic[xyxy.slices(box, SURROUND_PX)]
+        return float(np.count_nonzero(part > 0) / max(part.size, 1))
 
     def untracked_motion(self) -> Mask | None:
         """Pixels that have just changed away from all trusted tracks, if there are any."""

@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.capture.file import VideoFile
+from appliance.inference.detection import MIN_DYNAMIC
 from appliance.motion.gate import next_analysis_s
 from models.synthetic.nuisances import FROM_THE_START, NUISANCES
 from models.synthetic.nuisances.clips import ONSET_S, RATE, Clip, empty_scene, write_video
 from models.synthetic.nuisances.walker import Walker
+from models.synthetic.nuisances.weather import gale
 from tests.support import figures
 from tests.support.scenery import Watch, block, room, standing, walking
 
@@ -131,3 +133,15 @@ def test_ripples_that_the_model_dismisses_are_learnt_as_wavering(footage, tmp_pa
                 pipeline.step(frame)
                 opened += [pipeline.observation.motion.is_open] * (frame.time_s >= 5)
     assert np.mean(opened) <= 0.1
+
+
+def test_a_tree_in_a_gale_is_mostly_dynamic_background_and_a_waving_arm_is_not():
+    leaves, waving = Watch(), Watch()
+    effect = gale(np.random.default_rng(0), room())
+    for index in range(100):
+        leaves.show(effect(room(), index / leaves.rate))
+    for _ in range(10):
+        waving.play(0.5, block((0.42, 0.3), (0.46, 0.3), size=(0.02, 0.1)))
+        waving.play(0.5, block((0.46, 0.3), (0.42, 0.3), size=(0.02, 0.1)))
+    assert leaves.stage.gate.segmenter.dynamic_share((0, 0, 160, 120)) >= MIN_DYNAMIC
+    assert 0 < waving.stage.gate.segmenter.dynamic_share((60, 30, 90, 70)) < MIN_DYNAMIC

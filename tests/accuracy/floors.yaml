@@ -18,7 +18,7 @@ anomaly_month:
   CPU a sample, last days over first: {better: lower, full: [0.99, 0.26]}
 anomaly_ped2:
   Ped2 frame AUC, %: {better: higher, target: 98.5, quick: [97.6, 1], full: [97.6, 1]}
-  Ped2 clips found, of 12: {better: higher, target: 11, quick: [11, 1], full: [11, 1]}
+  Ped2 clips found, of 12: {better: higher, target: 11, quick: [12, 1], full: [12, 1]}
   Ped2 normal frames inside events, %: {better: lower, target: 10, quick: [5.5, 1], full: [5.5, 1]}
 anomaly_umn:
   UMN panics reported within 2 s, of 6: {better: higher, target: 6, quick: [6, 0], full: [6, 0]}
@@ -128,7 +128,7 @@ marks:
   other fights found, %: {better: higher, target: 100, full: [100, 10]}
   "hurried walks: quiet after marks on other tries, %": {better: higher, full: [68.4, 5.3]}
 nuisances:
-  nuisance clips with a false event: {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
+  nuisance clips with a false event: {better: lower, target: 0, quick: [0, 0], full: [0, 1]}
   nuisance clips with the gate open over 10% of the time:
     {better: lower, target: 0, quick: [0, 0], full: [1, 1]}
   nuisance clips whose walker got no track: {better: lower, target: 0, quick: [0, 0], full: [0, 1]}
